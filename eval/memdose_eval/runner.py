@@ -24,6 +24,15 @@ GIVE_UP_LATER = 12
 
 
 @dataclass
+class _Launch:
+    """What the episodes under way are told by the thread that waits for them."""
+
+    stopped: bool = False
+    interrupted: bool = False
+    """Workers and servers are being shut down, so a failure is no fault of the episode's."""
+
+
+@dataclass
 class Runner:
     environment: Environment
     model: str
@@ -101,9 +110,9 @@ class Runner:
         episodes: dict[str, Episode] = {}
         # These say nothing of the set-up. If they counted, broken tasks could block the rest.
         failed_before = {key for key, job in jobs.items() if self.recorded(job)}
-        lost, stop = 0, threading.Event()
+        lost, launch = 0, _Launch()
         pool = ThreadPoolExecutor(self.environment.concurrency, "episode")
-        futures = {pool.submit(self._play, job, stop): key for key, job in jobs.items()}
+        futures = {pool.submit(self._play, job, launch): key for key, job in jobs.items()}
         try:
             for future in as_completed(futures):
                 episode = episodes[futures[future]] = future.result()
@@ -117,23 +126,25 @@ class Runner:
                         f"command again to go on. The last error: {episode.error}"
                     )
         except Exception:
-            stop.set()
+            launch.stopped = True
             pool.shutdown(cancel_futures=True)  # episodes under way are paid for: let them save
             raise
         finally:
-            stop.set()
+            launch.interrupted = True  # only an interruption leaves any under way here
             pool.shutdown(wait=False, cancel_futures=True)
         return episodes
 
-    def _play(self, job: Job, stop: threading.Event) -> Episode:
+    def _play(self, job: Job, launch: _Launch) -> Episode:
         episode = self._blank(job)
         for tries_left in reversed(range(TRIES)):
             try:
                 attempt = self.environment.attempt(job)
             except (EpisodeError, ModelError) as error:
+                if launch.interrupted:
+                    raise
                 episode = replace(episode, error=str(error))
                 # The gateway has already retried a model's failure.
-                again = tries_left and isinstance(error, EpisodeError) and not stop.is_set()
+                again = tries_left and isinstance(error, EpisodeError) and not launch.stopped
                 outlook = "trying again" if again else "recorded as an error, and not scored"
                 self.progress.note(f"{job.task.id}: {error} ({outlook})")
                 if not again:

@@ -3,18 +3,21 @@
 import json
 import shlex
 import sys
+import threading
 
 import pytest
 
-from distill.gateway.errors import ProviderDown
+from distill.gateway.errors import ModelError, ProviderDown
 from distill.gateway.settings import ModelSettings
 from distill.library.store import Store
+from distill.progress import Progress
 from dosing.guideline import Guideline
 from dosing.pack import build_pack
 from dosing.task import Task
 from memdose_eval.ablation.masking import credit, masked_jobs
 from memdose_eval.callable import CallableEnvironment
 from memdose_eval.dosed_jobs import dosed_jobs
+from memdose_eval.environment import EpisodeError, episode_keys
 from memdose_eval.metrics import score
 from memdose_eval.runner import Runner
 
@@ -93,3 +96,34 @@ def test_a_stopped_run_gives_what_finished_and_a_later_price_applies(cli, tmp_pa
 
     assert (done["episodes"], done["planned"], done["resumed"], done["tgc"]) == (3, 6, 1, 100)
     assert done["cost_per_task"] == 1 and "budget" in done["stopped"]
+
+
+@pytest.mark.parametrize("failure", [EpisodeError, ModelError])
+def test_an_episode_that_an_interruption_cuts_off_keeps_its_paid_replies(store, failure):
+    under_way, closed, notes, threads = threading.Event(), threading.Event(), [], []
+
+    class CutOff(CallableEnvironment):
+        def attempt(self, job):
+            if job.task is TASKS[0]:
+                under_way.wait()
+                return super().attempt(job)
+            store.save_paid("first step", "a reply", [episode_keys(self, "m", job)[0]])
+            threads.append(threading.current_thread())
+            under_way.set()
+            closed.wait()
+            raise failure("It was shut down.")
+
+    class CtrlC(Progress):
+        note = staticmethod(notes.append)
+
+        def advance(self, units=1):
+            raise KeyboardInterrupt
+
+    environment = CutOff(lambda asked: {"success": True}, ModelSettings("m", concurrency=2))
+    with pytest.raises(KeyboardInterrupt):
+        Runner(environment, "m", store, CtrlC()).run(jobs()[:2])
+    closed.set()
+    threads[0].join()
+
+    assert (store.paid("first step"), notes) == ("a reply", [])
+    assert [episode.success for episode in store.episodes()] == [True]
