@@ -57,3 +57,9 @@ def test_a_bound_of_zero_is_written_without_a_sign(zero):
     assert with_interval(16.7, (zero, 32.3)) == "+16.7 (0.0 to +32.3)"
     assert with_interval(-5.0, (-9.0, zero)) == "-5.0 (-9.0 to 0.0)"
     assert with_interval(zero, None) == "0.0"
+
+
+def test_a_small_bound_keeps_its_side_of_zero():
+    assert with_interval(9.0, (0.03, 18.0)) == "+9.0 (+0.03 to +18.0)"
+    assert with_interval(4.0, (-0.3, 9.0), "+.0f") == "+4 (-0.3 to +9)"
+    assert with_interval(1e-15, (-1e-15, 2.0)) == "0.0 (0.0 to +2.0)"

@@ -26,11 +26,16 @@ def confirmation_sentence(confirmation: Confirmation, metric: Metric) -> str:
 def with_interval(value: float | None, interval: Interval | None, style: str = "+.1f") -> str:
     if value is None:
         return "-"
-    # A bound of exactly zero means that nothing is proven, so it must not read as a gain.
-    shown, *bounds = (
-        format(x, style) if x else format(x, style).lstrip("+-") for x in (value, *(interval or ()))
-    )
+    shown, *bounds = (_number(x, style) for x in (value, *(interval or ())))
     return f"{shown} ({' to '.join(bounds)})" if bounds else shown
+
+
+def _number(value: float, style: str = "+.1f") -> str:
+    """A bound's side of zero says what is proven. So zero has no sign, and nothing rounds to it."""
+    if float(shown := format(value, style)):
+        return shown
+    small = round(value, 4)
+    return format(small, style.partition(".")[0] + ".1g") if small else shown.lstrip("+-")
 
 
 def _finding(verdict: Verdict) -> str:
@@ -59,10 +64,8 @@ def _gain(versus: Comparison, metric: Metric) -> str:
     gain, interval = versus.on(metric)
     if gain is None or interval is None:
         return f"no {metric.upper()}, as no scenario ran whole"
-    return (
-        f"{gain:+.1f} {metric.upper()} points ({interval[0]:+.1f} to {interval[1]:+.1f}) "
-        f"on {versus.tasks} tasks"
-    )
+    low, high = map(_number, interval)
+    return f"{_number(gain)} {metric.upper()} points ({low} to {high}) on {versus.tasks} tasks"
 
 
 def _outlook(verdict: Verdict) -> str:
