@@ -58,6 +58,11 @@ def write_json(path, value):
     path.write_text(json.dumps({"command": command} | value, indent=1) + "\n")
 
 
+def write_guidelines(path, pack):
+    listed = [{"text": g.text, "when": g.when, "tools": g.tools} for g in pack.guidelines]
+    path.write_text(json.dumps(listed, indent=1) + "\n")
+
+
 def learn_once(runner, train, curated, rounds, library):
     """Learning again on resuming would change the guidelines under the episodes that have run."""
     done = library / "rounds.json"
@@ -86,14 +91,14 @@ def study(runner, dev, test, curated, learned, folder):
     write_json(record, facts | {"test_episodes_ever_run": ever})
 
 
-def ablate(runner, dev, recall, folder):
+def ablate(runner, dev, recall, learned, folder):
     pack = pack_library(runner.store)
     jobs = recall_jobs(pack, runner.model, Dose.parse(recall), dev, (), seed=0)
     played = runner.run([job for own in jobs.values() for job in own], any_dose=True)
     results = {name: asdict(r) for name, r in compare_policies(pack, jobs, played).items()}
     rows = [{"policy": name} | task for name, r in results.items() for task in r.pop("tasks")]
     write_csv(folder / "recall.csv", rows)
-    write_json(folder / "recall.json", {"policies": results})
+    write_json(folder / "recall.json", {"rounds": learned, "policies": results})
 
 
 @option_groups(setup=environment_options, reach=model_options)
@@ -128,10 +133,11 @@ def main(
             open_runner(setup, reach(model), store, cap, ConsoleProgress(60)) as runner,
         ):
             learned = learn_once(runner, train, curated, rounds, library)
+            write_guidelines(folder / "guidelines.json", pack_library(store))
             if model in models:
                 study(runner, dev, test, curated, learned, folder)
             if model in ablated:
-                ablate(runner, dev, recall, folder)
+                ablate(runner, dev, recall, learned, folder)
         warn(f"Wrote {folder}")
 
 
