@@ -59,6 +59,7 @@ def write_json(path, value):
 
 
 def write_guidelines(path, pack):
+    """A study and an ablation each list their own, as they may come from different libraries."""
     listed = [{"text": g.text, "when": g.when, "tools": g.tools} for g in pack.guidelines]
     path.write_text(json.dumps(listed, indent=1) + "\n")
 
@@ -84,6 +85,7 @@ def study(runner, dev, test, curated, learned, folder):
     facts |= {"guidelines": len(pack.guidelines), "dose": calibration.verdict.dose}
     facts |= {"pattern": calibration.verdict.pattern, "conclusive": calibration.verdict.conclusive}
     write_json(record, facts)
+    write_guidelines(folder / "guidelines.json", pack)
     tested = {dose: episode_rows(pack, runner, test, dose) for dose in reversed(doses)}
     rows += [row for dose in doses for row in tested[dose]]
     write_csv(folder / "episodes.csv", rows)
@@ -99,6 +101,7 @@ def ablate(runner, dev, recall, learned, folder):
     rows = [{"policy": name} | task for name, r in results.items() for task in r.pop("tasks")]
     write_csv(folder / "recall.csv", rows)
     write_json(folder / "recall.json", {"rounds": learned, "policies": results})
+    write_guidelines(folder / "recall-guidelines.json", pack)
 
 
 @option_groups(setup=environment_options, reach=model_options)
@@ -133,7 +136,6 @@ def main(
             open_runner(setup, reach(model), store, cap, ConsoleProgress(60)) as runner,
         ):
             learned = learn_once(runner, train, curated, rounds, library)
-            write_guidelines(folder / "guidelines.json", pack_library(store))
             if model in models:
                 study(runner, dev, test, curated, learned, folder)
             if model in ablated:
