@@ -36,6 +36,8 @@ class _MiniLM:
     name = MODEL
 
     def __init__(self, tokenizer: Path, weights: Path) -> None:
+        # Read at import. Telemetry goes online, and hangs a forked worker as it exits.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         from tokenizers import Tokenizer
 
