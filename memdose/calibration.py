@@ -43,7 +43,7 @@ def calibrate(
     from distill.gateway.budget import Budget
     from distill.gateway.settings import ModelSettings
     from distill.library.store import Store
-    from distill.packing import pack_library
+    from distill.actions.pack import pack_library
     from memdose_eval.calibrating.plan import Plan, dose_names
     from memdose_eval.calibration import calibrate_model
     from memdose_eval.callable import CallableEnvironment

@@ -85,7 +85,7 @@ class Library:
 
     def pack(self) -> "Pack":
         """What `memdose export` would write now."""
-        from distill.packing import pack_library
+        from distill.actions.pack import pack_library
 
         with Store.open(self._path) as store:
             return pack_library(store)

@@ -101,7 +101,7 @@ class _LibraryPack:
 
     def current(self) -> Pack:
         from distill.library.store import Store
-        from distill.packing import pack_library
+        from distill.actions.pack import pack_library
 
         with self._lock, Store.open(self._folder, create=True) as store:
             stamp = store.version, store.prescriptions()

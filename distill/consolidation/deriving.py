@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
-from distill.confidence import confidence
+from distill.consolidation.confidence import confidence
 from distill.consolidation.book import Book
 from distill.consolidation.entry import Entry, Source
 from distill.consolidation.staleness import ToolUse, contradicted

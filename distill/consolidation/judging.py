@@ -140,7 +140,7 @@ def _absorb(book: Book, into: str, id: str) -> bool:
 
 def _reword(book: Book, id: str, merge: Merge) -> None:
     """Takes the model's wording only if it says what the lessons say, and adds no fact."""
-    from distill.grounding import screen
+    from distill.grounding.checks import screen
 
     entry = book.entries[id]
     if entry.rule or entry.decision != Decision() or not merge.text.strip():

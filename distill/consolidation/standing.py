@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from distill.confidence import clearly_stronger
+from distill.consolidation.confidence import clearly_stronger
 from distill.consolidation.book import Book
 from distill.consolidation.compare import conflict
 from distill.consolidation.entry import Entry, Source

@@ -11,7 +11,7 @@ from distill.gateway.caller import Caller
 from distill.gateway.catalogue import cost_at_price, load_litellm, missing_keys
 from distill.gateway.endpoint import Endpoint, Request
 from distill.gateway.errors import JobStopped
-from distill.gateway.ledger import Ledger
+from distill.gateway.bill import Ledger
 from distill.gateway.line import Line, Reply
 from distill.gateway.patience import Patience
 from distill.gateway.settings import ModelSettings, Price

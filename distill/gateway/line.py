@@ -10,7 +10,7 @@ from distill.gateway.budget import Budget
 from distill.gateway.endpoint import Answer, Endpoint, Request
 from distill.gateway.errors import ContextExceeded, JobStopped, ProviderDown
 from distill.gateway.faults import Fault
-from distill.gateway.ledger import Ledger
+from distill.gateway.bill import Ledger
 from distill.gateway.patience import Patience
 from distill.gateway.throttle import Throttle
 from distill.progress import Progress

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from distill.grounding import screen
+from distill.grounding.checks import screen
 from distill.importers import ace, evolve, exports
 from distill.importers.documents import read_json
 from distill.importers.entry import Entry, Skip
 from distill.importers.markdown import front_matter, read_markdown
 from distill.lesson import Lesson
 from distill.readers.sources import BadFile, children, expand, open_bytes, text_chunks
-from distill.redact import Redactor
+from distill.redaction.redact import Redactor
 from dosing.errors import InputError
 
 LONGEST = 8000

@@ -216,6 +216,6 @@ class Store:
 
     @cached_property
     def _redact(self) -> Callable[[Run], Run]:
-        from distill.redact import Redactor
+        from distill.redaction.redact import Redactor
 
         return Redactor().run

@@ -12,7 +12,7 @@ from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.outcomes import Outcomes
 from distill.readers.scratch import Scratch
 from distill.readers.verdicts import named_score
-from distill.redact import Redactor
+from distill.redaction.redact import Redactor
 from distill.run import Run
 from dosing.errors import InputError
 

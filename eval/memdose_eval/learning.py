@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from distill.gateway.gateway import Gateway
-from distill.mining import mine
-from distill.packing import pack_library
+from distill.actions.mine import mine
+from distill.actions.pack import pack_library
 from distill.run import is_held_out
 from dosing.errors import InputError, MemdoseError
 from dosing.guideline import Scope

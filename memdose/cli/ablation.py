@@ -63,7 +63,7 @@ def ablate(
     """Compare recall policies, or credit single guidelines."""
     from distill.gateway.budget import Budget
     from distill.library.store import Store
-    from distill.packing import pack_library
+    from distill.actions.pack import pack_library
     from dosing.dose import Dose
     from memdose_eval.ablation.masking import credit, masked_jobs
     from memdose_eval.ablation.recall import compare_policies, recall_jobs

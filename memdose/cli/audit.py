@@ -47,9 +47,9 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List the deliverable guidelines, the most confident first."""
-    from distill.library.filters import Filter
+    from distill.actions.filters import Filter
     from distill.library.store import Store
-    from distill.library.tally import counted
+    from distill.actions.tally import counted
     from memdose.cli.guideline_output import describe, guideline_json
 
     kinds = [name.replace("optimization", "optimisation") for name in kind or ()]
@@ -103,7 +103,7 @@ def why(
     as_json: AsJson = False,
 ) -> None:
     """Show a guideline with its evidence, its confidence's working and its history."""
-    from distill.library.evidence import explain
+    from distill.actions.explain import explain
     from distill.library.store import Store
     from memdose.cli.guideline_output import explanation_json, explanation_text
 
@@ -149,7 +149,7 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what changed between two versions, or between two packs."""
-    from distill.library.history import diff_versions
+    from distill.actions.history import diff_versions
     from distill.library.store import Store
     from dosing.pack_diff import describe_changes, diff_packs
     from dosing.pack_file import load_pack

@@ -82,7 +82,7 @@ def calibrate(
     """Choose and record, for each model, the cheapest dose that scores about as well as any."""
     from distill.gateway.budget import Budget
     from distill.library.store import Store
-    from distill.packing import pack_library
+    from distill.actions.pack import pack_library
     from memdose_eval.calibrating.estimate import estimate_calibration
     from memdose_eval.calibrating.guards import check_guidelines, clear
     from memdose_eval.calibrating.plan import Plan

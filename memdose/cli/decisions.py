@@ -61,7 +61,7 @@ def _from_editor(store: "Store", id: str) -> str | None:
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
-    from distill.library.evidence import explain
+    from distill.actions.explain import explain
 
     text = explain(store, id, 0).guideline.text
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
@@ -126,7 +126,7 @@ def rollback(
     """Restore an earlier version exactly, as a new version."""
     from distill.library import history
     from distill.library.store import Store
-    from distill.library.tally import counted
+    from distill.actions.tally import counted
 
     number = version_number(version)
     with Store.open(library) as store:
@@ -163,7 +163,7 @@ def forget(
     """Remove runs for good, history included, and recompute what rested on them."""
     from distill.library import forgetting
     from distill.library.store import Store
-    from distill.library.tally import counted
+    from distill.actions.tally import counted
     from memdose.cli.mining_output import tally_json, tally_lines
 
     with Store.open(library) as store:

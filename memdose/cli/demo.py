@@ -42,8 +42,8 @@ def demo(
     from distill.gateway.gateway import open_gateway
     from distill.gateway.local import require_extra
     from distill.library.store import Store
-    from distill.mining import mine
-    from distill.packing import pack_library
+    from distill.actions.mine import mine
+    from distill.actions.pack import pack_library
     from dosing.pack_file import write_pack
     from dosing.render import render_line
     from dosing.rule.settings import Rule

@@ -53,7 +53,7 @@ def run(
     from distill.gateway.budget import Budget
     from distill.gateway.errors import JobStopped
     from distill.library.store import Store
-    from distill.packing import pack_library
+    from distill.actions.pack import pack_library
     from dosing.dose import Dose
     from memdose_eval.calibrating.guards import mined_among
     from memdose_eval.dosed_jobs import dosed_jobs

@@ -8,8 +8,8 @@ from dataclasses import asdict
 from typing import Any
 
 from distill.lesson import Lesson
-from distill.library.evidence import CitedRun, Explanation
-from distill.library.tally import counted
+from distill.actions.explain import CitedRun, Explanation
+from distill.actions.tally import counted
 from distill.run import Step
 from dosing.guideline import Guideline
 

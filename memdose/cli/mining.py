@@ -14,7 +14,7 @@ from memdose.cli import options, reading
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 
 if TYPE_CHECKING:
-    from distill.mining import Mined
+    from distill.actions.mine import Mined
 
 app = typer.Typer()
 
@@ -126,9 +126,9 @@ def import_(
 ) -> None:
     """Take in guidelines written elsewhere, merging repeats and linking conflicts."""
     from distill.importers.read import read_guidelines
-    from distill.library.importing import import_lessons
+    from distill.actions.importing import import_lessons
     from distill.library.store import Store
-    from distill.library.tally import counted
+    from distill.actions.tally import counted
     from memdose.cli.mining_output import tally_json, tally_lines
 
     imported = read_guidelines(paths)

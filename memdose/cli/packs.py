@@ -140,7 +140,7 @@ def _pack(path: Path | None, library: Path, scope: Scope) -> "Pack":
             raise InputError("The --from-* flags narrow a library. Leave them or --pack out.")
         return load_pack(path)
     from distill.library.store import Store
-    from distill.packing import pack_library
+    from distill.actions.pack import pack_library
 
     with Store.open(library) as store:
         return pack_library(store, scope)

@@ -32,10 +32,10 @@ def review(
     At a terminal it asks about each. Otherwise it lists them, and the options decide.
     """
     from distill.library import decisions
-    from distill.library.evidence import to_review
+    from distill.actions.explain import to_review
     from distill.library.ids import resolve
     from distill.library.store import Store
-    from distill.library.tally import counted
+    from distill.actions.tally import counted
     from memdose.cli.guideline_output import describe, explanation_json, explanation_text
 
     choices = [
@@ -74,7 +74,7 @@ def review(
 
 def _walk(store: "Store") -> None:
     from distill.library import decisions
-    from distill.library.evidence import to_review
+    from distill.actions.explain import to_review
     from memdose.cli.guideline_output import explanation_text
 
     skipped: set[str] = set()

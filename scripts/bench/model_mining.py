@@ -21,7 +21,7 @@ from distill.gateway.gateway import open_gateway
 from distill.gateway.settings import ModelSettings
 from distill.library.store import Store
 from distill.readers.read import ReadOptions, ReadReport, read_runs
-from distill.teacher.mine import mine_with_model
+from distill.miners.model.mine import mine_with_model
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from tests.support.model_server import ScriptedServer

@@ -7,7 +7,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from distill.evidence.mine import mine_evidence
+from distill.miners.evidence.mine import mine_evidence
 from tests.support import planted_domains
 from tests.support.planted import Domain, generate, score
 

@@ -16,12 +16,12 @@ from collections import defaultdict
 
 import numpy as np
 
-from distill.confidence import confidence
-from distill.evidence.templates import error_template
+from distill.consolidation.confidence import confidence
+from distill.calls.templates import error_template
 from distill.importers.read import read_guidelines
 from distill.library.store import Store
-from distill.mining import mine
-from distill.packing import unaided_tasks
+from distill.actions.mine import mine
+from distill.actions.pack import unaided_tasks
 from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.read import read_runs
 from dosing.dose import Dose

@@ -16,7 +16,7 @@ import typer
 
 from distill.gateway.budget import Budget
 from distill.library.store import Store
-from distill.packing import pack_library
+from distill.actions.pack import pack_library
 from dosing.dose import Dose
 from dosing.errors import MemdoseError
 from dosing.rule.settings import Rule

@@ -7,7 +7,7 @@ import pytest
 import memdose
 from distill.gateway.budget import Budget
 from distill.gateway.settings import ModelSettings
-from distill.packing import pack_library
+from distill.actions.pack import pack_library
 from dosing.rule.settings import Rule
 from dosing.task import Outcome, Task
 from memdose_eval.calibrating.guards import mined_among

@@ -1,8 +1,8 @@
 import pytest
 
-from distill.evidence.calls import calls_of, tools_used
-from distill.evidence.records import Computed
-from distill.evidence.templates import error_template
+from distill.calls.parse import calls_of, tools_used
+from distill.calls.records import Computed
+from distill.calls.templates import error_template
 from tests.support.evidence_runs import python, run, shell, tool
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distill.grounding import screen
+from distill.grounding.checks import screen
 from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.read import read_runs
 from distill.run import Step

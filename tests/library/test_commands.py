@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from distill.library import decisions
-from distill.library.evidence import explain
+from distill.actions.explain import explain
 from distill.library.store import Store
-from distill.mining import mine
-from distill.packing import pack_library
+from distill.actions.mine import mine
+from distill.actions.pack import pack_library
 from dosing.embed import load_embedder
 from dosing.errors import InputError
 from dosing.prescription import Prescription

@@ -15,8 +15,8 @@ import pytest
 
 from distill.library import decisions
 from distill.library.store import Store
-from distill.mining import mine
-from distill.packing import pack_library
+from distill.actions.mine import mine
+from distill.actions.pack import pack_library
 from dosing.errors import InputError
 from tests.support.library import about, seat_record, seat_run, take_in, write_runs
 
@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 WRITER = """
 import sys
 from distill.library.store import Store
-from distill.mining import mine
+from distill.actions.mine import mine
 from tests.support.library import seat_run, take_in
 
 folder, name, count = sys.argv[1:]

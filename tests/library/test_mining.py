@@ -10,10 +10,10 @@ from distill.episode import Episode
 from distill.gateway.gateway import open_gateway
 from distill.gateway.settings import ModelSettings
 from distill.library import decisions
-from distill.library.evidence import explain
+from distill.actions.explain import explain
 from distill.library.store import Store
-from distill.mining import mine
-from distill.packing import pack_library
+from distill.actions.mine import mine
+from distill.actions.pack import pack_library
 from distill.readers.plain import run_from_record
 from dosing.guideline import Scope
 from tests.support.library import (

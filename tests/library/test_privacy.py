@@ -7,11 +7,11 @@ from distill.episode import Episode
 from distill.gateway.gateway import open_gateway
 from distill.gateway.settings import ModelSettings
 from distill.library import decisions
-from distill.library.forgetting import choose_runs, forget
-from distill.library.history import rollback
+from distill.actions.forget import choose_runs, forget
+from distill.actions.history import rollback
 from distill.library.store import Store
-from distill.mining import mine
-from distill.packing import pack_library
+from distill.actions.mine import mine
+from distill.actions.pack import pack_library
 from distill.readers.plain import run_from_record
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 from dosing.errors import InputError

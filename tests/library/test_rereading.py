@@ -4,8 +4,8 @@ import pytest
 
 from distill.consolidation.consolidate import consolidate
 from distill.lesson import Citation, Lesson
-from distill.library.forgetting import choose_runs, forget
-from distill.mining import mine
+from distill.actions.forget import choose_runs, forget
+from distill.actions.mine import mine
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 from tests.support.library import bytes_of, record, seat_record, write_runs
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from distill.library import decisions
-from distill.library.history import rollback
+from distill.actions.history import rollback
 from distill.library.store import Store
-from distill.mining import mine
+from distill.actions.mine import mine
 from dosing.errors import InputError
 from tests.support.library import locker_run, seat_run, take_in
 

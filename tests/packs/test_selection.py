@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distill.library.store import Store
-from distill.mining import mine
-from distill.packing import pack_library
+from distill.actions.mine import mine
+from distill.actions.pack import pack_library
 from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.read import read_runs
 from dosing.dose import Dose

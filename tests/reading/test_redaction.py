@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distill.redact import Redactor
+from distill.redaction.redact import Redactor
 from distill.run import Run, Step
 from dosing.errors import InputError
 

@@ -3,7 +3,7 @@
 import json
 
 from distill.library.store import Store
-from distill.mining import mine
+from distill.actions.mine import mine
 from tests.support import logs
 from tests.support.library import SEATS, bytes_of, record, teacher
 from tests.support.model_server import ScriptedServer

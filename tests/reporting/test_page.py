@@ -1,6 +1,6 @@
 import pytest
 
-from distill.library.decisions import edit, retire
+from distill.actions.decide import edit, retire
 from distill.usage import Usage
 from dosing.rule.settings import Rule
 from dosing.task import Task

@@ -1,6 +1,6 @@
 """Small runs written out step by step, for the evidence miner's tests."""
 
-from distill.evidence.mine import mine_evidence
+from distill.miners.evidence.mine import mine_evidence
 from distill.run import Run, Step
 
 

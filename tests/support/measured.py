@@ -5,8 +5,8 @@ from pathlib import Path
 
 from distill.episode import Episode
 from distill.gateway.settings import ModelSettings, Price
-from distill.mining import mine
-from distill.packing import pack_library
+from distill.actions.mine import mine
+from distill.actions.pack import pack_library
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 from dosing.task import Task
 from memdose_eval.calibrating.plan import Plan

@@ -1,6 +1,6 @@
 import pytest
 
-from distill.grounding import ground, screen
+from distill.grounding.checks import ground, screen
 from distill.lesson import Citation, Lesson
 from distill.run import Run, Step
 

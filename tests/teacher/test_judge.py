@@ -3,7 +3,7 @@ import json
 import pytest
 
 from distill.consolidation.judge import Advice, Merge, Verdict
-from distill.teacher.judge import ModelJudge
+from distill.consolidation.model_judge import ModelJudge
 from tests.support.model_server import Scripted, prompt_text
 from tests.support.teaching import Paid, scripted
 

@@ -10,11 +10,11 @@ from distill.gateway.budget import Budget
 from distill.gateway.settings import Price
 from distill.lesson import Citation
 from distill.library.store import Store
-from distill.mining import mine
+from distill.actions.mine import mine
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 from distill.run import Run, Step
-from distill.teacher.mine import estimate_mining, mine_with_model
-from distill.teacher.transcript import transcript_of
+from distill.miners.model.mine import estimate_mining, mine_with_model
+from distill.miners.model.transcript import transcript_of
 from tests.support.model_server import Scripted, prompt_text, prompt_tokens
 from tests.support.teaching import Notes, Paid, in_turn, scripted
 

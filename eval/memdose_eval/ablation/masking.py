@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from distill.episode import Episode
-from distill.library.decisions import record_credit
+from distill.actions.decide import record_credit
 from distill.library.store import Store
 from dosing.digest import digest
 from dosing.errors import InputError

@@ -57,7 +57,7 @@ def read_result(result: object, job: Job, priced: Priced) -> Attempt:
 
 def quoted(said: str, most: int = 600) -> str:
     """The end of what a broken agent said, on one line. Redacted, since errors are stored."""
-    from distill.redact import Redactor
+    from distill.redaction.redact import Redactor
 
     return " ".join(Redactor().text(said[-16_000:]).split())[-most:]
 

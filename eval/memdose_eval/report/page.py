@@ -10,7 +10,7 @@ import jinja2
 
 from distill.episode import Episode
 from distill.library.store import Store
-from distill.packing import pack_library
+from distill.actions.pack import pack_library
 from dosing.atomic import write_atomically
 from memdose_eval.report import formats
 from memdose_eval.report.chart import cost_chart

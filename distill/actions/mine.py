@@ -1,0 +1,221 @@
+"""Mining: from the stored runs to the library's next version."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from distill.consolidation.book import Book
+from distill.consolidation.consolidate import (
+    consolidate,
+    drop_lessons,
+    follow_runs,
+    keep_only_rules,
+)
+from distill.consolidation.entry import Source
+from distill.consolidation.judge import Judge
+from distill.calls.parse import tools_used
+from distill.library.runs import Added
+from distill.library.store import Store
+from distill.actions.tally import Tally, counted, tally
+from distill.library.vectors import cached_embedder
+from distill.miners.protocol import Corpus, EvidenceMiner, Miner, ModelMiner
+from distill.progress import SILENT, Progress
+from distill.run import Run
+from distill.usage import Usage
+
+if TYPE_CHECKING:
+    from distill.gateway.gateway import Gateway
+
+_TASK_CHARACTERS = 1000  # about as much as the embedder reads
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Mined:
+    runs: int
+    """All that the guidelines now rest on."""
+    new_runs: int
+    held_out: int
+    """Stored runs of a dev or test split, which are never mined."""
+    stored: Added
+    tally: Tally
+    usage: Usage
+    failed: tuple[tuple[str, str], ...] = ()
+    why_nothing: str = ""
+    """Why no guideline was added or changed."""
+
+    @property
+    def guidelines(self) -> int:
+        return self.tally.guidelines
+
+    @property
+    def version(self) -> int:
+        return self.tally.version
+
+
+def mine(
+    store: Store,
+    runs: Iterable[Run] = (),
+    gateway: "Gateway | None" = None,
+    progress: Progress = SILENT,
+    *,
+    redacted: bool = False,
+    cause: str = "",
+) -> Mined:
+    """Store `runs`, and learn from all stored runs that are not held out, as one version.
+
+    What a model could not finish is in `failed`. The rest is kept, and mining again resumes.
+    """
+    store.database.check()
+    store.guidelines()  # damage is found before anything is written
+    stored = store.add_runs(runs, redacted=redacted, given=True)
+    spent_before = gateway.ledger if gateway else Usage()
+    attempt = _Attempt(store, gateway, progress, cause)
+    with _one_miner_at_a_time(store, progress):
+        book = store.change(attempt)
+    result = tally(attempt.before, book)
+    held_out = store.count_held_out()
+    mined = Mined(
+        runs=len(book.sources),
+        new_runs=attempt.new_runs,
+        held_out=held_out,
+        stored=stored,
+        tally=result,
+        usage=_since(spent_before, gateway.ledger) if gateway else Usage(),
+        failed=tuple(attempt.failed),
+    )
+    if result.added or result.changed or mined.failed:
+        return mined
+    return replace(mined, why_nothing=_why_nothing(store, book, mined, gateway is not None))
+
+
+def estimate(store: Store, gateway: "Gateway", progress: Progress = SILENT) -> Usage:
+    """What the model miner would spend on the mined runs. Judging merges comes on top."""
+    from distill.miners.model.mine import estimate_mining
+
+    return estimate_mining(Corpus(store, store.book().sources).tasks(), gateway, store, progress)
+
+
+class _Attempt:
+    """One try at the next version. It is repeated if another writer makes one meanwhile."""
+
+    def __init__(
+        self, store: Store, gateway: "Gateway | None", progress: Progress, cause: str
+    ) -> None:
+        self._store, self._progress, self._cause = store, progress, cause
+        self._miners: list[Miner] = [EvidenceMiner()]
+        self._judge: Judge | None = None
+        self._teacher = ""
+        if gateway:
+            from distill.consolidation.model_judge import ModelJudge
+
+            self._miners.append(ModelMiner(gateway))
+            self._judge = ModelJudge(gateway, store, progress)
+            self._teacher = f" with {gateway.settings.name}"
+
+    def __call__(self, book: Book) -> str:
+        self.before = book.copy()
+        known = book.sources
+        book.sources = _sources(self._store, known, book.version + 1, self._progress)
+        self.new_runs = sum(known.get(id) is not source for id, source in book.sources.items())
+        corpus = Corpus(self._store, book.sources, changed=book.sources != known)
+        findings = [miner.mine(corpus, self._progress) for miner in self._miners]
+        lessons = [lesson for found in findings for lesson in found.lessons]
+        self.failed = [failure for found in findings for failure in found.failed]
+        if gone := known.keys() - book.sources.keys():  # grown, or read again as held out
+            grown = self._store.successors()
+            follow_runs(book, {old: new for old, new in grown.items() if new in book.sources})
+            drop_lessons(book, _resting_on(book, gone, {lesson.rule for lesson in lessons}))
+        if corpus.changed:
+            keep_only_rules(book, lessons)
+        # After an outage the judge would fail too. What it has not seen waits for the next time.
+        judge = None if any(found.stopped for found in findings) else self._judge
+        if corpus.changed or lessons or judge:
+            self.failed += consolidate(
+                book, lessons, lambda: cached_embedder(self._store), judge, self._progress
+            )
+        where = f" from {self._cause}" if self._cause else ""
+        return f"mine {counted(self.new_runs, 'new run')}{where}{self._teacher}"
+
+
+def _sources(
+    store: Store, known: Mapping[str, Source], version: int, progress: Progress
+) -> dict[str, Source]:
+    minable = store.minable()
+    sources = {id: source for id, source in known.items() if minable.get(id) == source.digest}
+    progress.start("Indexing runs", len(minable) - len(sources))
+    for run in store.runs([id for id in minable if id not in sources]):
+        progress.advance()
+        sources[run.id] = Source(
+            digest=minable[run.id],
+            task_id=run.task_id,
+            scenario=run.scenario,
+            environment=run.environment,
+            agent=run.agent,
+            model=run.model,
+            task=run.task[:_TASK_CHARACTERS],
+            tools=tuple(sorted(tools_used(run))),
+            passed=bool(run.success),
+            since=version,
+        )
+    return sources
+
+
+def _resting_on(book: Book, runs: set[str], rules: set[str]) -> set[str]:
+    """Lessons that cite these runs, but for the rules that are about to be replaced anyway."""
+    return {
+        id
+        for id, lesson in book.lessons.items()
+        if any(citation.run in runs for citation in lesson.citations)
+        and not (lesson.rule and lesson.rule in rules)
+    }
+
+
+@contextmanager
+def _one_miner_at_a_time(store: Store, progress: Progress) -> Iterator[None]:
+    """Two at once would be safe, but would pay for the same calls twice."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(store.folder / "mine.lock")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        progress.note(f"Waiting for another `mine` of {store.folder} to finish.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _since(before: Usage, after: Usage) -> Usage:
+    def less(a: float | None, b: float | None) -> float | None:
+        return None if a is None else a - (b or 0)
+
+    return Usage(
+        calls=after.calls - before.calls,
+        input=after.input - before.input,
+        cached=after.cached - before.cached,
+        output=after.output - before.output,
+        cost=less(after.cost, before.cost),
+        cost_uncached=less(after.cost_uncached, before.cost_uncached),
+    )
+
+
+def _why_nothing(store: Store, book: Book, mined: Mined, with_model: bool) -> str:
+    if not mined.runs and mined.held_out:
+        return "Every run is from a held-out split. Mine the runs of a training split."
+    if not mined.runs:
+        return "The library has no runs to mine. Give `memdose mine` the path of some logs."
+    if not mined.new_runs and not mined.usage.calls:
+        return "No run is new since the last mining."
+    if book.entries:
+        return "The new runs taught nothing that the guidelines do not already say."
+    if with_model:
+        return "Neither the evidence miner nor the model found a lesson in these runs."
+    hint = "With --model, a model reads the runs too."
+    if not any(source.tools for source in book.sources.values()):
+        return f"The runs call no tools, and the evidence miner learns from tool calls. {hint}"
+    if not any(step.error for run in store.runs(book.sources) for step in run.steps):
+        return f"No call failed, and no habit sets passing runs apart from failing ones. {hint}"
+    return f"The tool errors in these runs show no rule: they may be passing outages. {hint}"

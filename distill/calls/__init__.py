@@ -1,0 +1,1 @@
+"""Calls and error templates, found in code, shell commands and tool text."""

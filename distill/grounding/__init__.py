@@ -1,0 +1,1 @@
+"""Code's checks on a lesson."""

@@ -1,0 +1,68 @@
+"""Code's checks on what a model proposes. A lesson that fails is kept, with the reason."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from distill.lesson import Lesson
+from distill.run import Run
+from distill.grounding.leaks import leaked_value
+from distill.grounding.names import unseen_name
+from distill.grounding.untrusted import addresses_the_agent, planted_in, suspicion
+from dosing.words import content_words
+
+_RESTATED = 0.9
+"""The share of words that a lesson and one standing instruction have in common, both ways."""
+
+
+def screen(lesson: Lesson) -> Lesson:
+    """Hold for review a lesson whose words alone make it unsafe to put in a prompt."""
+    words = f"{lesson.text}\n{lesson.when}"
+    doubt = lesson.doubt or suspicion(words)
+    if not doubt and lesson.origin == "evidence" and addresses_the_agent(words):
+        doubt = "repeats an instruction inside a tool's result"
+    return replace(lesson, doubt=doubt) if doubt else lesson
+
+
+def ground(lesson: Lesson, runs: Mapping[str, Run], shown: Sequence[Run] = ()) -> Lesson:
+    """Set `refused` where the cited steps do not bear it out, and `doubt` where it is unsafe.
+
+    `shown` are runs that the model read without citing them; it may have copied from those too.
+    """
+    lesson = screen(lesson)
+    cited = [runs[citation.run] for citation in lesson.citations if citation.run in runs]
+    read = list({run.id: run for run in (*cited, *shown)}.values())
+    words = f"{lesson.text}\n{lesson.when}"
+    refused = lesson.refused or _bad_citation(lesson, runs)
+    if refused:
+        return replace(lesson, refused=refused)
+    steps = [runs[c.run].steps[position] for c in lesson.citations for position in c.steps]
+    return replace(
+        lesson,
+        refused=leaked_value(words, read)
+        or unseen_name(words, lesson.tools, steps)
+        or _restated(lesson.text, read),
+        doubt=lesson.doubt or planted_in(lesson.text, steps, read),
+    )
+
+
+def _bad_citation(lesson: Lesson, runs: Mapping[str, Run]) -> str:
+    if not any(citation.steps for citation in lesson.citations):
+        return "cites no step"
+    for citation in lesson.citations:
+        if citation.run not in runs:
+            return f"cites a run that does not exist: {citation.run}"
+        for position in citation.steps:
+            if not 0 <= position < len(runs[citation.run].steps):
+                return f"cites a step that does not exist: {position} of run {citation.run}"
+    return ""
+
+
+def _restated(text: str, runs: Sequence[Run]) -> str:
+    words = content_words(text)
+    for instructions in {run.instructions for run in runs}:
+        for sentence in re.split(r"(?<=[.!?])\s+|\n", instructions):
+            theirs = content_words(sentence)
+            if words and len(words & theirs) >= _RESTATED * max(len(words), len(theirs)):
+                return "only restates the agent's standing instructions"
+    return ""

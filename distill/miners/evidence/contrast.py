@@ -1,0 +1,275 @@
+"""The rule behind a group of failures, from how they differ from the calls that work."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import comb
+from typing import Any
+
+from distill.miners.evidence.attempts import TOLD, Attempt
+from distill.miners.evidence.faults import ABSENT, NOT_FOUND, REQUIRED, leaf, words_of
+from distill.calls.records import Computed
+from distill.miners.evidence.survey import Case, runs_in, scenarios, spread
+from distill.miners.evidence.traits import Bulk, Trait, number_of, size_of, spelled, trait, traits_of
+
+_USUAL = 0.9
+"""The share of working calls that must keep a rule."""
+_OF_FORM = ("type", "format", "form", "case", "prefix", "suffix", "joined", "rooted")
+_OF_CALL = ("required", "absent", "after")
+_BY_EXTENT = ("one_of", "source", "unspaced", "unpunctuated", "layout", "worked_as")
+_BY_LIMIT = ("worked_up_to", "worked_down_to", "longest")
+_PREFERENCE = (*_OF_FORM, *_OF_CALL, *_BY_EXTENT, *_BY_LIMIT)
+_IDENTITY = frozenset(
+    {"id", "ids", "name", "user", "username", "email", "title", "password", "token", "query"}
+    | {"owner", "customer", "recipient", "assignee", "author", "path", "text", "message", "answer"}
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    path: str
+    trait: Trait
+    share: float
+    """Of the working calls that can be judged, those that keep it."""
+    keepers: int
+    """Distinct scenarios, or values, among those."""
+
+
+Explained = tuple[Candidate, list[Case]]
+
+
+def candidates_of(working: Sequence[Attempt]) -> list[Candidate]:
+    """The rules that most working calls of a tool keep."""
+    proposed = {
+        (p, trait("after", name)) for a in working for name, p in a.before if name != a.name
+    }
+    for path in {path for attempt in working for path in attempt.values}:
+        seen = [(a.scenario, v) for a in working for v in a.values.get(path, ())]
+        seen = [(s, v) for s, v in seen if v is not None and not isinstance(v, Computed)]
+        proposed |= {(path, rule) for rule in _proposals(path, seen)}
+        if not path.endswith("[]"):
+            proposed.add((path, REQUIRED))
+        if source := source_of(working, path):
+            proposed.add((path, trait("source", source)))
+    found = (_measure(path, rule, working) for path, rule in sorted(proposed))
+    return [c for c in found if c.share >= 0.5 or (c.trait == REQUIRED and c.keepers)]
+
+
+def source_of(working: Sequence[Attempt], path: str, share: float = 0.5) -> str:
+    """The tool whose results more than this share of working calls take an argument from."""
+    counts = Counter(sorted(a.sources[path] for a in working if path in a.sources))
+    source, count = counts.most_common(1)[0] if counts else ("", 0)
+    return (
+        source if count > share * counts.total() and source not in (TOLD, working[0].name) else ""
+    )
+
+
+def _measure(path: str, rule: Trait, working: Sequence[Attempt]) -> Candidate:
+    verdicts = [(attempt, attempt.keeps(path, rule)) for attempt in working]
+    kept = [attempt for attempt, verdict in verdicts if verdict]
+    judged = sum(verdict is not None for _, verdict in verdicts)
+    return Candidate(path, rule, len(kept) / max(judged, 1), scenarios(kept))
+
+
+def _proposals(path: str, seen: Sequence[tuple[str, Any]]) -> Iterator[Trait]:
+    values = {(type(value), value) for _, value in seen}
+    counts = Counter(rule for _, value in values for rule in traits_of(value))
+    several = len(values) > 1 and len({scenario for scenario, _ in seen}) > 1
+    for rule, count in counts.items():
+        # One value's beginning is a piece of that value, not a convention.
+        own = rule.kind == "layout" or (
+            rule.kind in ("prefix", "suffix") and re.search(r"\w", rule.term)
+        )
+        if count * 2 >= len(values) and (several or not own):
+            yield rule
+    if not _names_someone(path):
+        if vocabulary := _vocabulary(seen):
+            yield vocabulary
+        numbers = [number for _, value in values if (number := number_of(value)) is not None]
+        if numbers and len(numbers) == len(values):
+            yield trait("worked_up_to", f"{max(numbers):.15g}")
+            yield trait("worked_down_to", f"{min(numbers):.15g}")
+    sizes = [size for _, value in values if (size := size_of(value))]
+    if len(set(sizes)) > 1:
+        lists = any(isinstance(value, Bulk) and value.type != "string" for _, value in values)
+        yield trait("longest", max(sizes), "items" if lists else "characters")
+
+
+def constant_of(working: Sequence[Attempt], path: str) -> Trait | None:
+    """The one word that an argument has been in every working call of three or more scenarios."""
+    seen = [(a.scenario, value) for a in working for value in a.values.get(path, ())]
+    if len({scenario for scenario, _ in seen}) < 3 or _names_someone(path):
+        return None
+    found = _vocabulary(seen)
+    return found if found and len(found.terms) == 1 and found.term != "true" else None
+
+
+def _names_someone(path: str) -> bool:
+    return not _IDENTITY.isdisjoint(words_of(leaf(path))[-1:])
+
+
+def _vocabulary(seen: Sequence[tuple[str, Any]]) -> Trait | None:
+    """The few words that recur across scenarios: `one_of` if there seem to be no others."""
+    where: dict[str, set[str]] = defaultdict(set)
+    for scenario, value in seen:
+        if not re.fullmatch(
+            r"[A-Za-z][A-Za-z_ /-]{0,23}\d{0,2}|\d{1,3}[a-zA-Z]{0,3}", spelled(value)
+        ):
+            return None
+        where[spelled(value)].add(scenario)
+    counts = [len(found) for found in where.values()]
+    if not 0 < len(where) <= 10:
+        return None
+    if counts.count(1) * 8 <= sum(counts) >= 2 * len(where):
+        return trait("one_of", *sorted(where))
+    recurring = counts.count(1) * 2 <= sum(counts) and not any(w[0].isdigit() for w in where)
+    return trait("worked_as", *sorted(where)) if recurring else None
+
+
+def explain(
+    cases: Sequence[Case], working: Sequence[Attempt], candidates: Sequence[Candidate]
+) -> Iterator[Explained]:
+    """Rules, best first, each with the failures that it covers. One error can hide several."""
+    strange = {p for case in cases for p in case.attempt.values if not p.endswith("[]")}
+    strange -= {path for attempt in working for path in attempt.values}
+    options = [*candidates, *(_measure(path, ABSENT, working) for path in sorted(strange))]
+    left = list(cases)
+    while left:
+        covers = [
+            (c, [case for case in left if case.attempt.keeps(c.path, c.trait) is False])
+            for c in options
+        ]
+        sound = [(c, covered) for c, covered in covers if covered and _sound(c, covered, left)]
+        if not sound:
+            return
+        best = min(sound, key=_rank)
+        yield best
+        done = {id(case) for case in best[1]}
+        left = [case for case in left if id(case) not in done]
+
+
+def _rank(option: Explained) -> tuple[Any, ...]:
+    c, covered = option
+    mended = sum(_mends(case, c) for case in covered)
+    blamed = any(_blames(case, c) for case in covered)
+    # Of two rules of one kind, the longer term is the narrower: an integer, not a number.
+    order = (_PREFERENCE.index(c.trait.kind), -mended, -c.share, not c.path, -len(c.trait.term))
+    # A few numbers that happen to recur say less than a limit does.
+    numbers = c.trait.kind == "one_of" and c.trait.term.isdigit()
+    return (-len(covered), not blamed, numbers, *order, c.path, c.trait)
+
+
+def _sound(c: Candidate, covered: Sequence[Case], cases: Sequence[Case]) -> bool:
+    kind, count = c.trait.kind, spread(covered)
+    most = len(covered) >= 0.7 * len(cases)
+    blamed = all(_blames(case, c) for case in covered)
+    mended = spread(case for case in covered if _mends(case, c))
+    lost = all(NOT_FOUND.search(case.fault.text) for case in covered)
+    if lost and kind in ("one_of", "worked_as", "layout", *_BY_LIMIT):
+        return False
+    if kind == "worked_as":
+        return most and mended >= 3
+    # Every failure breaks the rule and every working call keeps it.
+    clean = c.share == 1 and len(covered) == len(cases) and count >= 3
+    if kind in _OF_FORM or kind in _OF_CALL:
+        # A conditional argument is missing from many working calls, so only fixes can show it.
+        own = spread(case for case in covered if _mends(case, c) and case.recovered)
+        if own >= 3 and own * 2 >= count and most and (blamed or c.share >= 0.75):
+            return True
+        if c.share < _USUAL:
+            return False
+        if kind == "after":
+            mended = own
+        if mended >= 2 or (mended and most and blamed and runs_in(covered) > 1):
+            return True
+        if kind in _OF_FORM and blamed and most:
+            once = kind != "case" and (c.keepers >= 3 or bool(mended))
+            telling = kind in ("form", "format", "prefix")
+            return once or (runs_in(covered) > 1 and c.keepers >= 2 - telling)
+        # Three scenarios a side can show no more than 0.05. Earlier calls differ by chance far
+        # more often than the form of an argument does, so they need more.
+        level = (0.02 if kind == "after" else 0.05) if clean else 0.01 if most else 0.001
+        return count >= 2 and _chance(c, count, spread(cases)) <= level
+    if c.share < _USUAL or count < 2:
+        return False
+    if most and (blamed or mended >= 3) and c.keepers >= 3 and kind not in _BY_LIMIT:
+        return True
+    level = 0.02 if clean and mended >= 3 else 0.005 if most else 0.0002
+    return _chance(c, count, spread(cases)) < level
+
+
+def _chance(c: Candidate, breaking: int, failing: int) -> float:
+    """Fisher's one-sided test that breaking the rule and failing have nothing to do."""
+    working = round(c.keepers / c.share)
+    breakers = breaking + working - c.keepers
+    tail = range(breaking, min(breakers, failing) + 1)
+    ways = sum(comb(failing, k) * comb(working, breakers - k) for k in tail)
+    return ways / comb(failing + working, breakers)
+
+
+def _blames(case: Case, c: Candidate) -> bool:
+    if c.trait.kind == "after":
+        return False
+    if case.fault.argument:
+        return case.fault.argument.removesuffix("[]") == c.path.removesuffix("[]")
+    said = words_of(case.fault.text)
+    return any(len(word) > 3 and word in said for word in words_of(leaf(c.path)))
+
+
+def _mends(case: Case, c: Candidate) -> bool:
+    """Whether the run went on to work by keeping the rule, and not by doing something else."""
+    failure, fix = case.attempt, case.attempt.fix or case.twin
+    if fix is None or not fix.keeps(c.path, c.trait):
+        return False
+    if c.trait.kind == "after":
+        return fix.signature == failure.signature
+    old, new = failure.values, fix.values
+    changed = differences(failure, fix)
+    if all(path.removesuffix("[]") == c.path.removesuffix("[]") for path in changed):
+        return True
+    was, now = (re.sub(r"[\W_]", "", str(v.get(c.path, ""))).lower() for v in (old, new))
+    return bool(was) and was == now
+
+
+def differences(one: Attempt, other: Attempt) -> set[str]:
+    old, new = one.values, other.values
+    return {path for path in {*old, *new} if repr(old.get(path)) != repr(new.get(path))}
+
+
+def with_twin(case: Case, working: Sequence[Attempt]) -> Case:
+    twins = [attempt for attempt in working if attempt.scenario == case.attempt.scenario]
+    twin = min(twins, key=lambda other: len(differences(case.attempt, other)), default=None)
+    return replace(case, twin=twin)
+
+
+def borrowed(path: str, values: Sequence[Any]) -> list[Candidate]:
+    """The form that an argument of this name has in other tools' calls and results."""
+    distinct = {(type(v), v) for v in values if v is not None and not isinstance(v, Computed)}
+    counts = Counter(rule for _, value in distinct for rule in traits_of(value))
+    return [
+        Candidate(path, rule, count / len(distinct), count)
+        for rule, count in sorted(counts.items())
+        if rule.kind in _OF_FORM and count >= max(2, _USUAL * len(distinct))
+    ]
+
+
+def scale_of(cases: Sequence[Case], path: str) -> Trait | None:
+    """The unit, where the fixes multiplied the value by one round factor."""
+    units = {
+        100: "in hundredths, such as cents (multiply by 100)",
+        1000: "in thousandths (multiply by 1000)",
+        60: "in the next smaller unit of time (multiply by 60)",
+        0.01: "as a fraction of 1 (divide by 100)",
+    }
+    factors = []
+    for case in cases:
+        attempt, fix = case.attempt, case.attempt.fix or case.twin
+        old, new = attempt.values.get(path), fix.values.get(path) if fix else None
+        if old and new and (was := number_of(old[0])) and (now := number_of(new[0])):
+            factors.append((attempt.scenario, round(now / was, 4)))
+    for factor, words in units.items():
+        agree = [scenario for scenario, found in factors if found == factor]
+        if len(set(agree)) >= 2 and len(agree) >= 0.8 * len(factors):
+            return trait("said", words)
+    return None

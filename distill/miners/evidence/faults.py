@@ -1,0 +1,285 @@
+"""What a failed call's error complains of, and which argument it blames."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from distill.calls.messages import Message, messages_of
+from distill.calls.records import POSITIONAL, Call
+from distill.miners.evidence.stated import listed, stated_traits
+from distill.calls.templates import GAP, mask, whole
+from distill.miners.evidence.traits import Trait, holds, trait
+
+Values = Mapping[str, tuple[Any, ...]]
+"""A call's values by path: `size`, or `items[].size` with one value for each item."""
+
+REQUIRED = trait("required")
+ABSENT = trait("absent")
+
+_OUTAGE = re.compile(
+    r"timed? ?out\b(?! must| should|['\"`=])|temporar|try again (?:later|in|shortly)"
+    r"|retry (?:later|after|in)"
+    r"|please (?:retry|try again)\W*$|rate.?limit|too many requests|overloaded|maintenance|throttl"
+    r"|(?:service|server|backend|upstream|database)(?: is)? (?:\w+ )?(?:unavailable|busy|down)"
+    r"|bad gateway|connection (?:was )?(?:reset|refused|aborted|closed|error|lost)|ECONN|deadlock"
+    r"|network (?:error|is unreachable)|could not resolve host|transient|deadline exceeded"
+    r"|(?:status|code|http|error)\W{1,4}(?:is )?(?:429|50[234])\b|^(?:429|50[234])\b",
+    re.I,
+)
+_NO_LESSON = re.compile(
+    r"(?:Syntax|Indentation|Assertion)Error|(?i:syntax error)|\b\d+ (?:failed|failing)\b|^FAIL"
+    r"|error TS\d+|:\d+:\d+: error|(?i:build (?:error|failed)|failed to compile)"
+    r"|(?i:requested permissions|user (?:doesn't want|rejected|denied)|interrupted by user)",
+    re.M,
+)
+_NO_TOOL = re.compile(
+    r"\b(?:no(?: such)?|unknown|invalid|unrecognized) (?:api|tool|function|method"
+    r"|(?:sub)?command|app)\b"
+    r"(?! key| token| call| arg| param)|command not found|has no attribute"
+    r"|name '\w+' is not defined"
+    r"|is not a (?:valid tool|\w+ command)|^(?:tool|function|api) \S+ (?:not found|does not exist)",
+    re.I,
+)
+_BY_POSITION = re.compile(
+    r"takes \w+ positional|takes no positional|(?:only|as) keyword|keyword arguments? only", re.I
+)
+_NAME = r"""['"`]?(-{0,2}[A-Za-z_][\w.-]*\w|--?\w)['"`]?"""
+_NOUN = r"(?:argument|parameter|param|field|option|flag|property|properties|key|header)s?(?:\(s\))?"
+_NAMES = rf"((?:{_NAME})(?:(?:,? and |, ?){_NAME})*)"
+_MISSING = re.compile(
+    rf"(?:missing (?:\d+ )?(?:required )?(?:[\w-]+ )?{_NOUN}|{_NOUN} (?:are|is) required(?=:)"
+    rf"|required {_NOUN}(?: missing| not provided)?|missing(?=:| ['\"`]| \w+_| --"
+    rf"| [a-z]+$)):? \[?{_NAMES}",
+    re.I,
+)
+_IS_REQUIRED = re.compile(
+    rf"{_NAME} (?:{_NOUN} )?(?:is (?:a )?(?:required|missing|mandatory)|must be (?:provided"
+    r"|given|specified|supplied))"
+)
+_SWITCH = re.compile(
+    r"(?:pass|use|add|with|without|requires|specify) ['`]?(--[a-z][\w-]*)|\b([a-z_]+)=(?i:true)\b"
+)
+_SETTING = re.compile(r"\b[Ss]et ['`]?([a-z_]+)['`]? to (True|False|true|false)\b([^.;]*)")
+_PLACE_REQUIRED = re.compile(r"^(?:this )?(?:field )?(?:is )?(?:required|missing)\b", re.I)
+_UNKNOWN = re.compile(
+    r"(?:unexpected|unknown|unrecogni[sz]ed|unsupported|no such"
+    rf"|invalid keyword) (?:keyword )?{_NOUN}"
+    r"|extra (?:fields|inputs)|additional properties",
+    re.I,
+)
+_TAKES = re.compile(rf"(?:allowed|valid|accepted|expected) {_NOUN}(?: are)?:? (.+)", re.I)
+NOT_FOUND = re.compile(
+    r"not[ _]found|not exist|n't exist|no such|(?:not|n't) find|^no \w+(?: \w+)? (?:with|found"
+    r"|named|matching)",
+    re.I,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    template: str
+    text: str
+    kind: str = "refusal"
+    """Or `no_tool`, where the tool does not exist, or `by_position`, where it wants keywords."""
+    argument: str = ""
+    traits: tuple[Trait, ...] = ()
+    """What the message says that the argument has to be."""
+    code: str = ""
+    echoes: tuple[str, ...] = ()
+    """The call's own values that the message repeats."""
+    names: tuple[str, ...] = ()
+
+
+def faults_of(call: Call, values: Values) -> tuple[Fault, ...]:
+    """Nothing for an outage, or for a fault in the task's own code or tests."""
+    if _NO_LESSON.search(call.text) or (call.form == "shell" and _crashed(call.text)):
+        return ()
+    messages = _messages(call.text)
+    if any(_is_outage(message) for message in messages):
+        return ()
+    if not any(_names_argument(message, values) for message in messages) and len(messages) > 1:
+        # Several lines about one thing: an error and its hint, or a program's ordinary output.
+        if len(messages) > 4:
+            return ()
+        text = "; ".join(message.text for message in messages)
+        messages = (Message(text, "", messages[0].status),)
+    found = [fault for message in messages for fault in _faults(call, message, values)]
+    if any(fault.traits for fault in found):
+        found = [fault for fault in found if fault.argument or fault.kind != "refusal"]
+    return tuple(found) or (Fault("", ""),)
+
+
+def leaf(path: str) -> str:
+    """`size` of `items[].size`, and `tags` of `tags[]`."""
+    return path.removesuffix("[]").rpartition(".")[2]
+
+
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+@lru_cache(maxsize=256)
+def _messages(text: str) -> tuple[Message, ...]:
+    return tuple(messages_of(text))
+
+
+@lru_cache(maxsize=4096)
+def _stated(text: str) -> tuple[Trait, ...]:
+    return tuple(stated_traits(text))
+
+
+def _crashed(output: str) -> bool:
+    return "Traceback (most recent" in output and "ModuleNotFoundError" not in output
+
+
+def _is_outage(message: Message) -> bool:
+    said = _OUTAGE.search(message.text)
+    # "timeout exceeds the maximum of 60" is about an argument.
+    argument = said and said[0].lower() == "timeout" and _stated(message.text)
+    return bool(said and not argument) or message.status in ("429", "502", "503", "504")
+
+
+def _names_argument(message: Message, values: Values) -> bool:
+    text = message.text
+    placed = message.place and (_resolve(message.place, values) or _PLACE_REQUIRED.match(text))
+    return bool(
+        placed
+        or _stated(text)
+        or _SETTING.search(text)
+        or _missing(message, values)
+        or _UNKNOWN.search(text)
+    )
+
+
+def _faults(call: Call, message: Message, values: Values) -> Iterator[Fault]:
+    text, code = message.text, message.status
+    echoes = {v: path for path, held in values.items() for v in held if _echoed(v, text)}
+    names = {leaf(path) for path in values} | {call.name.rpartition(".")[2]}
+    template = mask(text, echoes, names)
+    if _NO_TOOL.search(text) and ("tool" in text.lower() or _about_callee(call, message)):
+        yield Fault(template, text, "no_tool")
+    elif call.form == "python" and _BY_POSITION.search(text):
+        yield Fault("", text, "by_position")
+    elif _UNKNOWN.search(text):
+        allowed = _TAKES.search(text)
+        takes = (Trait("takes", listed(allowed[1])),) if allowed and listed(allowed[1]) else ()
+        said = f"{message.place} {text[: allowed.start()] if allowed else text}"
+        for path in values:
+            if not path.endswith("[]") and re.search(whole(leaf(path)), said):
+                yield Fault(template, text, argument=path, traits=(ABSENT, *takes), code=code)
+    elif setting := _SETTING.search(text):
+        name, value, purpose = setting.groups()
+        order = trait("said", f"as {value} {mask(purpose)}".strip())
+        problem = mask(text[: setting.start()], echoes, names)
+        yield Fault(problem, text[: setting.start()], "refusal", name, (order,), code)
+    elif missing := _missing(message, values):
+        if call.form == "python" and f"{POSITIONAL}1" in values and "positional" not in text:
+            yield Fault("", text, "by_position")
+            return
+        for name in missing:
+            yield Fault(template, text, argument=name, traits=_needed(name, text), code=code)
+    else:
+        argument, traits = _demand(call, message, values, echoes)
+        yield Fault(template, text, "refusal", argument, traits, code, (*echoes,), (*names,))
+
+
+def _demand(
+    call: Call, message: Message, values: Values, echoes: Mapping[str, str]
+) -> tuple[str, tuple[Trait, ...]]:
+    """The argument that a message blames, and what it asks of it."""
+    traits, placed = _stated(message.text), _resolve(message.place, values)
+    if traits and not placed and call.form != "shell" and re.fullmatch(r"\w+_\w+", message.place):
+        return message.place, (REQUIRED, *traits)
+    argument = placed or _blame(message.text, values, echoes, traits)
+    if re.search(r"too many|\d (?:\w+ )?per ", message.text):
+        argument = argument.removesuffix("[]")
+    types = [rule for rule in traits if rule.kind == "type" and rule.term != "list"]
+    if any(
+        holds(rule, item) is False for rule in types for item in values.get(f"{argument}[]", ())
+    ):
+        argument += "[]"
+    return argument, tuple(_counted(rule, argument, values) for rule in traits if argument)
+
+
+def _needed(name: str, text: str) -> tuple[Trait, ...]:
+    if re.search(rf"{re.escape(name)}=(?i:true)", text):
+        return REQUIRED, trait("one_of", "true")
+    if found := re.search(r"(?:required|provided|specified) ((?:when|if|unless|for) [^.;]+)", text):
+        # Calls that work without it do not contradict a rule that has a condition.
+        condition = mask(found[1], keep=re.findall(r"\b(?:[a-z_]+|\d{1,4})\b", found[1]))
+        if GAP not in condition:
+            return (trait("said", condition),)
+    return (REQUIRED,)
+
+
+def _counted(rule: Trait, path: str, values: Values) -> Trait:
+    """A limit on a list is a limit on its length."""
+    kinds = {"max": "longest", "min": "shortest"}
+    counts = rule.kind in kinds and f"{path}[]" in values
+    return trait(kinds[rule.kind], rule.term, "items") if counts else rule
+
+
+def _echoed(value: Any, text: str) -> bool:
+    if not isinstance(value, str) or len(value) < 2 or value not in text:
+        return False
+    return bool(re.search(whole(value), text))
+
+
+def _about_callee(call: Call, message: Message) -> bool:
+    said = f"{message.place} {message.text}"
+    return any(re.search(whole(part), said) for part in re.split("[. ]", call.name))
+
+
+def _missing(message: Message, values: Values) -> list[str]:
+    text = message.text
+    if message.place and _PLACE_REQUIRED.match(text):
+        return [message.place]
+    if message.place and not text and not _resolve(message.place, values):
+        return [message.place]
+    if re.search(r"(?i)\b(?:either|one of)\b", text):
+        return []
+    names = []
+    if found := _IS_REQUIRED.search(text):
+        # "Approval is required" names no argument; "`approval` is required" does.
+        bare = found[1].isalpha() and found[0][0].isalpha()
+        names = [] if bare and (found.start() > 0 or not found[1].islower()) else [found[1]]
+    if not names and (found := _MISSING.search(re.sub(r"-\w/(?=--)", "", text))):
+        names = re.findall(_NAME, found[1].replace(" and ", ", "))
+    if not names and (found := _SWITCH.search(text)):
+        names = [found[1] or found[2]]
+    return [name for name in names if name not in values and name not in ("is", "for", "in")]
+
+
+def _resolve(place: str, values: Values) -> str:
+    """The path of the argument that a validator means, which may give only its last part."""
+    if not place or place in values:
+        return place
+    ends = [path for path in values if leaf(path).lstrip("-") == leaf(place).lstrip("-")]
+    return min(ends, key=lambda path: (len(path), path), default="")
+
+
+def _blame(text: str, values: Values, echoes: Mapping[str, str], traits: tuple[Trait, ...]) -> str:
+    lowered = text.lower()
+    ranked = []
+    breaking = [
+        path
+        for path, held in values.items()
+        if any(holds(rule, value) is False for rule in traits for value in held)
+    ]
+    for path, held in values.items():
+        spelling = "[ _-]?".join(words_of(leaf(path)))
+        named = (
+            spelling and not path.startswith(POSITIONAL) and re.search(rf"\b{spelling}\b", lowered)
+        )
+        echoed = path in echoes.values()
+        partly = any(len(word) > 3 and word in lowered for word in words_of(leaf(path)))
+        breaks = path in breaking
+        keeps = traits and all(holds(rule, value) for rule in traits for value in held)
+        if (named or echoed or (breaks and (partly or len(breaking) == 1))) and not keeps:
+            position = named.start() if named else len(text)
+            ranked.append((not breaks, -bool(named) - echoed, position, path))
+    if not ranked and len(values) == 1 and any(rule.kind == "said" for rule in traits):
+        return next(iter(values))
+    return min(ranked)[-1] if ranked else ""

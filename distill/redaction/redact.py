@@ -1,0 +1,184 @@
+"""Remove secrets from a run before it is stored or shown to a model."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from distill.run import Run, Step
+from distill.redaction.labelled import labelled_in_arguments, labelled_in_text
+from distill.redaction.named import is_placeholder, named_secrets, names_secret, secret_part
+from distill.redaction.shapes import shaped_secrets, without_personal_data
+from dosing.digest import digest
+from dosing.errors import InputError
+
+MARK = "[REDACTED]"
+_MARKS = re.compile(r"\[(?:REDACTED|EMAIL|CARD|IBAN|SSN|PHONE)\]")
+_LABELS = ("task_id", "scenario", "model", "agent", "environment")
+_GENERATED = re.compile(r"[0-9a-f]{10}~[0-9a-f.]+")
+_RENAMED = re.compile(rf".*{_MARKS.pattern}.*-[0-9a-f]{{10}}")
+_PERSONAL_FIELD = re.compile(
+    r"(?:(?:first|last|full|middle|given|family)_?name|dob|date_of_birth|birthday|address\d?|street"
+    r"|zip|zip_?code|postal_?code|phone|phone_?number|passport(?:_number)?|ssn)",
+    re.IGNORECASE,
+)
+_PERSONAL_VALUE = re.compile(
+    rf"""(["']{_PERSONAL_FIELD.pattern}["']: ?(["']))(?!\[[A-Z]+\])([^"'\n]{{1,200}})(?=\2)""", re.I
+)
+_ASCII_LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
+# The library redacts whatever it is given, which is usually what a reader redacted a moment ago.
+_JUST_DONE: deque[Run] = deque(maxlen=4)
+
+
+class Redactor:
+    """Replaces secrets, and their echoes in the same run, with a mark. Doing it twice is harmless.
+
+    `patterns` are the user's own regular expressions. `personal` also hides personal data.
+    """
+
+    def __init__(self, patterns: Iterable[str] = (), personal: bool = False) -> None:
+        self._patterns = [_compile(pattern) for pattern in patterns]
+        self._personal = personal
+        # Every run of an agent repeats its system prompt.
+        self._in_instructions = lru_cache(maxsize=16)(self._secrets)
+
+    def text(self, text: str) -> str:
+        return self._hide(text, _echoes(self._secrets(text)))
+
+    def run(self, run: Run) -> Run:
+        if self._patterns or self._personal or not any(run is done for done in tuple(_JUST_DONE)):
+            run = self._labels(self._redacted(run))
+            _JUST_DONE.append(run)
+        return run
+
+    def _labels(self, run: Run) -> Run:
+        """Names and ids are stored too. A hash keeps apart those that the mark would make equal."""
+        labels = {name: getattr(run, name) for name in _LABELS}
+        tools = sorted({step.tool for step in run.steps})
+        together = "\n".join([run.id, run.source, *labels.values(), *tools])
+        if self.text(together) == together and not self._patterns:
+            return run
+
+        def rename(label: str) -> str:
+            hidden = label if _RENAMED.fullmatch(label) else self.text(label)
+            return label if hidden == label else f"{hidden}-{digest(label, length=10)}"
+
+        name, tilde, content = run.id.partition("~")  # the second part changes as a log grows
+        renamed = {tool: rename(tool) for tool in tools}
+        hidden: dict[str, Any] = {field: rename(label) for field, label in labels.items()}
+        return replace(
+            run,
+            id=run.id if _GENERATED.fullmatch(run.id) else rename(name) + tilde + content,
+            source=self.text(run.source),
+            steps=tuple(replace(step, tool=renamed[step.tool]) for step in run.steps),
+            **hidden,
+        )
+
+    def _redacted(self, run: Run) -> Run:
+        texts, secrets = [run.task], set[str]()
+        for step in run.steps:
+            texts.append(step.text)
+            secrets.update(labelled_in_arguments(step.arguments))
+            for name, value in _leaves(step.arguments):
+                # A variable such as STRIPE_KEY is judged as it would be in a shell.
+                texts.append(f"{name}={value}" if name.endswith("_KEY") else value)
+                if secret := self._in_field(name, value):
+                    secrets.add(secret)
+        # One scan of the whole run settles the usual case, in which there is nothing to hide.
+        secrets |= self._secrets("\n".join(texts)) | self._in_instructions(run.instructions)
+        if not (secrets or self._personal or self._patterns):
+            return run
+        echoes = _echoes(secrets)
+
+        def hide(text: str) -> str:
+            if self._personal or self._patterns or any(secret in text for secret in secrets):
+                return self._hide(text, echoes)
+            return text
+
+        if len(secrets) > 200:  # looking for each in turn would now cost more than it saves
+            secrets = {""}
+        steps = tuple(
+            Step(s.kind, hide(s.text), s.tool, self._arguments(s.arguments, hide), s.error)
+            for s in run.steps
+        )
+        return replace(run, task=hide(run.task), instructions=hide(run.instructions), steps=steps)
+
+    def _in_field(self, name: str, value: str) -> str:
+        if self._personal and _PERSONAL_FIELD.fullmatch(name) and not is_placeholder(value):
+            return value
+        return secret_part(name, value) if names_secret(name) else ""
+
+    def _arguments(self, value: Any, hide: Callable[[str], str], name: str = "") -> Any:
+        if isinstance(value, Mapping):
+            return {hide(str(k)): self._arguments(v, hide, str(k)) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._arguments(item, hide, name) for item in value]
+        if isinstance(value, str):
+            secret = self._in_field(name, value)
+            return value.removesuffix(secret) + MARK if secret else hide(value)
+        return MARK if type(value) is int and self._in_field(name, str(value)) else value
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        lowered = text.lower()
+        if len(lowered) != len(text):  # a few letters grow when lowered, which would shift places
+            lowered = text.translate(_ASCII_LOWER)
+        spans = [*named_secrets(text, lowered), *shaped_secrets(text, lowered)]
+        spans += labelled_in_text(text, lowered)
+        spans = [(start, end) for start, end in spans if not is_placeholder(text[start:end])]
+        for pattern in self._patterns:
+            spans += [found.span() for found in pattern.finditer(text) if found[0]]
+        if self._personal:
+            spans += [found.span(3) for found in _PERSONAL_VALUE.finditer(text)]
+        return spans
+
+    def _secrets(self, text: str) -> frozenset[str]:
+        return frozenset(text[start:end] for start, end in self._spans(text))
+
+    def _hide(self, text: str, echoes: re.Pattern[str] | None) -> str:
+        spans = self._spans(text)
+        if echoes:
+            spans += [found.span() for found in echoes.finditer(text)]
+        if spans:
+            marked = {at for found in _MARKS.finditer(text) for at in range(*found.span())}
+            pieces, done = [], 0
+            for start, end in sorted(spans):
+                if start in marked and end - 1 in marked and end - start <= len(MARK):
+                    continue
+                if start >= done:
+                    pieces += [text[done:start], MARK]
+                done = max(done, end)
+            text = "".join(pieces) + text[done:]
+        return without_personal_data(text) if self._personal else text
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern, re.MULTILINE)
+    except re.error as failure:
+        raise InputError(f"--redact {pattern}: not a regular expression ({failure}).") from None
+
+
+def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield name, value
+    elif type(value) is int:
+        yield name, str(value)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _leaves(item, name)
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield "", str(key)
+            yield from _leaves(item, str(key))
+
+
+def _echoes(secrets: Iterable[str]) -> re.Pattern[str] | None:
+    """Matches the secrets wherever they stand, but for those short enough to be ordinary words."""
+    forms = [
+        re.escape(secret) if len(secret) >= 10 else rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])"
+        for secret in sorted(secrets, key=lambda secret: (-len(secret), secret))
+        if len(secret) >= 6 or (len(secret) >= 4 and not secret.isalpha() and not secret.isdigit())
+    ]
+    return re.compile("|".join(forms)) if forms else None
