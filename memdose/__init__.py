@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dosing.errors import InputError as InputError
     from dosing.errors import MemdoseError as MemdoseError
-    from dosing.pack import Pack as Pack
-    from dosing.pack_file import load_pack as load_pack
+    from dosing.packs.pack import Pack as Pack
+    from dosing.packs.file import load_pack as load_pack
     from dosing.rule.choose import choose_dose as choose_dose
     from dosing.task import Outcome as Outcome
     from dosing.task import Task as Task
@@ -24,11 +24,11 @@ _HOMES = {
     "Library": "memdose.library",
     "MemdoseError": "dosing.errors",
     "Outcome": "dosing.task",
-    "Pack": "dosing.pack",
+    "Pack": "dosing.packs.pack",
     "Task": "dosing.task",
     "calibrate": "memdose.calibration",
     "choose_dose": "dosing.rule.choose",
-    "load_pack": "dosing.pack_file",
+    "load_pack": "dosing.packs.file",
     "mine": "memdose.library",
 }
 __all__ = list(_HOMES)

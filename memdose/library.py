@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas
 
     from distill.gateway.gateway import Gateway
-    from dosing.pack import Pack
+    from dosing.packs.pack import Pack
 
 PathName = str | os.PathLike[str]
 

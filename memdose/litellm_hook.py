@@ -14,11 +14,11 @@ from typing import Any
 
 from litellm.integrations.custom_logger import CustomLogger
 
-from dosing.delivery import undosed
+from dosing.delivery.messages import undosed
 from dosing.errors import InputError
-from dosing.live import PackFile
+from dosing.packs.live import PackFile
 from dosing.models import prescription_for
-from dosing.requests import dose_request
+from dosing.requests.body import dose_request
 from memdose.recording import Conversations, record
 
 __all__ = ["hook"]

@@ -14,8 +14,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from dosing.errors import InputError, MemdoseError
-from dosing.live import PackFile
-from dosing.pack import Pack, build_pack
+from dosing.packs.live import PackFile
+from dosing.packs.pack import Pack, build_pack
 from memdose.recording import record
 
 _INSTRUCTIONS = (

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dosing.delivery import undosed
+from dosing.delivery.messages import undosed
 from dosing.digest import digest
 from dosing.errors import InputError
 

@@ -19,7 +19,7 @@ from distill.library.store import Store
 from distill.actions.tally import Tally, counted, tally
 from distill.miners.protocol import Corpus, EvidenceMiner
 from distill.progress import SILENT, Progress
-from dosing.embed import load_embedder
+from dosing.retrieval.embed import load_embedder
 from dosing.errors import InputError, MemdoseError
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from distill.library import versions
 from distill.library.store import Store
-from dosing.pack_diff import Change, diff_guidelines
+from dosing.packs.diff import Change, diff_guidelines
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -9,7 +9,7 @@ from distill.library.store import Store
 from distill.library.vectors import cached_embedder
 from dosing.digest import digest
 from dosing.guideline import Guideline, Scope
-from dosing.pack import Pack, build_pack
+from dosing.packs.pack import Pack, build_pack
 from dosing.scope import in_scope
 
 _UNAIDED = 200

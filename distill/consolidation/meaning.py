@@ -7,7 +7,7 @@ from distill.consolidation.entry import Wording
 from distill.consolidation.reading import read
 
 if TYPE_CHECKING:
-    from dosing.embed import Embedder, Rows
+    from dosing.retrieval.embed import Embedder, Rows
 
 EmbedderSource = Callable[[], "Embedder | None"]
 """Called only when vectors are needed: most consolidation needs none."""

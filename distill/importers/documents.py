@@ -76,7 +76,7 @@ def _read_item(item: Any, where: str) -> Entry | Skip:
 
 
 def _read_pack(path: Path | None) -> Iterator[Entry]:
-    from dosing.pack_file import load_pack
+    from dosing.packs.file import load_pack
 
     if path is None:
         raise BadFile("a pack is imported from its file")

@@ -8,7 +8,7 @@ import numpy as np
 from distill.library.database import LibraryUnwritable
 from distill.library.store import Store
 from dosing.digest import digest
-from dosing.embed import Embedder, Rows, load_embedder
+from dosing.retrieval.embed import Embedder, Rows, load_embedder
 
 
 class _CachedEmbedder:

@@ -13,9 +13,9 @@ from dosing.exports.memory_bank import memory_bank
 from dosing.exports.ownership import existing
 from dosing.exports.skill import skill
 from dosing.guideline import Guideline
-from dosing.pack import Pack, contents
-from dosing.pack_file import FORMAT, pack_bytes
-from dosing.plan import caveats, provenance
+from dosing.packs.pack import Pack, contents
+from dosing.packs.file import FORMAT, pack_bytes
+from dosing.delivery.plan import caveats, provenance
 
 EXPORTERS: dict[str, Exporter] = {
     "markdown": blocks.markdown,

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable
 
 from dosing.errors import InputError
-from dosing.rule.ledger import Request
+from dosing.rule.scoreboard import Request
 from dosing.rule.results import Metric, Verdict
 from dosing.rule.rounds import Rounds
 from dosing.rule.settings import DOSES, Rule

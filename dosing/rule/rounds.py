@@ -6,7 +6,7 @@ import numpy as np
 
 from dosing.rule.belief import Belief, believe
 from dosing.rule.intervals import tail_for
-from dosing.rule.ledger import Ledger, Request, Shown
+from dosing.rule.scoreboard import Ledger, Request, Shown
 from dosing.rule.paired import compare_arms
 from dosing.rule.schedule import plan_looks, shuffle, tail_at_each_look
 from dosing.rule.settings import Rule, check_tasks

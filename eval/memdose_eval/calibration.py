@@ -8,9 +8,9 @@ from typing import Any
 from distill.episode import Episode
 from distill.gateway.errors import JobStopped
 from distill.library.store import Store
-from dosing.pack import Pack
+from dosing.packs.pack import Pack
 from dosing.prescription import Prescription
-from dosing.rule.ledger import Request
+from dosing.rule.scoreboard import Request
 from dosing.rule.results import Verdict
 from dosing.rule.rounds import Rounds
 from dosing.rule.settings import Rule

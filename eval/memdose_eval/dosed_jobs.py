@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dosing.dose import Dose
 from dosing.errors import InputError
-from dosing.pack import Pack
+from dosing.packs.pack import Pack
 from dosing.task import Task
 from memdose_eval.environment import Job
 

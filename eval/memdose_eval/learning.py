@@ -10,7 +10,7 @@ from distill.actions.pack import pack_library
 from distill.run import is_held_out
 from dosing.errors import InputError, MemdoseError
 from dosing.guideline import Scope
-from dosing.pack import Pack
+from dosing.packs.pack import Pack
 from dosing.task import Task
 from memdose_eval.dosed_jobs import dosed_jobs
 from memdose_eval.environment import Job

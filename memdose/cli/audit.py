@@ -151,8 +151,8 @@ def diff(
     """Show what changed between two versions, or between two packs."""
     from distill.actions.history import diff_versions
     from distill.library.store import Store
-    from dosing.pack_diff import describe_changes, diff_packs
-    from dosing.pack_file import load_pack
+    from dosing.packs.diff import describe_changes, diff_packs
+    from dosing.packs.file import load_pack
 
     if all(side is None or side.removeprefix("v").isdecimal() for side in (a, b)):
         with Store.open(library) as store:

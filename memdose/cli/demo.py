@@ -44,7 +44,7 @@ def demo(
     from distill.library.store import Store
     from distill.actions.mine import mine
     from distill.actions.pack import pack_library
-    from dosing.pack_file import write_pack
+    from dosing.packs.file import write_pack
     from dosing.render import render_line
     from dosing.rule.settings import Rule
     from memdose_eval.appworld.install import setup as set_up_appworld

@@ -102,7 +102,7 @@ def _print_estimate(
     runner: "Runner", tasks: list[Task], rounds: int, teacher: str | None, as_json: bool
 ) -> None:
     """Only the first round can be priced: the others depend on what it teaches."""
-    from dosing.pack import build_pack
+    from dosing.packs.pack import build_pack
     from memdose_eval.dosed_jobs import dosed_jobs
 
     jobs = dosed_jobs(build_pack(()), runner.model, "none", tasks)

@@ -14,7 +14,7 @@ from memdose.cli.console import print_json, say, warn
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, FromAgent, FromEnv, FromModel, LibraryDir
 
 if TYPE_CHECKING:
-    from dosing.pack import Pack
+    from dosing.packs.pack import Pack
 
 app = typer.Typer()
 
@@ -44,8 +44,8 @@ def select(
     as_json: AsJson = False,
 ) -> None:
     """Show what a model would be given for a task."""
-    from dosing.pack import contents
-    from dosing.plan import provenance
+    from dosing.packs.pack import contents
+    from dosing.delivery.plan import provenance
 
     pack = _pack(pack_path, library, Scope())
     plan = contents(pack).plan(model, dose)
@@ -90,8 +90,8 @@ def export(
 ) -> None:
     """Write a pack, or one model's dose as files that an agent reads."""
     from dosing.exports.export import export as export_pack
-    from dosing.pack import contents
-    from dosing.plan import provenance
+    from dosing.packs.pack import contents
+    from dosing.delivery.plan import provenance
 
     pack = _pack(pack_path, library, options.scope(from_agent, from_env, from_model))
     done = export_pack(pack, format, output.expanduser(), model, dose, check)
@@ -134,7 +134,7 @@ def mcp(
 
 def _pack(path: Path | None, library: Path, scope: Scope) -> "Pack":
     if path:
-        from dosing.pack_file import load_pack
+        from dosing.packs.file import load_pack
 
         if scope != Scope():
             raise InputError("The --from-* flags narrow a library. Leave them or --pack out.")

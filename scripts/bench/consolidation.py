@@ -20,7 +20,7 @@ from distill.consolidation.consolidate import consolidate
 from distill.consolidation.entry import Source
 from distill.lesson import Citation, Lesson
 from distill.library.store import Store
-from dosing.embed import load_embedder
+from dosing.retrieval.embed import load_embedder
 
 WORDS = ["".join(parts) for parts in product("bdgkmprvz", "aiou", "bdgkmprvz", "aiou", "kmx")]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))

@@ -25,9 +25,9 @@ from distill.actions.pack import unaided_tasks
 from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.read import read_runs
 from dosing.dose import Dose
-from dosing.embed import load_embedder
+from dosing.retrieval.embed import load_embedder
 from dosing.guideline import Guideline
-from dosing.pack import build_pack, contents
+from dosing.packs.pack import build_pack, contents
 
 AT = 5
 

@@ -12,7 +12,7 @@ from distill.gateway.settings import ModelSettings
 from distill.library.store import Store
 from distill.progress import Progress
 from dosing.guideline import Guideline
-from dosing.pack import build_pack
+from dosing.packs.pack import build_pack
 from dosing.task import Task
 from memdose_eval.ablation.masking import credit, masked_jobs
 from memdose_eval.callable import CallableEnvironment

@@ -14,7 +14,7 @@ from distill.actions.explain import explain
 from distill.library.store import Store
 from distill.actions.mine import mine
 from distill.actions.pack import pack_library
-from dosing.embed import load_embedder
+from dosing.retrieval.embed import load_embedder
 from dosing.errors import InputError
 from dosing.prescription import Prescription
 from memdose.cli.main import app

@@ -1,6 +1,6 @@
 import pytest
 
-from dosing.pack_file import write_pack
+from dosing.packs.file import write_pack
 from tests.packs.examples import example_pack
 
 

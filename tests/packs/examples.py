@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 
 from dosing.guideline import Guideline, Scope
-from dosing.pack import build_pack, fingerprint
+from dosing.packs.pack import build_pack, fingerprint
 from dosing.prescription import Prescription
 from dosing.scope import in_scope
 

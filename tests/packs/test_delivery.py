@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dosing.delivery import cache_marks, deliver, undosed
+from dosing.delivery.messages import cache_marks, deliver, undosed
 from dosing.errors import InputError
 from dosing.guideline import Guideline
 from dosing.render import render
-from dosing.requests import dose_request
+from dosing.requests.body import dose_request
 from tests.packs.examples import PAYMENT_TASK
 
 SYSTEM = {"role": "system", "content": "You are a travel agent.\n- Be kind.\n"}

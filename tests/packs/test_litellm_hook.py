@@ -14,7 +14,7 @@ import openai
 import pytest
 
 from distill.library.store import Store
-from dosing.pack_file import write_pack
+from dosing.packs.file import write_pack
 from tests.packs.examples import GUIDELINES, PAYMENT_TASK
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text
 

@@ -11,11 +11,11 @@ from distill.actions.pack import pack_library
 from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.read import read_runs
 from dosing.dose import Dose
-from dosing.embed import load_embedder
+from dosing.retrieval.embed import load_embedder
 from dosing.errors import InputError
 from dosing.guideline import Guideline
 from dosing.models import same_model
-from dosing.pack import build_pack
+from dosing.packs.pack import build_pack
 from dosing.render import render_line
 from dosing.tokens import estimate_tokens
 from tests.packs.examples import (

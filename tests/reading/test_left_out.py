@@ -2,7 +2,7 @@
 
 import pytest
 
-from dosing.delivery import deliver
+from dosing.delivery.messages import deliver
 from dosing.guideline import Guideline
 from dosing.render import render
 from tests.support import logs

@@ -19,7 +19,7 @@ from distill.calls.python_code import FORBIDDEN
 from distill.calls.records import POSITIONAL
 from distill.lesson import Citation, Lesson
 from distill.run import Run
-from dosing.gist import gist
+from dosing.retrieval.gist import gist
 
 _SIGNATURE = re.compile(r"^[ \t*`-]*(?:def )?([A-Za-z_][\w.]*)\(([^()\n]*)\)", re.M)
 _PARAMETER = re.compile(r"\s*(\w+)\s*(?::[^=]+)?(=.*)?")

@@ -7,7 +7,7 @@ from distill.actions.decide import record_credit
 from distill.library.store import Store
 from dosing.digest import digest
 from dosing.errors import InputError
-from dosing.pack import Pack
+from dosing.packs.pack import Pack
 from dosing.render import render
 from dosing.task import Task
 from memdose_eval.credit import Effect, Mask, Observation, draw_masks, estimate_effects

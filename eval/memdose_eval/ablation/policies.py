@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dosing.dose import Dose
 from dosing.guideline import Guideline
-from dosing.pack import Pack, contents
+from dosing.packs.pack import Pack, contents
 from dosing.render import render
 from dosing.selection import Selection
 from dosing.task import Task

@@ -8,7 +8,7 @@ from statistics import fmean
 from distill.episode import Episode
 from dosing.dose import Dose
 from dosing.errors import InputError
-from dosing.pack import Pack
+from dosing.packs.pack import Pack
 from dosing.rule.intervals import tail_for
 from dosing.rule.paired import compare_arms
 from dosing.rule.results import Interval

@@ -8,7 +8,7 @@ from distill.gateway.errors import ContextExceeded
 from distill.gateway.gateway import Gateway
 from distill.paid import PaidWork
 from distill.usage import Usage
-from dosing.delivery import deliver
+from dosing.delivery.messages import deliver
 from dosing.digest import digest
 from dosing.errors import InputError
 from dosing.task import Task

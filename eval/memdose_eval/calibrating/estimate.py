@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from distill.library.store import Store
-from dosing.pack import Pack
+from dosing.packs.pack import Pack
 from dosing.task import Task
 from memdose_eval.calibrating.guards import clear
 from memdose_eval.calibrating.plan import Plan

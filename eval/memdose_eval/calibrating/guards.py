@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from distill.library.store import Store
 from dosing.errors import InputError
 from dosing.guideline import Scope
-from dosing.pack import Pack
+from dosing.packs.pack import Pack
 from dosing.rule.settings import check_tasks
 from dosing.task import Task
 from memdose_eval.calibrating.plan import Dosing, Plan

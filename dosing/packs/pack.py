@@ -8,22 +8,22 @@ from operator import attrgetter
 from types import EllipsisType
 from typing import Any
 
-from dosing.core import ranked, well_supported
-from dosing.delivery import deliver, task_text
+from dosing.delivery.core import ranked, well_supported
+from dosing.delivery.messages import deliver, task_text
 from dosing.digest import digest
 from dosing.dose import DEFAULT_DOSE, Dose
-from dosing.embed import MODEL, Embedder, load_embedder
+from dosing.retrieval.embed import MODEL, Embedder, load_embedder
 from dosing.errors import InputError
 from dosing.guideline import Guideline
-from dosing.indexes import MeaningIndex
+from dosing.retrieval.indexes import MeaningIndex
 from dosing.models import prescription_for
-from dosing.plan import Plan, make_plan
+from dosing.delivery.plan import Plan, make_plan
 from dosing.prescription import Prescription
 from dosing.render import render
-from dosing.retrieval import Retriever
+from dosing.retrieval.ranking import Retriever
 from dosing.scope import in_scope
 from dosing.selection import Selection
-from dosing.vectors import Vectors, embed_guidelines
+from dosing.retrieval.vectors import Vectors, embed_guidelines
 
 log = logging.getLogger("memdose")
 

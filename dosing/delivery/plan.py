@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dosing.core import choose_core
+from dosing.delivery.core import choose_core
 from dosing.dose import Dose
 from dosing.guideline import Guideline, Scope
 from dosing.prescription import Prescription
 from dosing.render import render
-from dosing.retrieval import Mask
+from dosing.retrieval.ranking import Mask
 from dosing.scope import in_scope, withheld
 from dosing.selection import Selection
 

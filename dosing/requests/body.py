@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dosing.delivery import cache_marks, deliver, task_text
-from dosing.pack import Pack
+from dosing.delivery.messages import cache_marks, deliver, task_text
+from dosing.packs.pack import Pack
 
 
 def dose_request(

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from dosing.guideline import Guideline
 from dosing.render import CORE_HEADING, render_part
-from dosing.repeats import excludes
+from dosing.retrieval.repeats import excludes
 from dosing.tokens import estimate_tokens
-from dosing.tuning import TUNING
+from dosing.retrieval.tuning import TUNING
 
 
 @dataclass(frozen=True, slots=True)

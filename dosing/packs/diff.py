@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from dosing.guideline import Guideline
-from dosing.pack import Pack, contents
+from dosing.packs.pack import Pack, contents
 from dosing.prescription import Prescription
 
 

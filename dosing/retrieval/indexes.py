@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from dosing.embed import Embedder, Rows
-from dosing.tuning import Tuning
-from dosing.vectors import Vectors, unit_rows
+from dosing.retrieval.embed import Embedder, Rows
+from dosing.retrieval.tuning import Tuning
+from dosing.retrieval.vectors import Vectors, unit_rows
 
 
 class MeaningIndex:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dosing.embed import Embedder, Rows
-from dosing.gist import gist
+from dosing.retrieval.embed import Embedder, Rows
+from dosing.retrieval.gist import gist
 from dosing.guideline import Guideline
 
 Quantised = NDArray[np.int8]

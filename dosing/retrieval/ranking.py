@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dosing.dose import Dose
-from dosing.embed import Rows
-from dosing.gist import gist
+from dosing.retrieval.embed import Rows
+from dosing.retrieval.gist import gist
 from dosing.guideline import Guideline
-from dosing.indexes import MeaningIndex, TermIndex
+from dosing.retrieval.indexes import MeaningIndex, TermIndex
 from dosing.render import RETRIEVED_HEADING, render_part
-from dosing.repeats import excludes
+from dosing.retrieval.repeats import excludes
 from dosing.tokens import estimate_tokens
-from dosing.tuning import TUNING, Tuning
+from dosing.retrieval.tuning import TUNING, Tuning
 from dosing.words import content_words, identifiers, numbers
 
 Mask = NDArray[np.bool_]

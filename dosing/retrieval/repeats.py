@@ -4,7 +4,7 @@ import functools
 import re
 
 from dosing.guideline import Guideline
-from dosing.tuning import TUNING
+from dosing.retrieval.tuning import TUNING
 from dosing.words import content_words, identifiers
 
 _SPECIFIC = re.compile(r"`[^`]+`|\"[^\"]+\"|(?<!\w)'[^']+'|\d+|(?<=[a-z,] )[A-Z]\w+")

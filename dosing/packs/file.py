@@ -14,10 +14,10 @@ from dosing.digest import digest
 from dosing.dose import Dose
 from dosing.errors import InputError
 from dosing.guideline import Guideline
-from dosing.pack import Contents, Pack, contents
+from dosing.packs.pack import Contents, Pack, contents
 from dosing.prescription import Prescription
 from dosing.typed import from_json
-from dosing.vectors import Quantised, Vectors
+from dosing.retrieval.vectors import Quantised, Vectors
 
 FORMAT = "memdose-pack"
 FORMAT_VERSION = 1

@@ -1,0 +1,1 @@
+"""The pack, its file, and changes between two."""

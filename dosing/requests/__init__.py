@@ -1,0 +1,1 @@
+"""A pack inside a provider's request."""

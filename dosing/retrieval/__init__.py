@@ -1,0 +1,1 @@
+"""Finding the few guidelines that a query needs."""
