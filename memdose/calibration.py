@@ -11,7 +11,7 @@ from dosing.task import Task
 from memdose.library import Library, PathName, _folder
 
 if TYPE_CHECKING:
-    from memdose_eval.callable import Agent
+    from memdose_eval.environments.own_agent.function import Agent
 
 
 def calibrate(
@@ -44,10 +44,10 @@ def calibrate(
     from distill.gateway.settings import ModelSettings
     from distill.library.store import Store
     from distill.actions.pack import pack_library
-    from memdose_eval.calibrating.plan import Plan, dose_names
-    from memdose_eval.calibration import calibrate_model
-    from memdose_eval.callable import CallableEnvironment
-    from memdose_eval.runner import Runner
+    from memdose_eval.calibration.plan import Plan, dose_names
+    from memdose_eval.calibration.calibrate import calibrate_model
+    from memdose_eval.environments.own_agent.function import CallableEnvironment
+    from memdose_eval.episodes.runner import Runner
 
     rule = Rule(
         doses=dose_names(doses),

@@ -13,7 +13,7 @@ from distill.library.store import Store
 from distill.progress import Progress
 from dosing.errors import MemdoseError
 from dosing.guideline import Guideline
-from memdose.recording import record
+from memdose.integrations.recording import record
 
 if TYPE_CHECKING:
     import pandas

@@ -19,7 +19,7 @@ from dosing.errors import InputError
 from dosing.packs.live import PackFile
 from dosing.models import prescription_for
 from dosing.requests.body import dose_request
-from memdose.recording import Conversations, record
+from memdose.integrations.recording import Conversations, record
 
 __all__ = ["hook"]
 

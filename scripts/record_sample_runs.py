@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from distill.gateway.local import serve
-from memdose_eval.task_file import read_tasks
+from memdose_eval.environments.own_agent.task_file import read_tasks
 
 MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 SHOP = Path(__file__).parents[1] / "examples" / "shop"

@@ -23,11 +23,11 @@ from memdose.cli.environments import (
 from memdose.cli.episodes import print_estimate
 from memdose.cli.figures import count, points, whole
 from memdose.cli.groups import option_groups
-from memdose_eval.setup import PRACTICE_LABEL, Setup, load_tasks, open_runner, sample_scenarios
+from memdose_eval.environments.table import PRACTICE_LABEL, Setup, load_tasks, open_runner, sample_scenarios
 
 if TYPE_CHECKING:
     from memdose_eval.ablation.recall import PolicyResult
-    from memdose_eval.credit import Effect
+    from memdose_eval.ablation.credit import Effect
 
 app = typer.Typer()
 
@@ -67,7 +67,7 @@ def ablate(
     from dosing.dose import Dose
     from memdose_eval.ablation.masking import credit, masked_jobs
     from memdose_eval.ablation.recall import compare_policies, recall_jobs
-    from memdose_eval.calibrating.guards import check_guidelines, mined_among
+    from memdose_eval.calibration.guards import check_guidelines, mined_among
 
     if guidelines and policies:
         raise InputError("--policy compares ways of recall, and --guidelines does not. Give one.")
@@ -112,7 +112,7 @@ def ablate(
 
 
 def _print_policies(results: "Mapping[str, PolicyResult]") -> None:
-    from memdose_eval.calibrating.wording import with_interval
+    from memdose_eval.calibration.wording import with_interval
 
     rows = [
         (
@@ -142,7 +142,7 @@ def _print_effects(
 ) -> None:
     from dosing.scope import withheld
     from memdose_eval.ablation.masking import FDR
-    from memdose_eval.calibrating.wording import with_interval
+    from memdose_eval.calibration.wording import with_interval
 
     texts = {guideline.id: guideline.text for guideline in known}
     rows = [

@@ -26,8 +26,8 @@ def setup(
     as_json: AsJson = False,
 ) -> None:
     """Install AppWorld in an environment of its own, and build the practice set."""
-    from memdose_eval.appworld import install
-    from memdose_eval.appworld.dataset import open_dataset
+    from memdose_eval.environments.appworld import install
+    from memdose_eval.environments.appworld.dataset import open_dataset
 
     install.setup(official, ConsoleProgress(), python)
     ready = {}

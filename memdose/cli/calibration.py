@@ -14,7 +14,7 @@ from memdose.cli import options, reading, verdicts
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 from memdose.cli.environments import Limit, Reach, environment_options, model_options, scope_options
 from memdose.cli.groups import option_groups
-from memdose_eval.setup import Setup, load_tasks, open_runner, sample_scenarios, test_split
+from memdose_eval.environments.table import Setup, load_tasks, open_runner, sample_scenarios, test_split
 
 app = typer.Typer()
 
@@ -42,7 +42,7 @@ def rule_options(
     ] = False,
     seed: options.Seed = 0,
 ) -> Rule:
-    from memdose_eval.calibrating.plan import dose_names
+    from memdose_eval.calibration.plan import dose_names
 
     return Rule(
         doses=dose_names(doses or (), search),
@@ -83,10 +83,10 @@ def calibrate(
     from distill.gateway.budget import Budget
     from distill.library.store import Store
     from distill.actions.pack import pack_library
-    from memdose_eval.calibrating.estimate import estimate_calibration
-    from memdose_eval.calibrating.guards import check_guidelines, clear
-    from memdose_eval.calibrating.plan import Plan
-    from memdose_eval.calibration import calibrate_model
+    from memdose_eval.calibration.estimate import estimate_calibration
+    from memdose_eval.calibration.guards import check_guidelines, clear
+    from memdose_eval.calibration.plan import Plan
+    from memdose_eval.calibration.calibrate import calibrate_model
 
     settings = [reach(model) for model in dict.fromkeys(models)]
     output: dict[str, Any] = {}
@@ -141,7 +141,7 @@ def compare(
     as_json: options.AsJson = False,
 ) -> None:
     """Compare results that were made elsewhere, paired by task."""
-    from memdose_eval.compare import compare_files
+    from memdose_eval.comparison.compare import compare_files
 
     report = ReadReport()
     compared = compare_files(arms, ReadOptions(score=score, threshold=threshold), report, metric)

@@ -47,14 +47,14 @@ def demo(
     from dosing.packs.file import write_pack
     from dosing.render import render_line
     from dosing.rule.settings import Rule
-    from memdose_eval.appworld.install import setup as set_up_appworld
-    from memdose_eval.calibrating.plan import Plan
-    from memdose_eval.calibration import calibrate_model
-    from memdose_eval.demo import demo_setup, demo_tasks
-    from memdose_eval.dosed_jobs import dosed_jobs
+    from memdose_eval.environments.appworld.install import setup as set_up_appworld
+    from memdose_eval.calibration.plan import Plan
+    from memdose_eval.calibration.calibrate import calibrate_model
+    from memdose_eval.studies.demo import demo_setup, demo_tasks
+    from memdose_eval.episodes.dosed_jobs import dosed_jobs
     from memdose_eval.report.page import write_report
-    from memdose_eval.runner import require_all
-    from memdose_eval.setup import open_runner
+    from memdose_eval.episodes.runner import require_all
+    from memdose_eval.environments.table import open_runner
 
     settings, tell = reach(model or DEFAULT_MODEL), warn if as_json else say
     progress, cap, library = (

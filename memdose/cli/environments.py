@@ -9,7 +9,7 @@ from typer import Option
 from distill.gateway.settings import ModelSettings
 from dosing.guideline import Scope
 from memdose.cli import options
-from memdose_eval.setup import EnvName, PromptForm, Setup
+from memdose_eval.environments.table import EnvName, PromptForm, Setup
 
 Model = Annotated[str, Option("--model", help=options.MODEL_HELP)]
 Limit = Annotated[

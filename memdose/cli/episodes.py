@@ -19,12 +19,12 @@ from memdose.cli.environments import (
 )
 from memdose.cli.figures import dollars, estimate_fields, estimate_line, points, whole
 from memdose.cli.groups import option_groups
-from memdose_eval.setup import PRACTICE_LABEL, Setup, load_tasks, open_runner, sample_scenarios
+from memdose_eval.environments.table import PRACTICE_LABEL, Setup, load_tasks, open_runner, sample_scenarios
 
 if TYPE_CHECKING:
-    from memdose_eval.environment import Job
-    from memdose_eval.metrics import Scores
-    from memdose_eval.runner import Runner
+    from memdose_eval.episodes.environment import Job
+    from memdose_eval.episodes.metrics import Scores
+    from memdose_eval.episodes.runner import Runner
 
 app = typer.Typer()
 
@@ -55,10 +55,10 @@ def run(
     from distill.library.store import Store
     from distill.actions.pack import pack_library
     from dosing.dose import Dose
-    from memdose_eval.calibrating.guards import mined_among
-    from memdose_eval.dosed_jobs import dosed_jobs
-    from memdose_eval.metrics import score
-    from memdose_eval.runner import require_all
+    from memdose_eval.calibration.guards import mined_among
+    from memdose_eval.episodes.dosed_jobs import dosed_jobs
+    from memdose_eval.episodes.metrics import score
+    from memdose_eval.episodes.runner import require_all
 
     needs_guidelines = Dose.parse(dose).kind != "none"
     tasks = sample_scenarios(load_tasks(setup, split), limit, seed)

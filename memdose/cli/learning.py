@@ -14,10 +14,10 @@ from memdose.cli.console import ConsoleProgress, print_json, say, warn
 from memdose.cli.environments import Limit, Model, Reach, environment_options, model_options
 from memdose.cli.figures import count, estimate_fields, estimate_line
 from memdose.cli.groups import option_groups
-from memdose_eval.setup import Setup, load_tasks, open_runner, sample_scenarios
+from memdose_eval.environments.table import Setup, load_tasks, open_runner, sample_scenarios
 
 if TYPE_CHECKING:
-    from memdose_eval.runner import Runner
+    from memdose_eval.episodes.runner import Runner
 
 app = typer.Typer()
 
@@ -103,7 +103,7 @@ def _print_estimate(
 ) -> None:
     """Only the first round can be priced: the others depend on what it teaches."""
     from dosing.packs.pack import build_pack
-    from memdose_eval.dosed_jobs import dosed_jobs
+    from memdose_eval.episodes.dosed_jobs import dosed_jobs
 
     jobs = dosed_jobs(build_pack(()), runner.model, "none", tasks)
     runner.check(jobs)

@@ -127,7 +127,7 @@ def mcp(
 
     if not find_spec("mcp"):
         raise missing_extra("mcp", "The MCP server")
-    from memdose.mcp_server import serve
+    from memdose.integrations.mcp_server import serve
 
     serve(library, pack_path, model)
 

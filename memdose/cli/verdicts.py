@@ -9,9 +9,9 @@ from memdose.cli.figures import dollars, points, whole
 
 if TYPE_CHECKING:
     from dosing.rule.results import Comparison, Summary, Verdict
-    from memdose_eval.calibrating.estimate import Estimate, Spend
-    from memdose_eval.calibration import Calibration
-    from memdose_eval.compare import Compared
+    from memdose_eval.calibration.estimate import Estimate, Spend
+    from memdose_eval.calibration.calibrate import Calibration
+    from memdose_eval.comparison.compare import Compared
 
 
 def calibration_json(result: "Calibration") -> dict[str, Any]:
@@ -36,7 +36,7 @@ def calibration_json(result: "Calibration") -> dict[str, Any]:
 
 
 def print_calibration(result: "Calibration") -> None:
-    from memdose_eval.calibrating.wording import confirmation_sentence, sentence
+    from memdose_eval.calibration.wording import confirmation_sentence, sentence
 
     verdict = result.verdict
     say(f"{result.model} on {result.environment} {result.split}".rstrip())
@@ -58,7 +58,7 @@ def print_calibration(result: "Calibration") -> None:
 
 
 def print_summaries(head: str, summaries: "dict[str, Summary]") -> None:
-    from memdose_eval.calibrating.wording import with_interval
+    from memdose_eval.calibration.wording import with_interval
 
     rows = [
         (
@@ -72,7 +72,7 @@ def print_summaries(head: str, summaries: "dict[str, Summary]") -> None:
 
 
 def print_gains(head: str, comparisons: "dict[str, Comparison]") -> None:
-    from memdose_eval.calibrating.wording import with_interval
+    from memdose_eval.calibration.wording import with_interval
 
     rows = [
         (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from memdose_eval.appworld.install import setup
+from memdose_eval.environments.appworld.install import setup
 from tests.support.killing import CONCURRENCY, kill_repeatedly
 
 SHARES = {"mine": 0.36, "run": 0.24, "calibrate": 0.4}

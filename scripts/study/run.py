@@ -25,12 +25,12 @@ from memdose.cli.console import ConsoleProgress, warn
 from memdose.cli.environments import Reach, environment_options, model_options
 from memdose.cli.groups import option_groups
 from memdose_eval.ablation.recall import compare_policies, recall_jobs
-from memdose_eval.calibrating.plan import Plan
-from memdose_eval.calibration import calibrate_model
-from memdose_eval.dosed_jobs import dosed_jobs
-from memdose_eval.learning import learn
-from memdose_eval.runner import require_all
-from memdose_eval.setup import Setup, load_tasks, open_runner, sample_scenarios, test_split
+from memdose_eval.calibration.plan import Plan
+from memdose_eval.calibration.calibrate import calibrate_model
+from memdose_eval.episodes.dosed_jobs import dosed_jobs
+from memdose_eval.studies.learning import learn
+from memdose_eval.episodes.runner import require_all
+from memdose_eval.environments.table import Setup, load_tasks, open_runner, sample_scenarios, test_split
 
 
 def episode_rows(pack, runner, tasks, dose):

@@ -10,11 +10,11 @@ from distill.gateway.settings import ModelSettings
 from distill.actions.pack import pack_library
 from dosing.rule.settings import Rule
 from dosing.task import Outcome, Task
-from memdose_eval.calibrating.guards import mined_among
-from memdose_eval.calibrating.plan import Plan, dose_names
-from memdose_eval.calibration import calibrate_model
-from memdose_eval.callable import CallableEnvironment
-from memdose_eval.runner import Runner
+from memdose_eval.calibration.guards import mined_among
+from memdose_eval.calibration.plan import Plan, dose_names
+from memdose_eval.calibration.calibrate import calibrate_model
+from memdose_eval.environments.own_agent.function import CallableEnvironment
+from memdose_eval.episodes.runner import Runner
 from tests.support.simulated_models import MODELS, WORLDS, simulate
 
 REFUND = "Refund the amount of an order"

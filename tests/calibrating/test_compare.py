@@ -4,7 +4,7 @@ import pytest
 
 from distill.readers.options import ReadOptions, ReadReport
 from dosing.errors import InputError
-from memdose_eval.compare import compare_files
+from memdose_eval.comparison.compare import compare_files
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from dosing.rule.intervals import sign_flip_p
 from dosing.rule.paired import compare_arms, summarise
 from dosing.rule.schedule import tail_at_each_look
 from dosing.task import Outcome, Task
-from memdose_eval.calibrating.wording import with_interval
+from memdose_eval.calibration.wording import with_interval
 from tests.support.simulated_models import WORLDS, simulate
 
 

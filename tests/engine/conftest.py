@@ -4,7 +4,7 @@ import time
 import psutil
 import pytest
 
-from memdose_eval.appworld import engine
+from memdose_eval.environments.appworld import engine
 from tests.support.engine import pool, practice, tasks  # noqa: F401
 
 SCENARIOS = ("class-alarm", "party-volume", "move-alarm", "total-sent")

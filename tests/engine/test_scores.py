@@ -4,10 +4,10 @@ import json
 import subprocess
 
 from distill.episode import Episode
-from memdose_eval.appworld import engine
-from memdose_eval.appworld.dataset import open_dataset
-from memdose_eval.appworld.pool import WorldPool
-from memdose_eval.metrics import score
+from memdose_eval.environments.appworld import engine
+from memdose_eval.environments.appworld.dataset import open_dataset
+from memdose_eval.environments.appworld.pool import WorldPool
+from memdose_eval.episodes.metrics import score
 from tests.support.engine import SOLUTIONS
 
 # AppWorld's own command, three times in one process, since loading it takes longer than judging.

@@ -10,10 +10,10 @@ import pytest
 
 from distill.progress import Progress
 from dosing.errors import InputError, MemdoseError
-from memdose_eval.appworld import engine
-from memdose_eval.appworld import practice as builder
-from memdose_eval.appworld.dataset import open_dataset
-from memdose_eval.appworld.install import setup as set_up
+from memdose_eval.environments.appworld import engine
+from memdose_eval.environments.appworld import practice as builder
+from memdose_eval.environments.appworld.dataset import open_dataset
+from memdose_eval.environments.appworld.install import setup as set_up
 
 
 class Notes(Progress):

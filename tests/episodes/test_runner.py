@@ -15,11 +15,11 @@ from dosing.guideline import Guideline
 from dosing.packs.pack import build_pack
 from dosing.task import Task
 from memdose_eval.ablation.masking import credit, masked_jobs
-from memdose_eval.callable import CallableEnvironment
-from memdose_eval.dosed_jobs import dosed_jobs
-from memdose_eval.environment import EpisodeError, episode_keys
-from memdose_eval.metrics import score
-from memdose_eval.runner import Runner
+from memdose_eval.environments.own_agent.function import CallableEnvironment
+from memdose_eval.episodes.dosed_jobs import dosed_jobs
+from memdose_eval.episodes.environment import EpisodeError, episode_keys
+from memdose_eval.episodes.metrics import score
+from memdose_eval.episodes.runner import Runner
 
 TASKS = [Task(str(n), instruction="Do it", split="dev") for n in range(40)]
 PACK = build_pack([Guideline(id="g1", text="Give amounts in cents.")], embedder=None)

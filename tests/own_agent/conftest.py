@@ -4,7 +4,7 @@ import textwrap
 import pytest
 
 from distill.gateway.settings import ModelSettings
-from memdose_eval.command import CommandEnvironment
+from memdose_eval.environments.own_agent.command import CommandEnvironment
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from distill.gateway.budget import Budget
 from distill.gateway.errors import BudgetExhausted, JobStopped
 from distill.gateway.settings import ModelSettings, Price
 from dosing.task import Outcome
-from memdose_eval.callable import CallableEnvironment
-from memdose_eval.environment import EpisodeError
+from memdose_eval.environments.own_agent.function import CallableEnvironment
+from memdose_eval.episodes.environment import EpisodeError
 from tests.support.own_agent import ADVICE, LINE, job
 
 PRICED = ModelSettings("scripted", price=Price(2, 8, 0.5))

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import memdose
-from memdose_eval.task_file import read_tasks
+from memdose_eval.environments.own_agent.task_file import read_tasks
 from tests.support.measured import ROOT, SAMPLE_RUNS
 from tests.support.model_server import ScriptedServer
 

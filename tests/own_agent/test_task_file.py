@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dosing.errors import InputError
-from memdose_eval.task_file import read_tasks
+from memdose_eval.environments.own_agent.task_file import read_tasks
 
 GOOD = b'{"id": "a", "instruction": "Go"}\n'
 

@@ -7,10 +7,10 @@
 
 import pytest
 
-from memdose_eval.appworld.dataset import open_dataset
-from memdose_eval.appworld.definitions import read_definitions
-from memdose_eval.appworld.install import setup as set_up
-from memdose_eval.appworld.pool import WorldPool
+from memdose_eval.environments.appworld.dataset import open_dataset
+from memdose_eval.environments.appworld.definitions import read_definitions
+from memdose_eval.environments.appworld.install import setup as set_up
+from memdose_eval.environments.appworld.pool import WorldPool
 
 SOLUTIONS = {definition.id: definition for definition in read_definitions()}
 

@@ -9,10 +9,10 @@ from distill.actions.mine import mine
 from distill.actions.pack import pack_library
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 from dosing.task import Task
-from memdose_eval.calibrating.plan import Plan
-from memdose_eval.calibration import calibrate_model
-from memdose_eval.callable import CallableEnvironment
-from memdose_eval.runner import Runner
+from memdose_eval.calibration.plan import Plan
+from memdose_eval.calibration.calibrate import calibrate_model
+from memdose_eval.environments.own_agent.function import CallableEnvironment
+from memdose_eval.episodes.runner import Runner
 
 ROOT = Path(__file__).parents[2]
 SAMPLE_RUNS = ROOT / "data" / "sample-runs.jsonl"

@@ -3,7 +3,7 @@
 from dosing.guideline import Guideline
 from dosing.render import render
 from dosing.task import Task
-from memdose_eval.environment import Job
+from memdose_eval.episodes.environment import Job
 
 LINE = {"id": 7, "instruction": "Refund order 12 ☕", "mine": {"expect": [1]}}
 ADVICE = "Give amounts in cents, never in dollars."

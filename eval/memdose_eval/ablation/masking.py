@@ -10,9 +10,9 @@ from dosing.errors import InputError
 from dosing.packs.pack import Pack
 from dosing.render import render
 from dosing.task import Task
-from memdose_eval.credit import Effect, Mask, Observation, draw_masks, estimate_effects
-from memdose_eval.environment import Job
-from memdose_eval.runner import require_all
+from memdose_eval.ablation.credit import Effect, Mask, Observation, draw_masks, estimate_effects
+from memdose_eval.episodes.environment import Job
+from memdose_eval.episodes.runner import require_all
 
 FDR = 0.05
 _TRIES = "credit tries"

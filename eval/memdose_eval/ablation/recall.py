@@ -14,9 +14,9 @@ from dosing.rule.paired import compare_arms
 from dosing.rule.results import Interval
 from dosing.task import Task
 from memdose_eval.ablation.policies import POLICIES, is_labelled, recall, relevant
-from memdose_eval.environment import Job
-from memdose_eval.metrics import known_mean, percent, score
-from memdose_eval.runner import require_all
+from memdose_eval.episodes.environment import Job
+from memdose_eval.episodes.metrics import known_mean, percent, score
+from memdose_eval.episodes.runner import require_all
 
 BASELINE = "nothing"
 

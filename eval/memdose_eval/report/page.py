@@ -17,7 +17,7 @@ from memdose_eval.report.chart import cost_chart
 from memdose_eval.report.guidelines import list_guidelines, shorten
 from memdose_eval.report.series import borrowed, is_dose
 from memdose_eval.report.studies import gather_studies
-from memdose_eval.setup import PRACTICE_LABEL
+from memdose_eval.environments.table import PRACTICE_LABEL
 
 
 def write_report(store: Store, path: str | Path) -> None:

@@ -1,0 +1,73 @@
+"""What to calibrate, and the jobs that it comes to."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from dosing.dose import Dose
+from dosing.guideline import Scope
+from dosing.packs.pack import Pack
+from dosing.rule.scoreboard import Request
+from dosing.rule.rounds import Rounds
+from dosing.rule.settings import DOSES, Rule
+from dosing.task import Task
+from memdose_eval.episodes.environment import Job
+
+LADDER = (
+    "none",
+    "curated:core=0,top=1",
+    "curated:core=0,top=3",
+    "curated",
+    "curated:core=1200,top=10,budget=1200",
+    "full",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    rule: Rule = field(default_factory=Rule)
+    scope: Scope = Scope()
+    """The scope that the pack was limited to."""
+    allow_overlap: bool = False
+    confirm_on: Sequence[Task] = ()
+    """Test tasks on which to measure the choice against `none`, once."""
+    allow_empty: bool = False
+    """Go on with no guidelines, as the demo must when the runs taught nothing."""
+    share_episodes: bool = True
+    """Where two doses show the same text for a task, run it once for both."""
+
+
+def dose_names(given: Iterable[str] = (), search: bool = False) -> tuple[str, ...]:
+    """Each dose once, under its one spelling. A lone dose is compared with `none`."""
+    listed = [*([given] if isinstance(given, str) else given), *(LADDER if search else ())]
+    names = tuple(dict.fromkeys(Dose.parse(dose).name for dose in listed or DOSES))
+    return ("none", *names) if len(names) == 1 and names != ("none",) else names
+
+
+class Dosing:
+    """What each dose shows one model for each task, selected once."""
+
+    def __init__(self, pack: Pack, model: str, tasks: Sequence[Task], plan: Plan) -> None:
+        doses = dict.fromkeys([*plan.rule.doses, "none"])
+        self.share = plan.share_episodes
+        self._selections = {
+            (task.id, dose): pack.select(task.instruction, model=model, dose=dose)
+            for dose in doses
+            for task in tasks
+        }
+        self._sizes = {
+            dose: sum(self._selections[task.id, dose].tokens for task in tasks) for dose in doses
+        }
+
+    def rounds(self, tasks: Sequence[Task], rule: Rule) -> Rounds:
+        by_size = tuple(sorted(rule.doses, key=self._sizes.__getitem__))
+        return Rounds(tasks, replace(rule, doses=by_size), self.shown)
+
+    def shown(self, task: Task, dose: str) -> Hashable:
+        selection = self._selections[task.id, dose]
+        return (selection.core_text, selection.retrieved_text) if self.share else dose
+
+    def job(self, request: Request) -> Job:
+        return Job(request.task, self._selections[request.task.id, request.dose], request.trial)
+
+    def jobs(self, tasks: Sequence[Task], doses: Sequence[str]) -> list[Job]:
+        return [self.job(Request(task, dose, 0)) for dose in doses for task in tasks]

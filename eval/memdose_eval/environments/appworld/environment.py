@@ -1,0 +1,138 @@
+"""The ReAct agent, one model and a pool of worlds, as an environment for the runner."""
+
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, field
+from typing import Any, Protocol
+
+from distill.gateway.errors import ContextExceeded
+from distill.gateway.gateway import Gateway
+from distill.paid import PaidWork
+from distill.usage import Usage
+from dosing.delivery.messages import deliver
+from dosing.digest import digest
+from dosing.errors import InputError
+from dosing.task import Task
+from dosing.tokens import estimate_tokens
+from memdose_eval.agents.loop import solve
+from memdose_eval.agents.prompts import Prompt
+from memdose_eval.environments.appworld.dataset import Dataset
+from memdose_eval.environments.appworld.world import Evaluation, Observation
+from memdose_eval.episodes.environment import Attempt, Job, episode_keys
+
+# For an estimate before any episode has run: steps, and tokens of a reply and of an output. The
+# long episode comes to about 110,000 tokens, the least that is published for the official tasks.
+_LONG_EPISODE = 18, 120, 500
+_SHORT_EPISODE = 4, 60, 200
+
+
+class OpenWorld(Protocol):
+    def execute(self, code: str) -> Observation: ...
+
+    def evaluate(self) -> Evaluation: ...
+
+
+class Worlds(Protocol):
+    """The local pool, or a Ray cluster."""
+
+    def world(self, task: Task) -> AbstractContextManager[OpenWorld]: ...
+
+
+@dataclass
+class AppWorldEnvironment:
+    dataset: Dataset
+    worlds: Worlds
+    gateway: Gateway
+    prompt: Prompt
+    journal: PaidWork
+    """Keeps the replies of an unfinished episode, so that resuming it pays for none again."""
+    temperature: float = 0.0
+    _fingerprints: dict[str, str] = field(default_factory=dict, init=False)
+
+    @property
+    def name(self) -> str:
+        return self.dataset.name
+
+    @property
+    def agent(self) -> str:
+        return self.prompt.name
+
+    @property
+    def concurrency(self) -> int:
+        return self.gateway.concurrency
+
+    def fingerprint(self, task: Task) -> str:
+        if task.id not in self._fingerprints:
+            settings = self.gateway.settings
+            self._fingerprints[task.id] = digest(
+                self.dataset.fingerprint(task),
+                asdict(self.prompt),
+                self.prompt.request(task),
+                [self.temperature, settings.api_base, settings.context],
+            )
+        return self._fingerprints[task.id]
+
+    def check(self, job: Job) -> None:
+        window = self.gateway.context_window
+        if window and self._opening_tokens(job) + self.prompt.reply_tokens > window:
+            raise self._too_large(job)
+
+    def estimate(self, job: Job) -> Usage:
+        steps, reply, output = _SHORT_EPISODE if job.task.data["signed_in"] else _LONG_EPISODE
+        steps = min(steps, self.prompt.max_steps)
+        output = min(output, self.prompt.observation_chars // 4)
+        read = steps * self._opening_tokens(job) + steps * (steps - 1) // 2 * (reply + output)
+        return self.gateway.priced(read, steps * reply) + Usage(calls=steps)
+
+    def attempt(self, job: Job) -> Attempt:
+        key = episode_keys(self, self.gateway.settings.name, job)[0]
+        used: list[Usage] = []
+
+        def ask(messages: list[Any]) -> str:
+            text, usage = self._reply(key, len(used), messages)
+            used.append(usage)
+            return text
+
+        window = self.gateway.context_window
+        room = window - self.prompt.reply_tokens if window else None
+        with self.worlds.world(job.task) as world:
+            try:
+                steps = solve(self._opening(job), self.prompt, ask, world.execute, room)
+            except ContextExceeded as error:
+                raise self._too_large(job) from error
+            result = world.evaluate()
+        return Attempt(
+            success=result.success,
+            score=result.passed / result.total if result.total else None,
+            usage=sum(used, Usage()),
+            steps=tuple(steps),
+            instructions=self.prompt.system,
+        )
+
+    def _reply(self, episode: str, step: int, messages: list[Any]) -> tuple[str, Usage]:
+        key = digest(episode, step, messages)
+        if saved := self.journal.paid(key):
+            return saved["text"], Usage(**saved["usage"])
+        reply = self.gateway.complete(
+            messages,
+            max_tokens=self.prompt.reply_tokens,
+            temperature=self.temperature,
+            stop=self.prompt.stop,
+        )
+        self.journal.save_paid(key, {"text": reply.text, "usage": asdict(reply.usage)}, [episode])
+        return reply.text, reply.usage
+
+    def _opening(self, job: Job) -> list[Any]:
+        system = {"role": "system", "content": self.prompt.system}
+        request = {"role": "user", "content": self.prompt.request(job.task)}
+        first, last = deliver([system, request], job.selection, self.gateway.settings.name)
+        return [first, *self.prompt.example, last]
+
+    def _opening_tokens(self, job: Job) -> int:
+        return sum(estimate_tokens(str(message["content"])) for message in self._opening(job))
+
+    def _too_large(self, job: Job) -> InputError:
+        return InputError(
+            f"With the dose {job.selection.dose}, the prompt for {job.task.id} is about "
+            f"{self._opening_tokens(job):,} tokens, and with a reply it does not fit the context "
+            f"of {self.gateway.settings.name}. Use a smaller dose, or correct --context."
+        )

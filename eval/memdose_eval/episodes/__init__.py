@@ -1,0 +1,1 @@
+"""The environment protocol, the runner, scores and forecasts."""

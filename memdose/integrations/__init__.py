@@ -1,0 +1,1 @@
+"""memdose inside other people's programs."""
