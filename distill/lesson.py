@@ -20,9 +20,9 @@ class Lesson:
     when: str = ""
     kind: Kind = "strategy"
     origin: str
-    """`evidence`, `model:<teacher>` or `import:<file name>`."""
+    """The miner's name, such as `evidence` or `model:<teacher>`, or `import:<file name>`."""
     rule: str = ""
-    """The evidence miner's name for the rule, unchanged when more runs refine its wording."""
+    """The miner's name for a rule that it keeps up to date. A judge may reword other lessons."""
     tools: tuple[str, ...] = ()
     citations: tuple[Citation, ...] = ()
     against: tuple[Citation, ...] = ()
@@ -33,3 +33,7 @@ class Lesson:
     """Why a person has to review it before it is delivered."""
     imported: Mapping[str, Any] = field(default_factory=dict)
     """Another tool's id, section and counters: recorded, but not our evidence."""
+
+    @property
+    def is_imported(self) -> bool:
+        return self.origin.startswith("import:")

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dosing.errors import InputError as InputError
     from dosing.errors import MemdoseError as MemdoseError
-    from dosing.packs.pack import Pack as Pack
     from dosing.packs.file import load_pack as load_pack
+    from dosing.packs.pack import Pack as Pack
     from dosing.rule.choose import choose_dose as choose_dose
     from dosing.task import Outcome as Outcome
     from dosing.task import Task as Task

@@ -40,12 +40,12 @@ def calibrate(
     A calibration that the budget or errors cut short raises `MemdoseError`, and resumes when called
     again.
     """
+    from distill.actions.pack import pack_library
     from distill.gateway.budget import Budget
     from distill.gateway.settings import ModelSettings
     from distill.library.store import Store
-    from distill.actions.pack import pack_library
-    from memdose_eval.calibration.plan import Plan, dose_names
     from memdose_eval.calibration.calibrate import calibrate_model
+    from memdose_eval.calibration.plan import Plan, dose_names
     from memdose_eval.environments.own_agent.function import CallableEnvironment
     from memdose_eval.episodes.runner import Runner
 

@@ -134,7 +134,7 @@ def mine(
     cached tokens. If a model's work is incomplete, what finished is saved and `MemdoseError` is
     raised; calling again resumes.
     """
-    from distill import mining
+    from distill.actions import mine as mining
     from distill.readers.read import ReadOptions, ReadReport, read_runs
 
     if isinstance(paths, Library):  # mine(library) can mean nothing else

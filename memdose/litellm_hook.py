@@ -16,8 +16,8 @@ from litellm.integrations.custom_logger import CustomLogger
 
 from dosing.delivery.messages import undosed
 from dosing.errors import InputError
-from dosing.packs.live import PackFile
 from dosing.models import prescription_for
+from dosing.packs.live import PackFile
 from dosing.requests.body import dose_request
 from memdose.integrations.recording import Conversations, record
 

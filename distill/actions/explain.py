@@ -3,13 +3,13 @@
 from collections.abc import Container, Iterable
 from dataclasses import asdict, dataclass
 
-from distill.consolidation.confidence import show_working
 from distill.consolidation.book import Book
+from distill.consolidation.confidence import show_working
 from distill.consolidation.deriving import is_imported
 from distill.consolidation.entry import Entry
 from distill.consolidation.standing import Standing, standings
 from distill.lesson import Citation, Lesson
-from distill.library.codec import decode
+from distill.library import versions
 from distill.library.ids import resolve
 from distill.library.store import Store
 from distill.run import Step
@@ -58,13 +58,12 @@ class Explanation:
 
 def explain(store: Store, id: str, limit: int | None = 5) -> Explanation:
     """`limit` bounds the runs quoted on each side. They come from different scenarios first."""
-    with store.database.reading():
-        book = store.book()
-        ever = {id for (id,) in store.database.rows("SELECT DISTINCT id FROM entries")}
+    with store.database.reading() as connection:
+        book, ever = store.book(), versions.last_versions(connection)
         known = book.entries if any(other.startswith(id) for other in book.entries) else ever
         id = resolve(id, known)
         if id not in book.entries:
-            last = store.database.value("SELECT max(until) - 1 FROM entries WHERE id = ?", (id,))
+            last = ever[id]
             raise InputError(f"{id} was last in version {last}. See `memdose list --at {last}`.")
         return _explain(store, book, standings(book), id, limit)
 
@@ -159,15 +158,12 @@ def _quote(
 
 
 def _history(store: Store, id: str) -> tuple[Event, ...]:
-    rows = store.database.rows(
-        "SELECT version, time, cause, until, body FROM entries"
-        " JOIN versions ON version = since WHERE id = ? ORDER BY since",
-        (id,),
-    )
+    with store.database.reading() as connection:
+        rows = versions.entry_history(connection, id)
     events = []
     before, ended = None, None
-    for version, time, cause, until, body in rows:
-        after = decode(Entry, body).guideline
+    for version, time, cause, until, entry in rows:
+        after = entry.guideline
         assert after
         if change := _change(before, after) if before and ended == version else "added":
             events.append(Event(version, time, cause, change))

@@ -5,22 +5,24 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
+from distill.actions.tally import Tally, counted, tally
 from distill.consolidation.book import Book, lesson_id
 from distill.consolidation.consolidate import consolidate, drop_lessons, keep_only_rules
 from distill.consolidation.deriving import derive
 from distill.consolidation.entry import Source
+from distill.consolidation.placing import rule_id
 from distill.lesson import Citation, Lesson
 from distill.library import versions
-from distill.library.codec import decode, encode
+from distill.library.codec import encode
+from distill.library.corpus import StoredCorpus
 from distill.library.database import LibraryUnwritable
 from distill.library.ids import resolve
-from distill.library.runs import is_forgotten, mark_forgotten
+from distill.library.runs import is_forgotten, run_ids
 from distill.library.store import Store
-from distill.actions.tally import Tally, counted, tally
-from distill.miners.protocol import Corpus, EvidenceMiner
+from distill.miners.table import mine_without_model
 from distill.progress import SILENT, Progress
-from dosing.retrieval.embed import load_embedder
 from dosing.errors import InputError, MemdoseError
+from dosing.retrieval.embed import load_embedder
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,7 @@ def choose_runs(
     if not (ids or tasks or scenarios or containing) or "" in containing:
         raise InputError("Say which runs to forget: ids, --task, --scenario or --containing.")
     with store.database.reading() as connection:
-        stored = {id for (id,) in connection.execute("SELECT id FROM runs")}
+        stored = run_ids(connection)
         chosen = {id if is_forgotten(connection, id) else resolve(id, stored, "run") for id in ids}
     wanted = {("--task", task) for task in tasks} | {("--scenario", name) for name in scenarios}
     needles = {text: json.dumps(text)[1:-1].lower() for text in containing}
@@ -80,7 +82,7 @@ def forget(store: Store, runs: Iterable[str], progress: Progress = SILENT) -> Fo
                 keep_only_rules(book, rules)
             consolidate(book, rules or (), load_embedder)
             book.version = versions.write_book(connection, rewritten, book, cause)
-            _delete(store, connection, doomed)
+            store.erase(doomed)
         break
     try:
         store.database.scrub()
@@ -97,25 +99,26 @@ def _mine_without(
     store: Store, book: Book, doomed: Set[str], progress: Progress
 ) -> tuple[Sequence[Lesson] | None, dict[str, Lesson]]:
     """The latest version's rules, if they are affected, and clean words for those of the past."""
-    rows = store.database.rows("SELECT id, body FROM sources ORDER BY since")
-    if doomed.isdisjoint(id for id, _ in rows):
+    with store.database.reading() as connection:
+        ever = versions.sources_ever(connection)
+    if doomed.isdisjoint(ever):
         return None, {}
-    ever = {id: decode(Source, body) for id, body in rows if id not in doomed}
-    now = {id: source for id, source in book.sources.items() if id not in doomed}
-    rules = past = EvidenceMiner().mine(Corpus(store, now), progress).lessons
-    if ever.keys() != now.keys():
-        past = EvidenceMiner().mine(Corpus(store, ever), progress).lessons
-    affected = len(now) < len(book.sources)
-    return rules if affected else None, {lesson.rule: lesson for lesson in (*past, *rules)}
+
+    def mined(sources: Mapping[str, Source]) -> list[Lesson]:
+        corpus = StoredCorpus(store, {id: s for id, s in sources.items() if id not in doomed})
+        return [x for found in mine_without_model(corpus, progress) for x in found.lessons]
+
+    rules = mined(book.sources)
+    past = mined(ever) if ever.keys() - doomed != book.sources.keys() - doomed else []
+    affected = not doomed.isdisjoint(book.sources)
+    return rules if affected else None, {rule_id(lesson): lesson for lesson in (*past, *rules)}
 
 
 def _rewrite_history(
     connection: sqlite3.Connection, doomed: Set[str], wordings: Mapping[str, Lesson]
 ) -> set[str]:
     """Returns the ids of the guidelines that lost or changed a lesson."""
-    history = versions.all_books(connection)
-    for table in ("entries", "sources", "lessons"):
-        connection.execute(f"DELETE FROM {table}")
+    history = versions.take_all_books(connection)
     touched: set[str] = set()
     previous = Book()
     for book in history:
@@ -157,24 +160,14 @@ def _cleansed(
     def left(citations: tuple[Citation, ...]) -> tuple[Citation, ...]:
         return tuple(citation for citation in citations if citation.run not in doomed)
 
-    if lesson.origin.startswith("import:"):
+    if lesson.is_imported:
         return lesson
     if not lesson.rule:
         cited = {citation.run for citation in lesson.citations + lesson.against}
         return lesson if cited and seen.isdisjoint(cited) else None
     # A rule's words draw on all runs, cited or not, so it takes those mined without them.
-    if lesson.rule not in wordings or not left(lesson.citations):
+    if rule_id(lesson) not in wordings or not left(lesson.citations):
         return None
     return replace(
-        wordings[lesson.rule], citations=left(lesson.citations), against=left(lesson.against)
+        wordings[rule_id(lesson)], citations=left(lesson.citations), against=left(lesson.against)
     )
-
-
-def _delete(store: Store, connection: sqlite3.Connection, doomed: Set[str]) -> None:
-    for id in doomed:
-        mark_forgotten(connection, id)
-        store.drop_paid(id)
-    for table in ("runs", "transcripts", "outgrown"):
-        connection.executemany(f"DELETE FROM {table} WHERE id = ?", ((id,) for id in doomed))
-    connection.execute("DELETE FROM paid WHERE key NOT IN (SELECT key FROM paid_runs)")
-    connection.execute("DELETE FROM vectors")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from distill.library import versions
+from distill.library.runs import set_undone_aside
 from distill.library.store import Store
 from dosing.packs.diff import Change, diff_guidelines
 
@@ -34,14 +35,7 @@ def rollback(store: Store, version: int) -> RolledBack:
     with store.database.writing() as connection:
         wanted, latest = versions.read_book(connection, version), versions.read_book(connection)
         made = versions.write_book(connection, latest, wanted, f"rollback to version {version}")
-        connection.execute(
-            "UPDATE runs SET aside = id NOT IN (SELECT id FROM sources WHERE until IS NULL)"
-            " WHERE given AND id IN (SELECT id FROM sources)"
-        )
-        set_aside = store.database.value(
-            "SELECT count(*) FROM runs WHERE given AND aside"
-            " AND id NOT IN (SELECT id FROM outgrown)"
-        )
+        set_aside = set_undone_aside(connection)
     delivered = [e for e in wanted.entries.values() if e.guideline and e.guideline.deliverable]
     private = {id for id, entry in latest.entries.items() if entry.decision.private}
     return RolledBack(

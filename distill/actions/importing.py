@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from distill.actions.tally import Tally, counted, tally
 from distill.consolidation.book import Book
 from distill.consolidation.consolidate import consolidate
 from distill.grounding.checks import screen
 from distill.lesson import Lesson
 from distill.library.store import Store
-from distill.actions.tally import Tally, counted, tally
 from distill.library.vectors import cached_embedder
 from distill.progress import SILENT, Progress
 

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from distill.actions.tally import Tally, counted, tally
+from distill.calls.parse import tools_used
 from distill.consolidation.book import Book
 from distill.consolidation.consolidate import (
     consolidate,
@@ -14,12 +16,11 @@ from distill.consolidation.consolidate import (
 )
 from distill.consolidation.entry import Source
 from distill.consolidation.judge import Judge
-from distill.calls.parse import tools_used
+from distill.library.corpus import StoredCorpus
 from distill.library.runs import Added
 from distill.library.store import Store
-from distill.actions.tally import Tally, counted, tally
 from distill.library.vectors import cached_embedder
-from distill.miners.protocol import Corpus, EvidenceMiner, Miner, ModelMiner
+from distill.miners.table import mine_without_model
 from distill.progress import SILENT, Progress
 from distill.run import Run
 from distill.usage import Usage
@@ -69,8 +70,8 @@ def mine(
     store.database.check()
     store.guidelines()  # damage is found before anything is written
     stored = store.add_runs(runs, redacted=redacted, given=True)
-    spent_before = gateway.ledger if gateway else Usage()
-    attempt = _Attempt(store, gateway, progress, cause)
+    spent_before = gateway.bill if gateway else Usage()
+    attempt = _NextVersion(store, gateway, progress, cause)
     with _one_miner_at_a_time(store, progress):
         book = store.change(attempt)
     result = tally(attempt.before, book)
@@ -81,7 +82,7 @@ def mine(
         held_out=held_out,
         stored=stored,
         tally=result,
-        usage=_since(spent_before, gateway.ledger) if gateway else Usage(),
+        usage=_since(spent_before, gateway.bill) if gateway else Usage(),
         failed=tuple(attempt.failed),
     )
     if result.added or result.changed or mined.failed:
@@ -93,23 +94,24 @@ def estimate(store: Store, gateway: "Gateway", progress: Progress = SILENT) -> U
     """What the model miner would spend on the mined runs. Judging merges comes on top."""
     from distill.miners.model.mine import estimate_mining
 
-    return estimate_mining(Corpus(store, store.book().sources).tasks(), gateway, store, progress)
+    return estimate_mining(
+        StoredCorpus(store, store.book().sources).tasks(), gateway, store, progress
+    )
 
 
-class _Attempt:
+class _NextVersion:
     """One try at the next version. It is repeated if another writer makes one meanwhile."""
 
     def __init__(
         self, store: Store, gateway: "Gateway | None", progress: Progress, cause: str
     ) -> None:
         self._store, self._progress, self._cause = store, progress, cause
-        self._miners: list[Miner] = [EvidenceMiner()]
+        self._gateway = gateway
         self._judge: Judge | None = None
         self._teacher = ""
         if gateway:
             from distill.consolidation.model_judge import ModelJudge
 
-            self._miners.append(ModelMiner(gateway))
             self._judge = ModelJudge(gateway, store, progress)
             self._teacher = f" with {gateway.settings.name}"
 
@@ -118,22 +120,27 @@ class _Attempt:
         known = book.sources
         book.sources = _sources(self._store, known, book.version + 1, self._progress)
         self.new_runs = sum(known.get(id) is not source for id, source in book.sources.items())
-        corpus = Corpus(self._store, book.sources, changed=book.sources != known)
-        findings = [miner.mine(corpus, self._progress) for miner in self._miners]
+        corpus = StoredCorpus(self._store, book.sources)
+        findings = mine_without_model(corpus, self._progress)
+        if self._gateway:
+            from distill.miners.model.mine import mine_with_model
+
+            total = len({source.task_key for source in book.sources.values()})
+            tasks = corpus.tasks()
+            mined = mine_with_model(tasks, self._gateway, self._store, self._progress, total)
+            findings.append(mined.findings())
         lessons = [lesson for found in findings for lesson in found.lessons]
         self.failed = [failure for found in findings for failure in found.failed]
         if gone := known.keys() - book.sources.keys():  # grown, or read again as held out
             grown = self._store.successors()
             follow_runs(book, {old: new for old, new in grown.items() if new in book.sources})
             drop_lessons(book, _resting_on(book, gone, {lesson.rule for lesson in lessons}))
-        if corpus.changed:
-            keep_only_rules(book, lessons)
+        keep_only_rules(book, lessons)
         # After an outage the judge would fail too. What it has not seen waits for the next time.
         judge = None if any(found.stopped for found in findings) else self._judge
-        if corpus.changed or lessons or judge:
-            self.failed += consolidate(
-                book, lessons, lambda: cached_embedder(self._store), judge, self._progress
-            )
+        self.failed += consolidate(
+            book, lessons, lambda: cached_embedder(self._store), judge, self._progress
+        )
         where = f" from {self._cause}" if self._cause else ""
         return f"mine {counted(self.new_runs, 'new run')}{where}{self._teacher}"
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
-from distill.consolidation.confidence import confidence
 from distill.consolidation.book import Book
+from distill.consolidation.confidence import confidence
 from distill.consolidation.entry import Entry, Source
 from distill.consolidation.staleness import ToolUse, contradicted
 from distill.consolidation.standing import Standing, scenarios, sources_of, standings, vouched_for
@@ -32,7 +32,7 @@ def derive(book: Book) -> None:
 
 
 def is_imported(lessons: Iterable[Lesson]) -> bool:
-    return any(lesson.origin.startswith("import:") for lesson in lessons)
+    return any(lesson.is_imported for lesson in lessons)
 
 
 def _guideline(

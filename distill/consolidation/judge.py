@@ -23,7 +23,7 @@ class Merge:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Ruling:
     merges: tuple[Merge, ...] = ()
     conflicts: tuple[tuple[int, int], ...] = ()
     """Pairs of positions that cannot both be followed in the same situation."""
@@ -32,13 +32,13 @@ class Verdict:
 
 
 class Judge(Protocol):
-    def judge(self, groups: Sequence[Sequence[Advice]]) -> list[Verdict]:
-        """One verdict for each group of 2 to 12 neighbours, in order.
+    def judge(self, groups: Sequence[Sequence[Advice]]) -> list[Ruling]:
+        """One ruling for each group of 2 to 12 neighbours, in order.
 
-        A verdict is a proposal. The caller ignores positions that do not exist or are claimed
+        A ruling is a proposal. The caller ignores positions that do not exist or are claimed
         twice, vetoes merges of opposed advice, and keeps whatever no merge claims.
 
-        Verdicts are saved as paid work as they finish. A failed call, or a stopped job, gives
-        verdicts with `failed` set, and does not raise.
+        Rulings are saved as paid work as they finish. A failed call, or a stopped job, gives
+        rulings with `failed` set, and does not raise.
         """
         ...

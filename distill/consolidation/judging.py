@@ -12,7 +12,7 @@ from distill.consolidation.compare import (
     unknown_names,
 )
 from distill.consolidation.entry import Decision, Entry, Wording
-from distill.consolidation.judge import Advice, Judge, Merge, Verdict
+from distill.consolidation.judge import Advice, Judge, Merge, Ruling
 from distill.consolidation.meaning import EmbedderSource, vectors
 from distill.consolidation.placing import link, unlink
 from distill.consolidation.reading import Reading, read
@@ -33,13 +33,13 @@ def judge_new(book: Book, judge: Judge, embedder: EmbedderSource) -> list[tuple[
         groups = list(_groups(book, waiting, met, embedder)) if waiting else []
         if not groups:
             break
-        verdicts = judge.judge([[_advice(book, id) for id in group] for group in groups])
-        for group, verdict in zip(groups, verdicts, strict=True):
-            if verdict.failed:
-                failures.append((f"merging guidelines like {group[0]}", verdict.failed))
+        rulings = judge.judge([[_advice(book, id) for id in group] for group in groups])
+        for group, ruling in zip(groups, rulings, strict=True):
+            if ruling.failed:
+                failures.append((f"merging guidelines like {group[0]}", ruling.failed))
             else:
                 met.update(product(group, group))
-                _apply(book, group, verdict, new)
+                _apply(book, group, ruling, new)
         if failures:
             return failures
         waiting = {id for id in waiting if id in book.entries and book.entries[id].lessons}
@@ -86,12 +86,12 @@ def _groups(
             yield group
 
 
-def _apply(book: Book, group: Sequence[str], verdict: Verdict, new: set[str]) -> None:
+def _apply(book: Book, group: Sequence[str], ruling: Ruling, new: set[str]) -> None:
     free = dict(enumerate(group))
-    for a, b in verdict.conflicts:
+    for a, b in ruling.conflicts:
         if a != b and a in free and b in free and _may_conflict(book, free[a], free[b]):
             link(book, free[a], free[b])
-    for merge in verdict.merges:
+    for merge in ruling.merges:
         members = [book.entries[free.pop(at)] for at in merge.members if at in free]
         members.sort(key=lambda entry: (_movable(entry, new), not entry.decision.retired, entry.id))
         moved = [

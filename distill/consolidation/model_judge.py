@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from distill.consolidation.judge import Advice, Merge, Verdict
+from distill.consolidation.judge import Advice, Merge, Ruling
 from distill.gateway.errors import JobStopped, ModelError
 from distill.gateway.gateway import Gateway
-from distill.paid import PaidWork
-from distill.progress import SILENT, Progress
 from distill.gateway.pool import as_finished
 from distill.grounding.untrusted import suspicion
+from distill.paid import PaidWork
+from distill.progress import SILENT, Progress
 from dosing.digest import digest
 from dosing.words import content_words, identifiers
 
@@ -27,18 +27,18 @@ class ModelJudge:
         self._gateway, self._paid, self._progress = gateway, paid, progress
         self.stopped = ""
 
-    def judge(self, groups: Sequence[Sequence[Advice]]) -> list[Verdict]:
+    def judge(self, groups: Sequence[Sequence[Advice]]) -> list[Ruling]:
         self._progress.start("Judging merges", len(groups))
-        verdicts = dict(
+        rulings = dict(
             as_finished(
                 lambda number: (number, self._judge(groups[number])),
                 range(len(groups)),
                 self._gateway.concurrency,
             )
         )
-        return [verdicts[number] for number in range(len(groups))]
+        return [rulings[number] for number in range(len(groups))]
 
-    def _judge(self, group: Sequence[Advice]) -> Verdict:
+    def _judge(self, group: Sequence[Advice]) -> Ruling:
         texts = [(advice.text, advice.when) for advice in group]
         key = digest("merges", PROMPT_VERSION, self._gateway.settings.name, texts)
         try:
@@ -49,12 +49,12 @@ class ModelJudge:
                 self._paid.save_paid(key, reply, runs)
         except JobStopped as stop:
             self.stopped = str(stop)
-            return Verdict(failed=self.stopped)
+            return Ruling(failed=self.stopped)
         except ModelError as error:
-            return Verdict(failed=str(error))
+            return Ruling(failed=str(error))
         finally:
             self._progress.advance()
-        return Verdict(
+        return Ruling(
             tuple(merge for given in reply["merges"] if (merge := _merge(given, group))),
             tuple((first, second) for first, second in reply["conflicts"]),
         )
@@ -62,8 +62,8 @@ class ModelJudge:
     def _ask(self, group: Sequence[Advice]) -> dict[str, Any]:
         if self.stopped:
             raise JobStopped(self.stopped)
+        from distill.consolidation.judge_program import CompareAdvice, MergeJudge, Opposed, Same
         from distill.gateway.bridge import ask
-        from distill.miners.model.programs import CompareAdvice, MergeJudge, Opposed, Same
 
         advice = "\n".join(_line(number, item) for number, item in enumerate(group))
         reply = ask(MergeJudge(), CompareAdvice, self._gateway, _REPLY_TOKENS, advice=advice)

@@ -94,7 +94,7 @@ class _Placer:
             id=_new_id(lesson, reading, self._book.entries),
             lessons=(id,),
             rule=rule_id(lesson),
-            judged=not lesson.origin.startswith("model:"),
+            judged=bool(lesson.rule) or lesson.is_imported,
         )
         self._book.entries[entry.id] = entry
         self._index(entry, reading)

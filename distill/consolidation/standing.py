@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from distill.consolidation.confidence import clearly_stronger
 from distill.consolidation.book import Book
 from distill.consolidation.compare import conflict
+from distill.consolidation.confidence import clearly_stronger
 from distill.consolidation.entry import Entry, Source
 from distill.consolidation.wording import doubted, read_entry, read_lesson, sound
 from distill.lesson import Citation, Lesson

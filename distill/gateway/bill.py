@@ -16,7 +16,7 @@ from dosing.tokens import estimate_tokens
 _LETTERS = (string.ascii_letters + " ").encode()
 
 
-class Ledger:
+class Bill:
     def __init__(self, settings: ModelSettings, progress: Progress) -> None:
         self._settings, self._progress = settings, progress
         self.total = Usage()

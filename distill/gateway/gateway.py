@@ -6,12 +6,12 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
+from distill.gateway.bill import Bill
 from distill.gateway.budget import Budget
 from distill.gateway.caller import Caller
 from distill.gateway.catalogue import cost_at_price, load_litellm, missing_keys
 from distill.gateway.endpoint import Endpoint, Request
 from distill.gateway.errors import JobStopped
-from distill.gateway.bill import Ledger
 from distill.gateway.line import Line, Reply
 from distill.gateway.patience import Patience
 from distill.gateway.settings import ModelSettings, Price
@@ -37,7 +37,7 @@ class Gateway:
     ) -> None:
         self.settings, self.budget = settings, budget
         self._progress, self._patience = progress, patience
-        self._ledger = Ledger(settings, progress)
+        self._bill = Bill(settings, progress)
         self._caller: Caller | MemdoseError | None = None
         self._connecting = threading.Lock()
         self._closed = threading.Event()
@@ -57,17 +57,17 @@ class Gateway:
             from distill.gateway.local import DEFAULT_CONTEXT
 
             return DEFAULT_CONTEXT
-        window = self._ledger.listing.row.get("max_input_tokens")
+        window = self._bill.listing.row.get("max_input_tokens")
         return int(window) if window else None
 
     @property
     def price(self) -> Price | None:
-        return self._ledger.price
+        return self._bill.price
 
     @property
-    def ledger(self) -> Usage:
+    def bill(self) -> Usage:
         """The sum over every call that was answered."""
-        return self._ledger.total
+        return self._bill.total
 
     def priced(self, input: int, output: int, cached: int = 0) -> Usage:
         """What so many tokens would cost, for estimates. It counts no calls."""
@@ -104,7 +104,7 @@ class Gateway:
         self._servers.close()
 
     def _with_room_to_think(self, max_tokens: int) -> int:
-        row = self._ledger.listing.row
+        row = self._bill.listing.row
         if row.get("supports_reasoning") and "claude" not in self.settings.name:
             max_tokens += THINKING_TOKENS  # Claude reasons only when asked to
         return min(max_tokens, row.get("max_output_tokens") or max_tokens)
@@ -130,7 +130,7 @@ class Gateway:
         ping = [{"role": "user", "content": "Reply with OK."}]
         line = Line(
             endpoint=self._endpoint(),
-            ledger=self._ledger,
+            bill=self._bill,
             budget=self.budget,
             throttle=Throttle(self.concurrency, self._patience.first_wait),
             patience=self._patience,
@@ -143,7 +143,7 @@ class Gateway:
         return Caller(line)
 
     def _endpoint(self) -> Endpoint:
-        settings, listing = self.settings, self._ledger.listing
+        settings, listing = self.settings, self._bill.listing
         if settings.is_local:
             from distill.gateway.local import serve
 

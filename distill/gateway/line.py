@@ -6,11 +6,11 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 
+from distill.gateway.bill import Bill
 from distill.gateway.budget import Budget
 from distill.gateway.endpoint import Answer, Endpoint, Request
 from distill.gateway.errors import ContextExceeded, JobStopped, ProviderDown
 from distill.gateway.faults import Fault
-from distill.gateway.bill import Ledger
 from distill.gateway.patience import Patience
 from distill.gateway.throttle import Throttle
 from distill.progress import Progress
@@ -36,7 +36,7 @@ class Line:
     """What all the threads that call one model share."""
 
     endpoint: Endpoint
-    ledger: Ledger
+    bill: Bill
     budget: Budget
     throttle: Throttle
     patience: Patience
@@ -117,13 +117,13 @@ class Line:
                 )
 
     def _paid(self, request: Request, timeout: float) -> Reply:
-        reserved = 0.0 if self.budget.usd is None else self.ledger.worst_case(request)
+        reserved = 0.0 if self.budget.usd is None else self.bill.worst_case(request)
         spent = 0.0
         self._until(lambda: self.budget.reserve(reserved, TICK))
         try:
             self._check()
             answer = self._await(request, timeout)
-            usage = self.ledger.record(request, answer)
+            usage = self.bill.record(request, answer)
             spent = usage.cost or 0.0
         except Fault as fault:
             if fault.cause == "timeout":

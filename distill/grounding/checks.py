@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from distill.lesson import Lesson
-from distill.run import Run
 from distill.grounding.leaks import leaked_value
 from distill.grounding.names import unseen_name
 from distill.grounding.untrusted import addresses_the_agent, planted_in, suspicion
+from distill.lesson import Lesson
+from distill.run import Run
 from dosing.words import content_words
 
 _RESTATED = 0.9
@@ -17,11 +17,15 @@ _RESTATED = 0.9
 
 def screen(lesson: Lesson) -> Lesson:
     """Hold for review a lesson whose words alone make it unsafe to put in a prompt."""
-    words = f"{lesson.text}\n{lesson.when}"
-    doubt = lesson.doubt or suspicion(words)
-    if not doubt and lesson.origin == "evidence" and addresses_the_agent(words):
-        doubt = "repeats an instruction inside a tool's result"
-    return replace(lesson, doubt=doubt) if doubt else lesson
+    return replace(lesson, doubt=lesson.doubt or suspicion(f"{lesson.text}\n{lesson.when}"))
+
+
+def screen_quoted(lesson: Lesson) -> Lesson:
+    """The same for a lesson that quotes tools' results, which must not give the agent orders."""
+    lesson = screen(lesson)
+    if not lesson.doubt and addresses_the_agent(f"{lesson.text}\n{lesson.when}"):
+        return replace(lesson, doubt="repeats an instruction inside a tool's result")
+    return lesson
 
 
 def ground(lesson: Lesson, runs: Mapping[str, Run], shown: Sequence[Run] = ()) -> Lesson:

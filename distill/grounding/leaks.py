@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from distill.calls.templates import error_template, whole
-from distill.run import Run
 from distill.grounding.names import QUOTED, step_text
+from distill.run import Run
 
 _ID_SHAPED = re.compile(
     r"[\w.+-]{1,64}@[\w-]+\.[\w.]*\w|\b\d{4}-\d\d-\d\d\b"

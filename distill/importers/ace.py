@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from distill.importers.entry import Entry, Skip, kind_named
+from distill.importers.item import Item, Skip, kind_named
 
 _ID = r"\[(?P<id>[^\[\]\n]{1,80}-\d{3,})\](?!\()"
 _ENTRY = re.compile(rf"[ \t]{{0,3}}(?:[-*] )?{_ID}")
@@ -20,7 +20,7 @@ def is_playbook(text: str) -> bool:
     return bool(_ENTRY.match(next(items, "")))
 
 
-def read_playbook(text: str) -> Iterator[Entry | Skip]:
+def read_playbook(text: str) -> Iterator[Item | Skip]:
     blocks: list[tuple[int, str, list[str]]] = []
     section, lines, fenced = "", None, False
     for number, line in enumerate(text.split("\n"), 1):
@@ -39,16 +39,14 @@ def read_playbook(text: str) -> Iterator[Entry | Skip]:
         assert found
         advice, counters = _bare("\n".join(lines)[found.end() :])
         recorded = {"id": found["id"], "section": section} | counters
-        yield Entry(
-            where=f"line {number}", text=advice, kind=kind_named(section), recorded=recorded
-        )
+        yield Item(where=f"line {number}", text=advice, kind=kind_named(section), recorded=recorded)
 
 
 def skills_of(document: Mapping[str, Any]) -> Any:
     return document.get("skills", document.get("bullets"))
 
 
-def read_skillbook(skills: Mapping[str, Any] | list[Any]) -> Iterator[Entry | Skip]:
+def read_skillbook(skills: Mapping[str, Any] | list[Any]) -> Iterator[Item | Skip]:
     for name, skill in enumerate(skills, 1) if isinstance(skills, list) else skills.items():
         where = f"entry {name}"
         skill = skill if isinstance(skill, dict) else {"content": skill}
@@ -62,7 +60,7 @@ def read_skillbook(skills: Mapping[str, Any] | list[Any]) -> Iterator[Entry | Sk
             advice, counters = _bare(text)
             given = {key: skill.get(key, skill.get(f"{key}_count")) for key in _RECORDED}
             given = {key: value for key, value in given.items() if value is not None}
-            yield Entry(
+            yield Item(
                 where=where,
                 text=advice,
                 when=when if isinstance(when, str) else "",

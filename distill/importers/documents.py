@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from distill.importers import ace, evolve
-from distill.importers.entry import Entry, Skip, kind_named
+from distill.importers.item import Item, Skip, kind_named
 from distill.readers.sources import BadFile
 from dosing.guideline import DELIVERED
 
@@ -23,7 +23,7 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def read_json(text: str, path: Path | None) -> Iterator[Entry | Skip]:
+def read_json(text: str, path: Path | None) -> Iterator[Item | Skip]:
     values = list(_values(text))
     document = values[0] if len(values) == 1 else values
     if isinstance(document, dict):
@@ -53,9 +53,9 @@ def _values(text: str) -> Iterator[Any]:
         yield value
 
 
-def _read_item(item: Any, where: str) -> Entry | Skip:
+def _read_item(item: Any, where: str) -> Item | Skip:
     if isinstance(item, str):
-        return Entry(where=where, text=item)
+        return Item(where=where, text=item)
     if not isinstance(item, Mapping):
         return Skip(where, "it is neither text nor an object")
     if "role" in item or "messages" in item:
@@ -66,7 +66,7 @@ def _read_item(item: Any, where: str) -> Entry | Skip:
         return Skip(where, "it has no `text` or `content`")
     if item.get("private") or item.get("status", "active") not in DELIVERED:
         return Skip(where, f"it is {'private' if item.get('private') else item['status']}")
-    return Entry(
+    return Item(
         where=where,
         text=text,
         when=str(item.get("when") or ""),
@@ -75,7 +75,7 @@ def _read_item(item: Any, where: str) -> Entry | Skip:
     )
 
 
-def _read_pack(path: Path | None) -> Iterator[Entry]:
+def _read_pack(path: Path | None) -> Iterator[Item]:
     from dosing.packs.file import load_pack
 
     if path is None:
@@ -83,7 +83,7 @@ def _read_pack(path: Path | None) -> Iterator[Entry]:
     for guideline in load_pack(path).guidelines:
         facts = asdict(guideline)
         kept = ("id", "status", "confidence", "support", "against", "origins", "scope")
-        yield Entry(
+        yield Item(
             where=guideline.id,
             text=guideline.text,
             when=guideline.when,

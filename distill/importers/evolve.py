@@ -4,20 +4,20 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from distill.importers.entry import Entry, Skip, kind_named
+from distill.importers.item import Item, Skip, kind_named
 
 _RECORDED = ("id", "category", "rationale", "support", "evidence", "source_task_id", "agent")
 _NOT_ADVICE = re.compile(r"^## +(Rationale|Used by|Sources|Related)[ \t]*$", re.I | re.MULTILINE)
 
 
-def read_entity(entity: Mapping[str, Any], where: str) -> Entry | Skip:
+def read_entity(entity: Mapping[str, Any], where: str) -> Item | Skip:
     if str(entity.get("type") or "guideline").lower() not in ("guideline", "tip"):
         return Skip(where, f"it is a {entity['type']}, not a guideline")
     metadata = entity.get("metadata")
     fields = (metadata if isinstance(metadata, dict) else {}) | dict(entity)
     if not isinstance(text := fields.get("content"), str):
         return Skip(where, "its `content` is not text")
-    return Entry(
+    return Item(
         where=where,
         text=text,
         when=str(fields.get("trigger") or ""),
@@ -31,7 +31,7 @@ def is_entity_page(front: Mapping[str, str]) -> bool:
     return front.get("type") == "guideline" or " " in front.get("trigger", "")
 
 
-def read_entity_page(front: Mapping[str, str], body: str) -> Entry | Skip:
+def read_entity_page(front: Mapping[str, str], body: str) -> Item | Skip:
     advice, *rest = _NOT_ADVICE.split(body)
     sections = {
         name.lower(): text.strip() for name, text in zip(rest[::2], rest[1::2], strict=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from distill.importers.entry import Entry, Skip
+from distill.importers.item import Item, Skip
 from distill.importers.markdown import read_markdown
 from dosing.exports.ownership import BEGIN, END, GENERATED
 from dosing.guideline import Guideline
@@ -22,7 +22,7 @@ def is_export(text: str) -> bool:
     return not {BEGIN, GENERATED}.isdisjoint(text.split("\n"))
 
 
-def read_export(text: str) -> Iterator[Entry | Skip]:
+def read_export(text: str) -> Iterator[Item | Skip]:
     """The user's own text around an exported block is read as any other Markdown."""
     if _ABOUT_THE_BANK.search(text):
         yield Skip("", "it describes a memory bank, whose guidelines are in rules.md and topics/")
@@ -33,12 +33,12 @@ def read_export(text: str) -> Iterator[Entry | Skip]:
     yield from read_markdown("\n".join(lines[:first]))
     for found in read_markdown("\n" * first + "\n".join(lines[first:last])):
         is_bullet = lines[int(found.where.split()[-1]) - 1].startswith("- ")
-        if isinstance(found, Entry) and is_bullet and not _TOPIC_LINK.match(found.text):
+        if isinstance(found, Item) and is_bullet and not _TOPIC_LINK.match(found.text):
             yield _restored(found)
     yield from read_markdown("\n" * last + "\n".join(lines[last:]))
 
 
-def _restored(entry: Entry) -> Entry:
+def _restored(entry: Item) -> Item:
     def unescape(found: re.Match[str]) -> str:
         return found["code"] or found["slashes"][: len(found["slashes"]) // 2] + found["mark"]
 
@@ -47,4 +47,4 @@ def _restored(entry: Entry) -> Entry:
     when, colon, text = line.partition(": ")
     if not colon or render_line(Guideline(id="", text=text, when=when)) != f"- {line}":
         when, text = "", line
-    return Entry(where=entry.where, text=text, when=when)
+    return Item(where=entry.where, text=text, when=when)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
 
-from distill.importers.entry import Entry, Skip, kind_named
+from distill.importers.item import Item, Skip, kind_named
 
 _BULLET = re.compile(r"^([ \t]*)[•◦▪‣●·–—][ \t]+", re.MULTILINE)  # noqa: RUF001
 _MARKER = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)(?:\[[ xX]\] +)?")
@@ -59,7 +59,7 @@ def front_matter(text: str) -> tuple[dict[str, str], str]:
     return fields, "\n" * found[0].count("\n") + text[found.end() :]
 
 
-def read_markdown(text: str) -> Iterator[Entry | Skip]:
+def read_markdown(text: str) -> Iterator[Item | Skip]:
     blocks = _blocks(_BULLET.sub(r"\1- ", text))
     has_lists = any(block.kind == "list_item" for block in blocks)
     headings: dict[int, str] = {}
@@ -142,7 +142,7 @@ def _label(text: str) -> str:
     return re.sub(r"^[^\w`]+|[#*_:\s]+$", "", line)
 
 
-def _entry(where: str, text: str, context: Sequence[str]) -> Entry:
+def _entry(where: str, text: str, context: Sequence[str]) -> Item:
     """An item takes its condition, and its negation, from the heading or line that it is under."""
     context = [label for label in context if label]
     when = next((label for label in reversed(context) if _CONDITION.fullmatch(label)), "")
@@ -154,7 +154,7 @@ def _entry(where: str, text: str, context: Sequence[str]) -> Entry:
             text = f"{last}: {text}"
         elif warning := _warning(text, [label for label in context if label != when]):
             text = f"{warning}: {text}"
-    return Entry(
+    return Item(
         where=where,
         text=text,
         when=when,

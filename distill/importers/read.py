@@ -10,7 +10,7 @@ from typing import Any
 from distill.grounding.checks import screen
 from distill.importers import ace, evolve, exports
 from distill.importers.documents import read_json
-from distill.importers.entry import Entry, Skip
+from distill.importers.item import Item, Skip
 from distill.importers.markdown import front_matter, read_markdown
 from distill.lesson import Lesson
 from distill.readers.sources import BadFile, children, expand, open_bytes, text_chunks
@@ -79,7 +79,7 @@ def _read_file(path: Path | None, imported: Imported, redactor: Redactor) -> Non
             imported.lessons.append(_lesson(entry, Path(name).name, redactor))
 
 
-def _parse(text: str, path: Path | None) -> Iterable[Entry | Skip]:
+def _parse(text: str, path: Path | None) -> Iterable[Item | Skip]:
     suffix = path.suffix.lower() if path else ""
     if "\0" in text:
         raise BadFile("it is not text")
@@ -96,7 +96,7 @@ def _parse(text: str, path: Path | None) -> Iterable[Entry | Skip]:
     return ace.read_playbook(body) if ace.is_playbook(body) else read_markdown(body)
 
 
-def _lesson(entry: Entry, file: str, redactor: Redactor) -> Lesson:
+def _lesson(entry: Item, file: str, redactor: Redactor) -> Lesson:
     def clean(value: Any) -> Any:
         if isinstance(value, str):
             return redactor.text(value.encode(errors="replace").decode().strip())

@@ -124,3 +124,17 @@ def _fuller(earlier: Run, later: Run) -> Run:
         return earlier
     known = {name: getattr(earlier, name) for name in _LABELS if getattr(later, name) in (None, "")}
     return replace(later, **known)
+
+
+def run_ids(connection: sqlite3.Connection) -> set[str]:
+    return {id for (id,) in connection.execute("SELECT id FROM runs")}
+
+
+def set_undone_aside(connection: sqlite3.Connection) -> int:
+    """Given runs that only undone versions had mined. Returns how many are now aside."""
+    connection.execute(
+        "UPDATE runs SET aside = id NOT IN (SELECT id FROM sources WHERE until IS NULL)"
+        " WHERE given AND id IN (SELECT id FROM sources)"
+    )
+    sql = "SELECT count(*) FROM runs WHERE given AND aside AND id NOT IN (SELECT id FROM outgrown)"
+    return int(connection.execute(sql).fetchone()[0])

@@ -15,7 +15,14 @@ from distill.episode import Episode
 from distill.library import versions
 from distill.library.codec import decode, encode
 from distill.library.database import Database
-from distill.library.runs import Added, get_run, is_forgotten, mark_outgrown, put_run
+from distill.library.runs import (
+    Added,
+    get_run,
+    is_forgotten,
+    mark_forgotten,
+    mark_outgrown,
+    put_run,
+)
 from distill.library.versions import Version
 from distill.run import Run
 from dosing.guideline import Guideline
@@ -213,6 +220,17 @@ class Store:
                 "DELETE FROM paid WHERE key IN (SELECT key FROM paid_runs WHERE run = ?)", (run_id,)
             )
             connection.execute("DELETE FROM paid_runs WHERE run = ?", (run_id,))
+
+    def erase(self, run_ids: Iterable[str]) -> None:
+        """Delete runs for good, with the paid work and the vectors that may hold their text."""
+        with self.database.writing() as connection:
+            for id in run_ids:
+                mark_forgotten(connection, id)
+                self.drop_paid(id)
+                for table in ("runs", "transcripts", "outgrown"):
+                    connection.execute(f"DELETE FROM {table} WHERE id = ?", (id,))
+            connection.execute("DELETE FROM paid WHERE key NOT IN (SELECT key FROM paid_runs)")
+            connection.execute("DELETE FROM vectors")
 
     @cached_property
     def _redact(self) -> Callable[[Run], Run]:

@@ -80,8 +80,30 @@ def write_changes(connection: sqlite3.Connection, before: Book, after: Book, ver
     _write_table(connection, "sources", before.sources, after.sources, version)
 
 
-def all_books(connection: sqlite3.Connection) -> Iterator[Book]:
-    """Every version, oldest first. All is read at once, so the tables may change meanwhile."""
+def last_versions(connection: sqlite3.Connection) -> dict[str, int]:
+    """Every guideline that there has ever been and, if it is gone, the last version to hold it."""
+    return dict(connection.execute("SELECT id, max(until) - 1 FROM entries GROUP BY id"))
+
+
+def entry_history(
+    connection: sqlite3.Connection, id: str
+) -> list[tuple[int, str, str, int | None, Entry]]:
+    """Version, time, cause, the version that ended it, and the entry. Oldest first."""
+    rows = connection.execute(
+        "SELECT version, time, cause, until, body FROM entries"
+        " JOIN versions ON version = since WHERE id = ? ORDER BY since",
+        (id,),
+    )
+    return [(*row[:4], decode(Entry, row[4])) for row in rows]
+
+
+def sources_ever(connection: sqlite3.Connection) -> dict[str, Source]:
+    rows = connection.execute("SELECT id, body FROM sources ORDER BY since")
+    return {id: decode(Source, body) for id, body in rows}
+
+
+def take_all_books(connection: sqlite3.Connection) -> Iterator[Book]:
+    """Every version, oldest first. The tables are left empty, to be written again."""
     entries, sources = (
         [(id, since, until, decode(kind, body)) for id, since, until, body in rows]
         for kind, rows in (
@@ -90,6 +112,8 @@ def all_books(connection: sqlite3.Connection) -> Iterator[Book]:
         )
     )
     lessons = {id: decode(Lesson, body) for id, body in connection.execute("SELECT * FROM lessons")}
+    for table in ("entries", "sources", "lessons"):
+        connection.execute(f"DELETE FROM {table}")
 
     def at(rows: list[Any], version: int) -> dict[str, Any]:
         return {id: body for id, since, until, body in rows if since <= version < (until or inf)}

@@ -1,39 +1,21 @@
-"""What a miner is, and the two that there are."""
+"""What a miner is given, and what it owes in return."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-from distill.consolidation.entry import Source
-from distill.grounding.checks import screen
 from distill.lesson import Lesson
-from distill.library.store import Store
 from distill.progress import Progress
 from distill.run import Run
 
-if TYPE_CHECKING:
-    from distill.gateway.gateway import Gateway
 
+class Corpus(Protocol):
+    """The runs to learn from, redacted and read as they are needed. None is held out."""
 
-@dataclass(frozen=True, slots=True)
-class Corpus:
-    """The runs to learn from, read from the library as they are needed. None is held out."""
-
-    store: Store
-    sources: Mapping[str, Source]
-    changed: bool = True
-    """Whether they differ from those of the last mining."""
-
-    def runs(self) -> Iterator[Run]:
-        return self.store.runs(sorted(self.sources))
+    def runs(self) -> Iterator[Run]: ...
 
     def tasks(self) -> Iterator[list[Run]]:
         """The runs of each task. Two models' runs are kept apart, each for its own lessons."""
-        ids = defaultdict(list)
-        for id, source in sorted(self.sources.items()):
-            ids[source.task_key].append(id)
-        return filter(None, (list(self.store.runs(ids[key])) for key in sorted(ids)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,35 +28,16 @@ class Findings:
 
 
 class Miner(Protocol):
+    """Made with no arguments. It is run when the runs have changed, and again by `forget`."""
+
     def mine(self, corpus: Corpus, progress: Progress) -> Findings:
-        """Lessons that cite runs of the corpus, screened for untrusted text.
+        """Lessons that cite runs of the corpus. memdose screens their words, and keeps the books.
 
         Returning a lesson again is harmless. One with a `rule` takes the place of the last with
-        that origin and rule, and a miner that returns rules returns all that it still finds, or
-        none if the corpus has not changed.
+        that origin and rule, and a rule that is no longer returned is withdrawn. A lesson with no
+        rule stays until a run of a task that it cites is forgotten.
 
-        A miner writes nothing but paid work. What it could not finish goes in `failed`.
+        What the miner could not finish goes in `failed`: the user is told, and the rest is kept.
+        An exception ends the mining, and leaves the guidelines as they were.
         """
         ...
-
-
-class EvidenceMiner:
-    def mine(self, corpus: Corpus, progress: Progress) -> Findings:
-        if not corpus.changed:
-            return Findings()
-        from distill.miners.evidence.mine import mine_evidence
-
-        return Findings([screen(lesson) for lesson in mine_evidence(corpus.runs, progress)])
-
-
-@dataclass(frozen=True, slots=True)
-class ModelMiner:
-    gateway: "Gateway"
-
-    def mine(self, corpus: Corpus, progress: Progress) -> Findings:
-        from distill.miners.model.mine import mine_with_model
-
-        total = len({source.task_key for source in corpus.sources.values()})
-        mined = mine_with_model(corpus.tasks(), self.gateway, corpus.store, progress, total)
-        lessons = [lesson for found in mined.lessons_by_key.values() for lesson in found]
-        return Findings(lessons, mined.failed, bool(mined.stopped))

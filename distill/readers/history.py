@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from distill.readers.fields import parsed, total
-from distill.readers.transcript import Transcript, Turn
+from distill.readers.transcript import Event, Transcript
 
 Key = tuple[str, str]
 
 
-def key_of(turn: Turn) -> Key:
+def key_of(turn: Event) -> Key:
     if turn.kind == "call":
         return f"call {turn.tool}", _canonical(turn.arguments)
     return turn.kind, turn.text.strip()
@@ -24,10 +24,10 @@ def _canonical(arguments: Any) -> str:
 class History:
     def __init__(self) -> None:
         self.transcript = Transcript()
-        self._by_key: dict[Key, list[Turn]] = {}
-        self._by_id: dict[tuple[str, Key], Turn] = {}
-        self._unrun: list[Turn] = []
-        self._from_tools: list[Turn] = []
+        self._by_key: dict[Key, list[Event]] = {}
+        self._by_id: dict[tuple[str, Key], Event] = {}
+        self._unrun: list[Event] = []
+        self._from_tools: list[Event] = []
 
     def model_call(self, request: Transcript, reply: Transcript, tokens: int | None = None) -> None:
         merged = self.transcript
@@ -45,7 +45,7 @@ class History:
         if any(news) or not news:  # otherwise a second instrumentation recorded the same call
             merged.tokens.append(total(reply.tokens) if tokens is None else tokens)
 
-    def _take(self, turn: Turn, occurrences: Counter[Key]) -> bool:
+    def _take(self, turn: Event, occurrences: Counter[Key]) -> bool:
         """Add a turn unless it is known, and say whether it was new."""
         if turn.kind == "result" and (call := self._awaiting(turn)):
             call.text, call.error, call.answered = turn.text, call.error or turn.error, True
@@ -66,18 +66,18 @@ class History:
             known.text, known.error, known.answered = turn.text, known.error or turn.error, True
         return known is None
 
-    def _awaiting(self, result: Turn) -> Turn | None:
+    def _awaiting(self, result: Event) -> Event | None:
         calls = (turn for turn in reversed(self.transcript.turns) if turn.kind == "call")
         return next((call for call in calls if result.id and call.id == result.id), None)
 
-    def _append(self, turn: Turn, key: Key) -> None:
+    def _append(self, turn: Event, key: Key) -> None:
         self.transcript.turns.append(turn)
         self._by_key.setdefault(key, []).append(turn)
         if turn.kind == "call":
             self._by_id[turn.id, key] = turn
             self._unrun.append(turn)
 
-    def tool_ran(self, ran: Turn) -> None:
+    def tool_ran(self, ran: Event) -> None:
         """A tool's own span, which may or may not have a call in a model's reply."""
         named = [turn for turn in self._unrun if turn.tool == ran.tool]
         matches = [turn for turn in self._unrun if ran.id and turn.id == ran.id]

@@ -9,7 +9,7 @@ from distill.readers.history import History
 from distill.readers.messages import text_of
 from distill.readers.prompts import task_within
 from distill.readers.replies import reply_transcript, request_transcript
-from distill.readers.transcript import Turn
+from distill.readers.transcript import Event
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -86,7 +86,7 @@ def _repeats(span: Span, parent: Span | None) -> bool:
     return parent is not None and parent.kind == "tool" and parent.name == span.name
 
 
-def _tool_turn(span: Span) -> Turn:
+def _tool_turn(span: Span) -> Event:
     arguments, output = parsed(span.input), parsed(span.output)
     if isinstance(arguments, dict) and arguments.keys() == {"input"}:
         arguments = arguments["input"]
@@ -97,7 +97,9 @@ def _tool_turn(span: Span) -> Turn:
     text = text_of(output.get("content") if wrapped else span.output) or span.error or ""
     if span.error and span.error not in text:
         text = f"{span.error}\n{text}"
-    return Turn("call", text, span.name or "unknown", arguments, span.call_id, failed or None, True)
+    return Event(
+        "call", text, span.name or "unknown", arguments, span.call_id, failed or None, True
+    )
 
 
 def _asked(given: Any) -> str:

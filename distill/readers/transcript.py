@@ -25,7 +25,7 @@ _CONTENT = (
 
 
 @dataclass(slots=True)
-class Turn:
+class Event:
     kind: Literal["user", "agent", "call", "result"]
     """A `result` here is one whose call has not been found."""
     text: str = ""
@@ -38,7 +38,7 @@ class Turn:
 
 @dataclass(slots=True)
 class Transcript:
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[Event] = field(default_factory=list)
     system: list[str] = field(default_factory=list)
     tokens: list[int | None] = field(default_factory=list)
     model: str = ""
@@ -48,8 +48,8 @@ class Transcript:
     """The format says that no text is an action."""
     unread: set[tuple[str, str]] = field(default_factory=set)
     """The type and hash of each item that no dialect knows. Repeated history counts once."""
-    _waiting: dict[str, list[Turn]] = field(default_factory=dict)
-    _latest: list[Turn] = field(default_factory=list)
+    _waiting: dict[str, list[Event]] = field(default_factory=dict)
+    _latest: list[Event] = field(default_factory=list)
 
     def instruct(self, text: str) -> None:
         if text.strip() and text not in self.system:
@@ -57,15 +57,15 @@ class Transcript:
 
     def say(self, kind: Literal["user", "agent"], text: str) -> None:
         if text.strip():
-            self.turns.append(Turn(kind, text))
+            self.turns.append(Event(kind, text))
 
     def pass_over(self, item: Json) -> None:
         """Leaves out an item of an unknown type, and keeps count if it may hold content."""
         if any(item.get(key) for key in _CONTENT):
             self.unread.add((label(item.get("type"))[:40] or "untyped", digest(repr(item))))
 
-    def call(self, tool: str, arguments: Any, id: str = "") -> Turn:
-        turn = Turn("call", tool=tool or "unknown", arguments=arguments, id=id)
+    def call(self, tool: str, arguments: Any, id: str = "") -> Event:
+        turn = Event("call", tool=tool or "unknown", arguments=arguments, id=id)
         if self.turns and (self.turns[-1].kind != "call" or self.turns[-1].answered):
             self._latest = []
         self.turns.append(turn)
@@ -84,7 +84,7 @@ class Transcript:
             free = [t for t in self._latest if not t.answered and not (id and t.id)]
             named = [turn for turn in free if turn.tool == tool]
             if not free:
-                self.turns.append(Turn("result", text, tool, id=id, error=error))
+                self.turns.append(Event("result", text, tool, id=id, error=error))
                 return
             call = (named or free)[0]
         call.text = f"{call.text}\n{text}" if call.answered else text
@@ -103,9 +103,9 @@ class Transcript:
         turns = self._with_written_actions() if written else self._with_observations()
         return tuple(map(_step, turns))
 
-    def _with_observations(self) -> Iterable[Turn]:
+    def _with_observations(self) -> Iterable[Event]:
         """Some frameworks send a structured call's result back as a user turn."""
-        turns: list[Turn] = []
+        turns: list[Event] = []
         for turn in self.turns:
             waiting = turns and turns[-1].kind == "call" and not turns[-1].answered
             if waiting and turn.kind == "user" and is_observation(turn.text):
@@ -124,17 +124,17 @@ class Transcript:
         prompts = [*self.system, *(turn.text for turn in self.turns[:1])]
         return any("```" in t.text for t in self.turns) and any(map(promises_to_run_code, prompts))
 
-    def _with_written_actions(self) -> Iterable[Turn]:
+    def _with_written_actions(self) -> Iterable[Event]:
         code = self._code_was_run()
-        turns: list[Turn] = []
-        waiting: list[Turn] = []
+        turns: list[Event] = []
+        waiting: list[Event] = []
         for turn in self.turns:
             if turn.kind == "agent":
                 words, actions = tagged_actions(turn.text)
                 if code and not actions:
                     words, actions = code_actions(words)
-                waiting = [Turn("call", tool=tool, arguments=given) for tool, given in actions]
-                turns += [Turn("agent", words.strip())] if words.strip() else []
+                waiting = [Event("call", tool=tool, arguments=given) for tool, given in actions]
+                turns += [Event("agent", words.strip())] if words.strip() else []
                 turns += waiting
             elif waiting:
                 parts = turn.text.split("<tool_response>")[1:] or [turn.text]
@@ -149,7 +149,7 @@ class Transcript:
         return turns
 
 
-def _step(turn: Turn) -> Step:
+def _step(turn: Event) -> Step:
     text = whole(turn.text)
     if turn.kind == "user" or turn.kind == "agent":
         return Step(turn.kind, text)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from distill.run import Run, Step
 from distill.redaction.labelled import labelled_in_arguments, labelled_in_text
 from distill.redaction.named import is_placeholder, named_secrets, names_secret, secret_part
 from distill.redaction.shapes import shaped_secrets, without_personal_data
+from distill.run import Run, Step
 from dosing.digest import digest
 from dosing.errors import InputError
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from dosing.guideline import Guideline
 from dosing.render import CORE_HEADING, render_part
 from dosing.retrieval.repeats import excludes
-from dosing.tokens import estimate_tokens
 from dosing.retrieval.tuning import TUNING
+from dosing.tokens import estimate_tokens
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dosing.exports.markup import TITLE, bullets, comment, paragraphs, section
-from dosing.exports.material import Draft, Material, located, most_that_fit
+from dosing.exports.material import Files, Material, located, most_that_fit
 from dosing.exports.ownership import existing, with_block
 from dosing.guideline import Guideline
 
@@ -14,24 +14,24 @@ _CLAUDE_LINES = 200
 _COPILOT_CHARACTERS = 4000
 
 
-def markdown(material: Material, output: Path) -> Draft:
+def markdown(material: Material, output: Path) -> Files:
     return _block(material, located(output, "guidelines.md"), lambda content: True, "")
 
 
-def agents_md(material: Material, output: Path) -> Draft:
+def agents_md(material: Material, output: Path) -> Files:
     path = located(output, "AGENTS.md")
     limit = "the 32 KiB that Codex reads"
     return _block(material, path, lambda content: len(content) <= _CODEX_BYTES, limit)
 
 
-def claude(material: Material, output: Path) -> Draft:
+def claude(material: Material, output: Path) -> Files:
     # Not CLAUDE.md: a new one would hide the project's AGENTS.md.
     path = located(output, ".claude/rules/memdose.md")
     limit = f"the {_CLAUDE_LINES} lines advised for Claude Code"
     return _block(material, path, lambda content: content.count(b"\n") < _CLAUDE_LINES, limit)
 
 
-def copilot(material: Material, output: Path) -> Draft:
+def copilot(material: Material, output: Path) -> Files:
     path = located(output, ".github/copilot-instructions.md")
     draft = _block(material, path, lambda content: True, "")
     size = len(draft.files[path].decode(errors="replace"))
@@ -44,7 +44,7 @@ def copilot(material: Material, output: Path) -> Draft:
     return replace(draft, warnings=[warning])
 
 
-def _block(material: Material, path: Path, fits: Callable[[bytes], bool], limit: str) -> Draft:
+def _block(material: Material, path: Path, fits: Callable[[bytes], bool], limit: str) -> Files:
     old = existing(path)
 
     def content(guidelines: Sequence[Guideline]) -> bytes:
@@ -52,4 +52,4 @@ def _block(material: Material, path: Path, fits: Callable[[bytes], bool], limit:
         return with_block(path, old, paragraphs(note, section(f"## {TITLE}", bullets(guidelines))))
 
     kept = most_that_fit(material.always, lambda guidelines: fits(content(guidelines)))
-    return Draft({path: content(kept)}, kept, limit=limit)
+    return Files({path: content(kept)}, kept, limit=limit)

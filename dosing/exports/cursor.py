@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dosing.errors import InputError
 from dosing.exports.markup import TITLE, bullets, comment, front_matter, paragraphs, section
-from dosing.exports.material import Draft, Material, located
+from dosing.exports.material import Files, Material, located
 from dosing.exports.ownership import GENERATED, leftovers, whole_files
 from dosing.exports.topics import members, split, topic_page
 
@@ -13,7 +13,7 @@ _LINES = 500
 _FRAME_LINES = 15
 
 
-def cursor(material: Material, output: Path) -> Draft:
+def cursor(material: Material, output: Path) -> Files:
     path = located(output, ".cursor/rules/memdose.mdc")
     if path.suffix != ".mdc":
         raise InputError(f"--output {output}: give a folder, or a file that ends in .mdc.")
@@ -30,4 +30,4 @@ def cursor(material: Material, output: Path) -> Draft:
         head = front_matter(description=topic.about, globs="", alwaysApply=False)
         texts[path.with_suffix(f".{topic.name}.mdc")] = f"{head}\n\n{topic_page(topic)}"
     obsolete = leftovers(path.parent, f"{glob.escape(path.stem)}.*.mdc", texts)
-    return Draft(whole_files(texts), always, members(topics), f"a rule's {_LINES} lines", obsolete)
+    return Files(whole_files(texts), always, members(topics), f"a rule's {_LINES} lines", obsolete)

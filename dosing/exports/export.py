@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dosing.atomic import write_atomically
+from dosing.delivery.regimen import caveats, provenance
 from dosing.errors import InputError
 from dosing.exports import blocks
 from dosing.exports.cursor import cursor
-from dosing.exports.material import Draft, Exporter, Material
+from dosing.exports.material import Exporter, Files, Material
 from dosing.exports.memory_bank import memory_bank
 from dosing.exports.ownership import existing
 from dosing.exports.skill import skill
+from dosing.extensions import installed, load
 from dosing.guideline import Guideline
-from dosing.packs.pack import Pack, contents
 from dosing.packs.file import FORMAT, pack_bytes
-from dosing.delivery.plan import caveats, provenance
+from dosing.packs.pack import Pack, contents
 
 EXPORTERS: dict[str, Exporter] = {
     "markdown": blocks.markdown,
@@ -58,29 +59,30 @@ def export(
     """With `check`, nothing is written."""
     if format == "pack":
         return _export_pack(pack, output, check)
-    if format not in EXPORTERS:
-        raise InputError(f"--format {format}: choose from pack, {', '.join(EXPORTERS)}.")
-    plan = contents(pack).plan(model, dose)
-    core = set(plan.core)
-    retrievable = plan.allowed.nonzero()[0] if plan.dose.retrieves else ()
-    statement = provenance(plan, model)
+    others = installed("exporters")
+    if format not in (names := [*EXPORTERS, *others]):
+        raise InputError(f"--format {format}: choose from pack, {', '.join(names)}.")
+    regimen = contents(pack).regimen(model, dose)
+    core = set(regimen.core)
+    retrievable = regimen.allowed.nonzero()[0] if regimen.dose.retrieves else ()
+    statement = provenance(regimen, model)
     material = Material(
-        [pack.guidelines[i] for i in plan.core],
+        [pack.guidelines[i] for i in regimen.core],
         [pack.guidelines[i] for i in retrievable if i not in core],
-        " ".join([statement, *(caveats(plan.prescription) if plan.prescription else ())]),
+        " ".join([statement, *(caveats(regimen.prescription) if regimen.prescription else ())]),
     )
-    draft = EXPORTERS[format](material, output)
+    draft = (EXPORTERS.get(format) or load(others[format]))(material, output)
     written = [*draft.always, *draft.on_demand]
     left_out = _without([*material.always, *material.on_demand], written)
-    warnings = [*plan.warnings, *draft.warnings, *_losses(material, draft), *_licence(written)]
+    warnings = [*regimen.warnings, *draft.warnings, *_losses(material, draft), *_licence(written)]
     return Exported(
         files=[str(path) for path in draft.files],
         changed=_write(draft, check),
         guidelines=len(written),
         on_demand=len(draft.on_demand),
         left_out=left_out,
-        dose=plan.dose.name,
-        calibrated=plan.prescription is not None,
+        dose=regimen.dose.name,
+        calibrated=regimen.prescription is not None,
         warnings=warnings,
     )
 
@@ -91,7 +93,7 @@ def _export_pack(pack: Pack, output: Path, check: bool) -> Exported:
     if old.strip() and f'"{FORMAT}"'.encode() not in old:
         raise InputError(f"{path} exists and is not a pack. Give a --format, or another --output.")
     content = pack_bytes(pack)
-    draft = Draft({path: old if old.replace(b"\r\n", b"\n") == content else content}, ())
+    draft = Files({path: old if old.replace(b"\r\n", b"\n") == content else content}, ())
     warnings = [caveat for prescription in pack.prescriptions for caveat in caveats(prescription)]
     if not pack.prescriptions:
         warnings.append(
@@ -109,7 +111,7 @@ def _export_pack(pack: Pack, output: Path, check: bool) -> Exported:
     )
 
 
-def _write(draft: Draft, check: bool) -> list[str]:
+def _write(draft: Files, check: bool) -> list[str]:
     changed = [path for path, content in draft.files.items() if existing(path) != content]
     if not check:
         for path in reversed(changed):  # the main file last, so that it never links to nothing
@@ -119,7 +121,7 @@ def _write(draft: Draft, check: bool) -> list[str]:
     return [str(path) for path in (*changed, *draft.obsolete)]
 
 
-def _losses(material: Material, draft: Draft) -> list[str]:
+def _losses(material: Material, draft: Files) -> list[str]:
     """Each way in which the files fall short of the dose."""
     losses = []
     if over := _without(material.always, draft.always):

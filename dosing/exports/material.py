@@ -21,7 +21,7 @@ class Material:
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class Files:
     files: dict[Path, bytes]
     """The whole new content of each file, the main one first."""
     always: Sequence[Guideline]
@@ -38,7 +38,7 @@ class Exporter(Protocol):
     Raises `InputError` rather than draft over text that memdose did not write.
     """
 
-    def __call__(self, material: Material, output: Path) -> Draft: ...
+    def __call__(self, material: Material, output: Path) -> Files: ...
 
 
 def most_that_fit(

@@ -7,7 +7,7 @@ from textwrap import shorten
 
 from dosing.digest import digest
 from dosing.exports.markup import bullet, one_line, paragraphs, section
-from dosing.exports.material import Draft, Material
+from dosing.exports.material import Files, Material
 from dosing.exports.ownership import GENERATED, leftovers, whole_files
 from dosing.exports.topics import members, slug, split, topic_list
 from dosing.guideline import Guideline
@@ -23,7 +23,7 @@ Always load this file and [the rules](rules.md). Open the others only when you n
 - [Why](why.md): the evidence for each guideline."""
 
 
-def memory_bank(material: Material, output: Path) -> Draft:
+def memory_bank(material: Material, output: Path) -> Files:
     room = _ALWAYS_TOKENS - _INDEX_TOKENS
     always, topics = split(material, lambda some: estimate_tokens(_linked(some, "why.md")) <= room)
     everything = [*always, *members(topics)]
@@ -40,7 +40,7 @@ def memory_bank(material: Material, output: Path) -> Draft:
     texts = {output / name: paragraphs(GENERATED, *parts) for name, parts in pages.items()}
     limit = f"the {_ALWAYS_TOKENS:,} tokens that a bank always loads"
     obsolete = leftovers(output / "topics", "*.md", texts)
-    return Draft(whole_files(texts), always, members(topics), limit, obsolete)
+    return Files(whole_files(texts), always, members(topics), limit, obsolete)
 
 
 def _anchor(id: str) -> str:

@@ -6,7 +6,7 @@ from textwrap import shorten
 
 from dosing.errors import InputError
 from dosing.exports.markup import TITLE, bullets, comment, front_matter, paragraphs
-from dosing.exports.material import Draft, Material
+from dosing.exports.material import Files, Material
 from dosing.exports.ownership import GENERATED, leftovers, whole_files
 from dosing.exports.topics import MAX_TOPICS, members, slug, split, topic_list, topic_page
 
@@ -15,7 +15,7 @@ _FRAME_LINES = 20 + MAX_TOPICS
 _DESCRIPTION_CHARACTERS = 1024
 
 
-def skill(material: Material, output: Path) -> Draft:
+def skill(material: Material, output: Path) -> Files:
     folder = output.parent if output.name == "SKILL.md" else output
     name = folder.resolve().name
     if len(name) > 64 or not re.fullmatch("[a-z0-9]+(-[a-z0-9]+)*", name):
@@ -38,7 +38,7 @@ def skill(material: Material, output: Path) -> Draft:
         topic_list(topics, "references"),
     )
     references = {folder / "references" / f"{t.name}.md": topic_page(t) for t in topics}
-    return Draft(
+    return Files(
         whole_files({folder / "SKILL.md": page} | references),
         always,
         members(topics),

@@ -16,8 +16,8 @@ from dosing.errors import InputError
 from dosing.guideline import Guideline
 from dosing.packs.pack import Contents, Pack, contents
 from dosing.prescription import Prescription
-from dosing.typed import from_json
 from dosing.retrieval.vectors import Quantised, Vectors
+from dosing.typed import from_json
 
 FORMAT = "memdose-pack"
 FORMAT_VERSION = 1

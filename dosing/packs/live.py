@@ -3,8 +3,8 @@
 import threading
 from pathlib import Path
 
-from dosing.packs.pack import Pack
 from dosing.packs.file import load_pack
+from dosing.packs.pack import Pack
 
 
 class PackFile:

@@ -10,20 +10,20 @@ from typing import Any
 
 from dosing.delivery.core import ranked, well_supported
 from dosing.delivery.messages import deliver, task_text
+from dosing.delivery.regimen import Regimen, make_regimen
 from dosing.digest import digest
 from dosing.dose import DEFAULT_DOSE, Dose
-from dosing.retrieval.embed import MODEL, Embedder, load_embedder
 from dosing.errors import InputError
 from dosing.guideline import Guideline
-from dosing.retrieval.indexes import MeaningIndex
 from dosing.models import prescription_for
-from dosing.delivery.plan import Plan, make_plan
 from dosing.prescription import Prescription
 from dosing.render import render
+from dosing.retrieval.embed import MODEL, Embedder, load_embedder
+from dosing.retrieval.indexes import MeaningIndex
 from dosing.retrieval.ranking import Retriever
+from dosing.retrieval.vectors import Vectors, embed_guidelines
 from dosing.scope import in_scope
 from dosing.selection import Selection
-from dosing.retrieval.vectors import Vectors, embed_guidelines
 
 log = logging.getLogger("memdose")
 
@@ -54,7 +54,7 @@ class Contents:
         self._unaided = unaided
         self._embedder = embedder
         self._retriever: Retriever | None = None
-        self._plans: dict[tuple[str | None, str | None], Plan] = {}
+        self._regimens: dict[tuple[str | None, str | None], Regimen] = {}
         self._warned: set[str] = set()
         self._lock = threading.RLock()
 
@@ -90,41 +90,45 @@ class Contents:
             return None
         return MeaningIndex(vectors, embedder) if embedder else None
 
-    def plan(self, model: str | None, dose: str | None) -> Plan:
+    def regimen(self, model: str | None, dose: str | None) -> Regimen:
         with self._lock:
-            if (model, dose) not in self._plans:
-                if len(self._plans) == _MAX_PLANS:
-                    del self._plans[next(iter(self._plans))]
-                self._plans[model, dose] = self._plan(model, dose)
-            return self._plans[model, dose]
+            if (model, dose) not in self._regimens:
+                if len(self._regimens) == _MAX_PLANS:
+                    del self._regimens[next(iter(self._regimens))]
+                self._regimens[model, dose] = self._regimen(model, dose)
+            return self._regimens[model, dose]
 
-    def _plan(self, model: str | None, dose: str | None) -> Plan:
+    def _regimen(self, model: str | None, dose: str | None) -> Regimen:
         prescription = prescription_for(self.prescriptions, model)
         prescribed = Dose.parse(prescription.dose if prescription else self.default_dose)
         chosen = prescribed if dose is None else Dose.parse(dose)
-        plan = make_plan(self.guidelines, model, chosen, prescription if dose is None else None)
+        regimen = make_regimen(
+            self.guidelines, model, chosen, prescription if dose is None else None
+        )
         if dose is None and not prescription and self.prescriptions:
             known = ", ".join(p.model for p in self.prescriptions)
             asked = f"No prescription fits {model}" if model else "No model was named"
-            return replace(plan, warnings=(f"{asked}; calibrated are: {known}.", *plan.warnings))
+            return replace(
+                regimen, warnings=(f"{asked}; calibrated are: {known}.", *regimen.warnings)
+            )
         if dose is not None and prescription and chosen == prescribed:
             # An explicit dose draws on the whole pack, so that a new calibration is not bound
             # by an old one's scope. It is the calibrated dose only where that changes nothing.
-            measured = make_plan(self.guidelines, model, chosen, prescription)
-            return measured if (measured.allowed == plan.allowed).all() else plan
-        return plan
+            measured = make_regimen(self.guidelines, model, chosen, prescription)
+            return measured if (measured.allowed == regimen.allowed).all() else regimen
+        return regimen
 
-    def select(self, plan: Plan, task: str, error: str | None = None) -> Selection:
+    def select(self, regimen: Regimen, task: str, error: str | None = None) -> Selection:
         retrieved: list[Guideline] = []
-        if plan.dose.retrieves and plan.allowed.sum() > len(plan.core):
+        if regimen.dose.retrieves and regimen.allowed.sum() > len(regimen.core):
             retriever = self.retriever()
             scores = retriever.scores(task, error)
-            retrieved = retriever.retrieve(scores, plan.dose, plan.allowed, plan.core)
+            retrieved = retriever.retrieve(scores, regimen.dose, regimen.allowed, regimen.core)
         return replace(
-            render((), retrieved, plan.dose.name),
-            calibrated=plan.prescription is not None,
-            core=plan.fixed.core,
-            core_text=plan.fixed.core_text,
+            render((), retrieved, regimen.dose.name),
+            calibrated=regimen.prescription is not None,
+            core=regimen.fixed.core,
+            core_text=regimen.fixed.core_text,
         )
 
     def warn_once(self, warnings: Iterable[str]) -> None:
@@ -168,10 +172,10 @@ class Pack:
         """
         if not isinstance(task, str):
             raise InputError(f"A task is text, not {type(task).__name__}. For messages, use apply.")
-        plan = self._contents.plan(model, dose)
+        regimen = self._contents.regimen(model, dose)
         if dose is None:
-            self._contents.warn_once(plan.warnings)
-        return self._contents.select(plan, task, error)
+            self._contents.warn_once(regimen.warnings)
+        return self._contents.select(regimen, task, error)
 
     def apply(
         self,

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dosing.dose import Dose
+from dosing.guideline import Guideline
+from dosing.render import RETRIEVED_HEADING, render_part
 from dosing.retrieval.embed import Rows
 from dosing.retrieval.gist import gist
-from dosing.guideline import Guideline
 from dosing.retrieval.indexes import MeaningIndex, TermIndex
-from dosing.render import RETRIEVED_HEADING, render_part
 from dosing.retrieval.repeats import excludes
-from dosing.tokens import estimate_tokens
 from dosing.retrieval.tuning import TUNING, Tuning
+from dosing.tokens import estimate_tokens
 from dosing.words import content_words, identifiers, numbers
 
 Mask = NDArray[np.bool_]
@@ -25,7 +25,7 @@ _SPARE_CANDIDATES = 50
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Scores:
+class Relevance:
     """One figure for each guideline, in the pack's order."""
 
     meaning: Rows
@@ -58,7 +58,7 @@ class Retriever:
     def words_only(self) -> bool:
         return self._meaning is None
 
-    def scores(self, task: str, error: str | None = None, tuning: Tuning = TUNING) -> Scores:
+    def scores(self, task: str, error: str | None = None, tuning: Tuning = TUNING) -> Relevance:
         queries = [query for query in (gist(task), error) if query and query.strip()]
         text = f"{task}\n{error or ''}"
         shared = self._words.total(content_words(text))
@@ -73,11 +73,11 @@ class Retriever:
         combined = relevance * (1 - tuning.confidence_share * self._doubt)
         relevant = combined >= self._floor(tuning)
         combined *= 1 + tuning.number_boost * self._numbers.rarest(numbers(text)) * relevant
-        return Scores(meaning, words, named, combined + tuning.named_bonus * named**2)
+        return Relevance(meaning, words, named, combined + tuning.named_bonus * named**2)
 
     def retrieve(
         self,
-        scores: Scores,
+        scores: Relevance,
         dose: Dose,
         allowed: Mask | None = None,
         core: Sequence[int] = (),
@@ -96,7 +96,7 @@ class Retriever:
         return [self.guidelines[position] for position in chosen]
 
     def _candidates(
-        self, scores: Scores, wanted: int, allowed: Mask | None, tuning: Tuning
+        self, scores: Relevance, wanted: int, allowed: Mask | None, tuning: Tuning
     ) -> list[int]:
         """Those on target, best first.
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from dosing.guideline import Guideline
 from dosing.retrieval.embed import Embedder, Rows
 from dosing.retrieval.gist import gist
-from dosing.guideline import Guideline
 
 Quantised = NDArray[np.int8]
 

@@ -74,7 +74,7 @@ class Belief:
 
 
 @dataclass(frozen=True, slots=True)
-class Scores:
+class ScoreTable:
     matrix: Floats
     rate: float
     """The pass rate over all doses."""
@@ -84,7 +84,7 @@ class Scores:
     """The variance of a dose's error that no number of scenarios would remove."""
 
 
-def believe(scores: Scores, margin: float, by_cost: list[int], times: float = 1.0) -> Belief:
+def believe(scores: ScoreTable, margin: float, by_cost: list[int], times: float = 1.0) -> Belief:
     """The posterior. With `times`, what it would be if that many times the data said the same."""
     doses = scores.matrix.shape[1]
     seen = np.count_nonzero(~np.isnan(scores.matrix))

@@ -5,9 +5,9 @@ import math
 from collections.abc import Callable, Iterable
 
 from dosing.errors import InputError
-from dosing.rule.scoreboard import Request
 from dosing.rule.results import Metric, Verdict
 from dosing.rule.rounds import Rounds
+from dosing.rule.scoreboard import Request
 from dosing.rule.settings import DOSES, Rule
 from dosing.rule.verdict import reach_verdict
 from dosing.task import Outcome, Task

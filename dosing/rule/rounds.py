@@ -6,9 +6,9 @@ import numpy as np
 
 from dosing.rule.belief import Belief, believe
 from dosing.rule.intervals import tail_for
-from dosing.rule.scoreboard import Ledger, Request, Shown
 from dosing.rule.paired import compare_arms
 from dosing.rule.schedule import plan_looks, shuffle, tail_at_each_look
+from dosing.rule.scoreboard import Request, Scoreboard, Shown
 from dosing.rule.settings import Rule, check_tasks
 from dosing.task import Outcome, Task
 
@@ -39,8 +39,8 @@ class Rounds:
         }
         """For each dose, the smallest that shows the same on every task: usually itself."""
         self.doses = list(first.values())
-        self.ledger = Ledger(shuffle(tasks, rule.seed), self.doses, shown)
-        self.looks = plan_looks([len(each) for each in self.ledger.scenarios], rule.trials)
+        self.scoreboard = Scoreboard(shuffle(tasks, rule.seed), self.doses, shown)
+        self.looks = plan_looks([len(each) for each in self.scoreboard.scenarios], rule.trials)
         self.done = 0
         """Rounds that are finished."""
         self.active = list(self.doses)
@@ -48,23 +48,25 @@ class Rounds:
 
     def ask(self) -> list[Request]:
         while self.active:
-            if requests := self.ledger.needed(self.active, self.looks[self.done]):
+            if requests := self.scoreboard.needed(self.active, self.looks[self.done]):
                 return requests
             self.tell([], [])
         return []
 
     def tell(self, requests: Sequence[Request], outcomes: Sequence[Outcome]) -> None:
-        self.ledger.record(self.active, self.looks[self.done], zip(requests, outcomes, strict=True))
+        self.scoreboard.record(
+            self.active, self.looks[self.done], zip(requests, outcomes, strict=True)
+        )
         self.done += 1
-        if self.done == len(self.looks) or self.ledger.deterministic():
+        if self.done == len(self.looks) or self.scoreboard.deterministic():
             self.active = []
         elif not self.rule.grid:
             self.active = self._worth_running()
 
     def belief(self, times: float = 1.0) -> Belief:
-        """Its doses are in the order of `Ledger.by_cost`."""
-        scores = self.ledger.scores(self.rule.metric)
-        return believe(scores, self.rule.margin, self.ledger.by_cost(), times)
+        """Its doses are in the order of `Scoreboard.by_cost`."""
+        scores = self.scoreboard.scores(self.rule.metric)
+        return believe(scores, self.rule.margin, self.scoreboard.by_cost(), times)
 
     def tail(self) -> float:
         """Each side's chance of error for one dose's interval, at any look."""
@@ -76,7 +78,7 @@ class Rounds:
     def _worth_running(self) -> list[str]:
         if len(self.doses) == 1:
             return []
-        belief, names = self.belief(), [self.doses[i] for i in self.ledger.by_cost()]
+        belief, names = self.belief(), [self.doses[i] for i in self.scoreboard.by_cost()]
         best, confidence = belief.choice()
         choice = names[best]
         if confidence >= self.rule.confidence:
@@ -87,7 +89,7 @@ class Rounds:
 
     def _proof_is_near(self, choice: str) -> bool:
         """Whether the gain is unproven, but would be proven by a little more of the same."""
-        baseline, arms = self.doses[0], self.ledger.arms
+        baseline, arms = self.doses[0], self.scoreboard.arms
         if choice == baseline:
             return False
         metric = self.rule.metric
@@ -99,4 +101,4 @@ class Rounds:
             return False
         needed = seen.scenarios * ((gain - interval[0]) / gain) ** 2
         reach = self.looks[self.done - 1]
-        return needed <= min(_PROOF_WITHIN * reach, len(self.ledger.scenarios))
+        return needed <= min(_PROOF_WITHIN * reach, len(self.scoreboard.scenarios))

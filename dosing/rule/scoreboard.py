@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dosing.rule.belief import Scores
+from dosing.rule.belief import ScoreTable
 from dosing.rule.intervals import Floats, ratio_interval
 from dosing.rule.paired import COSTS, Unit, cost_unit, solved_share
 from dosing.rule.partial_credit import blend
@@ -26,7 +26,7 @@ class Request:
     trial: int
 
 
-class Ledger:
+class Scoreboard:
     """Every dose goes through the scenarios in one order, so any two are paired on a prefix."""
 
     def __init__(self, scenarios: Sequence[Sequence[Task]], doses: Sequence[str], shown: Shown):
@@ -59,7 +59,7 @@ class Ledger:
                 self._total(step % len(self.scenarios), dose)
             self.reach[dose] = reach
 
-    def scores(self, metric: Metric) -> Scores:
+    def scores(self, metric: Metric) -> ScoreTable:
         rows = min(max(self.reach.values()), len(self.scenarios))
         passes, credit, solved = self._totals[:3, :rows]
         sizes = np.array([len(variants) for variants in self.scenarios[:rows]])
@@ -76,7 +76,7 @@ class Ledger:
                 for totals in (passes, credit)
             )
         matrix, bias = blend(passes, credit)
-        return Scores(matrix, rate, size, bias)
+        return ScoreTable(matrix, rate, size, bias)
 
     def by_cost(self) -> list[int]:
         """From the cheapest. A larger dose goes first only if it is clearly cheaper to run."""

@@ -18,8 +18,8 @@ _TIMES = (1.25, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 
 def reach_verdict(rounds: Rounds) -> Verdict:
     """Needs one finished round. While the rule still wants more, the verdict is `stopped`."""
-    ledger, rule = rounds.ledger, rounds.rule
-    names = [rounds.doses[i] for i in ledger.by_cost()]
+    scoreboard, rule = rounds.scoreboard, rounds.rule
+    names = [rounds.doses[i] for i in scoreboard.by_cost()]
     belief = rounds.belief() if len(names) > 1 else None
     best, confidence = belief.choice() if belief else (0, 1.0)
     dose = names[best]
@@ -34,20 +34,20 @@ def reach_verdict(rounds: Rounds) -> Verdict:
         conclusive=conclusive,
         confidence=round(min(confidence, 0.99), 3) if belief else 1.0,
         gain_proven=versus is not None and versus.gain_proven,
-        episodes=len(ledger.outcomes),
+        episodes=len(scoreboard.outcomes),
         grid_episodes=len(rounds.tasks) * len(rule.doses) * rule.trials,
         more_scenarios=None if conclusive else _more_scenarios(rounds, scenarios, confidence),
         ended=_ending(rounds),
         baseline=rounds.doses[0],
         metric=rule.metric,
         margin=rule.margin,
-        deterministic=ledger.deterministic(),
+        deterministic=scoreboard.deterministic(),
         doses=doses,
     )
 
 
 def _dose_results(rounds: Rounds) -> dict[str, DoseResult]:
-    tasks, arms, baseline = rounds.tasks, rounds.ledger.arms, rounds.doses[0]
+    tasks, arms, baseline = rounds.tasks, rounds.scoreboard.arms, rounds.doses[0]
     shared = min(arms.values(), key=len)
     results = {}
     for dose, twin in rounds.twins.items():
@@ -96,7 +96,9 @@ def _ending(rounds: Rounds) -> Ending:
     if rounds.active:
         return "stopped"
     return (
-        "tasks" if rounds.done == len(rounds.looks) or rounds.ledger.deterministic() else "settled"
+        "tasks"
+        if rounds.done == len(rounds.looks) or rounds.scoreboard.deterministic()
+        else "settled"
     )
 
 

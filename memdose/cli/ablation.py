@@ -23,11 +23,17 @@ from memdose.cli.environments import (
 from memdose.cli.episodes import print_estimate
 from memdose.cli.figures import count, points, whole
 from memdose.cli.groups import option_groups
-from memdose_eval.environments.table import PRACTICE_LABEL, Setup, load_tasks, open_runner, sample_scenarios
+from memdose_eval.environments.table import (
+    PRACTICE_LABEL,
+    Setup,
+    load_tasks,
+    open_runner,
+    sample_scenarios,
+)
 
 if TYPE_CHECKING:
-    from memdose_eval.ablation.recall import PolicyResult
     from memdose_eval.ablation.credit import Effect
+    from memdose_eval.ablation.recall import PolicyResult
 
 app = typer.Typer()
 
@@ -61,9 +67,9 @@ def ablate(
     as_json: options.AsJson = False,
 ) -> None:
     """Compare recall policies, or credit single guidelines."""
+    from distill.actions.pack import pack_library
     from distill.gateway.budget import Budget
     from distill.library.store import Store
-    from distill.actions.pack import pack_library
     from dosing.dose import Dose
     from memdose_eval.ablation.masking import credit, masked_jobs
     from memdose_eval.ablation.recall import compare_policies, recall_jobs

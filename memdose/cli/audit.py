@@ -48,8 +48,8 @@ def list_(
 ) -> None:
     """List the deliverable guidelines, the most confident first."""
     from distill.actions.filters import Filter
-    from distill.library.store import Store
     from distill.actions.tally import counted
+    from distill.library.store import Store
     from memdose.cli.guideline_output import describe, guideline_json
 
     kinds = [name.replace("optimization", "optimisation") for name in kind or ()]

@@ -14,7 +14,13 @@ from memdose.cli import options, reading, verdicts
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 from memdose.cli.environments import Limit, Reach, environment_options, model_options, scope_options
 from memdose.cli.groups import option_groups
-from memdose_eval.environments.table import Setup, load_tasks, open_runner, sample_scenarios, test_split
+from memdose_eval.environments.table import (
+    Setup,
+    load_tasks,
+    open_runner,
+    sample_scenarios,
+    test_split,
+)
 
 app = typer.Typer()
 
@@ -80,13 +86,13 @@ def calibrate(
     as_json: options.AsJson = False,
 ) -> None:
     """Choose and record, for each model, the cheapest dose that scores about as well as any."""
+    from distill.actions.pack import pack_library
     from distill.gateway.budget import Budget
     from distill.library.store import Store
-    from distill.actions.pack import pack_library
+    from memdose_eval.calibration.calibrate import calibrate_model
     from memdose_eval.calibration.estimate import estimate_calibration
     from memdose_eval.calibration.guards import check_guidelines, clear
     from memdose_eval.calibration.plan import Plan
-    from memdose_eval.calibration.calibrate import calibrate_model
 
     settings = [reach(model) for model in dict.fromkeys(models)]
     output: dict[str, Any] = {}

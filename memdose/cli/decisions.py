@@ -37,7 +37,7 @@ def edit(
 
     Without an option, opens the text in your editor.
     """
-    from distill.library import decisions
+    from distill.actions import decide
     from distill.library.store import Store
 
     bare = text is None and when is None and private is None
@@ -46,10 +46,10 @@ def edit(
     with Store.open(library) as store:
         before = store.version
         if undo:
-            guideline = decisions.revert_edit(store, id)
+            guideline = decide.revert_edit(store, id)
         else:
             text = _from_editor(store, id) if bare else text
-            guideline = decisions.edit(store, id, text, when, private)
+            guideline = decide.edit(store, id, text, when, private)
         _show(store, before, guideline, as_json)
 
 
@@ -84,11 +84,11 @@ def pin(
     as_json: AsJson = False,
 ) -> None:
     """Put a guideline in the core, whatever its support."""
-    from distill.library import decisions
+    from distill.actions import decide
     from distill.library.store import Store
 
     with Store.open(library) as store:
-        _show(store, store.version, decisions.pin(store, id, not undo), as_json)
+        _show(store, store.version, decide.pin(store, id, not undo), as_json)
 
 
 @app.command()
@@ -100,11 +100,11 @@ def retire(
     as_json: AsJson = False,
 ) -> None:
     """Stop delivering a guideline. Later mining does not bring it back."""
-    from distill.library import decisions
+    from distill.actions import decide
     from distill.library.store import Store
 
     with Store.open(library) as store:
-        _show(store, store.version, decisions.retire(store, id, not undo, reason), as_json)
+        _show(store, store.version, decide.retire(store, id, not undo, reason), as_json)
 
 
 def _show(store: "Store", before: int, guideline: Guideline, as_json: bool) -> None:
@@ -124,9 +124,9 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Restore an earlier version exactly, as a new version."""
-    from distill.library import history
-    from distill.library.store import Store
+    from distill.actions import history
     from distill.actions.tally import counted
+    from distill.library.store import Store
 
     number = version_number(version)
     with Store.open(library) as store:
@@ -161,9 +161,9 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Remove runs for good, history included, and recompute what rested on them."""
-    from distill.library import forgetting
-    from distill.library.store import Store
+    from distill.actions import forget as forgetting
     from distill.actions.tally import counted
+    from distill.library.store import Store
     from memdose.cli.mining_output import tally_json, tally_lines
 
     with Store.open(library) as store:

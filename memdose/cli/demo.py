@@ -38,23 +38,23 @@ def demo(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a real model on a few practice tasks, mine its runs, calibrate, and export."""
+    from distill.actions.mine import mine
+    from distill.actions.pack import pack_library
     from distill.gateway.budget import Budget
     from distill.gateway.gateway import open_gateway
     from distill.gateway.local import require_extra
     from distill.library.store import Store
-    from distill.actions.mine import mine
-    from distill.actions.pack import pack_library
     from dosing.packs.file import write_pack
     from dosing.render import render_line
     from dosing.rule.settings import Rule
-    from memdose_eval.environments.appworld.install import setup as set_up_appworld
-    from memdose_eval.calibration.plan import Plan
     from memdose_eval.calibration.calibrate import calibrate_model
-    from memdose_eval.studies.demo import demo_setup, demo_tasks
-    from memdose_eval.episodes.dosed_jobs import dosed_jobs
-    from memdose_eval.report.page import write_report
-    from memdose_eval.episodes.runner import require_all
+    from memdose_eval.calibration.plan import Plan
+    from memdose_eval.environments.appworld.install import setup as set_up_appworld
     from memdose_eval.environments.table import open_runner
+    from memdose_eval.episodes.dosed_jobs import dosed_jobs
+    from memdose_eval.episodes.runner import require_all
+    from memdose_eval.report.page import write_report
+    from memdose_eval.studies.demo import demo_setup, demo_tasks
 
     settings, tell = reach(model or DEFAULT_MODEL), warn if as_json else say
     progress, cap, library = (

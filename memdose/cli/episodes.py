@@ -19,7 +19,13 @@ from memdose.cli.environments import (
 )
 from memdose.cli.figures import dollars, estimate_fields, estimate_line, points, whole
 from memdose.cli.groups import option_groups
-from memdose_eval.environments.table import PRACTICE_LABEL, Setup, load_tasks, open_runner, sample_scenarios
+from memdose_eval.environments.table import (
+    PRACTICE_LABEL,
+    Setup,
+    load_tasks,
+    open_runner,
+    sample_scenarios,
+)
 
 if TYPE_CHECKING:
     from memdose_eval.episodes.environment import Job
@@ -50,10 +56,10 @@ def run(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a model on tasks with one dose, and record the episodes."""
+    from distill.actions.pack import pack_library
     from distill.gateway.budget import Budget
     from distill.gateway.errors import JobStopped
     from distill.library.store import Store
-    from distill.actions.pack import pack_library
     from dosing.dose import Dose
     from memdose_eval.calibration.guards import mined_among
     from memdose_eval.episodes.dosed_jobs import dosed_jobs

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from distill.lesson import Lesson
 from distill.actions.explain import CitedRun, Explanation
 from distill.actions.tally import counted
+from distill.lesson import Lesson
 from distill.run import Step
 from dosing.guideline import Guideline
 

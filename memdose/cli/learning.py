@@ -47,7 +47,7 @@ def learn(
     from distill.gateway.gateway import open_gateway
     from distill.library.store import Store
     from dosing.dose import Dose
-    from memdose_eval import learning
+    from memdose_eval.studies import learning
 
     Dose.parse(dose)
     tasks = sample_scenarios(load_tasks(setup, split), limit, seed)

@@ -52,7 +52,7 @@ def mine(
 
     Without a path, mines the runs that were recorded or launched since the last time.
     """
-    from distill import mining
+    from distill.actions import mine as mining
     from distill.library.rehearsal import rehearsal
     from distill.library.store import Store
     from memdose.cli import mining_output
@@ -125,10 +125,10 @@ def import_(
     as_json: options.AsJson = False,
 ) -> None:
     """Take in guidelines written elsewhere, merging repeats and linking conflicts."""
-    from distill.importers.read import read_guidelines
     from distill.actions.importing import import_lessons
-    from distill.library.store import Store
     from distill.actions.tally import counted
+    from distill.importers.read import read_guidelines
+    from distill.library.store import Store
     from memdose.cli.mining_output import tally_json, tally_lines
 
     imported = read_guidelines(paths)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from distill.actions.tally import Tally, counted
 from distill.actions.mine import Mined
+from distill.actions.tally import Tally, counted
 from distill.usage import Usage
 
 

@@ -44,23 +44,25 @@ def select(
     as_json: AsJson = False,
 ) -> None:
     """Show what a model would be given for a task."""
+    from dosing.delivery.regimen import provenance
     from dosing.packs.pack import contents
-    from dosing.delivery.plan import provenance
 
     pack = _pack(pack_path, library, Scope())
-    plan = contents(pack).plan(model, dose)
-    chosen = contents(pack).select(plan, task, error)
+    regimen = contents(pack).regimen(model, dose)
+    chosen = contents(pack).select(regimen, task, error)
     if as_json:
         fields = ("dose", "calibrated", "core", "retrieved", "text", "tokens")
-        print_json({name: getattr(chosen, name) for name in fields} | {"warnings": plan.warnings})
+        print_json(
+            {name: getattr(chosen, name) for name in fields} | {"warnings": regimen.warnings}
+        )
     else:
         if chosen.text:
             say(chosen.text)
         warn(
-            f"{provenance(plan, model)} {len(chosen.core):,} fixed and {len(chosen.retrieved)} "
+            f"{provenance(regimen, model)} {len(chosen.core):,} fixed and {len(chosen.retrieved)} "
             f"retrieved of {_guidelines(len(pack.guidelines))}, about {chosen.tokens:,} tokens."
         )
-    for warning in plan.warnings:
+    for warning in regimen.warnings:
         warn(warning)
 
 
@@ -89,9 +91,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a pack, or one model's dose as files that an agent reads."""
+    from dosing.delivery.regimen import provenance
     from dosing.exports.export import export as export_pack
     from dosing.packs.pack import contents
-    from dosing.delivery.plan import provenance
 
     pack = _pack(pack_path, library, options.scope(from_agent, from_env, from_model))
     done = export_pack(pack, format, output.expanduser(), model, dose, check)
@@ -103,9 +105,9 @@ def export(
         state = "Wrote" if done.changed else "Up to date:"
         say(f"{state} {where}, with {_guidelines(done.guidelines)}{topics}.")
         for name in [p.model for p in pack.prescriptions] if format == "pack" else []:
-            say(provenance(contents(pack).plan(name, None), name))
+            say(provenance(contents(pack).regimen(name, None), name))
     if format != "pack":
-        (warn if as_json else say)(provenance(contents(pack).plan(model, dose), model))
+        (warn if as_json else say)(provenance(contents(pack).regimen(model, dose), model))
     elif model or dose:
         warn("A pack holds every model's prescription, so --model and --dose do not change it.")
     for warning in done.warnings:
@@ -139,8 +141,8 @@ def _pack(path: Path | None, library: Path, scope: Scope) -> "Pack":
         if scope != Scope():
             raise InputError("The --from-* flags narrow a library. Leave them or --pack out.")
         return load_pack(path)
-    from distill.library.store import Store
     from distill.actions.pack import pack_library
+    from distill.library.store import Store
 
     with Store.open(library) as store:
         return pack_library(store, scope)

@@ -31,19 +31,19 @@ def review(
 
     At a terminal it asks about each. Otherwise it lists them, and the options decide.
     """
-    from distill.library import decisions
+    from distill.actions import decide
     from distill.actions.explain import to_review
+    from distill.actions.tally import counted
     from distill.library.ids import resolve
     from distill.library.store import Store
-    from distill.actions.tally import counted
     from memdose.cli.guideline_output import describe, explanation_json, explanation_text
 
     choices = [
         (decide, id)
         for decide, ids in (
-            (decisions.retire, reject),
-            (decisions.keep_both, keep_both),
-            (decisions.approve, approve),
+            (decide.retire, reject),
+            (decide.keep_both, keep_both),
+            (decide.approve, approve),
         )
         for id in ids or ()
     ]
@@ -73,7 +73,7 @@ def review(
 
 
 def _walk(store: "Store") -> None:
-    from distill.library import decisions
+    from distill.actions import decide
     from distill.actions.explain import to_review
     from memdose.cli.guideline_output import explanation_text
 
@@ -93,9 +93,7 @@ def _walk(store: "Store") -> None:
         if answer == "s":
             skipped.add(id)
         elif answer == "e":
-            decisions.edit(store, id, typer.prompt("The advice, in your words"))
+            decide.edit(store, id, typer.prompt("The advice, in your words"))
         else:
-            {"a": decisions.approve, "r": decisions.retire, "b": decisions.keep_both}[answer](
-                store, id
-            )
+            {"a": decide.approve, "r": decide.retire, "b": decide.keep_both}[answer](store, id)
         say("-" * 40)

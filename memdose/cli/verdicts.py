@@ -9,8 +9,8 @@ from memdose.cli.figures import dollars, points, whole
 
 if TYPE_CHECKING:
     from dosing.rule.results import Comparison, Summary, Verdict
-    from memdose_eval.calibration.estimate import Estimate, Spend
     from memdose_eval.calibration.calibrate import Calibration
+    from memdose_eval.calibration.estimate import Estimate, Spend
     from memdose_eval.comparison.compare import Compared
 
 

@@ -100,8 +100,8 @@ class _LibraryPack:
         self._pack = build_pack(())
 
     def current(self) -> Pack:
-        from distill.library.store import Store
         from distill.actions.pack import pack_library
+        from distill.library.store import Store
 
         with self._lock, Store.open(self._folder, create=True) as store:
             stamp = store.version, store.prescriptions()

@@ -16,18 +16,18 @@ from collections import defaultdict
 
 import numpy as np
 
-from distill.consolidation.confidence import confidence
-from distill.calls.templates import error_template
-from distill.importers.read import read_guidelines
-from distill.library.store import Store
 from distill.actions.mine import mine
 from distill.actions.pack import unaided_tasks
+from distill.calls.templates import error_template
+from distill.consolidation.confidence import confidence
+from distill.importers.read import read_guidelines
+from distill.library.store import Store
 from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.read import read_runs
 from dosing.dose import Dose
-from dosing.retrieval.embed import load_embedder
 from dosing.guideline import Guideline
 from dosing.packs.pack import build_pack, contents
+from dosing.retrieval.embed import load_embedder
 
 AT = 5
 

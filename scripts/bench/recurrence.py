@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 from scipy.stats import spearmanr
 
+from distill.calls.templates import error_template
 from distill.consolidation.confidence import confidence
 from distill.miners.evidence.mine import mine_evidence
-from distill.calls.templates import error_template
 from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.read import read_runs
 from distill.run import Run

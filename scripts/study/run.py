@@ -14,9 +14,9 @@ from typing import Annotated
 
 import typer
 
+from distill.actions.pack import pack_library
 from distill.gateway.budget import Budget
 from distill.library.store import Store
-from distill.actions.pack import pack_library
 from dosing.dose import Dose
 from dosing.errors import MemdoseError
 from dosing.rule.settings import Rule
@@ -25,12 +25,18 @@ from memdose.cli.console import ConsoleProgress, warn
 from memdose.cli.environments import Reach, environment_options, model_options
 from memdose.cli.groups import option_groups
 from memdose_eval.ablation.recall import compare_policies, recall_jobs
-from memdose_eval.calibration.plan import Plan
 from memdose_eval.calibration.calibrate import calibrate_model
+from memdose_eval.calibration.plan import Plan
+from memdose_eval.environments.table import (
+    Setup,
+    load_tasks,
+    open_runner,
+    sample_scenarios,
+    test_split,
+)
 from memdose_eval.episodes.dosed_jobs import dosed_jobs
-from memdose_eval.studies.learning import learn
 from memdose_eval.episodes.runner import require_all
-from memdose_eval.environments.table import Setup, load_tasks, open_runner, sample_scenarios, test_split
+from memdose_eval.studies.learning import learn
 
 
 def episode_rows(pack, runner, tasks, dose):

@@ -1,10 +1,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memdose_eval.agents.history import Turn, conversation, size
+from memdose_eval.agents.history import Exchange, conversation, size
 
 OPENING = [{"role": "system", "content": "Rules."}, {"role": "user", "content": "The task."}]
-turns = st.lists(st.integers(0, 6000).map(lambda n: Turn("code", "o" * n + "END")), max_size=30)
+turns = st.lists(st.integers(0, 6000).map(lambda n: Exchange("code", "o" * n + "END")), max_size=30)
 
 
 @given(turns, st.integers(200, 5000))

@@ -43,7 +43,7 @@ def outcomes(gateway, count):
 def test_a_passing_fault_is_retried(fault):
     with scripted(in_turn(PASSING[fault], PASSING[fault], "fine")) as (gateway, server):
         assert say(gateway).text == "fine"
-    assert (len(server.requests), gateway.ledger.calls) == (3, 1)
+    assert (len(server.requests), gateway.bill.calls) == (3, 1)
 
 
 @pytest.mark.parametrize("fault", [*PASSING.values(), Scripted(status=400), Scripted(delay=30)])

@@ -37,10 +37,10 @@ def test_cached_tokens_cost_their_own_price():
     with scripted(lambda _: Scripted("x", usage=usage), price=Price(2, 8, 0.5)) as (gateway, _):
         say(gateway)
         say(gateway)
-    ledger = gateway.ledger
-    assert (ledger.calls, ledger.input, ledger.cached, ledger.output) == (2, 2000, 1600, 20)
-    assert ledger.cost == pytest.approx(2 * (200 * 2 + 800 * 0.5 + 10 * 8) / 1e6)
-    assert ledger.cost_uncached == pytest.approx(2 * (1000 * 2 + 10 * 8) / 1e6)
+    bill = gateway.bill
+    assert (bill.calls, bill.input, bill.cached, bill.output) == (2, 2000, 1600, 20)
+    assert bill.cost == pytest.approx(2 * (200 * 2 + 800 * 0.5 + 10 * 8) / 1e6)
+    assert bill.cost_uncached == pytest.approx(2 * (1000 * 2 + 10 * 8) / 1e6)
 
 
 def test_anthropic_cache_reads_and_writes_are_counted_and_priced():

@@ -8,8 +8,8 @@ from distill.importers.read import read_guidelines
 from dosing.errors import InputError
 from dosing.exports.export import EXPORTERS, export
 from dosing.guideline import Guideline, Scope
-from dosing.packs.pack import build_pack
 from dosing.packs.file import write_pack
+from dosing.packs.pack import build_pack
 
 TWO = ["Ask before you cancel.", "Give prices in €, café or not."]
 

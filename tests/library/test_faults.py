@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from distill.library import decisions
-from distill.library.store import Store
+from distill.actions import decide
 from distill.actions.mine import mine
 from distill.actions.pack import pack_library
+from distill.library.store import Store
 from dosing.errors import InputError
 from tests.support.library import about, seat_record, seat_run, take_in, write_runs
 
@@ -131,7 +131,7 @@ def test_a_damaged_or_newer_library_is_reported_and_left_untouched(store, damage
     store.close()
     file = store.folder / "library.db"
     file.write_bytes(damaged := DAMAGE[damage](file.read_bytes()))
-    for act in (lambda s: mine(s, [seat_run("b")]), lambda s: decisions.pin(s, "a")):
+    for act in (lambda s: mine(s, [seat_run("b")]), lambda s: decide.pin(s, "a")):
         with pytest.raises(InputError, match="left untouched"), Store.open(store.folder, True) as s:
             act(s)
         assert file.read_bytes() == damaged

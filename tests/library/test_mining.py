@@ -6,14 +6,14 @@ from dataclasses import replace
 import pytest
 
 import memdose
+from distill.actions import decide
+from distill.actions.explain import explain
+from distill.actions.mine import mine
+from distill.actions.pack import pack_library
 from distill.episode import Episode
 from distill.gateway.gateway import open_gateway
 from distill.gateway.settings import ModelSettings
-from distill.library import decisions
-from distill.actions.explain import explain
 from distill.library.store import Store
-from distill.actions.mine import mine
-from distill.actions.pack import pack_library
 from distill.readers.plain import run_from_record
 from dosing.guideline import Scope
 from tests.support.library import (
@@ -120,9 +120,9 @@ def test_each_model_can_be_given_its_own_set(store):
 def test_decisions_outlast_a_rules_refinement(store):
     mine(store, [seat_run("a"), locker_run("b")])
     seats, locker = about(store, "book_seat").id, about(store, "take_parcel").id
-    decisions.edit(store, seats, "Offer an aisle or a window.")
-    decisions.pin(store, seats)
-    decisions.retire(store, locker)
+    decide.edit(store, seats, "Offer an aisle or a window.")
+    decide.pin(store, seats)
+    decide.retire(store, locker)
     mine(store, [seat_run("c"), locker_run("d")])
     now = {g.id: (g.status, g.pinned, g.edited, g.support) for g in store.guidelines()}
     assert now == {seats: ("active", True, True, 2), locker: ("retired", False, False, 2)}
@@ -211,7 +211,7 @@ def test_clearly_stronger_evidence_supersedes(store):
 
 def test_a_retired_guideline_does_not_come_back_reworded(store):
     mine_with(store, [seat_run("a")], teacher(two_wordings))
-    decisions.retire(store, about(store, ASK).id)
+    decide.retire(store, about(store, ASK).id)
     mine_with(store, [seat_run("b")], teacher(two_wordings))
     assert not [g for g in store.guidelines() if g.deliverable and "traveller" in g.text]
 
@@ -225,7 +225,7 @@ def test_a_refused_lesson_is_kept_and_never_delivered(store):
         1,
     )
     with pytest.raises(memdose.InputError, match="refused"):
-        decisions.pin(store, refused.id)
+        decide.pin(store, refused.id)
 
 
 def test_a_failed_judge_loses_nothing_and_is_asked_again(store):

@@ -2,16 +2,16 @@
 
 import pytest
 
+from distill.actions import decide
+from distill.actions.forget import choose_runs, forget
+from distill.actions.history import rollback
+from distill.actions.mine import mine
+from distill.actions.pack import pack_library
 from distill.consolidation.book import lesson_id
 from distill.episode import Episode
 from distill.gateway.gateway import open_gateway
 from distill.gateway.settings import ModelSettings
-from distill.library import decisions
-from distill.actions.forget import choose_runs, forget
-from distill.actions.history import rollback
 from distill.library.store import Store
-from distill.actions.mine import mine
-from distill.actions.pack import pack_library
 from distill.readers.plain import run_from_record
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 from dosing.errors import InputError
@@ -37,8 +37,8 @@ def test_a_private_guideline_is_in_no_export(store, tmp_path, format):
     take_in(store, "Bill in cents.", "Bill in dollars, because of the marmalade deal.")
     secret, public = about(store, "marmalade"), about(store, "cents")
     for guideline in (secret, public):
-        decisions.pin(store, guideline.id)
-    decisions.edit(store, secret.id, private=True)
+        decide.pin(store, guideline.id)
+    decide.edit(store, secret.id, private=True)
     take_in(store, "Because of the marmalade deal, bills go out in dollars.")
     out = tmp_path / "out"
     out.mkdir()
@@ -71,7 +71,7 @@ def test_a_forgotten_run_is_nowhere_in_the_files(store, monkeypatch):
         open_gateway(ModelSettings("openai/scripted", server.url)) as gateway,
     ):
         mine(store, [seat_run("a")], gateway)
-        decisions.retire(store, about(store, "water_plant").id)
+        decide.retire(store, about(store, "water_plant").id)
         mine(store, [seat_run("b"), locker_run("c")], gateway)
         pack_library(store).select("anything", dose="curated")
         assert about(store, "book_seat").support == 3 and b"marmalade" in bytes_of(store.folder)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from distill.consolidation.consolidate import consolidate
-from distill.lesson import Citation, Lesson
 from distill.actions.forget import choose_runs, forget
 from distill.actions.mine import mine
+from distill.consolidation.consolidate import consolidate
+from distill.lesson import Citation, Lesson
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 from tests.support.library import bytes_of, record, seat_record, write_runs
 

@@ -8,10 +8,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from distill.library import decisions
+from distill.actions import decide
 from distill.actions.history import rollback
-from distill.library.store import Store
 from distill.actions.mine import mine
+from distill.library.store import Store
 from dosing.errors import InputError
 from tests.support.library import locker_run, seat_run, take_in
 
@@ -64,7 +64,7 @@ class Library(RuleBasedStateMachine):
         guidelines = self.store.guidelines()
         id = guidelines[pick % len(guidelines)].id
         with suppress(InputError):  # a retired one cannot be pinned or approved
-            getattr(decisions, what)(self.store, id, *([text] if what == "edit" else []))
+            getattr(decide, what)(self.store, id, *([text] if what == "edit" else []))
         self.decided = self.decisions()
 
     @rule(pick=PICK)

@@ -118,7 +118,8 @@ def test_the_group_ends_with_memdose_itself(agent, tmp_path, signal):
     host = (
         "import signal, sys; signal.signal(2, signal.default_int_handler)\n"
         "from tests.support.own_agent import job\n"
-        "from memdose_eval.environments.own_agent.command import CommandEnvironment, ModelSettings\n"
+        "from distill.gateway.settings import ModelSettings\n"
+        "from memdose_eval.environments.own_agent.command import CommandEnvironment\n"
         "CommandEnvironment(sys.argv[1:], ModelSettings('m')).attempt(job())"
     )
     arguments = [sys.executable, "-c", host, sys.executable, tmp_path / "agent.py"]

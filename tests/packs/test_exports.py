@@ -13,8 +13,8 @@ from dosing.errors import InputError
 from dosing.exports.export import EXPORTERS, export
 from dosing.exports.ownership import BEGIN, END
 from dosing.guideline import Guideline, Scope
-from dosing.packs.pack import build_pack
 from dosing.packs.file import write_pack
+from dosing.packs.pack import build_pack
 from memdose.cli.packs import app
 from tests.packs.examples import GUIDELINES, PAYMENT_TASK, prescribe
 

@@ -11,9 +11,9 @@ import pytest
 
 import memdose
 from dosing.digest import digest
-from dosing.packs.pack import build_pack
 from dosing.packs.diff import describe_changes, diff_packs
 from dosing.packs.file import pack_bytes
+from dosing.packs.pack import build_pack
 from tests.packs.examples import GUIDELINES, PAYMENT_TASK, example_pack, prescribe
 from tests.support.model_server import ScriptedServer
 

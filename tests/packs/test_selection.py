@@ -5,18 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distill.library.store import Store
 from distill.actions.mine import mine
 from distill.actions.pack import pack_library
+from distill.library.store import Store
 from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.read import read_runs
 from dosing.dose import Dose
-from dosing.retrieval.embed import load_embedder
 from dosing.errors import InputError
 from dosing.guideline import Guideline
 from dosing.models import same_model
 from dosing.packs.pack import build_pack
 from dosing.render import render_line
+from dosing.retrieval.embed import load_embedder
 from dosing.tokens import estimate_tokens
 from tests.packs.examples import (
     GUIDELINES,

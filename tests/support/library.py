@@ -3,8 +3,8 @@
 import json
 import re
 
-from distill.lesson import Lesson
 from distill.actions.importing import import_lessons
+from distill.lesson import Lesson
 from distill.readers.plain import run_from_record
 from tests.support.model_server import prompt_text
 

@@ -3,14 +3,14 @@
 import random
 from pathlib import Path
 
-from distill.episode import Episode
-from distill.gateway.settings import ModelSettings, Price
 from distill.actions.mine import mine
 from distill.actions.pack import pack_library
+from distill.episode import Episode
+from distill.gateway.settings import ModelSettings, Price
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 from dosing.task import Task
-from memdose_eval.calibration.plan import Plan
 from memdose_eval.calibration.calibrate import calibrate_model
+from memdose_eval.calibration.plan import Plan
 from memdose_eval.environments.own_agent.function import CallableEnvironment
 from memdose_eval.episodes.runner import Runner
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from distill.consolidation.judge import Advice, Merge, Verdict
+from distill.consolidation.judge import Advice, Merge, Ruling
 from distill.consolidation.model_judge import ModelJudge
 from tests.support.model_server import Scripted, prompt_text
 from tests.support.teaching import Paid, scripted
@@ -25,7 +25,7 @@ def test_a_verdict_is_read_and_paid_for_once():
     with scripted(lambda _: verdict()) as (gateway, server):
         for _ in range(2):
             assert ModelJudge(gateway, paid).judge([GROUP]) == [
-                Verdict((Merge((0, 1), WORDING, "listing"),), ((1, 2),))
+                Ruling((Merge((0, 1), WORDING, "listing"),), ((1, 2),))
             ]
     assert len(server.requests) == 1
     assert [runs for _, runs in paid.values()] == [("a", "b")]

@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from distill.actions.mine import mine
 from distill.gateway.budget import Budget
 from distill.gateway.settings import Price
 from distill.lesson import Citation
 from distill.library.store import Store
-from distill.actions.mine import mine
-from distill.readers.read import ReadOptions, ReadReport, read_runs
-from distill.run import Run, Step
 from distill.miners.model.mine import estimate_mining, mine_with_model
 from distill.miners.model.transcript import transcript_of
+from distill.readers.read import ReadOptions, ReadReport, read_runs
+from distill.run import Run, Step
 from tests.support.model_server import Scripted, prompt_text, prompt_tokens
 from tests.support.teaching import Notes, Paid, in_turn, scripted
 
@@ -170,7 +170,7 @@ def test_the_estimate_is_close_and_makes_no_call():
         assert not server.requests
         mine_with_model(tasks(3), gateway, Paid())
     assert estimate.calls == 3
-    assert estimate.input == pytest.approx(gateway.ledger.input, rel=0.05)
+    assert estimate.input == pytest.approx(gateway.bill.input, rel=0.05)
     assert estimate.cost > 0
 
 

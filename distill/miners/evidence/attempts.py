@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
 
-from distill.miners.evidence.faults import Fault, Values, faults_of
 from distill.calls.records import POSITIONAL, Call, Computed
 from distill.calls.templates import whole
+from distill.miners.evidence.faults import Fault, Values, faults_of
 from distill.miners.evidence.traits import Bulk, Trait, holds
 from distill.run import Run
 
@@ -24,7 +24,7 @@ _STRUCTURAL = frozenset({"required", "absent", "source", "after"})
 
 
 @dataclass(slots=True)
-class Attempt:
+class Use:
     run: str
     scenario: str
     step: int
@@ -42,7 +42,7 @@ class Attempt:
     faults: tuple[Fault, ...] = ()
     percentages: frozenset[str] = frozenset()
     """The arguments of a failed call whose numbers the task gave as percentages."""
-    fix: "Attempt | None" = None
+    fix: "Use | None" = None
     """The next call of the tool that worked or, if there is no such tool, of its stand-in."""
     passing: bool = False
     """The same call worked later, with nothing else done in between."""
@@ -70,9 +70,9 @@ class Attempt:
         return True if held else None if hidden else False
 
 
-def attempts_of(run: Run, calls: Sequence[Call]) -> list[Attempt]:
+def attempts_of(run: Run, calls: Sequence[Call]) -> list[Use]:
     """The calls known to have worked or failed."""
-    attempts: list[Attempt] = []
+    attempts: list[Use] = []
     done: set[tuple[str, str]] = set()
     used: dict[str, set[str]] = defaultdict(set)
     results: list[Call] = []
@@ -86,7 +86,7 @@ def attempts_of(run: Run, calls: Sequence[Call]) -> list[Attempt]:
                 repr(sorted(call.arguments.items())).encode(), digest_size=8
             ).digest()
             before = frozenset(done.union((name, p) for p, v in texts for name in used.get(v, ())))
-            attempt = Attempt(
+            attempt = Use(
                 *(run.id, run.scenario, call.step, call.tool, call.name, call.form),
                 worked=call.status == "worked",
                 values=values,
@@ -115,7 +115,7 @@ def attempts_of(run: Run, calls: Sequence[Call]) -> list[Attempt]:
     return attempts
 
 
-def _follow(failure: Attempt, later: Sequence[Attempt]) -> None:
+def _follow(failure: Use, later: Sequence[Use]) -> None:
     fix = failure.fix = next((a for a in later if a.worked and a.name == failure.name), None)
     if any(fault.kind == "no_tool" for fault in failure.faults):
         alike = (a for a in later[:3] if a.worked and a.values and a.signature == failure.signature)

@@ -7,11 +7,19 @@ from dataclasses import dataclass, replace
 from math import comb
 from typing import Any
 
-from distill.miners.evidence.attempts import TOLD, Attempt
-from distill.miners.evidence.faults import ABSENT, NOT_FOUND, REQUIRED, leaf, words_of
 from distill.calls.records import Computed
+from distill.miners.evidence.attempts import TOLD, Use
+from distill.miners.evidence.faults import ABSENT, NOT_FOUND, REQUIRED, leaf, words_of
 from distill.miners.evidence.survey import Case, runs_in, scenarios, spread
-from distill.miners.evidence.traits import Bulk, Trait, number_of, size_of, spelled, trait, traits_of
+from distill.miners.evidence.traits import (
+    Bulk,
+    Trait,
+    number_of,
+    size_of,
+    spelled,
+    trait,
+    traits_of,
+)
 
 _USUAL = 0.9
 """The share of working calls that must keep a rule."""
@@ -39,7 +47,7 @@ class Candidate:
 Explained = tuple[Candidate, list[Case]]
 
 
-def candidates_of(working: Sequence[Attempt]) -> list[Candidate]:
+def candidates_of(working: Sequence[Use]) -> list[Candidate]:
     """The rules that most working calls of a tool keep."""
     proposed = {
         (p, trait("after", name)) for a in working for name, p in a.before if name != a.name
@@ -56,7 +64,7 @@ def candidates_of(working: Sequence[Attempt]) -> list[Candidate]:
     return [c for c in found if c.share >= 0.5 or (c.trait == REQUIRED and c.keepers)]
 
 
-def source_of(working: Sequence[Attempt], path: str, share: float = 0.5) -> str:
+def source_of(working: Sequence[Use], path: str, share: float = 0.5) -> str:
     """The tool whose results more than this share of working calls take an argument from."""
     counts = Counter(sorted(a.sources[path] for a in working if path in a.sources))
     source, count = counts.most_common(1)[0] if counts else ("", 0)
@@ -65,7 +73,7 @@ def source_of(working: Sequence[Attempt], path: str, share: float = 0.5) -> str:
     )
 
 
-def _measure(path: str, rule: Trait, working: Sequence[Attempt]) -> Candidate:
+def _measure(path: str, rule: Trait, working: Sequence[Use]) -> Candidate:
     verdicts = [(attempt, attempt.keeps(path, rule)) for attempt in working]
     kept = [attempt for attempt, verdict in verdicts if verdict]
     judged = sum(verdict is not None for _, verdict in verdicts)
@@ -96,7 +104,7 @@ def _proposals(path: str, seen: Sequence[tuple[str, Any]]) -> Iterator[Trait]:
         yield trait("longest", max(sizes), "items" if lists else "characters")
 
 
-def constant_of(working: Sequence[Attempt], path: str) -> Trait | None:
+def constant_of(working: Sequence[Use], path: str) -> Trait | None:
     """The one word that an argument has been in every working call of three or more scenarios."""
     seen = [(a.scenario, value) for a in working for value in a.values.get(path, ())]
     if len({scenario for scenario, _ in seen}) < 3 or _names_someone(path):
@@ -128,7 +136,7 @@ def _vocabulary(seen: Sequence[tuple[str, Any]]) -> Trait | None:
 
 
 def explain(
-    cases: Sequence[Case], working: Sequence[Attempt], candidates: Sequence[Candidate]
+    cases: Sequence[Case], working: Sequence[Use], candidates: Sequence[Candidate]
 ) -> Iterator[Explained]:
     """Rules, best first, each with the failures that it covers. One error can hide several."""
     strange = {p for case in cases for p in case.attempt.values if not p.endswith("[]")}
@@ -232,12 +240,12 @@ def _mends(case: Case, c: Candidate) -> bool:
     return bool(was) and was == now
 
 
-def differences(one: Attempt, other: Attempt) -> set[str]:
+def differences(one: Use, other: Use) -> set[str]:
     old, new = one.values, other.values
     return {path for path in {*old, *new} if repr(old.get(path)) != repr(new.get(path))}
 
 
-def with_twin(case: Case, working: Sequence[Attempt]) -> Case:
+def with_twin(case: Case, working: Sequence[Use]) -> Case:
     twins = [attempt for attempt in working if attempt.scenario == case.attempt.scenario]
     twin = min(twins, key=lambda other: len(differences(case.attempt, other)), default=None)
     return replace(case, twin=twin)

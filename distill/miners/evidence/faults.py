@@ -8,8 +8,8 @@ from typing import Any
 
 from distill.calls.messages import Message, messages_of
 from distill.calls.records import POSITIONAL, Call
-from distill.miners.evidence.stated import listed, stated_traits
 from distill.calls.templates import GAP, mask, whole
+from distill.miners.evidence.stated import listed, stated_traits
 from distill.miners.evidence.traits import Trait, holds, trait
 
 Values = Mapping[str, tuple[Any, ...]]

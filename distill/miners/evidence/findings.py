@@ -6,7 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from distill.miners.evidence.attempts import Attempt
+from distill.calls.records import POSITIONAL
+from distill.calls.shell import EVERYDAY
+from distill.calls.templates import whole
+from distill.miners.evidence.attempts import Use
 from distill.miners.evidence.contrast import (
     Candidate,
     borrowed,
@@ -17,11 +20,8 @@ from distill.miners.evidence.contrast import (
     with_twin,
 )
 from distill.miners.evidence.faults import ABSENT, NOT_FOUND, REQUIRED, leaf, words_of
-from distill.calls.records import POSITIONAL
 from distill.miners.evidence.refusals import refusal_of
-from distill.calls.shell import EVERYDAY
 from distill.miners.evidence.survey import Case, Group, Survey, runs_in, scenarios, spread
-from distill.calls.templates import whole
 from distill.miners.evidence.traits import Trait, trait
 
 _ORDER_CUE = re.compile(
@@ -43,7 +43,7 @@ class Finding:
     stated: bool = False
     """The error itself said so."""
 
-    def kept_by(self, attempt: Attempt) -> bool | None:
+    def kept_by(self, attempt: Use) -> bool | None:
         return attempt.keeps(self.path, self.trait) if self.trait else None
 
 
@@ -92,7 +92,7 @@ def _leftovers(
     cases: Sequence[Case],
     found: Sequence[Finding],
     flaky: Collection[str],
-    working: Sequence[Attempt],
+    working: Sequence[Use],
 ) -> Iterator[Finding]:
     """Failures that show no rule by themselves join a known one, or stand on their message."""
     left = [case for case in cases if case.fault.template not in flaky]
@@ -112,7 +112,7 @@ def _leftovers(
             yield Finding(told[template].key, tuple(group), stated=True)
 
 
-def _guess(name: str, cases: Sequence[Case], working: Sequence[Attempt]) -> Finding | None:
+def _guess(name: str, cases: Sequence[Case], working: Sequence[Use]) -> Finding | None:
     """An id that was not found, and that nothing in the run had given to the agent."""
     rule = trait("source", "an earlier call")
     guessed = set.intersection(*({p for p, s in c.attempt.sources.items() if not s} for c in cases))
@@ -150,7 +150,7 @@ def _argument(name: str, path: str) -> tuple[str, ...]:
     return "argument", name, path.removesuffix("[]")
 
 
-def _misuses(name: str, cases: Sequence[Case], working: Sequence[Attempt]) -> Iterator[Finding]:
+def _misuses(name: str, cases: Sequence[Case], working: Sequence[Use]) -> Iterator[Finding]:
     if (invented := tuple(c for c in cases if c.fault.kind == "no_tool")) and not working:
         absent = invented[0].attempt.form == "shell" and "not found" in invented[0].fault.text
         yield Finding(("no_tool", name.split()[0] if absent else name), invented)
@@ -158,7 +158,7 @@ def _misuses(name: str, cases: Sequence[Case], working: Sequence[Attempt]) -> It
         yield Finding(("by_position",), by_position, f"{POSITIONAL}1", ABSENT)
 
 
-def _stated(name: str, cases: Sequence[Case], working: Sequence[Attempt]) -> Iterator[Finding]:
+def _stated(name: str, cases: Sequence[Case], working: Sequence[Use]) -> Iterator[Finding]:
     claims: dict[tuple[str, str], dict[Trait, list[Case]]] = defaultdict(lambda: defaultdict(list))
     for case in cases:
         for rule in case.fault.traits:
@@ -178,7 +178,7 @@ def _stated(name: str, cases: Sequence[Case], working: Sequence[Attempt]) -> Ite
                 yield Finding(_argument(name, path), tuple(group), path, rule, True)
 
 
-def _in_full(path: str, rule: Trait, working: Sequence[Attempt]) -> str:
+def _in_full(path: str, rule: Trait, working: Sequence[Use]) -> str:
     """Where a missing field belongs, when the validator of a nested object gave its name alone."""
     if rule != REQUIRED:
         return path
@@ -221,7 +221,7 @@ def _spoken_of(tool: str, stems: set[str]) -> bool:
 
 
 def _contrasted(
-    name: str, cases: Sequence[Case], working: Sequence[Attempt], survey: Survey
+    name: str, cases: Sequence[Case], working: Sequence[Use], survey: Survey
 ) -> list[Finding]:
     own = candidates_of(working)
     found: list[Finding] = []

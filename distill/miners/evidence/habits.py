@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from distill.miners.evidence.attempts import Attempt
-from distill.miners.evidence.faults import leaf, words_of
 from distill.calls.records import POSITIONAL
+from distill.lesson import Citation, Lesson
+from distill.miners.evidence.attempts import Use
+from distill.miners.evidence.faults import leaf, words_of
 from distill.miners.evidence.significance import Table, least_p, p_value, threshold
 from distill.miners.evidence.traits import phrase, spelled, trait
-from distill.lesson import Citation, Lesson
 from distill.run import Run
 
 LEVEL = 0.05
@@ -66,12 +66,12 @@ class Habits:
         self._trials: list[_Trial] = []
         self._shared: dict[Habit, Habit] = {}
 
-    def add(self, run: Run, attempts: Sequence[Attempt]) -> None:
+    def add(self, run: Run, attempts: Sequence[Use]) -> None:
         if run.success is None:
             return
         first: dict[str, int] = {}
         habits: set[Habit] = set()
-        previous: dict[str, Attempt] = {}
+        previous: dict[str, Use] = {}
         for attempt in attempts:
             first.setdefault(sys.intern(attempt.name), attempt.step)
             if attempt.worked:
@@ -127,7 +127,7 @@ class Habits:
         return _mixed(list(groups.values()))
 
 
-def _habits(attempt: Attempt, previous: Attempt | None) -> Iterator[Habit]:
+def _habits(attempt: Use, previous: Use | None) -> Iterator[Habit]:
     for path, held in attempt.values.items():
         if path.startswith(POSITIONAL) or path.endswith("[]"):
             continue

@@ -4,17 +4,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from distill.miners.evidence.attempts import Attempt, attempts_of
 from distill.calls.parse import calls_of
+from distill.calls.records import Call
+from distill.grounding.checks import screen_quoted
+from distill.lesson import Citation, Lesson
+from distill.miners.evidence.attempts import Use, attempts_of
 from distill.miners.evidence.findings import Finding, findings_of
 from distill.miners.evidence.habits import Habits
 from distill.miners.evidence.operands import Operands, with_operand
-from distill.calls.records import Call
 from distill.miners.evidence.strays import Strays, overlooked
 from distill.miners.evidence.survey import Case, Group, Survey
 from distill.miners.evidence.waste import Waste
 from distill.miners.evidence.wording import Advice, advice_of
-from distill.lesson import Citation, Lesson
+from distill.miners.protocol import Corpus, Findings
 from distill.progress import SILENT, Progress
 from distill.run import Run
 from dosing.digest import digest
@@ -89,7 +91,7 @@ class _Environment:
         for key, steps in con.items():
             self.rules[key].against.append(Citation(run.id, tuple(sorted(steps))))
 
-    def _shown_by(self, attempt: Attempt) -> Iterator[Finding]:
+    def _shown_by(self, attempt: Use) -> Iterator[Finding]:
         for fault in () if attempt.passing else attempt.faults:
             for finding in self._by_group.get(Case(attempt, fault).group, ()):
                 if not finding.kept_by(attempt):
@@ -98,7 +100,7 @@ class _Environment:
     def lessons(self) -> Iterator[tuple[Sequence[str], Lesson]]:
         told: set[str] = set()
         for key, rule in self.rules.items():
-            if "Do not repeat" in rule.advice.text:
+            if rule.advice.forbids_repeats:
                 told |= rule.tools
             lesson = Lesson(
                 text=rule.advice.text,
@@ -113,6 +115,11 @@ class _Environment:
         yield from self.habits.lessons(self.rules.keys())
         yield from self.strays.lessons()
         yield from self.waste.lessons(told)
+
+
+class EvidenceMiner:
+    def mine(self, corpus: Corpus, progress: Progress) -> Findings:
+        return Findings(list(map(screen_quoted, mine_evidence(corpus.runs, progress))))
 
 
 def mine_evidence(runs: Callable[[], Iterable[Run]], progress: Progress = SILENT) -> list[Lesson]:

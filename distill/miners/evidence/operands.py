@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from distill.calls.records import POSITIONAL, Call
 from distill.calls.shell import VERBS
-from distill.miners.evidence.survey import Sample
 from distill.calls.templates import whole
+from distill.miners.evidence.survey import Sample
 from distill.run import Run
 
 _Use = tuple[str, str, bool, tuple[str, ...]]

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from distill.calls.templates import GAP, mask
 from distill.miners.evidence.faults import words_of
 from distill.miners.evidence.survey import Case, spread
-from distill.calls.templates import GAP, mask
 
 _EXAMPLE = re.compile(r"[,;:]? ?\(?\b(?:e\.g\.|for example|example:|such as).*", re.I)
 _ECHO = re.compile(

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from distill.miners.evidence.faults import NOT_FOUND, words_of
 from distill.calls.templates import GAP
+from distill.miners.evidence.faults import NOT_FOUND, words_of
 
 _EMPTY_WORDS = frozenset(
     words_of(

@@ -12,12 +12,12 @@ from dataclasses import astuple, dataclass
 from functools import lru_cache
 from math import log
 
-from distill.miners.evidence.attempts import Attempt
 from distill.calls.parse import calls_of, python_steps
-from distill.miners.evidence.faults import words_of
 from distill.calls.python_code import FORBIDDEN
 from distill.calls.records import POSITIONAL
 from distill.lesson import Citation, Lesson
+from distill.miners.evidence.attempts import Use
+from distill.miners.evidence.faults import words_of
 from distill.run import Run
 from dosing.retrieval.gist import gist
 
@@ -78,7 +78,7 @@ class Strays:
         """The invented names for which the right function was found."""
         self._passed_with: dict[str, set[frozenset[str]]] = defaultdict(set)
 
-    def add(self, run: Run, attempts: Sequence[Attempt]) -> None:
+    def add(self, run: Run, attempts: Sequence[Use]) -> None:
         listed = signatures_in(run.instructions)
         if len(listed) < 2:
             return
@@ -133,7 +133,7 @@ def _job(name: str) -> str:
     return " ".join([verb, *article, *things])
 
 
-def overlooked(run: Run, attempts: Sequence[Attempt]) -> Signature | None:
+def overlooked(run: Run, attempts: Sequence[Use]) -> Signature | None:
     """The listed function that a failed run's task plainly asks for, if the run never called it."""
     listed = signatures_in(run.instructions)
     if run.success is not False or len(listed) < 2 or not python_steps(run):
@@ -160,7 +160,7 @@ def overlooked(run: Run, attempts: Sequence[Attempt]) -> Signature | None:
     return None if only_a_verb or any(scores.get(name) for name in called) else listed[best]
 
 
-def _miscalled(run: Run, attempts: Sequence[Attempt]) -> Iterator[Attempt]:
+def _miscalled(run: Run, attempts: Sequence[Use]) -> Iterator[Use]:
     """A failed run's calls of the function that its task asks for, with other arguments than its
     signature's, or without an optional one that the task mentions."""
     listed, asked = signatures_in(run.instructions), _asked(run.task)
@@ -185,7 +185,7 @@ def _asked(task: str) -> set[str]:
     return _stems(_NOT_ASKED.sub(" ", gist(task)))
 
 
-def _strays(run: Run, attempts: Sequence[Attempt]) -> Iterator[tuple[int, str, str]]:
+def _strays(run: Run, attempts: Sequence[Use]) -> Iterator[tuple[int, str, str]]:
     """Each step, the name that it invented if any, and other words for what it meant to do."""
     for attempt in attempts:
         if attempt.form == "python" and any(f.kind == "no_tool" for f in attempt.faults):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from distill.miners.evidence.attempts import Attempt
+from distill.miners.evidence.attempts import Use
 from distill.miners.evidence.faults import Fault, leaf
 from distill.run import Run
 
@@ -49,9 +49,9 @@ class Group(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    attempt: Attempt
+    attempt: Use
     fault: Fault
-    twin: Attempt | None = None
+    twin: Use | None = None
     """The most alike working call in the same scenario: the fix that another run found."""
 
     @property
@@ -73,7 +73,7 @@ class Case:
 class Survey:
     """What one environment's runs show."""
 
-    working: dict[str, Sample[Attempt]] = field(default_factory=lambda: defaultdict(Sample))
+    working: dict[str, Sample[Use]] = field(default_factory=lambda: defaultdict(Sample))
     failing: dict[Group, Sample[Case]] = field(default_factory=lambda: defaultdict(Sample))
     returned: dict[str, Sample[str]] = field(default_factory=lambda: defaultdict(Sample))
     """Values of fields in tool results, by the name of the field."""
@@ -81,7 +81,7 @@ class Survey:
     """Functions that the agent's instructions show."""
     _prompts: set[int] = field(default_factory=set)
 
-    def add(self, run: Run, attempts: Sequence[Attempt]) -> None:
+    def add(self, run: Run, attempts: Sequence[Use]) -> None:
         if hash(run.instructions) not in self._prompts:
             self._prompts.add(hash(run.instructions))
             self.documented.update(_SIGNATURE.findall(run.instructions))
@@ -96,7 +96,7 @@ class Survey:
                     (run.id, attempt.signature, min(attempt.repeats, 2)), rank, case
                 )
 
-    def worked(self, name: str) -> list[Attempt]:
+    def worked(self, name: str) -> list[Use]:
         return self.working[name].items() if name in self.working else []
 
     def outages(self) -> set[str]:
@@ -125,7 +125,7 @@ class Survey:
                         self.returned[name].add(value, 0, value)
 
 
-def scenarios(attempts: Iterable[Attempt]) -> int:
+def scenarios(attempts: Iterable[Use]) -> int:
     return len({attempt.scenario for attempt in attempts})
 
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from distill.miners.evidence.attempts import Attempt
-from distill.miners.evidence.wording import series
 from distill.lesson import Citation, Lesson
+from distill.miners.evidence.attempts import Use
+from distill.miners.evidence.wording import series
 
 _SCENARIOS = 3
 
@@ -17,7 +17,7 @@ class Waste:
         self._loops: dict[tuple[bool, str], list[tuple[str, Citation]]] = defaultdict(list)
         self._paid_off: dict[str, set[str]] = defaultdict(set)
 
-    def add(self, attempts: Sequence[Attempt]) -> None:
+    def add(self, attempts: Sequence[Use]) -> None:
         for index, attempt in enumerate(attempts):
             last = attempts[index - 1]
             if index and last.repeats and not attempt.repeats and _same(last, attempt):
@@ -60,5 +60,5 @@ class Waste:
             )
 
 
-def _same(one: Attempt, other: Attempt) -> bool:
+def _same(one: Use, other: Use) -> bool:
     return other.worked and (one.name, one.signature) == (other.name, other.signature)

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from distill.miners.evidence.attempts import Attempt
+from distill.calls.records import POSITIONAL
+from distill.miners.evidence.attempts import Use
 from distill.miners.evidence.contrast import constant_of, source_of
 from distill.miners.evidence.faults import ABSENT, REQUIRED, leaf, words_of
 from distill.miners.evidence.findings import Finding
 from distill.miners.evidence.quotes import aside, code_of, demand, quote, wording_of
-from distill.calls.records import POSITIONAL
 from distill.miners.evidence.refusals import refusal_of
 from distill.miners.evidence.strays import only_reads
 from distill.miners.evidence.survey import Case, Survey, runs_in, spread
@@ -31,6 +31,7 @@ class Advice:
     """Tools that it tells the agent to use, beside those that failed."""
     general: bool = False
     """It holds for any tool, so it is filed under none."""
+    forbids_repeats: bool = False
 
 
 def advice_of(findings: Sequence[Finding], survey: Survey) -> Advice:
@@ -90,7 +91,7 @@ def _argument(findings: Sequence[Finding], cases: list[Case], survey: Survey) ->
 
 
 def _wanted(
-    path: str, rules: set[tuple[str, Trait]], cases: Sequence[Case], working: Sequence[Attempt]
+    path: str, rules: set[tuple[str, Trait]], cases: Sequence[Case], working: Sequence[Use]
 ) -> str:
     traits = {rule for _, rule in rules} - {REQUIRED}
     items = f"{path}[]"
@@ -138,7 +139,7 @@ def _wanted(
     return text
 
 
-def _mistaken(path: str, cases: Sequence[Case], working: Sequence[Attempt]) -> str:
+def _mistaken(path: str, cases: Sequence[Case], working: Sequence[Use]) -> str:
     """The name that failing calls use in place of a required one."""
     right = {p for attempt in working for p in attempt.values}
     marks = {
@@ -163,7 +164,7 @@ def _marks(path: str, value: object) -> set[object]:
 
 
 def _unwanted(
-    path: str, traits: Sequence[Trait], cases: Sequence[Case], working: Sequence[Attempt]
+    path: str, traits: Sequence[Trait], cases: Sequence[Case], working: Sequence[Use]
 ) -> str:
     if runs_in(cases) < 2:
         return ""
@@ -252,7 +253,7 @@ def _refusal(findings: Sequence[Finding], cases: list[Case], survey: Survey) -> 
             f"Do not repeat a call to {tools} that failed with {quote(cases)}: the same call "
             "fails again. Change it, or take another way."
         )
-        return Advice(text, f"{tools} has failed", "optimisation")
+        return Advice(text, f"{tools} has failed", "optimisation", forbids_repeats=True)
     rare = spread(cases) < refusal.scenarios or (
         runs_in(cases) < 2 and " must " not in refusal.advice
     )
@@ -271,7 +272,7 @@ def _refusal(findings: Sequence[Finding], cases: list[Case], survey: Survey) -> 
     text += f" ({'; '.join(notes)})." if notes else "."
     if futile:
         text += " Do not repeat the refused call unchanged."
-    return Advice(text, f"calling {tools}", "recovery")
+    return Advice(text, f"calling {tools}", "recovery", forbids_repeats=futile)
 
 
 def _concerned(cases: Sequence[Case]) -> str:

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+from distill.gateway.bridge import ask, prompt_tokens
 from distill.gateway.errors import ContextExceeded
+from distill.gateway.fields import LONGEST_TEXT
 from distill.gateway.gateway import Gateway
+from distill.miners.model.compact import clip
+from distill.miners.model.programs import DrawLessons, LessonMiner, Proposal
+from distill.miners.model.transcript import Transcript, transcript_of
 from distill.progress import Progress
 from distill.run import Run
-from distill.gateway.bridge import ask, prompt_tokens
-from distill.miners.model.compact import clip
-from distill.miners.model.programs import LONGEST_TEXT, DrawLessons, LessonMiner, Proposal
-from distill.miners.model.transcript import Transcript, transcript_of
 from dosing.errors import InputError
 
 REPLY_TOKENS = 900

@@ -8,12 +8,13 @@ from typing import Any
 from distill.calls.parse import calls_of
 from distill.gateway.errors import JobStopped, ModelError
 from distill.gateway.gateway import Gateway
+from distill.gateway.pool import as_finished
 from distill.grounding.checks import ground
 from distill.lesson import Citation, Lesson
+from distill.miners.protocol import Findings
 from distill.paid import PaidWork
 from distill.progress import SILENT, Progress
 from distill.run import Run
-from distill.gateway.pool import as_finished
 from distill.usage import Usage
 from dosing.digest import digest
 
@@ -34,6 +35,10 @@ class ModelMined:
     failed: list[tuple[str, str]] = field(default_factory=list)
     stopped: str = ""
     """Why the job ended early. The tasks that it left are one entry of `failed`."""
+
+    def findings(self) -> Findings:
+        lessons = [lesson for found in self.lessons_by_key.values() for lesson in found]
+        return Findings(lessons, self.failed, bool(self.stopped))
 
 
 def task_key(runs: Sequence[Run], teacher: str) -> str:
@@ -125,7 +130,8 @@ class _Job:
             raise JobStopped(self.stopped)
         if len(self._failures) >= _HOPELESS and not self._any_worked:
             raise JobStopped(f"The first {_HOPELESS} tasks all failed. {self._failures[0]}")
-        from distill.miners.model.draw import draw  # DSPy: a job that is all paid for never loads it
+        # DSPy: a job that is all paid for never loads it.
+        from distill.miners.model.draw import draw
 
         proposals = draw(runs, self._gateway, self._progress)
         self._paid.save_paid(key, proposals, [run.id for run in runs])

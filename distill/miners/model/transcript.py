@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from distill.run import Run, Step
 from distill.miners.model.compact import brief_result, clip, clip_arguments, clip_error
 from distill.miners.model.focus import Focus, Rank, focus_on
+from distill.run import Run, Step
 
 Place = tuple[int, int]
 """A focus's position in the list, and a step's position in its run."""

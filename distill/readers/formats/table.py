@@ -10,11 +10,12 @@ from distill.readers.formats.langfuse import LANGFUSE
 from distill.readers.formats.spans import SPANS
 from distill.readers.formats.swe_agent import MINI_SWE_AGENT, SWE_AGENT
 from distill.readers.formats.tau import TAU, TAU2
+from distill.readers.protocol import as_format
 from dosing.errors import InputError
+from dosing.extensions import installed, load
 
 _PARTICULAR = (TAU, TAU2, ATIF, INSPECT, SWE_AGENT, MINI_SWE_AGENT, CLAUDE_CODE, CODEX, LANGFUSE)
 _CONVERSATIONS = (ROLLOUTS, EXCHANGES, PLAIN, MESSAGES)
-FORMATS = (*_PARTICULAR, SPANS, *_CONVERSATIONS)
 
 _BY_NAME: dict[str, tuple[Format, ...]] = {
     **dict.fromkeys(
@@ -28,8 +29,10 @@ _BY_NAME: dict[str, tuple[Format, ...]] = {
 
 
 def formats_named(name: str | None) -> tuple[Format, ...]:
+    others = {n: as_format(n, load(target)()) for n, target in installed("readers").items()}
     if name is None:
-        return FORMATS
-    if name.lower() not in _BY_NAME:
-        raise InputError(f"--format {name}: no such format. Use one of: {', '.join(_BY_NAME)}.")
-    return _BY_NAME[name.lower()]
+        return (*_PARTICULAR, *others.values(), SPANS, *_CONVERSATIONS)
+    known = _BY_NAME | {n.lower(): (format,) for n, format in others.items()}
+    if name.lower() not in known:
+        raise InputError(f"--format {name}: no such format. Use one of: {', '.join(known)}.")
+    return known[name.lower()]

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from distill.episode import Episode
 from distill.actions.decide import record_credit
+from distill.episode import Episode
 from distill.library.store import Store
 from dosing.digest import digest
 from dosing.errors import InputError

@@ -57,7 +57,10 @@ POLICIES: dict[str, Callable[[_Choices], Sequence[Guideline]]] = {
 
 def recall(pack: Pack, model: str, dose: Dose, task: Task, seed: int) -> dict[str, Selection]:
     """What each policy would show for the task."""
-    retriever, allowed = contents(pack).retriever(), contents(pack).plan(model, dose.name).allowed
+    retriever, allowed = (
+        contents(pack).retriever(),
+        contents(pack).regimen(model, dose.name).allowed,
+    )
     scores = retriever.scores(task.instruction)
     similarity = scores.words if retriever.words_only else scores.meaning
     by_similarity = [pack.guidelines[i] for i in (-similarity).argsort(kind="stable") if allowed[i]]

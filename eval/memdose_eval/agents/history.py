@@ -10,7 +10,7 @@ _BLANKED = "[This output was removed to save room. Print it again if you need it
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class Exchange:
     reply: str
     observation: str
 
@@ -28,7 +28,7 @@ def shorten(text: str, limit: int) -> str:
     return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
 
 
-def conversation(opening: Sequence[Any], turns: Sequence[Turn], room: int | None) -> list[Any]:
+def conversation(opening: Sequence[Any], turns: Sequence[Exchange], room: int | None) -> list[Any]:
     """The opening whole, then as much of the turns as fits in `room` tokens.
 
     Old outputs are blanked first, then old turns dropped. The last turn always stays.

@@ -2,17 +2,26 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from distill.gateway.errors import ContextExceeded
 from distill.run import Step
-from memdose_eval.agents.history import Turn, conversation, size
+from memdose_eval.agents.history import Exchange, conversation, size
 from memdose_eval.agents.prompts import NO_CODE, Prompt
-from memdose_eval.environments.appworld.world import Observation
 
 # The closing fence may be missing, since it can be a stop sequence.
 _CODE = re.compile(r"```(?:python3?|py)?[ \t]*\r?\n(.*?)(?:^[ \t]*```|```\s*\Z|\Z)", re.S | re.M)
 _SHRINK = 0.6
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    text: str
+    error: bool
+    """The code raised, was refused, or ran into the engine's own timeout."""
+    completed: bool
+    """The agent has called `complete_task`."""
 
 
 def solve(
@@ -24,7 +33,7 @@ def solve(
 ) -> list[Step]:
     """The steps that the agent took. `room` is how many tokens a request may hold."""
     steps: list[Step] = []
-    turns: list[Turn] = []
+    turns: list[Exchange] = []
     while len(turns) < prompt.max_steps:
         messages = conversation(opening, turns, room)
         try:
@@ -40,7 +49,7 @@ def solve(
         if thought := (reply[: found.start()] if found else reply).strip():
             steps.append(Step("agent", thought))
         if not found:
-            turns.append(Turn(reply.strip() or "(no reply)", NO_CODE))
+            turns.append(Exchange(reply.strip() or "(no reply)", NO_CODE))
             continue
         code = found[1].rstrip()
         seen = execute(code)
@@ -49,5 +58,5 @@ def solve(
             break
         # Whatever followed the block is dropped: it is often an output that the model made up.
         said = f"{thought}\n```python\n{code}\n```".lstrip()
-        turns.append(Turn(said, prompt.output(seen.text, seen.error)))
+        turns.append(Exchange(said, prompt.output(seen.text, seen.error)))
     return steps

@@ -10,9 +10,9 @@ from distill.gateway.errors import JobStopped
 from distill.library.store import Store
 from dosing.packs.pack import Pack
 from dosing.prescription import Prescription
-from dosing.rule.scoreboard import Request
 from dosing.rule.results import Verdict
 from dosing.rule.rounds import Rounds
+from dosing.rule.scoreboard import Request
 from dosing.rule.settings import Rule
 from dosing.rule.verdict import reach_verdict
 from dosing.task import Task
@@ -20,8 +20,8 @@ from memdose_eval.calibration.confirmation import Confirmation, Unconfirmed, con
 from memdose_eval.calibration.guards import clear
 from memdose_eval.calibration.plan import Dosing, Plan
 from memdose_eval.calibration.wording import sentence
-from memdose_eval.episodes.runner import Runner
 from memdose_eval.environments.table import PRACTICE_LABEL
+from memdose_eval.episodes.runner import Runner
 
 _MOST_LOST = 0.25
 """The share of scenarios that may be lost to errors before the calibration stops."""
@@ -128,7 +128,7 @@ class _Work:
             dose: [
                 self.scored[self._key(Request(task, twin, trial))].key
                 for task in rounds.tasks
-                for trial in range(len(rounds.ledger.arms[twin].get(task.id, ())))
+                for trial in range(len(rounds.scoreboard.arms[twin].get(task.id, ())))
             ]
             for dose, twin in rounds.twins.items()
         }

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from dosing.dose import Dose
 from dosing.guideline import Scope
 from dosing.packs.pack import Pack
-from dosing.rule.scoreboard import Request
 from dosing.rule.rounds import Rounds
+from dosing.rule.scoreboard import Request
 from dosing.rule.settings import DOSES, Rule
 from dosing.task import Task
 from memdose_eval.episodes.environment import Job

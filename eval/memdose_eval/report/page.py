@@ -8,16 +8,16 @@ from pathlib import Path
 
 import jinja2
 
+from distill.actions.pack import pack_library
 from distill.episode import Episode
 from distill.library.store import Store
-from distill.actions.pack import pack_library
 from dosing.atomic import write_atomically
+from memdose_eval.environments.table import PRACTICE_LABEL
 from memdose_eval.report import formats
 from memdose_eval.report.chart import cost_chart
 from memdose_eval.report.guidelines import list_guidelines, shorten
 from memdose_eval.report.series import borrowed, is_dose
 from memdose_eval.report.studies import gather_studies
-from memdose_eval.environments.table import PRACTICE_LABEL
 
 
 def write_report(store: Store, path: str | Path) -> None:

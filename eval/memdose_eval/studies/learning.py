@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from distill.gateway.gateway import Gateway
 from distill.actions.mine import mine
 from distill.actions.pack import pack_library
+from distill.gateway.gateway import Gateway
 from distill.run import is_held_out
 from dosing.errors import InputError, MemdoseError
 from dosing.guideline import Scope

@@ -13,10 +13,10 @@ from dosing.digest import digest
 from dosing.errors import InputError
 from dosing.task import Task
 from dosing.tokens import estimate_tokens
-from memdose_eval.agents.loop import solve
+from memdose_eval.agents.loop import Observation, solve
 from memdose_eval.agents.prompts import Prompt
 from memdose_eval.environments.appworld.dataset import Dataset
-from memdose_eval.environments.appworld.world import Evaluation, Observation
+from memdose_eval.environments.appworld.world import Evaluation
 from memdose_eval.episodes.environment import Attempt, Job, episode_keys
 
 # For an estimate before any episode has run: steps, and tokens of a reply and of an output. The

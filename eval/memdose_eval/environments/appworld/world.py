@@ -9,16 +9,8 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from memdose_eval.agents.loop import Observation
 from memdose_eval.episodes.environment import EpisodeError
-
-
-@dataclass(frozen=True, slots=True)
-class Observation:
-    text: str
-    error: bool
-    """The code raised, was refused, or ran into the engine's own timeout."""
-    completed: bool
-    """The agent has called `complete_task`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,11 +15,12 @@ from typing import Any, cast
 
 from dosing.errors import InputError, MemdoseError, missing_extra
 from dosing.task import Task
+from memdose_eval.agents.loop import Observation
 from memdose_eval.environments.appworld.dataset import Dataset
-from memdose_eval.environments.appworld.world import Evaluation, Observation
+from memdose_eval.environments.appworld.world import Evaluation
 from memdose_eval.environments.cluster.node import Node
-from memdose_eval.episodes.environment import EpisodeError
 from memdose_eval.environments.own_agent.process import Exit
+from memdose_eval.episodes.environment import EpisodeError
 
 Call = Callable[..., Any]
 """Calls a method of one `Node` by its name."""

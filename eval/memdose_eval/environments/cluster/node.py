@@ -8,10 +8,11 @@ from uuid import uuid4
 
 from dosing.errors import InputError
 from dosing.task import Task
+from memdose_eval.agents.loop import Observation
 from memdose_eval.environments.appworld.dataset import open_dataset
 from memdose_eval.environments.appworld.install import setup
 from memdose_eval.environments.appworld.pool import WorldPool
-from memdose_eval.environments.appworld.world import Evaluation, Observation, World
+from memdose_eval.environments.appworld.world import Evaluation, World
 from memdose_eval.environments.own_agent.process import Exit, Processes
 
 

@@ -12,10 +12,10 @@ from dosing.digest import digest
 from dosing.errors import InputError
 from dosing.task import Task
 from dosing.tokens import estimate_tokens
-from memdose_eval.episodes.environment import Attempt, EpisodeError, Job
 from memdose_eval.environments.own_agent.model_facts import context_exceeded, priced
 from memdose_eval.environments.own_agent.protocol import quoted, read_result, request, task_line
 from memdose_eval.environments.own_agent.spending import Spending
+from memdose_eval.episodes.environment import Attempt, EpisodeError, Job
 
 DEFAULT_TIMEOUT = 600.0
 

@@ -13,10 +13,10 @@ from distill.gateway.settings import ModelSettings
 from dosing.digest import digest
 from dosing.errors import InputError
 from dosing.task import Outcome
-from memdose_eval.episodes.environment import EpisodeError
 from memdose_eval.environments.own_agent.base import DEFAULT_TIMEOUT, OwnAgent
 from memdose_eval.environments.own_agent.identity import callable_digest
 from memdose_eval.environments.own_agent.protocol import quoted
+from memdose_eval.episodes.environment import EpisodeError
 
 Agent = Callable[[dict[str, Any]], Mapping[str, Any] | Outcome]
 """Takes what a command reads, and returns what a command prints, or an `Outcome`."""

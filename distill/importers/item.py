@@ -9,7 +9,7 @@ from dosing.guideline import Kind
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Entry:
+class Item:
     where: str
     text: str
     when: str = ""

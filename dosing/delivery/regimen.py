@@ -16,7 +16,7 @@ from dosing.selection import Selection
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Plan:
+class Regimen:
     dose: Dose
     prescription: Prescription | None
     """The calibration behind the dose, if there is one."""
@@ -28,12 +28,12 @@ class Plan:
     warnings: tuple[str, ...]
 
 
-def make_plan(
+def make_regimen(
     guidelines: Sequence[Guideline],
     model: str | None,
     dose: Dose,
     prescription: Prescription | None,
-) -> Plan:
+) -> Regimen:
     scope = prescription.scope if prescription else Scope()
     allowed = np.array([in_scope(g, scope) and not withheld(g, model) for g in guidelines], bool)
     core = [] if dose.kind == "none" else [guidelines[i] for i in map(int, allowed.nonzero()[0])]
@@ -49,21 +49,21 @@ def make_plan(
             )
     position = {guideline.id: i for i, guideline in enumerate(guidelines)}
     positions = tuple(position[guideline.id] for guideline in core)
-    return Plan(
+    return Regimen(
         dose, prescription, allowed, positions, render(core, (), dose.name), tuple(warnings)
     )
 
 
-def provenance(plan: Plan, model: str | None) -> str:
+def provenance(regimen: Regimen, model: str | None) -> str:
     """The dose, and what calibration is behind it, in a sentence."""
-    prescription = plan.prescription
+    prescription = regimen.prescription
     if not prescription:
-        return f"Dose {plan.dose.name}, not calibrated{f' for {model}' if model else ''}."
+        return f"Dose {regimen.dose.name}, not calibrated{f' for {model}' if model else ''}."
     scope = prescription.scope
     taught = ", ".join((*scope.agents, *scope.environments, *scope.models))
-    unproven = plan.dose.kind != "none" and not prescription.gain_proven
+    unproven = regimen.dose.kind != "none" and not prescription.gain_proven
     return (
-        f"Dose {plan.dose.name}, calibrated for {prescription.model} on "
+        f"Dose {regimen.dose.name}, calibrated for {prescription.model} on "
         f"{prescription.environment} in {prescription.episodes:,} episodes"
         + (f", with guidelines from {taught} only" if taught else "")
         + ("; a gain over no guidelines is not proven." if unproven else ".")

@@ -5,14 +5,14 @@ from dataclasses import replace
 import pytest
 
 import memdose
+from distill.actions.pack import pack_library
 from distill.gateway.budget import Budget
 from distill.gateway.settings import ModelSettings
-from distill.actions.pack import pack_library
 from dosing.rule.settings import Rule
 from dosing.task import Outcome, Task
+from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.guards import mined_among
 from memdose_eval.calibration.plan import Plan, dose_names
-from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.environments.own_agent.function import CallableEnvironment
 from memdose_eval.episodes.runner import Runner
 from tests.support.simulated_models import MODELS, WORLDS, simulate

@@ -1,0 +1,24 @@
+"""The stored runs, as the miners read them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from distill.consolidation.entry import Source
+from distill.library.store import Store
+from distill.run import Run
+
+
+@dataclass(frozen=True, slots=True)
+class StoredCorpus:
+    store: Store
+    sources: Mapping[str, Source]
+
+    def runs(self) -> Iterator[Run]:
+        return self.store.runs(sorted(self.sources))
+
+    def tasks(self) -> Iterator[list[Run]]:
+        ids = defaultdict(list)
+        for id, source in sorted(self.sources.items()):
+            ids[source.task_key].append(id)
+        return filter(None, (list(self.store.runs(ids[key])) for key in sorted(ids)))

@@ -1,1 +1,0 @@
-"""The parts of a calibration around the rule: guards, confirmation, estimates and wording."""
