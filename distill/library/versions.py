@@ -94,7 +94,7 @@ def entry_history(
         " JOIN versions ON version = since WHERE id = ? ORDER BY since",
         (id,),
     )
-    return [(*row[:4], decode(Entry, row[4])) for row in rows]
+    return [(v, time, cause, until, decode(Entry, body)) for v, time, cause, until, body in rows]
 
 
 def sources_ever(connection: sqlite3.Connection) -> dict[str, Source]:
