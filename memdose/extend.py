@@ -10,10 +10,13 @@ from distill.readers.protocol import Reader
 from distill.run import Run, Step
 from dosing.exports.material import Exporter, Files, Material
 from dosing.guideline import Guideline
+from dosing.task import Task
+from memdose_eval.episodes.environment import Environment
 
 __all__ = [
     "Citation",
     "Corpus",
+    "Environment",
     "Exporter",
     "Files",
     "Findings",
@@ -25,4 +28,5 @@ __all__ = [
     "Reader",
     "Run",
     "Step",
+    "Task",
 ]

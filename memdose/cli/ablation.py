@@ -12,24 +12,13 @@ from dosing.errors import InputError
 from dosing.guideline import Guideline, Scope
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, print_json, say, table, warn
-from memdose.cli.environments import (
-    Limit,
-    Model,
-    Reach,
-    environment_options,
-    model_options,
-    scope_options,
-)
+from memdose.cli.environments import Limit, Model, environment_options, scope_options
 from memdose.cli.episodes import print_estimate
 from memdose.cli.figures import count, points, whole
 from memdose.cli.groups import option_groups
-from memdose_eval.environments.table import (
-    PRACTICE_LABEL,
-    Setup,
-    load_tasks,
-    open_runner,
-    sample_scenarios,
-)
+from memdose.cli.models import Reach, model_options
+from memdose_eval.environments.benchmark import Setup
+from memdose_eval.environments.table import load_tasks, open_runner, sample_scenarios
 
 if TYPE_CHECKING:
     from memdose_eval.ablation.credit import Effect
@@ -113,8 +102,8 @@ def ablate(
                 print_json(head | {"policies": {name: asdict(r) for name, r in results.items()}})
             else:
                 _print_policies(results)
-    if setup.env == "practice":
-        warn(PRACTICE_LABEL)
+    if runner.label:
+        warn(runner.label)
 
 
 def _print_policies(results: "Mapping[str, PolicyResult]") -> None:

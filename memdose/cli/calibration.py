@@ -12,15 +12,11 @@ from dosing.rule.results import Metric
 from dosing.rule.settings import Rule
 from memdose.cli import options, reading, verdicts
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
-from memdose.cli.environments import Limit, Reach, environment_options, model_options, scope_options
+from memdose.cli.environments import Limit, environment_options, scope_options
 from memdose.cli.groups import option_groups
-from memdose_eval.environments.table import (
-    Setup,
-    load_tasks,
-    open_runner,
-    sample_scenarios,
-    test_split,
-)
+from memdose.cli.models import Reach, model_options
+from memdose_eval.environments.benchmark import Setup
+from memdose_eval.environments.table import load_tasks, sample_scenarios, test_split
 
 app = typer.Typer()
 
@@ -86,40 +82,29 @@ def calibrate(
     as_json: options.AsJson = False,
 ) -> None:
     """Choose and record, for each model, the cheapest dose that scores about as well as any."""
-    from distill.actions.pack import pack_library
     from distill.gateway.budget import Budget
     from distill.library.store import Store
-    from memdose_eval.calibration.calibrate import calibrate_model
-    from memdose_eval.calibration.estimate import estimate_calibration
-    from memdose_eval.calibration.guards import check_guidelines, clear
+    from memdose_eval.calibration.estimate import Estimate
+    from memdose_eval.calibration.models import calibrate_models
     from memdose_eval.calibration.plan import Plan
 
     settings = [reach(model) for model in dict.fromkeys(models)]
+    tasks = sample_scenarios(load_tasks(setup, split), limit, rule.seed)
+    plan = Plan(rule, scope, allow_overlap, load_tasks(setup, test_split(setup)) if confirm else ())
     output: dict[str, Any] = {}
     unfinished = []
     with Store.open(library) as store:
-        pack = pack_library(store, scope)
-        check_guidelines(pack, scope)
-        tasks = sample_scenarios(load_tasks(setup, split), limit, rule.seed)
-        plan = Plan(
-            rule, scope, allow_overlap, load_tasks(setup, test_split(setup)) if confirm else ()
-        )
-        purse, progress = Budget(budget), ConsoleProgress()
-        for later in settings[1:]:  # a refusal should come before the first model spends
-            with open_runner(setup, later, store) as runner:
-                clear(runner, store, pack, tasks, plan)
-        for each in settings:
-            with open_runner(setup, each, store, purse, progress) as runner:
-                if output and not as_json:
-                    say()
-                if dry_run:
-                    estimate = estimate_calibration(runner, store, pack, tasks, plan)
-                    output[each.name] = verdicts.estimate_json(estimate)
-                    if not as_json:
-                        verdicts.print_estimate(each.name, estimate)
-                    continue
-                result = calibrate_model(runner, store, pack, tasks, plan)
-            output[each.name] = verdicts.calibration_json(result) | {"launched": runner.launched}
+        for runner, result in calibrate_models(
+            setup, settings, store, tasks, plan, Budget(budget), ConsoleProgress(), dry_run
+        ):
+            if output and not as_json:
+                say()
+            if isinstance(result, Estimate):
+                output[runner.model] = verdicts.estimate_json(result)
+                if not as_json:
+                    verdicts.print_estimate(runner.model, result)
+                continue
+            output[runner.model] = verdicts.calibration_json(result) | {"launched": runner.launched}
             if not as_json:
                 verdicts.print_calibration(result)
             if result.incomplete:

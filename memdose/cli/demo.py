@@ -10,9 +10,9 @@ from typer import Option
 from dosing.errors import InputError, MemdoseError
 from memdose.cli import options, verdicts
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
-from memdose.cli.environments import Reach, model_options
 from memdose.cli.figures import count
 from memdose.cli.groups import option_groups
+from memdose.cli.models import Reach, model_options
 
 app = typer.Typer()
 

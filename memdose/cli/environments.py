@@ -1,26 +1,30 @@
 """The option groups of the commands that run episodes."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from distill.gateway.settings import ModelSettings
 from dosing.guideline import Scope
 from memdose.cli import options
-from memdose_eval.environments.table import EnvName, PromptForm, Setup
+from memdose_eval.environments.benchmark import PromptForm, Setup
 
 Model = Annotated[str, Option("--model", help=options.MODEL_HELP)]
 Limit = Annotated[
     int | None, Option("--limit", min=1, help="Use only this many scenarios, chosen by --seed.")
 ]
-Reach = Callable[[str], ModelSettings]
-"""Gives the settings for a model's name."""
 
 
 def environment_options(
-    env: Annotated[EnvName, Option("--env", help="Where the episodes run.")],
+    env: Annotated[
+        str,
+        Option(
+            "--env",
+            metavar="NAME",
+            help="Where the episodes run: practice, appworld, command, an installed extension's "
+            "name, or package.module:Name.",
+        ),
+    ],
     tasks_file: Annotated[
         Path | None, Option("--tasks", metavar="FILE", help="For --env command: a task a line.")
     ] = None,
@@ -46,18 +50,6 @@ def environment_options(
     ] = None,
 ) -> Setup:
     return Setup(env, tasks_file, command, timeout, prompt, max_steps, temperature, ray)
-
-
-def model_options(
-    api_base: options.ApiBase = None,
-    prices: options.Prices = None,
-    context: options.ContextWindow = None,
-    concurrency: options.Concurrency = 8,
-    request_timeout: options.RequestTimeout = 300.0,
-) -> Reach:
-    return lambda name: options.model_settings(
-        name, api_base, prices, context, concurrency, request_timeout
-    )
 
 
 def scope_options(

@@ -9,23 +9,12 @@ from typer import Option
 from dosing.guideline import Scope
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, print_json, say, table, warn
-from memdose.cli.environments import (
-    Limit,
-    Model,
-    Reach,
-    environment_options,
-    model_options,
-    scope_options,
-)
+from memdose.cli.environments import Limit, Model, environment_options, scope_options
 from memdose.cli.figures import dollars, estimate_fields, estimate_line, points, whole
 from memdose.cli.groups import option_groups
-from memdose_eval.environments.table import (
-    PRACTICE_LABEL,
-    Setup,
-    load_tasks,
-    open_runner,
-    sample_scenarios,
-)
+from memdose.cli.models import Reach, model_options
+from memdose_eval.environments.benchmark import Setup
+from memdose_eval.environments.table import load_tasks, open_runner, sample_scenarios
 
 if TYPE_CHECKING:
     from memdose_eval.episodes.environment import Job
@@ -98,8 +87,8 @@ def run(
             say(f"\n{resumed} episodes were saved already. For fresh ones, raise --trials.")
     if scores.episodes and scores.incomplete_scenarios:
         warn(f"SGC leaves out incomplete scenarios: {', '.join(scores.incomplete_scenarios)}.")
-    if scores.episodes and setup.env == "practice":
-        warn(PRACTICE_LABEL)
+    if scores.episodes and runner.label:
+        warn(runner.label)
     if stop:
         raise stop
     require_all(episodes)

@@ -11,10 +11,12 @@ from dosing.errors import InputError, MemdoseError
 from dosing.task import Task
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
-from memdose.cli.environments import Limit, Model, Reach, environment_options, model_options
+from memdose.cli.environments import Limit, Model, environment_options
 from memdose.cli.figures import count, estimate_fields, estimate_line
 from memdose.cli.groups import option_groups
-from memdose_eval.environments.table import Setup, load_tasks, open_runner, sample_scenarios
+from memdose.cli.models import Reach, model_options
+from memdose_eval.environments.benchmark import Setup
+from memdose_eval.environments.table import load_tasks, open_runner, sample_scenarios
 
 if TYPE_CHECKING:
     from memdose_eval.episodes.runner import Runner

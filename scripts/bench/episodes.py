@@ -12,7 +12,8 @@ from distill.gateway.settings import ModelSettings
 from distill.library.store import Store
 from dosing.selection import Selection
 from memdose_eval.environments.appworld.install import setup
-from memdose_eval.environments.table import Setup, load_tasks, open_runner
+from memdose_eval.environments.benchmark import Setup
+from memdose_eval.environments.table import load_tasks, open_runner
 from memdose_eval.episodes.environment import Job
 from memdose_eval.episodes.runner import require_all
 from tests.support.model_server import ScriptedServer

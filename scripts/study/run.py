@@ -22,18 +22,14 @@ from dosing.errors import MemdoseError
 from dosing.rule.settings import Rule
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, warn
-from memdose.cli.environments import Reach, environment_options, model_options
+from memdose.cli.environments import environment_options
 from memdose.cli.groups import option_groups
+from memdose.cli.models import Reach, model_options
 from memdose_eval.ablation.recall import compare_policies, recall_jobs
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.plan import Plan
-from memdose_eval.environments.table import (
-    Setup,
-    load_tasks,
-    open_runner,
-    sample_scenarios,
-    test_split,
-)
+from memdose_eval.environments.benchmark import Setup
+from memdose_eval.environments.table import load_tasks, open_runner, sample_scenarios, test_split
 from memdose_eval.episodes.dosed_jobs import dosed_jobs
 from memdose_eval.episodes.runner import require_all
 from memdose_eval.studies.learning import learn

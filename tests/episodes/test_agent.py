@@ -9,7 +9,8 @@ from distill.library.store import Store
 from dosing.errors import InputError
 from dosing.guideline import Guideline
 from dosing.render import RETRIEVED_HEADING, render
-from memdose_eval.environments.table import Setup, open_runner
+from memdose_eval.environments.benchmark import Setup
+from memdose_eval.environments.table import open_runner
 from memdose_eval.episodes.environment import Job
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text
 from tests.support.scripted_solver import MODEL, asked, block, solve

@@ -20,7 +20,6 @@ from memdose_eval.calibration.confirmation import Confirmation, Unconfirmed, con
 from memdose_eval.calibration.guards import clear
 from memdose_eval.calibration.plan import Dosing, Plan
 from memdose_eval.calibration.wording import sentence
-from memdose_eval.environments.table import PRACTICE_LABEL
 from memdose_eval.episodes.runner import Runner
 
 _MOST_LOST = 0.25
@@ -172,9 +171,7 @@ class _Work:
 def _notes(
     runner: Runner, tasks: Sequence[Task], plan: Plan, verdict: Verdict | None, overlap: list[str]
 ) -> list[str]:
-    notes = []
-    if runner.environment.name == "practice":
-        notes.append(PRACTICE_LABEL)
+    notes = [runner.label] if runner.label else []
     if overlap:
         notes.append(
             f"Contaminated: the guidelines were mined from {len(overlap)} of these scenarios, so "

@@ -10,10 +10,8 @@ from dosing.packs.pack import Pack
 from dosing.rule.settings import check_tasks
 from dosing.task import Task
 from memdose_eval.calibration.plan import Dosing, Plan
+from memdose_eval.environments.table import recorded
 from memdose_eval.episodes.runner import Runner
-
-# These say how an agent was called, and not where, so they could be any environment.
-_UNNAMED = ("", "command", "callable")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +63,17 @@ def mined_among(store: Store, environment: str, tasks: Sequence[Task]) -> list[s
     sources = [
         source
         for source in store.book().sources.values()
-        if environment in (source.environment, *_UNNAMED) or source.environment in _UNNAMED
+        if environment == source.environment
+        or _unnamed(environment)
+        or _unnamed(source.environment)
     ]
     scenarios, ids = {s.scenario for s in sources}, {s.task_id for s in sources}
     return sorted({t.scenario for t in tasks if t.scenario in scenarios or t.id in ids})
+
+
+def _unnamed(environment: str) -> bool:
+    known = recorded(environment)
+    return known is not None and not known.named
 
 
 def _some(names: Sequence[str]) -> str:

@@ -2,72 +2,57 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from typing import TYPE_CHECKING, cast
 
 from distill.gateway.settings import ModelSettings
 from distill.progress import SILENT, Progress
-from distill.usage import Usage
 from dosing.errors import InputError
+from dosing.extensions import installed, load
 from dosing.task import Task
+from memdose_eval.environments.benchmark import Benchmark, Session, Setup
 
 if TYPE_CHECKING:
     from distill.gateway.budget import Budget
     from distill.library.store import Store
-    from memdose_eval.agents.prompts import Prompt
-    from memdose_eval.environments.appworld.dataset import Dataset
     from memdose_eval.episodes.runner import Runner
 
-EnvName = Literal["practice", "appworld", "command"]
-PromptForm = Literal["auto", "full", "short"]
+_OURS = {
+    "practice": "appworld.benchmark:Practice",
+    "appworld": "appworld.benchmark:Official",
+    "command": "own_agent.benchmark:Command",
+}
 
-PRACTICE_LABEL = "These are memdose's practice tasks: not comparable with AppWorld's leaderboard."
+
+def benchmark(name: str) -> Benchmark:
+    """What `--env` names: a line of the table, an entry point, or `package.module:Name`."""
+    if name in _OURS:
+        return cast(Benchmark, load(f"{__package__}.{_OURS[name]}")())
+    from memdose_eval.environments.own_agent.extension import Extension
+
+    theirs = installed("environments")
+    if name not in theirs and ":" not in name:
+        choices = ", ".join(_OURS | theirs)
+        raise InputError(f"There is no --env '{name}'. Choose {choices} or package.module:Name.")
+    return Extension(theirs.get(name, name))
 
 
-@dataclass(frozen=True, slots=True)
-class Setup:
-    env: EnvName
-    tasks_file: Path | None = None
-    command: str | None = None
-    timeout: float = 600.0
-    prompt: PromptForm = "auto"
-    max_steps: int | None = None
-    temperature: float = 0.0
-    ray: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.env == "command" and not (self.tasks_file and self.command):
-            raise InputError("--env command needs --tasks FILE and --command 'python agent.py'.")
+@cache
+def recorded(name: str) -> Benchmark | None:
+    """The same for a name in a library, which may be anything, and never says what to import."""
+    name = "command" if name in ("", "callable") else name
+    with suppress(InputError):  # a broken extension should not keep a report from being written
+        return None if ":" in name else benchmark(name)
+    return None
 
 
 def test_split(setup: Setup) -> str:
-    return "test_normal" if setup.env == "appworld" else "test"
+    return benchmark(setup.env).test_split
 
 
 def load_tasks(setup: Setup, split: str) -> list[Task]:
-    """A split's tasks. Where a file of tasks names no split at all, they all belong to it."""
-    if setup.env != "command":
-        from memdose_eval.environments.appworld.dataset import open_dataset
-
-        return open_dataset(setup.env).tasks(split)
-    from memdose_eval.environments.own_agent.task_file import read_tasks
-
-    assert setup.tasks_file is not None
-    tasks = read_tasks(setup.tasks_file)
-    splits = {task.split for task in tasks}
-    if splits == {""}:
-        return [replace(task, split=split) for task in tasks]
-    if "" in splits:
-        loose = next(task.id for task in tasks if not task.split)
-        raise InputError(f"{setup.tasks_file}: {loose} has no split, and others do. Give it one.")
-    if split not in splits:
-        raise InputError(
-            f"{setup.tasks_file} has no task in the split '{split}'. "
-            f"Choose from {', '.join(sorted(splits))} with --split."
-        )
-    return [task for task in tasks if task.split == split]
+    return benchmark(setup.env).tasks(setup, split)
 
 
 def sample_scenarios(tasks: Sequence[Task], limit: int | None, seed: int = 0) -> list[Task]:
@@ -88,83 +73,7 @@ def open_runner(
 ) -> Iterator["Runner"]:
     """No worker or model starts before an episode needs it, and leaving ends them all."""
     with ExitStack() as stack:
-        open_one = _own_agent if setup.env == "command" else _appworld
-        yield open_one(setup, settings, store, budget, progress, stack)
-
-
-def _own_agent(
-    setup: Setup,
-    settings: ModelSettings,
-    store: "Store",
-    budget: "Budget | None",
-    progress: Progress,
-    stack: ExitStack,
-) -> "Runner":
-    from distill.gateway.catalogue import cost_at_price
-    from memdose_eval.environments.own_agent.command import CommandEnvironment
-    from memdose_eval.episodes.runner import Runner
-
-    assert setup.command is not None
-    processes = None
-    if setup.ray:
-        from memdose_eval.environments.cluster.driver import RemoteProcesses, connect
-
-        if settings.is_local:
-            raise InputError("An agent on a Ray node cannot reach a local/ model. Use --api-base.")
-        processes = RemoteProcesses(stack.enter_context(connect(setup.ray, settings.concurrency)))
-    own = CommandEnvironment(setup.command, settings, budget, setup.timeout, progress, processes)
-
-    def reprice(usage: Usage) -> Usage:
-        # A cost that is there may be the agent's own figure, and a bare total has no price.
-        if usage.cost is not None or not usage.output or settings.price is None:
-            return usage
-        return cost_at_price(settings.price, usage.input, usage.output, usage.cached)
-
-    return Runner(stack.enter_context(own), settings.name, store, progress, reprice)
-
-
-def _appworld(
-    setup: Setup,
-    settings: ModelSettings,
-    store: "Store",
-    budget: "Budget | None",
-    progress: Progress,
-    stack: ExitStack,
-) -> "Runner":
-    from distill.gateway.gateway import open_gateway
-    from memdose_eval.environments.appworld.dataset import open_dataset
-    from memdose_eval.environments.appworld.environment import AppWorldEnvironment, Worlds
-    from memdose_eval.environments.appworld.pool import WorldPool
-    from memdose_eval.episodes.runner import Runner
-
-    dataset = open_dataset(setup.env)
-    prompt = _prompt(setup, dataset, settings)
-    gateway = stack.enter_context(open_gateway(settings, budget, progress))
-    worlds: Worlds
-    if setup.ray:
-        from memdose_eval.environments.cluster.driver import RemoteWorlds, connect
-
-        worlds = RemoteWorlds(stack.enter_context(connect(setup.ray, gateway.concurrency)), dataset)
-    else:
-        worlds = stack.enter_context(WorldPool(dataset, gateway.concurrency))
-
-    def reprice(usage: Usage) -> Usage:
-        if usage.cost is not None and settings.price is None:
-            return usage
-        return replace(gateway.priced(usage.input, usage.output, usage.cached), calls=usage.calls)
-
-    environment = AppWorldEnvironment(dataset, worlds, gateway, prompt, store, setup.temperature)
-    return Runner(environment, settings.name, store, progress, reprice)
-
-
-def _prompt(setup: Setup, dataset: "Dataset", settings: ModelSettings) -> "Prompt":
-    from memdose_eval.agents.prompts import full_prompt, short_prompt
-
-    if setup.prompt == "short" and not dataset.signatures:
-        raise InputError(f"--env {dataset.name} has too many APIs for --prompt short. Use full.")
-    small = setup.prompt == "auto" and settings.is_local and dataset.signatures
-    if setup.prompt == "short" or small:
-        prompt = short_prompt(dataset.signatures)
-    else:
-        prompt = full_prompt(dataset.apps)
-    return replace(prompt, max_steps=setup.max_steps or prompt.max_steps)
+        chosen = benchmark(setup.env)
+        runner = chosen.open(setup, Session(settings, store, budget, progress, stack))
+        runner.label = chosen.label
+        yield runner

@@ -1,7 +1,8 @@
-"""The protocol between the runner and whatever an episode runs in."""
+"""What another package's environment owes, and what the runner asks of every one."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from distill.run import Step
 from distill.usage import Usage
@@ -9,6 +10,23 @@ from dosing.digest import digest
 from dosing.errors import MemdoseError
 from dosing.selection import Selection
 from dosing.task import Task
+
+
+class Environment(Protocol):
+    """Tasks and an agent. Made with no arguments, and often, so start nothing until `attempt`.
+
+    A class attribute `label`, if there is one, is a caveat to show with every score.
+    """
+
+    def tasks(self, split: str) -> Iterable[Task]:
+        """Those of `train`, `dev` or `test`, or of any other split. An unknown one has none."""
+
+    def attempt(self, request: dict[str, Any]) -> Mapping[str, Any]:
+        """One episode, with the request and the result of an agent in docs/own-agent.md.
+
+        It is called from several threads. A wrong answer is `{"success": False}`. An exception is
+        a failed machine: memdose tries again, then records an error, and never scores it.
+        """
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +54,8 @@ class EpisodeError(MemdoseError):
     """The machinery of one episode failed. The runner retries it, and never scores it."""
 
 
-class Environment(Protocol):
-    """One agent with one model, ready to attempt tasks.
+class Harness(Protocol):
+    """One agent with one model in one environment, ready to attempt tasks.
 
     A wrong answer, or running out of steps, is an `Attempt` that failed. A dead worker is an
     `EpisodeError`. The gateway's errors pass through unchanged. `attempt` is called from several
@@ -67,7 +85,7 @@ class Environment(Protocol):
     def attempt(self, job: Job) -> Attempt: ...
 
 
-def episode_keys(environment: Environment, model: str, job: Job) -> tuple[str, str]:
+def episode_keys(environment: Harness, model: str, job: Job) -> tuple[str, str]:
     """`Episode.key` and `Episode.input_key` of a job."""
     shown = job.selection.core_text, job.selection.retrieved_text
     inputs = digest(environment.name, environment.fingerprint(job.task), model, job.trial, shown)

@@ -12,7 +12,7 @@ from distill.progress import SILENT, Progress
 from distill.run import Run
 from distill.usage import Usage
 from dosing.errors import MemdoseError
-from memdose_eval.episodes.environment import Attempt, Environment, EpisodeError, Job, episode_keys
+from memdose_eval.episodes.environment import Attempt, EpisodeError, Harness, Job, episode_keys
 from memdose_eval.episodes.forecast import History
 
 TRIES = 3
@@ -34,12 +34,14 @@ class _Launch:
 
 @dataclass
 class Runner:
-    environment: Environment
+    environment: Harness
     model: str
     store: Store
     progress: Progress = SILENT
     reprice: Callable[[Usage], Usage] | None = None
     """Puts today's prices on a saved episode, so that old and new ones compare."""
+    label: str = ""
+    """The environment's caveat, to be shown with its scores."""
     launched: int = field(default=0, init=False)
     """Episodes that this runner ran, as opposed to found saved."""
     _worked: bool = field(default=False, init=False)

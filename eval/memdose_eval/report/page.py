@@ -12,7 +12,7 @@ from distill.actions.pack import pack_library
 from distill.episode import Episode
 from distill.library.store import Store
 from dosing.atomic import write_atomically
-from memdose_eval.environments.table import PRACTICE_LABEL
+from memdose_eval.environments.table import recorded
 from memdose_eval.report import formats
 from memdose_eval.report.chart import cost_chart
 from memdose_eval.report.guidelines import list_guidelines, shorten
@@ -39,7 +39,7 @@ def write_report(store: Store, path: str | Path) -> None:
         private=sum(found.private for found in guidelines),
         ablated=sum(not is_dose(e.dose) and e.key not in lent for e in episodes),
         version=store.version,
-        practice_label=PRACTICE_LABEL,
+        label=lambda name: known.label if (known := recorded(name)) else "",
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         instruction=instruction,
         style=style,

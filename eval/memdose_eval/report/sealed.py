@@ -1,8 +1,9 @@
 """Which episodes may be shown one by one."""
 
 from distill.episode import Episode
+from memdose_eval.environments.table import recorded
 
 
 def is_sealed(episode: Episode) -> bool:
-    """AppWorld's authors ask that its test splits be totalled, and never read task by task."""
-    return episode.environment == "appworld" and episode.split.startswith("test")
+    known = recorded(episode.environment)
+    return known is not None and episode.split in known.sealed

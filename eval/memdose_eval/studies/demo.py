@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from dosing.task import Task
-from memdose_eval.environments.table import Setup, load_tasks
+from memdose_eval.environments.benchmark import Setup
+from memdose_eval.environments.table import load_tasks
 
 DEV_SCENARIOS = 4
 

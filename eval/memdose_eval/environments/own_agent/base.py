@@ -1,4 +1,4 @@
-"""The part of `Environment` that does not depend on how the agent is called."""
+"""The part of `Harness` that does not depend on how the agent is called."""
 
 import math
 from abc import ABC, abstractmethod

@@ -1,0 +1,21 @@
+"""The option group of the commands that call a model."""
+
+from collections.abc import Callable
+
+from distill.gateway.settings import ModelSettings
+from memdose.cli import options
+
+Reach = Callable[[str], ModelSettings]
+"""Gives the settings for a model's name."""
+
+
+def model_options(
+    api_base: options.ApiBase = None,
+    prices: options.Prices = None,
+    context: options.ContextWindow = None,
+    concurrency: options.Concurrency = 8,
+    request_timeout: options.RequestTimeout = 300.0,
+) -> Reach:
+    return lambda name: options.model_settings(
+        name, api_base, prices, context, concurrency, request_timeout
+    )
