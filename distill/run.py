@@ -19,6 +19,10 @@ class Step:
     tool: str = ""
     arguments: Mapping[str, Any] = field(default_factory=dict)
     error: bool = False
+    rejected: bool = False
+    """A person refused the call, so it never ran. `text` is their reason, and `error` is set."""
+    harness: bool = False
+    """A user step that the person did not type, such as a reminder or a sub-agent's prompt."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,6 +45,25 @@ class Run:
     tokens: int | None = None
     source: str = ""
     """Where it was read, for messages: a file and a place in it."""
+    expected: str | tuple[Step, ...] | None = None
+    """What should have happened, which the agent never saw. `()` means that no call was due."""
+    feedback: str = ""
+    """Why a checker or a person failed the run. The agent never saw this either."""
+    dose: str = ""
+    pack: str = ""
+    """The fingerprint of the pack that assigned the dose."""
+    project: str = ""
+    """The working directory or the repository."""
+    time: str = ""
+    """When the run began, as `2026-01-31T09:00:00Z`."""
+    tools: Mapping[str, Any] = field(default_factory=dict)
+    """What the agent could call, where the log says: a JSON schema or a description by name."""
+
+    def __post_init__(self) -> None:
+        stored: Any = self.expected
+        if isinstance(stored, list):  # JSON does not say which side of the union it holds
+            calls = tuple(Step(**call) if isinstance(call, dict) else call for call in stored)
+            object.__setattr__(self, "expected", calls)
 
     @property
     def scenario_key(self) -> tuple[str, str]:

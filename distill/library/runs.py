@@ -14,7 +14,10 @@ from distill.run import Run
 from dosing.digest import digest
 
 Fate = Literal["new", "updated", "known", "forgotten"]
-_LABELS = ("success", "score", "split", "model", "agent", "environment")
+_LABELS = (
+    *("success", "score", "split", "model", "agent", "environment"),
+    *("expected", "feedback", "dose", "pack", "project", "time"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +30,16 @@ class Added:
 
 
 def run_digest(run: Run) -> str:
-    """Where a run was read is no part of what it is."""
-    return digest(json.loads(encode(replace(run, source=""))))
+    """Where a run was read is no part of what it is, nor are unset fields that format 1 lacked."""
+    body = json.loads(encode(replace(run, source="")))
+    for name in ("expected", "feedback", "dose", "pack", "project", "time", "tools"):
+        if body[name] in (None, "", {}):
+            del body[name]
+    for step in body["steps"]:
+        for name in ("rejected", "harness"):
+            if not step[name]:
+                del step[name]
+    return digest(body)
 
 
 def get_run(connection: sqlite3.Connection, id: str) -> Run | None:

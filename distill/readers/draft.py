@@ -8,6 +8,7 @@ from typing import Any
 
 from distill.readers.options import ReadReport
 from distill.readers.transcript import Transcript
+from distill.run import Step
 from dosing.errors import InputError
 
 
@@ -25,6 +26,13 @@ class Draft:
     agent: str = ""
     environment: str = ""
     tokens: int | None = None
+    expected: tuple[Step, ...] | str | None = None
+    feedback: str = ""
+    dose: str = ""
+    pack: str = ""
+    project: str = ""
+    time: Any = None
+    """When the run began, as the log has it."""
     name: str = ""
     """The log's own id for the run."""
     unique: bool = False
@@ -50,6 +58,8 @@ class Log:
     report: ReadReport
     strict: bool
     visited: set[Path] = field(default_factory=set)
+    leans_on: set[str] = field(default_factory=set)
+    """What its runs need from outside it: other files, or pieces that may lie in them."""
 
     def first_visit(self, path: Path) -> bool:
         """Whether this reading has yet to take in that file, by whatever name."""

@@ -1,9 +1,13 @@
 """Take values out of JSON whose shape nobody promised."""
 
 import json
+import math
 import unicodedata
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
+
+from distill.readers import limits
 
 Json = Mapping[str, Any]
 
@@ -98,3 +102,34 @@ def tokens_in(usage: Any) -> int | None:
         ("cache_creation_input_tokens",),
     )
     return total([count(first(usage, *spellings)) for spellings in names])
+
+
+def storable(value: Any, depth: int = 0) -> Any:
+    """Strict JSON, which the library can store."""
+    if isinstance(value, str):
+        return whole(value)
+    if depth > limits.NESTING:
+        raise BadRecord(f"a call's arguments are nested more than {limits.NESTING} deep")
+    if isinstance(value, dict):
+        return {whole(str(key)): storable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable(item, depth + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)
+    return value if value is None or isinstance(value, int | float) else str(value)
+
+
+def utc(given: Any) -> str:
+    """An ISO 8601 or Unix time, in UTC. One with no zone is taken for UTC; anything else is ""."""
+    try:
+        if isinstance(given, str) and not given.replace(".", "", 1).isdecimal():
+            time = datetime.fromisoformat(given.strip())
+            time = time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+        else:
+            seconds = float(given)
+            while 1e11 < seconds < 1e20:  # milliseconds to nanoseconds
+                seconds /= 1000
+            time = datetime.fromtimestamp(seconds, UTC)
+    except (TypeError, ValueError, OverflowError, OSError):
+        return ""
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}" if time.year > 2001 else ""  # or it was a duration

@@ -66,13 +66,18 @@ class Walk:
                 for child in children(path):
                     if child.is_dir() or is_log_name(child):
                         yield from self._path(child, named=False)
+            elif path and path.resolve() in self._options.unchanged:
+                return
             elif path is None or log.first_visit(path):
                 self._files += 1
                 with open_bytes(path) as file:
                     yield from self._file(file, log, named)
+                yield from self._gathered(log, across_files=False)
+                if path and not log.leans_on:
+                    self._report.settled.append(path.resolve())
         except (OSError, BadFile) as failure:
             log.skip(log.name, str(getattr(failure, "strerror", None) or failure))
-        yield from self._gathered(log, across_files=False)
+            yield from self._gathered(log, across_files=False)
 
     def _file(self, file: IO[bytes], log: Log, named: bool) -> Iterator[Found]:
         zipped = file.read(4) == b"PK\x03\x04"
@@ -138,6 +143,8 @@ class Walk:
 
     def _record(self, record: Record, format: Format, where: str, log: Log) -> Iterator[Found]:
         pieces = format.pieces
+        if format.across_files:
+            log.leans_on.add(format.name)
 
         def keep(log: Log) -> Iterable[Draft]:
             for key, piece in pieces(record.value) if pieces else ():

@@ -34,6 +34,7 @@ class History:
         for prompt in (*request.system, *reply.system):
             merged.instruct(prompt)
         merged.model = merged.model or request.model or reply.model
+        merged.tools |= request.tools
         merged.unread |= request.unread | reply.unread
         occurrences: Counter[Key] = Counter()
         continues = False

@@ -5,6 +5,7 @@ Logs mix them freely, so each message and each block is read by what it holds.
 
 import json
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from distill.readers.fields import (
@@ -113,17 +114,20 @@ def _add_turn(transcript: Transcript, message: Json, role: str, content: Any) ->
     calls = calls or maps(dig(extra, "tool_calls"))
     calls = calls or maps([message.get("function_call") or dig(extra, "function_call")])
     words: list[str] = []
+    say = partial(
+        transcript.say, "agent" if role == "agent" else "user", harness=bool(message.get("harness"))
+    )
     for block in content if isinstance(content, list) else [content]:
         kind = _kind(block) if isinstance(block, dict) else ""
         if _is_call(kind) and calls:
             continue  # LangChain keeps the provider's own blocks beside its `tool_calls`
         if _is_call(kind) or _is_result(kind):
-            transcript.say("agent" if role == "agent" else "user", "\n".join(words))
+            say("\n".join(words))
             words = []
             _add_block(transcript, block)
         elif text := text_of(block):
             words.append(text)
-    transcript.say("agent" if role == "agent" else "user", "\n".join(words))
+    say("\n".join(words))
     if role != "agent":
         return  # a simulated user's calls and tokens are not the agent's
     for call in calls:
@@ -196,9 +200,8 @@ def _add_result(transcript: Transcript, holder: Json, content: Any) -> None:
         failed = False  # set on purpose, unlike the defaults that SDKs write into other dialects
     ids = holder.get("tool_call_ids")
     call = ids[0] if isinstance(ids, list) and ids else first(holder, *_CALL_ID)
-    transcript.result(
-        text, label(call), label(first(holder, "name", "function", "toolName")), failed
-    )
+    name = label(first(holder, "name", "function", "toolName"))
+    transcript.result(text, label(call), name, failed).rejected |= holder.get("rejected") is True
 
 
 def text_of(content: Any) -> str:

@@ -11,6 +11,7 @@ from distill.readers.sources import BadFile, read_text
 
 def beside(path: Path, log: Log) -> Any:
     """The JSON in a file, or `None` if it is absent. One that is broken is reported."""
+    log.leans_on.add(path.name)
     path = path if path.is_file() else path.with_name(f"{path.name}.gz")
     if not path.is_file():
         return None

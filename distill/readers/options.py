@@ -23,6 +23,9 @@ class ReadOptions:
     agent: str | None = None
     environment: str | None = None
     model: str | None = None
+    unchanged: frozenset[Path] = frozenset()
+    """Resolved files that were read before, and are passed over."""
+    may_be_empty: bool = False
 
 
 @dataclass(slots=True)
@@ -38,6 +41,8 @@ class ReadReport:
     """Runs by format."""
     unread: Counter[str] = field(default_factory=Counter)
     """Items that may have held content but were left out of their runs, by type."""
+    settled: list[Path] = field(default_factory=list)
+    """Resolved files that were read to their end, and whose runs rest on no other file."""
     progress: Progress = SILENT
 
     def note(self, message: str) -> None:

@@ -16,12 +16,16 @@ from distill.readers.fields import (
     label,
     parsed,
     tokens_in,
+    utc,
+    whole,
 )
 from distill.readers.finish import finish
 from distill.readers.messages import is_message, text_of, transcript_of
 from distill.readers.options import ReadOptions, ReadReport
+from distill.readers.tools import tools_in
+from distill.readers.transcript import arguments_of
 from distill.readers.verdicts import NUMBERS, VERDICTS
-from distill.run import Run
+from distill.run import Run, Step
 from dosing.errors import InputError
 
 _MESSAGES = (
@@ -38,6 +42,10 @@ _MESSAGES = (
     "input",
 )
 _HOLDERS = ("values", "channel_values", "state", "output", "outputs")
+
+_ARGUMENTS = ("arguments", "kwargs", "args", "input", "parameters")
+_PROJECT = ("project", "cwd", "working_directory", "workspace_root", "repository", "repo")
+_TIME = ("time", "started_at", "start_time", "timestamp", "created_at", "created", "date")
 
 
 @lru_cache(maxsize=1024)
@@ -89,11 +97,30 @@ def describe(record: Json, draft: Draft) -> Draft:
     draft.stamp = label(first(fields, "timestamp", "created_at", "started_at", "date", "seed"))
     if (tokens := tokens_in(first(fields, "tokens", "total_tokens", "usage"))) is not None:
         draft.tokens = tokens
+    draft.expected = expected_in(fields.get("expected"))
+    draft.feedback = text_of(fields.get("feedback") or None)
+    draft.dose, draft.pack = label(fields.get("dose")), label(fields.get("pack"))
+    draft.project = label(first(fields, *_PROJECT)) or draft.project
+    draft.time = next(filter(None, (utc(fields.get(name)) for name in _TIME)), draft.time)
+    draft.transcript.tools |= tools_in(first(fields, "tools", "functions"))
     known = [name for name in (*VERDICTS, *NUMBERS) if first(fields, name) is not None]
     draft.scores = _other_scores(fields) | {name: fields[name] for name in known}
     draft.fields = {**record, **fields}
     draft.verdict = next((n for n in known if not isinstance(fields[n], dict | list)), "")
     return draft
+
+
+def expected_in(given: Any) -> tuple[Step, ...] | str | None:
+    """A list of calls, however they are spelled. Any other answer is kept as text."""
+    listed = parsed(given)
+    if isinstance(listed, list):
+        calls = [as_map(first(item, "function")) or item for item in listed]
+        if all(label(first(call, "name")) for call in calls):
+            return tuple(
+                Step("call", "", label(c["name"]), arguments_of(first(c, *_ARGUMENTS)))
+                for c in calls
+            )
+    return whole(text_of(given)) or None
 
 
 def _other_scores(fields: Json) -> dict[str, Any]:
@@ -125,6 +152,7 @@ def run_from_record(record: Mapping[str, Any], source: str = "") -> Run:
     try:
         fields = {key: _plain(value) for key, value in record.items()}
         draft = draft_of(fields)
+        draft.stamp += draft.dose + draft.pack  # one arm's run must not overwrite the other's
         run = finish(draft, source, ReadOptions(strict=True), ReadReport())
     except (BadRecord, RecursionError) as failure:
         raise InputError(f"{source or 'The run'} cannot be read: {failure}.") from None
@@ -148,7 +176,7 @@ def record_from_run(run: Run) -> dict[str, Any]:
     for number, step in enumerate(run.steps):
         if step.kind != "call":
             role = "user" if step.kind == "user" else "assistant"
-            messages.append({"role": role, "content": step.text})
+            messages.append({"role": role, "content": step.text} | _flags(step))
             continue
         id = f"call_{number}"
         function = {"name": step.tool, "arguments": json.dumps(dict(step.arguments))}
@@ -156,19 +184,19 @@ def record_from_run(run: Run) -> dict[str, Any]:
         messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
         messages.append(
             {"role": "tool", "tool_call_id": id, "content": step.text, "is_error": step.error}
+            | _flags(step)
         )
     names = (
-        "task_id",
-        "task",
-        "split",
-        "model",
-        "agent",
-        "environment",
-        "success",
-        "score",
-        "tokens",
+        *("task_id", "task", "split", "model", "agent", "environment", "success", "score"),
+        *("tokens", "expected", "feedback", "dose", "pack", "project", "time", "tools"),
     )
-    known = {name: value for name in names if (value := getattr(run, name)) not in (None, "")}
+    known = {name: value for name in names if (value := getattr(run, name)) not in (None, "", {})}
+    if isinstance(run.expected, tuple):
+        known["expected"] = [{"name": c.tool, "arguments": dict(c.arguments)} for c in run.expected]
     if run.success is None and run.score is not None:
         known["success"] = "unknown"
     return {"run_id": run.id, "scenario_id": run.scenario, **known, "messages": messages}
+
+
+def _flags(step: Step) -> dict[str, bool]:
+    return {name: True for name in ("rejected", "harness") if getattr(step, name)}

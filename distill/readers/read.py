@@ -56,11 +56,11 @@ def read_runs(paths: Sequence[str], options: ReadOptions, report: ReadReport) ->
             report.unread.update(kind for kind, _ in draft.transcript.unread)
             report.progress.advance()
             yield redactor.run(run)
-    if paths and not runs:
+    if paths and not runs and not options.may_be_empty:
         raise _nothing_read(paths, report.skipped[skipped_before:])
     if outcomes:
         outcomes.close()
-    elif options.score and paths and not scored:
+    elif options.score and runs and not scored:
         known = f"They have: {', '.join(sorted(scores))}." if scores else "They have no scores."
         raise InputError(f"--score {options.score}: no run has that score. {known}")
     if report.unread:

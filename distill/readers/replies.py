@@ -4,6 +4,7 @@ from typing import Any
 
 from distill.readers.fields import as_list, as_map, dig, first, has, label, maps, parsed, tokens_in
 from distill.readers.messages import add_message, is_message, role_of, text_of, unwrap
+from distill.readers.tools import tools_in
 from distill.readers.transcript import Transcript
 
 
@@ -14,6 +15,8 @@ def request_transcript(request: Any) -> Transcript:
     prompt = prompt or dig(request, "config", "system_instruction")
     transcript.instruct(text_of(dig(prompt, "parts") or prompt))
     transcript.model = label(dig(request, "model"))
+    offered = first(request, "tools", "functions") or dig(request, "config", "tools")
+    transcript.tools = tools_in(offered)
     if isinstance(request, dict) and not is_message(request):
         request = parsed(first(request, "messages", "input", "contents", "prompt"))
     _add_all(transcript, request, "user")
@@ -48,7 +51,9 @@ def _add_all(transcript: Transcript, messages: Any, role: str) -> None:
         messages = messages[0]  # LangChain sends a batch of one conversation
     for message in maps(messages if isinstance(messages, list) else [messages]):
         if has(message.get("content"), "type", "function"):
-            continue  # Langfuse lists the tools on offer as if they were messages
+            # Langfuse lists the tools on offer as if they were messages.
+            transcript.tools |= tools_in([message["content"]])
+            continue
         if not role_of(unwrap(message)) and "type" not in message:
             message = {**message, "role": role}
         if is_message(message):

@@ -70,6 +70,7 @@ def draft_of_trace(trace_id: str, spans: list[Span]) -> Draft:
         transcript=transcript,
         task=next(filter(None, (_asked(span.input) for span in agents)), asked),
         model=next(models, ""),
+        time=next((span.start for span in spans if span.start), None),
         name=trace_id,
         unique=len(trace_id) >= 16,
     )

@@ -1,12 +1,9 @@
 """Builds a run's steps from turns, calls and results, pairing each result with its call."""
 
-import json
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from distill.readers import limits
 from distill.readers.actions import (
     code_actions,
     is_observation,
@@ -14,7 +11,7 @@ from distill.readers.actions import (
     tagged_actions,
 )
 from distill.readers.failures import looks_failed
-from distill.readers.fields import BadRecord, Json, label, parsed, whole
+from distill.readers.fields import Json, label, parsed, storable, whole
 from distill.run import Step
 from dosing.digest import digest
 
@@ -34,6 +31,8 @@ class Event:
     id: str = ""
     error: bool | None = None
     answered: bool = False
+    rejected: bool = False
+    harness: bool = False
 
 
 @dataclass(slots=True)
@@ -42,6 +41,7 @@ class Transcript:
     system: list[str] = field(default_factory=list)
     tokens: list[int | None] = field(default_factory=list)
     model: str = ""
+    tools: dict[str, Any] = field(default_factory=dict)
     runs_code: bool = False
     """The format says that code blocks in the agent's text were run."""
     literal: bool = False
@@ -55,9 +55,9 @@ class Transcript:
         if text.strip() and text not in self.system:
             self.system.append(text)
 
-    def say(self, kind: Literal["user", "agent"], text: str) -> None:
+    def say(self, kind: Literal["user", "agent"], text: str, harness: bool = False) -> None:
         if text.strip():
-            self.turns.append(Event(kind, text))
+            self.turns.append(Event(kind, text, harness=harness and kind == "user"))
 
     def pass_over(self, item: Json) -> None:
         """Leaves out an item of an unknown type, and keeps count if it may hold content."""
@@ -74,21 +74,22 @@ class Transcript:
             self._waiting.setdefault(id, []).append(turn)
         return turn
 
-    def result(self, text: str, id: str = "", tool: str = "", error: bool | None = None) -> None:
+    def result(self, text: str, id: str = "", tool: str = "", error: bool | None = None) -> Event:
         """Ids can be missing or reused, so the latest calls are tried first, in their order."""
         if waiting := self._waiting.get(id):
             call = next((t for t in self._latest if t.id == id and not t.answered), waiting[-1])
             if call.answered and call.text == text:
-                return
+                return call
         else:
             free = [t for t in self._latest if not t.answered and not (id and t.id)]
             named = [turn for turn in free if turn.tool == tool]
             if not free:
                 self.turns.append(Event("result", text, tool, id=id, error=error))
-                return
+                return self.turns[-1]
             call = (named or free)[0]
         call.text = f"{call.text}\n{text}" if call.answered else text
         call.error, call.answered = call.error or error, True
+        return call
 
     def did(self, tool: str, arguments: Any, text: str, error: bool | None = None) -> None:
         """A call together with its result."""
@@ -152,31 +153,16 @@ class Transcript:
 def _step(turn: Event) -> Step:
     text = whole(turn.text)
     if turn.kind == "user" or turn.kind == "agent":
-        return Step(turn.kind, text)
+        return Step(turn.kind, text, harness=turn.harness)
     if turn.kind == "result" and not turn.tool:
-        return Step("user", text)  # the environment spoke, but nothing shows a call
+        return Step("user", text, harness=True)  # the environment spoke, but nothing shows a call
     error = looks_failed(text) if turn.error is None else turn.error
-    return Step("call", text, whole(turn.tool), _arguments(turn.arguments), error)
+    return Step("call", text, whole(turn.tool), arguments_of(turn.arguments), error, turn.rejected)
 
 
-def _arguments(given: Any) -> dict[str, Any]:
+def arguments_of(given: Any) -> dict[str, Any]:
     value = parsed(parsed(given))  # some loggers encode the JSON twice
     if value is None or value == "":
         return {}
-    cleaned = _storable(value, 0)
+    cleaned = storable(value)
     return cleaned if isinstance(cleaned, dict) else {"input": cleaned}
-
-
-def _storable(value: Any, depth: int) -> Any:
-    """Strict JSON, which the library can store."""
-    if isinstance(value, str):
-        return whole(value)
-    if depth > limits.NESTING:
-        raise BadRecord(f"a call's arguments are nested more than {limits.NESTING} deep")
-    if isinstance(value, dict):
-        return {whole(str(key)): _storable(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_storable(item, depth + 1) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return json.dumps(value)
-    return value if value is None or isinstance(value, int | float) else str(value)

@@ -16,7 +16,7 @@ from dosing.errors import InputError
 
 MARK = "[REDACTED]"
 _MARKS = re.compile(r"\[(?:REDACTED|EMAIL|CARD|IBAN|SSN|PHONE)\]")
-_LABELS = ("task_id", "scenario", "model", "agent", "environment")
+_LABELS = ("task_id", "scenario", "model", "agent", "environment", "dose", "pack", "project")
 _GENERATED = re.compile(r"[0-9a-f]{10}~[0-9a-f.]+")
 _RENAMED = re.compile(rf".*{_MARKS.pattern}.*-[0-9a-f]{{10}}")
 _PERSONAL_FIELD = re.compile(
@@ -77,8 +77,10 @@ class Redactor:
         )
 
     def _redacted(self, run: Run) -> Run:
-        texts, secrets = [run.task], set[str]()
-        for step in run.steps:
+        calls_due = run.expected if isinstance(run.expected, tuple) else ()
+        answer = run.expected if isinstance(run.expected, str) else ""
+        texts, secrets = [run.task, run.feedback, answer], set[str]()
+        for step in (*run.steps, *calls_due):
             texts.append(step.text)
             secrets.update(labelled_in_arguments(step.arguments))
             for name, value in _leaves(step.arguments):
@@ -88,6 +90,8 @@ class Redactor:
                     secrets.add(secret)
         # One scan of the whole run settles the usual case, in which there is nothing to hide.
         secrets |= self._secrets("\n".join(texts)) | self._in_instructions(run.instructions)
+        if run.tools:
+            secrets |= self._in_instructions("\n".join(text for _, text in _leaves(run.tools)))
         if not (secrets or self._personal or self._patterns):
             return run
         echoes = _echoes(secrets)
@@ -99,11 +103,22 @@ class Redactor:
 
         if len(secrets) > 200:  # looking for each in turn would now cost more than it saves
             secrets = {""}
-        steps = tuple(
-            Step(s.kind, hide(s.text), s.tool, self._arguments(s.arguments, hide), s.error)
-            for s in run.steps
+
+        def hidden(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+            return tuple(
+                replace(s, text=hide(s.text), arguments=self._arguments(s.arguments, hide))
+                for s in steps
+            )
+
+        return replace(
+            run,
+            task=hide(run.task),
+            instructions=hide(run.instructions),
+            steps=hidden(run.steps),
+            expected=hidden(calls_due) or hide(answer) or run.expected,
+            feedback=hide(run.feedback),
+            tools=_texts_hidden(run.tools, hide),
         )
-        return replace(run, task=hide(run.task), instructions=hide(run.instructions), steps=steps)
 
     def _in_field(self, name: str, value: str) -> str:
         if self._personal and _PERSONAL_FIELD.fullmatch(name) and not is_placeholder(value):
@@ -172,6 +187,15 @@ def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
         for key, item in value.items():
             yield "", str(key)
             yield from _leaves(item, str(key))
+
+
+def _texts_hidden(value: Any, hide: Callable[[str], str]) -> Any:
+    """For a schema, where what stands under `password` describes one and is none."""
+    if isinstance(value, Mapping):
+        return {hide(key): _texts_hidden(item, hide) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_texts_hidden(item, hide) for item in value]
+    return hide(value) if isinstance(value, str) else value
 
 
 def _echoes(secrets: Iterable[str]) -> re.Pattern[str] | None:

@@ -1,6 +1,7 @@
 import json
 import struct
 import zipfile
+from dataclasses import replace
 
 import pytest
 import zstandard
@@ -27,7 +28,7 @@ def test_every_format_gives_the_same_run(tmp_path, name):
     assert (failed.error, fixed.error) == (True, False)
     assert logs.ERROR in failed.text and "refunded" in fixed.text
     assert "950" in str(fixed.arguments) and "refund" in f"{fixed.tool} {fixed.arguments}"
-    assert logs.HIDDEN not in repr(run)
+    assert logs.HIDDEN not in repr(replace(run, expected=None))
     again = run_from_record(record_from_run(run), run.source)
     assert again == run
 

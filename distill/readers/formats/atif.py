@@ -22,6 +22,7 @@ from distill.readers.fields import (
 )
 from distill.readers.messages import text_of
 from distill.readers.neighbours import beside
+from distill.readers.tools import tools_in
 from distill.readers.transcript import Transcript
 
 _CONTINUATION = re.compile(r"\.cont-\d+(?=\.json)")
@@ -56,7 +57,9 @@ def _read(record: Any, log: Log) -> Iterator[Draft]:
     parts = _parts(record, log)
     if not parts:
         return
-    transcript = Transcript(literal=True)
+    transcript = Transcript(
+        literal=True, tools=tools_in(dig(parts[0], "agent", "tool_definitions"))
+    )
     for number, part in enumerate(parts):
         for step in maps(dig(part, "steps")):
             if not step.get("is_copied_context") or (not number and step.get("source") != "agent"):
@@ -77,6 +80,7 @@ def _read(record: Any, log: Log) -> Iterator[Draft]:
         tokens=total(
             [count(totals.get(f"total_{side}_tokens")) for side in ("prompt", "completion")]
         ),
+        time=next((step.get("timestamp") for step in maps(dig(parts[0], "steps"))), None),
         name=label(first(parts[0], "session_id", "trajectory_id")),
         stamp=label(dig(result, "trial_name")),
         aliases=(label(dig(result, "trial_name")),),
@@ -118,7 +122,7 @@ def _add_step(transcript: Transcript, step: Json) -> None:
             )
             transcript.result(output, label(result.get("source_call_id")), error=flagged or None)
         else:
-            transcript.say("user", output)
+            transcript.say("user", output, harness=True)
 
 
 ATIF = Format("atif", lambda r: label(dig(r, "schema_version")).startswith("ATIF"), _read)

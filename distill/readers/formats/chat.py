@@ -14,7 +14,7 @@ from distill.readers.transcript import Transcript
 from dosing.digest import digest
 
 _SESSION = ("run_id", "session_id", "conversation_id", "thread_id")
-_LABELS = ("task_id", "scenario_id", "split", "trial", "timestamp")
+_LABELS = ("task_id", "scenario_id", "split", "trial", "timestamp", "project", "cwd")
 
 
 def _run_key(record: Any) -> str:
@@ -60,6 +60,7 @@ def _exchange_pieces(record: Any) -> Iterator[tuple[str, Any]]:
 @dataclass(slots=True)
 class _Conversation:
     opening: str
+    time: Any
     history: History = field(default_factory=History)
     record: Any = None
     last_reply: set[tuple[str, Key]] = field(default_factory=set)
@@ -74,7 +75,8 @@ def _read_exchanges(records: list[Any], log: Log) -> Iterator[Draft]:
         conversation = by_reply.get(label(dig(sent, "previous_response_id")) or "none")
         conversation = conversation or _continued(conversations, request)
         if conversation is None:
-            conversations.append(conversation := _Conversation(request.first_words()))
+            time = first(record, "timestamp", "startTime") or dig(received, "created")
+            conversations.append(conversation := _Conversation(request.first_words(), time))
         conversation.history.model_call(request, reply)
         conversation.record = record
         conversation.last_reply = {(turn.id, key_of(turn)) for turn in reply.turns}
@@ -82,7 +84,9 @@ def _read_exchanges(records: list[Any], log: Log) -> Iterator[Draft]:
     for conversation in conversations:
         # The id and the time of an exchange change as its conversation grows.
         known = as_map(conversation.record) | dict.fromkeys(("id", "usage", "timestamp"))
-        yield plain.describe(known, Draft(transcript=conversation.history.finished()))
+        draft = plain.describe(known, Draft(transcript=conversation.history.finished()))
+        draft.time = conversation.time or draft.time
+        yield draft
 
 
 def _continued(conversations: list[_Conversation], request: Transcript) -> _Conversation | None:
@@ -104,6 +108,7 @@ def _read_rollout(record: Any, log: Log) -> Iterator[Draft]:
     asked = asked if isinstance(asked, list) else [{"role": "user", "content": asked}]
     output = response.get("output")
     known = {"instructions": request.get("instructions"), "model": response.get("model")}
+    known |= {"tools": request.get("tools")}
     messages = [*asked, *(output if isinstance(output, list) else [])]
     draft = plain.draft_of(
         as_map(record) | known | {"messages": messages, "usage": response.get("usage")}
@@ -111,6 +116,7 @@ def _read_rollout(record: Any, log: Log) -> Iterator[Draft]:
     if any(turn.answered for turn in draft.transcript.turns):
         draft.tokens = None  # the usage is only that of the episode's last request
     draft.stamp = label(response.get("id"))
+    draft.time = draft.time or response.get("created_at")
     yield draft
 
 

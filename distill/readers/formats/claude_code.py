@@ -7,11 +7,13 @@ from typing import Any
 from distill.readers.draft import Draft, Format, Log
 from distill.readers.fields import Json, as_map, dig, first, has, keyword, label, maps, tokens_in
 from distill.readers.messages import add_message, text_of
+from distill.readers.tools import tools_in
 from distill.readers.transcript import Transcript
 
 _SESSION = ("sessionId", "session_id")
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation", "permission-mode")
 _STATUS = ("system", "progress", "result", "stream_event")
+_NOT_TYPED = ("isMeta", "isCompactSummary", "isSidechain", "parent_tool_use_id", "isSynthetic")
 _INJECTED = re.compile(
     r"<(system-reminder|local-command-\w+|command-message|ide_\w+|task-notification)>.*?(?:</\1>|\Z)",
     re.DOTALL,
@@ -30,15 +32,17 @@ def _pieces(line: Any) -> Iterator[tuple[str, Any]]:
     if (kind := keyword(dig(line, "type"))) in ("user", "assistant") and has(line, "message"):
         kept = {key: value for key, value in line.items() if key != "toolUseResult"}
         yield label(first(line, *_SESSION)), kept | {"type": kind}
-    elif isinstance(line, dict) and kind not in _BOOKKEEPING + _STATUS:
+    elif isinstance(line, dict) and (kind not in _BOOKKEEPING + _STATUS or "tools" in line):
         yield label(first(line, *_SESSION)), line | {"unknown": True}
 
 
 def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
     lines = list({label(line.get("uuid")) or at: line for at, line in enumerate(lines)}.values())
     transcript = Transcript(literal=True)
+    project, time = (next((x[k] for x in lines if x.get(k)), None) for k in ("cwd", "timestamp"))
     for line in lines:
         if line.get("unknown"):
+            transcript.tools |= tools_in(line.get("tools"))
             transcript.pass_over(line)
     if not (lines := [line for line in lines if not line.get("unknown")]):
         log.report.unread.update(kind for kind, _ in transcript.unread)
@@ -47,19 +51,14 @@ def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
     usage: dict[object, int | None] = {}
     for at, line in enumerate(_chain_by_chain(lines)):
         message = as_map(line["message"])
-        if (
-            line.get("isMeta")
-            or line.get("isCompactSummary")
-            or message.get("model") == "<synthetic>"
-        ):
+        if message.get("model") == "<synthetic>":
             continue
         if line["type"] == "assistant":
             add_message(transcript, {**message, "role": "assistant"})
             # One reply takes several lines, and each repeats its usage.
             usage[label(message.get("id")) or at] = tokens_in(message.get("usage"))
         else:
-            delegated = first(line, "isSidechain", "parent_tool_use_id") and not helper
-            _add_user_line(transcript, message, spoken=not delegated)
+            _add_user_line(transcript, message, harness=any(map(line.get, _NOT_TYPED)))
     transcript.tokens = list(usage.values())
     for turn in transcript.turns:
         if turn.kind == "call" and not turn.tool.startswith("mcp__"):
@@ -73,28 +72,29 @@ def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
         transcript=transcript,
         scenario=session,
         agent="claude-code",
+        project=label(project),
+        time=time,
         name=name,
         unique=bool(session),
         aliases=(session,),
     )
 
 
-def _add_user_line(transcript: Transcript, message: Json, spoken: bool) -> None:
+def _add_user_line(transcript: Transcript, message: Json, harness: bool) -> None:
     content = message.get("content")
     results = [block for block in maps(content) if block.get("type") == "tool_result"]
     if results:
         add_message(transcript, {"role": "user", "content": results})
         content = [block for block in maps(content) if block not in results] or ""
-    if spoken:
-        said = text_of(content)
-        if (
-            "<local-command-stdout>" in said
-            and transcript.turns
-            and transcript.turns[-1].kind == "user"
-        ):
-            transcript.turns.pop()  # a command such as /model, which the agent never saw
-        said = _COMMAND_TAG.sub(" ", _INJECTED.sub("", said)).strip()
-        transcript.say("user", "" if said == "/clear" else said)
+    said = text_of(content)
+    if (
+        "<local-command-stdout>" in said
+        and transcript.turns
+        and transcript.turns[-1].kind == "user"
+    ):
+        transcript.turns.pop()  # a command such as /model, which the agent never saw
+    said = _COMMAND_TAG.sub(" ", _INJECTED.sub("", said)).strip()
+    transcript.say("user", "" if said == "/clear" else said, harness)
 
 
 def _chain_by_chain(lines: list[Any]) -> list[Any]:

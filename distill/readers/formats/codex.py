@@ -52,6 +52,8 @@ def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
         model=model,
         agent="codex",
         tokens=tokens,
+        project=label(session.get("cwd")),
+        time=session.get("timestamp") or dig(lines[0], "timestamp"),
         name=name,
         unique=bool(name),
     )

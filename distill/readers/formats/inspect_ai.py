@@ -1,4 +1,4 @@
-"""Inspect's `.json` and `.eval` logs. Each sample and epoch is one run; its target stays out."""
+"""Inspect's `.json` and `.eval` logs. Each sample and epoch is one run."""
 
 import json
 import struct
@@ -9,10 +9,11 @@ from typing import IO, Any
 
 from distill.readers import limits
 from distill.readers.draft import Draft, Format, Log
-from distill.readers.fields import as_map, dig, first, has, label, maps, tokens_in, total
+from distill.readers.fields import as_map, dig, first, has, label, maps, tokens_in, total, whole
 from distill.readers.messages import text_of, transcript_of
 from distill.readers.records import Record
 from distill.readers.sources import BadFile, check_expansion
+from distill.readers.tools import tools_in
 
 _GRADES = {"C": True, "I": False, "N": False, "P": 0.5}
 _ZSTANDARD = 93
@@ -34,8 +35,11 @@ def _read(record: Any, log: Log) -> Iterator[Draft]:
         asked = sample.get("input")
         prompts = [m.get("content") for m in maps(asked) if m.get("role") == "user"] or [asked]
         scores, grades = _scores(as_map(sample.get("scores") or {"score": sample.get("score")}))
+        transcript = transcript_of(messages)
+        for event in maps(sample.get("events")):
+            transcript.tools |= tools_in(event.get("tools"))
         yield Draft(
-            transcript=transcript_of(messages),
+            transcript=transcript,
             task=text_of(_attached(prompts[-1], as_map(sample.get("attachments")))),
             task_id=label(sample.get("id")),
             scenario=label(first(sample.get("metadata"), "scenario_id")),
@@ -43,6 +47,9 @@ def _read(record: Any, log: Log) -> Iterator[Draft]:
             model=label(job.get("model")),
             environment=label(job.get("task")),
             tokens=total([tokens_in(used) for used in as_map(sample.get("model_usage")).values()]),
+            expected=_target(sample.get("target")),
+            feedback=_objections(as_map(sample.get("scores"))),
+            time=sample.get("started_at") or job.get("created"),
             name=label(sample.get("uuid")),
             unique=bool(label(sample.get("uuid"))),
             trial=label(sample.get("epoch")),
@@ -50,6 +57,16 @@ def _read(record: Any, log: Log) -> Iterator[Draft]:
             scores=scores,
             verdict=grades[0] if len(grades) == 1 else "",
         )
+
+
+def _target(given: Any) -> str | None:
+    return whole(text_of(given or None)) or None
+
+
+def _objections(scores: dict[str, Any]) -> str:
+    """What the scorers that gave less than full marks said."""
+    lacking = (s for s in scores.values() if _GRADES.get(label(v := dig(s, "value")), v) != 1)
+    return "\n".join(filter(None, (label(dig(score, "explanation")) for score in lacking)))
 
 
 def _scores(given: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from distill.readers.containers import flat_span, indexed, raw_spans
 from distill.readers.draft import Draft, Format, Log
 from distill.readers.fields import as_list, as_map, count, dig, first, label, maps, parsed, total
+from distill.readers.tools import tools_in
 from distill.readers.traces import Span, draft_of_trace
 
 _KINDS: dict[str, Literal["model", "tool", "agent"]] = {
@@ -53,6 +54,7 @@ def _read(pieces: list[Any], log: Log) -> Iterator[Draft]:
     for piece in sorted(pieces, key=lambda piece: piece["start"], reverse=True):
         attributes = piece["attributes"]
         draft.fields |= attributes
+        draft.transcript.tools |= _tools(attributes)
         draft.agent = label(first(attributes, "gen_ai.agent.name", "agent.name")) or draft.agent
         if session := label(first(attributes, "gen_ai.conversation.id", "session.id")):
             draft.aliases = (session,)
@@ -87,6 +89,14 @@ def _span(piece: dict[str, Any]) -> Span:
         call_id=label(first(attributes, "gen_ai.tool.call.id", "tool.id", "tool_call.id")),
         model=label(first(attributes, *_MODEL)),
         tokens=_tokens(attributes),
+    )
+
+
+def _tools(attributes: dict[str, Any]) -> dict[str, Any]:
+    return tools_in(
+        attributes.get("gen_ai.tool.definitions")
+        or indexed(attributes, "llm.request.functions")
+        or [dig(item, "tool", "json_schema") for item in indexed(attributes, "llm.tools")]
     )
 
 

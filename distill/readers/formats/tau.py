@@ -1,4 +1,4 @@
-"""Results of tau-bench and tau2. What only the simulated user and the grader saw stays out."""
+"""Results of tau-bench and tau2. What only the simulated user saw stays out."""
 
 import re
 from collections.abc import Iterator
@@ -9,8 +9,11 @@ from distill.readers.draft import Draft, Format, Log
 from distill.readers.fields import BadRecord, as_list, as_map, dig, first, has, label, maps
 from distill.readers.messages import text_of, transcript_of
 from distill.readers.neighbours import beside
+from distill.readers.tools import tools_in
 
 _POLICY_TITLE = re.compile(r"\s*#+ *(\w+) agent policy", re.IGNORECASE)
+_WRONG_STATE = "The database did not end in the expected state."
+_UNSAID = "The user was not told:"
 
 
 def _read_tau(record: Any, log: Log) -> Iterator[Draft]:
@@ -18,10 +21,36 @@ def _read_tau(record: Any, log: Log) -> Iterator[Draft]:
     # Every domain numbers its tasks from 0, and only the policy's title says which this is.
     title = _POLICY_TITLE.match("".join(draft.transcript.system[:1]))
     draft.environment = draft.environment or (title[1].lower() if title else "")
+    draft.expected = plain.expected_in(dig(record, "info", "task", "actions"))
+    draft.feedback = "\n".join(_tau_objections(dig(record, "info", "reward_info", "info")))
     if not draft.transcript.turns and dig(record, "info", "error"):
         draft.scores, draft.verdict = {"reward": None}, "reward"
         log.report.note(f"{log.name}: trials in which the harness crashed have no outcome.")
     yield draft
+
+
+def _tau_objections(checks: Any) -> Iterator[str]:
+    if dig(checks, "r_actions") == 0:
+        yield _WRONG_STATE
+    for output, said in as_map(dig(checks, "outputs")).items():
+        if not said:
+            yield f"{_UNSAID} {output}"
+
+
+def _tau2_objections(reward: Any) -> Iterator[str]:
+    if dig(reward, "db_check", "db_match") is False:
+        yield _WRONG_STATE
+    for check in maps(dig(reward, "action_checks")):
+        if check.get("action_match") is False:
+            yield f"An expected call was not made: {label(dig(check, 'action', 'name'))}"
+    for key, objection, path in (
+        ("env_assertions", "This check failed:", ("env_assertion", "func_name")),
+        ("nl_assertions", "This did not hold:", ("nl_assertion",)),
+        ("communicate_checks", _UNSAID, ("info",)),
+    ):
+        for check in maps(dig(reward, key)):
+            if check.get("met") is False:
+                yield f"{objection} {label(dig(check, *path))}"
 
 
 def _read_tau2(record: Any, log: Log) -> Iterator[Draft]:
@@ -45,19 +74,24 @@ def _simulation(simulation: Any, results: Any) -> Draft:
     world = dig(results, "info", "environment_info")
     transcript.instruct(text_of(simulation.get("policy") or dig(world, "policy")))
     task_id = label(simulation["task_id"])
-    ticket = ""
-    if not any(turn.kind == "user" for turn in transcript.turns):
-        tasks = (task for task in maps(dig(results, "tasks")) if label(task.get("id")) == task_id)
-        ticket = text_of(next(tasks, {}).get("ticket"))
+    task = next((t for t in maps(dig(results, "tasks")) if label(t.get("id")) == task_id), {})
+    solo = not any(turn.kind == "user" for turn in transcript.turns)
+    transcript.tools = tools_in(list(as_map(dig(world, "tool_defs")).values()))
+    due = dig(task, "evaluation_criteria", "actions")
+    if due and not solo:  # on its own, the agent has the user's tools too
+        due = [call for call in maps(due) if call.get("requestor") != "user"]
     reward = simulation.get("reward_info")
     crashed = simulation.get("termination_reason") == "infrastructure_error"
     return Draft(
         transcript=transcript,
-        task=ticket,
+        task=text_of(task.get("ticket")) if solo else "",
         task_id=task_id,
         model=label(dig(results, "info", "agent_info", "llm")),
         agent=label(dig(results, "info", "agent_info", "implementation")),
         environment=label(dig(world, "domain_name")),
+        expected=plain.expected_in(due),
+        feedback="" if dig(reward, "reward") == 1 else "\n".join(_tau2_objections(reward)),
+        time=first(simulation, "start_time", "timestamp"),
         name=label(simulation.get("id")),
         trial=label(simulation.get("trial")),
         stamp=label(first(simulation, "start_time", "timestamp")),
