@@ -16,6 +16,12 @@ QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0
 RUN = "run", "--env", "practice", "--split", "train", "--model", MODEL, "--json"
 
 
+@pytest.fixture
+def cli(cli_process):
+    """Ray's client installs signal handlers, and keeps state, for the life of its process."""
+    return cli_process
+
+
 @pytest.fixture(scope="module")
 def address():
     with pytest.MonkeyPatch.context() as patch:

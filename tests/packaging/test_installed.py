@@ -37,7 +37,7 @@ def test_the_wheel_holds_every_file_and_no_stray_top_level_name(wheel):
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == wanted
 
 
-def test_the_wheel_mines_its_sample_runs_outside_the_checkout(wheel, cli, tmp_path):
+def test_the_wheel_mines_its_sample_runs_outside_the_checkout(wheel, cli_process, tmp_path):
     wheel.extractall(tmp_path / "site")
     path = {"PYTHONPATH": str(tmp_path / "site")}
     where = [sys.executable, "-c", "import distill; print(distill.__file__)"]
@@ -45,7 +45,7 @@ def test_the_wheel_mines_its_sample_runs_outside_the_checkout(wheel, cli, tmp_pa
         where, cwd=tmp_path, env=os.environ | path, text=True
     )
 
-    mined = cli("mine", "site/memdose_data/sample-runs.jsonl", "--json", env=path).json
+    mined = cli_process("mine", "site/memdose_data/sample-runs.jsonl", "--json", env=path).json
 
     assert mined["runs"] == 24 and mined["guidelines"] >= 3
 
@@ -56,7 +56,7 @@ def test_help_imports_nothing_heavy():
     assert not loaded & {"litellm", "dspy", "pandas", "sklearn", "scipy", "numpy", "ray"}
 
 
-def test_version_and_completion(cli):
-    assert cli("--version").out.startswith("memdose 0.")
+def test_version_and_completion(cli_process):
+    assert cli_process("--version").out.startswith("memdose 0.")
     asking = {"_MEMDOSE_COMPLETE": "complete_bash", "COMP_WORDS": "memdose cal", "COMP_CWORD": "1"}
-    assert cli(env=asking).out.split() == ["calibrate"]
+    assert cli_process(env=asking).out.split() == ["calibrate"]
