@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,30 @@ from dosing.errors import InputError
 # Four bits cost a small model too much accuracy, and eight make a larger one slow on a CPU.
 _FOUR_BITS_FROM = 1_000_000_000
 _STORED_AS = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
-_SMOLLM_SPLITTERS = ["Digits", "ByteLevel"]
+
+# SmolLM3's own template puts today's date in every prompt, and thinks at length unless told not to.
+_CHATML_WITHOUT_THINKING = (
+    "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' }}"
+    "{% if message.role == 'assistant' %}{{ '<think>\\n\\n</think>\\n' }}{% endif %}"
+    "{{ message.content + '<|im_end|>\\n' }}{% endfor %}{% if add_generation_prompt %}"
+    "{{ '<|im_start|>assistant\\n<think>\\n\\n</think>\\n' }}{% endif %}"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Family:
+    splitters: list[str]
+    pre_tokenizer: str
+    """llama.cpp's name for those splitters."""
+    template: str = ""
+    """Takes the place of the model's own chat template."""
+
+
+_FAMILIES = {
+    "llama": _Family(["Digits", "ByteLevel"], "smollm"),
+    "smollm3": _Family(["Split", "ByteLevel"], "smaug-bpe", _CHATML_WITHOUT_THINKING),
+}
+"""By `model_type`, which is also llama.cpp's name for the architecture."""
 
 Tensor = tuple[str, str, NDArray[Any]]
 
@@ -22,15 +46,16 @@ def check_convertible(folder: Path, name: str) -> None:
     """Refuse, before the weights are fetched, what would convert into a model that babbles."""
     config, tokenizer = _read(folder / "config.json"), _read(folder / "tokenizer.json")
     splitters = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
+    family = _FAMILIES.get(config.get("model_type", ""))
     if (
-        config.get("model_type") != "llama"
+        family is None
         or config.get("rope_scaling")
-        or [splitter["type"] for splitter in splitters] != _SMOLLM_SPLITTERS
-        or "chat_template" not in _read(folder / "tokenizer_config.json")
+        or [splitter["type"] for splitter in splitters] != family.splitters
+        or not _template(folder, family)
     ):
         raise InputError(
-            f"{name} has no GGUF file, and memdose converts only chat models of the SmolLM2 "
-            "family. Name a GGUF build of it: local/<owner>/<repository>/<file>.gguf"
+            f"{name} has no GGUF file, and memdose converts only chat models of the SmolLM2 and "
+            "SmolLM3 families. Name a GGUF build of it: local/<owner>/<repository>/<file>.gguf"
         )
 
 
@@ -42,7 +67,7 @@ def convert(folder: Path, target: Path) -> None:
     large = sum(values.size for _, _, values in tensors) >= _FOUR_BITS_FROM
     types = gguf.GGMLQuantizationType
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     _describe_layout(writer, config)
     _describe_tokenizer(writer, folder, config)
     for source_name, stored_as, raw in tensors:
@@ -65,6 +90,13 @@ def convert(folder: Path, target: Path) -> None:
 
 def _read(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+def _template(folder: Path, family: _Family) -> str:
+    """Empty for a model that was not trained to chat."""
+    own = _read(folder / "tokenizer_config.json").get("chat_template", "")
+    chats = own or (folder / "chat_template.jinja").exists()
+    return (family.template or own) if chats else ""
 
 
 def _tensors(folder: Path) -> Iterator[Tensor]:
@@ -108,17 +140,17 @@ def _describe_tokenizer(writer: Any, folder: Path, config: dict[str, Any]) -> No
     import gguf
 
     tokenizer = _read(folder / "tokenizer.json")
-    vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
-    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+    family, merges = _FAMILIES[config["model_type"]], tokenizer["model"]["merges"]
+    added, types = tokenizer["added_tokens"], gguf.TokenType
+    vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
+    kinds = {t["content"]: types.CONTROL if t["special"] else types.USER_DEFINED for t in added}
     tokens = sorted(vocabulary, key=vocabulary.get)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(family.pre_tokenizer)
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
+    writer.add_token_types([kinds.get(token, types.NORMAL) for token in tokens])
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_read(folder / "tokenizer_config.json")["chat_template"])
+    writer.add_chat_template(_template(folder, family))
