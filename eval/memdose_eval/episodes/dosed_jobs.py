@@ -1,6 +1,7 @@
 """The jobs that give one model one dose on some tasks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dosing.dose import Dose
 from dosing.errors import InputError
@@ -17,9 +18,9 @@ def dosed_jobs(
             f"There are no guidelines to make the dose {dose} of. Run `memdose mine` first, or "
             "widen --from-agent, --from-env and --from-model."
         )
-    shown = [pack.select(task.instruction, model, dose) for task in tasks]
-    return [
-        Job(task, selection, trial)
-        for trial in range(trials)
-        for task, selection in zip(tasks, shown, strict=True)
-    ]
+    jobs = [dosed_job(pack, model, dose, task) for task in tasks]
+    return [replace(job, trial=trial) for trial in range(trials) for job in jobs]
+
+
+def dosed_job(pack: Pack, model: str, dose: str, task: Task) -> Job:
+    return Job(task, pack.select(task.instruction, model, dose))

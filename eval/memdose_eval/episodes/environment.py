@@ -1,7 +1,7 @@
 """What another package's environment owes, and what the runner asks of every one."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from distill.run import Step
@@ -10,6 +10,7 @@ from dosing.digest import digest
 from dosing.errors import MemdoseError
 from dosing.selection import Selection
 from dosing.task import Task
+from memdose_eval.episodes.advice import Adviser
 
 
 class Environment(Protocol):
@@ -36,6 +37,14 @@ class Job:
     task: Task
     selection: Selection
     trial: int = 0
+    adviser: Adviser | None = None
+    """With `recall=turn`: asked before every step. `selection` is then only the opening's part."""
+
+    @property
+    def shown(self) -> tuple[object, ...]:
+        """Equal for two jobs of a task that would show the model the same."""
+        texts = self.selection.core_text, self.selection.retrieved_text
+        return (*texts, self.adviser.key) if self.adviser else texts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -48,6 +57,12 @@ class Attempt:
     steps: tuple[Step, ...] = ()
     instructions: str = ""
     """The agent's own system prompt, without the guidelines."""
+    tools: Mapping[str, Any] = field(default_factory=dict)
+    expected: str | tuple[Step, ...] | None = None
+    feedback: str = ""
+    """These three are as in `Run`. The last two stay empty for a task that is held out."""
+    delivered: tuple[str, ...] | None = None
+    """The guidelines that the job's adviser gave, where it was asked."""
 
 
 class EpisodeError(MemdoseError):
@@ -87,6 +102,6 @@ class Harness(Protocol):
 
 def episode_keys(environment: Harness, model: str, job: Job) -> tuple[str, str]:
     """`Episode.key` and `Episode.input_key` of a job."""
-    shown = job.selection.core_text, job.selection.retrieved_text
-    inputs = digest(environment.name, environment.fingerprint(job.task), model, job.trial, shown)
+    fingerprint = environment.fingerprint(job.task)
+    inputs = digest(environment.name, fingerprint, model, job.trial, job.shown)
     return digest(inputs, job.selection.dose), inputs
