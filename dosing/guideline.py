@@ -7,6 +7,7 @@ Kind = Literal["strategy", "recovery", "optimisation"]
 Status = Literal["candidate", "active", "validated", "superseded", "retired"]
 
 DELIVERED: tuple[Status, ...] = ("active", "validated")
+GAP = "…"
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,8 @@ class Scope:
     agents: tuple[str, ...] = ()
     environments: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
+    projects: tuple[str, ...] = ()
+    """Folders or repositories. A guideline that names any holds only there."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,7 +33,14 @@ class Guideline:
     """Distinct scenarios whose runs speak for it."""
     against: int = 0
     """Distinct scenarios whose runs speak against it."""
+    reach: float | None = None
+    """The estimated share of new scenarios that need it; None where that was never estimated."""
     tools: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    """Templates of the tool errors that it mends, with `GAP` for each value."""
+    about_arguments: bool = False
+    """It says what passing runs show about the arguments of `tools[0]`, and is given after an
+    error of that tool which has no known fix."""
     source_tasks: tuple[str, ...] = ()
     """Wordings of a few of the tasks that it came from. A pack holds only their vectors."""
     scope: Scope = Scope()
@@ -52,3 +62,13 @@ class Guideline:
     @property
     def deliverable(self) -> bool:
         return self.status in DELIVERED
+
+    @property
+    def added(self) -> bool:
+        """A person gave it with `memdose add`."""
+        return self.edited and not self.origins
+
+    @property
+    def imported_from(self) -> list[str]:
+        """The names of the files that it was read from."""
+        return [o.removeprefix("import:") for o in self.origins if o.startswith("import:")]

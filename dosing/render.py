@@ -39,16 +39,22 @@ def render_part(heading: str, guidelines: Sequence[Guideline]) -> str:
 
 
 def render_line(guideline: Guideline) -> str:
-    """The text verbatim, after its condition unless the text states that already."""
+    """The text verbatim, after its project, and its condition unless the text states that."""
+    projects = " or ".join(" ".join(name.split()) for name in guideline.scope.projects)
+    place = f"Only in the project {projects}: " if projects else ""
+    return f"- {place}{_condition(guideline)}{guideline.text}"
+
+
+def _condition(guideline: Guideline) -> str:
     when = " ".join(guideline.when.split()).rstrip(".:,")
     words = content_words(when)
     if len(words & content_words(guideline.text)) >= _SAID_ALREADY * len(words):
-        return f"- {guideline.text}"
+        return ""
     if _CONDITION.match(when):
-        return f"- {when[0].upper()}{when[1:]}: {guideline.text}"
+        return f"{when[0].upper()}{when[1:]}: "
     if when.split()[0].istitle():
         when = when[0].lower() + when[1:]
-    return f"- When {when}: {guideline.text}"
+    return f"When {when}: "
 
 
 def without_dose(text: str) -> str:

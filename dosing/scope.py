@@ -2,6 +2,7 @@
 
 from dosing.guideline import Guideline, Scope
 from dosing.models import same_model
+from dosing.projects import holds_in
 
 
 def in_scope(guideline: Guideline, scope: Scope) -> bool:
@@ -11,6 +12,7 @@ def in_scope(guideline: Guideline, scope: Scope) -> bool:
         (not scope.agents or any(agent in taught.agents for agent in scope.agents))
         and (not scope.environments or any(e in taught.environments for e in scope.environments))
         and (not scope.models or any(same_model(a, b) for a in scope.models for b in taught.models))
+        and (not scope.projects or any(holds_in(guideline, name) for name in scope.projects))
     )
 
 

@@ -9,6 +9,9 @@ from dosing.tokens import estimate_tokens
 class Selection:
     dose: str
     calibrated: bool = False
+    """This dose of these very guidelines was measured for the model."""
+    stale: bool = False
+    """The dose is the model's prescription, but that was measured on other guidelines."""
     core: tuple[str, ...] = ()
     """Ids of the guidelines in the fixed part. For the dose `full`, that is all of them."""
     retrieved: tuple[str, ...] = ()

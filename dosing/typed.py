@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
+from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 
@@ -26,6 +27,9 @@ def _reader(kind: Any) -> Callable[[Any, str], Any]:
     if origin is tuple:
         item = _reader(arguments[0])
         return lambda value, where: tuple(item(x, where) for x in _expect(list, value, where))
+    if origin is UnionType:  # always `X | None`
+        given = _reader(arguments[0])
+        return lambda value, where: None if value is None else given(value, where)
     if origin is Literal:
         return functools.partial(_one_of, arguments)
     return functools.partial(_expect, dict if origin is Mapping else kind)

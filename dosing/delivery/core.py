@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dosing.guideline import Guideline
-from dosing.render import CORE_HEADING, render_part
+from dosing.render import CORE_HEADING, render_line, render_part
 from dosing.retrieval.repeats import excludes
 from dosing.retrieval.tuning import TUNING
 from dosing.tokens import estimate_tokens
@@ -17,13 +17,12 @@ class Core:
 
 
 def ranked(guidelines: Iterable[Guideline]) -> list[Guideline]:
-    """The order in which guidelines claim room: pinned ones, then the most confident."""
+    """A pack's order: pinned ones, then the most confident."""
     return sorted(guidelines, key=lambda g: (not g.pinned, -g.confidence, -g.support, g.id))
 
 
 def well_supported(guideline: Guideline) -> bool:
-    origins = guideline.origins
-    imported = bool(origins) and all(origin.startswith("import:") for origin in origins)
+    imported = 0 < len(guideline.imported_from) == len(guideline.origins)
     return (
         guideline.support >= TUNING.core_support
         and guideline.confidence >= TUNING.core_confidence
@@ -32,10 +31,30 @@ def well_supported(guideline: Guideline) -> bool:
     )
 
 
+def core_claims(guidelines: Iterable[Guideline]) -> list[Guideline]:
+    """Those that may enter the core, in the order in which they claim room.
+
+    A person's come first, then those that do most for their tokens. Where reach was never
+    estimated, as in a pack of format 1, that leaves the most confident first.
+    """
+    claims = (
+        g
+        for g in guidelines
+        if g.pinned or (g.added and not g.when) or (well_supported(g) and not g.about_arguments)
+    )
+    return sorted(ranked(claims), key=lambda g: (not g.pinned, not g.added, -_worth(g)))
+
+
+def _worth(guideline: Guideline) -> float:
+    if not guideline.reach:
+        return 0
+    return guideline.reach * guideline.confidence / estimate_tokens(render_line(guideline))
+
+
 def choose_core(guidelines: Iterable[Guideline], budget: int) -> Core:
     chosen: list[Guideline] = []
     left_out = []
-    for guideline in ranked(g for g in guidelines if g.pinned or well_supported(g)):
+    for guideline in core_claims(guidelines):
         # The first test spares rendering the core again for each of thousands that cannot fit.
         fits = estimate_tokens("".join(g.text for g in (*chosen, guideline))) <= budget and (
             estimate_tokens(render_part(CORE_HEADING, [*chosen, guideline])) <= budget

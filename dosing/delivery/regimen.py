@@ -1,7 +1,7 @@
 """What a model gets from a pack whatever the task, and what its user should know about that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from dosing.delivery.core import choose_core
 from dosing.dose import Dose
 from dosing.guideline import Guideline, Scope
 from dosing.prescription import Prescription
+from dosing.projects import as_shown_in, holds_in
 from dosing.render import render
 from dosing.retrieval.ranking import Mask
 from dosing.scope import in_scope, withheld
@@ -26,6 +27,12 @@ class Regimen:
     """Positions of the guidelines in the fixed part."""
     fixed: Selection
     warnings: tuple[str, ...]
+    project: str | None
+
+    def beside(self, retrieved: Sequence[Guideline]) -> Selection:
+        """The fixed part, and these guidelines as the retrieved one."""
+        part = render((), [as_shown_in(g, self.project) for g in retrieved], self.dose.name)
+        return replace(self.fixed, retrieved=part.retrieved, retrieved_text=part.retrieved_text)
 
 
 def make_regimen(
@@ -33,10 +40,18 @@ def make_regimen(
     model: str | None,
     dose: Dose,
     prescription: Prescription | None,
+    project: str | None = None,
 ) -> Regimen:
     scope = prescription.scope if prescription else Scope()
-    allowed = np.array([in_scope(g, scope) and not withheld(g, model) for g in guidelines], bool)
-    core = [] if dose.kind == "none" else [guidelines[i] for i in map(int, allowed.nonzero()[0])]
+    allowed = np.array(
+        [
+            in_scope(g, scope) and holds_in(g, project) and not withheld(g, model)
+            for g in guidelines
+        ],
+        bool,
+    )
+    given = () if dose.kind == "none" else map(int, allowed.nonzero()[0])
+    core = [as_shown_in(guidelines[i], project) for i in given]
     warnings = caveats(prescription) if prescription else []
     if dose.kind == "curated":
         chosen = choose_core(core, dose.core)
@@ -49,9 +64,11 @@ def make_regimen(
             )
     position = {guideline.id: i for i, guideline in enumerate(guidelines)}
     positions = tuple(position[guideline.id] for guideline in core)
-    return Regimen(
-        dose, prescription, allowed, positions, render(core, (), dose.name), tuple(warnings)
+    stale = bool(prescription and prescription.stale)
+    fixed = replace(
+        render(core, (), dose.name), calibrated=bool(prescription) and not stale, stale=stale
     )
+    return Regimen(dose, prescription, allowed, positions, fixed, tuple(warnings), project)
 
 
 def provenance(regimen: Regimen, model: str | None) -> str:
@@ -59,6 +76,12 @@ def provenance(regimen: Regimen, model: str | None) -> str:
     prescription = regimen.prescription
     if not prescription:
         return f"Dose {regimen.dose.name}, not calibrated{f' for {model}' if model else ''}."
+    if prescription.stale:
+        return (
+            f"Dose {regimen.dose.name}, not calibrated on these guidelines: it was chosen for "
+            f"{prescription.model} on other ones, those of library version "
+            f"{prescription.library_version}."
+        )
     scope = prescription.scope
     taught = ", ".join((*scope.agents, *scope.environments, *scope.models))
     unproven = regimen.dose.kind != "none" and not prescription.gain_proven

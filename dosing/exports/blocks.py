@@ -1,12 +1,14 @@
 """Formats that are one block in a file which the user may write in too. None loads on demand."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from dosing.exports.markup import TITLE, bullets, comment, paragraphs, section
 from dosing.exports.material import Files, Material, located, most_that_fit
-from dosing.exports.ownership import existing, with_block
+from dosing.exports.ownership import BLOCK_NOTE, existing, with_block
 from dosing.guideline import Guideline
 
 _CODEX_BYTES = 32 * 1024
@@ -48,8 +50,23 @@ def _block(material: Material, path: Path, fits: Callable[[bytes], bool], limit:
     old = existing(path)
 
     def content(guidelines: Sequence[Guideline]) -> bytes:
-        note = comment(f"`memdose export` replaces this block. {material.provenance}")
+        note = comment(f"{BLOCK_NOTE} {material.provenance}")
         return with_block(path, old, paragraphs(note, section(f"## {TITLE}", bullets(guidelines))))
 
-    kept = most_that_fit(material.always, lambda guidelines: fits(content(guidelines)))
-    return Files({path: content(kept)}, kept, limit=limit)
+    wanted, users_words = [*material.always, *material.own], _words(content(()))
+    there = {g.id: g for g in wanted if g.imported_from and _stands_in(g, path, users_words)}
+    new = [guideline for guideline in wanted if guideline.id not in there]
+    kept = most_that_fit(new, lambda guidelines: fits(content(guidelines)))
+    return Files({path: content(kept)}, kept, limit=limit, already_there=[*there.values()])
+
+
+def _stands_in(guideline: Guideline, path: Path, words: str) -> bool:
+    sources = product(guideline.scope.projects, guideline.imported_from)
+    return _words(guideline.text.encode(errors="replace")) in words or any(
+        Path(project, name).resolve() == path.resolve() for project, name in sources
+    )
+
+
+def _words(text: bytes) -> str:
+    """Without markup and line breaks, which importing drops."""
+    return " ".join(["", *re.findall(r"[^\W_]+", text.decode(errors="replace").casefold()), ""])

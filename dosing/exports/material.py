@@ -18,6 +18,8 @@ class Material:
     """What a curated dose would retrieve from."""
     provenance: str
     """The dose, and what calibration is behind it."""
+    own: Sequence[Guideline] = ()
+    """The person's own rules among `on_demand`, for a format that loads nothing on demand."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,8 @@ class Files:
     """The size limit that applies, in words."""
     obsolete: Sequence[Path] = ()
     warnings: Sequence[str] = ()
+    already_there: Sequence[Guideline] = ()
+    """Not written, because the user's own text in the file is where they came from."""
 
 
 class Exporter(Protocol):

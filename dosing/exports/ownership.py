@@ -9,14 +9,16 @@ from dosing.errors import InputError
 
 BEGIN = "<!-- memdose:begin -->"
 END = "<!-- memdose:end -->"
+BLOCK_NOTE = "`memdose export` replaces this block."
 GENERATED = "<!-- memdose:generated. The next export replaces this file. -->"
 
-# A marker counts on a line of its own, and not where a code fence quotes it.
+# A marker counts on a line of its own.
 _MARKER = re.compile(
-    rb"^(```|~~~).*?^\1|(?:^|(?<=\A\xef\xbb\xbf))(?P<marker>%b|%b)(?=[ \t]*\r?$)"
-    % (BEGIN.encode(), END.encode()),
-    re.MULTILINE | re.DOTALL,
+    rb"(?:^|(?<=\A\xef\xbb\xbf))[ \t]*(%b|%b)(?=[ \t]*\r?$)" % (BEGIN.encode(), END.encode()),
+    re.MULTILINE,
 )
+_FENCED = re.compile(rb"^ {0,3}((`|~)\2{2,}+)[^`\n]*\n.*?^ {0,3}\1\2*[ \t]*\r?$", re.M | re.S)
+_OUR_NOTE = re.compile(rb"\s*<!-- " + re.escape(BLOCK_NOTE.encode()))
 
 
 def existing(path: Path) -> bytes:
@@ -30,16 +32,30 @@ def with_block(path: Path, old: bytes, text: str) -> bytes:
     if old.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in old:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or give another --output.")
     block = f"{BEGIN}\n{text}{END}"
-    markers = [found for found in _MARKER.finditer(old) if found["marker"]]
+    markers = _markers(old)
     if not markers:
         gap = "" if not old else "\n" if old.endswith(b"\n") else "\n\n"
         return old + _encoded(f"{gap}{block}\n", old)
-    if [found["marker"].decode() for found in markers] != [BEGIN, END]:
+    if [found[1].decode() for found in markers] != [BEGIN, END]:
         raise InputError(
             f"{path} must hold one line {BEGIN} and, after it, one line {END}. Nothing was "
             "written: repair the markers, or delete them and the text between them."
         )
     return old[: markers[0].start()] + _encoded(block, old) + old[markers[1].end() :]
+
+
+def _markers(text: bytes) -> list[re.Match[bytes]]:
+    """Those that no code fence quotes.
+
+    A fence that was left open can pair with one below our block. So where fences seem to hide
+    every marker, a block that opens with our note is ours all the same.
+    """
+    markers = list(_MARKER.finditer(text))
+    fences = [range(*found.span()) for found in _FENCED.finditer(text)]
+    if unquoted := [m for m in markers if not any(m.start() in fence for fence in fences)]:
+        return unquoted
+    ours = [i for i, marker in enumerate(markers) if _OUR_NOTE.match(text, marker.end())]
+    return markers[ours[-1] :][:2] if ours else []
 
 
 def whole_files(texts: dict[Path, str]) -> dict[Path, bytes]:
@@ -62,7 +78,7 @@ def leftovers(folder: Path, pattern: str, current: Collection[Path]) -> list[Pat
 
 
 def _generated(content: bytes) -> bool:
-    return GENERATED.encode() in content.splitlines()
+    return GENERATED.encode() in content.removeprefix(codecs.BOM_UTF8).splitlines()
 
 
 def _encoded(text: str, old: bytes) -> bytes:

@@ -14,13 +14,14 @@ from dosing.digest import digest
 from dosing.dose import Dose
 from dosing.errors import InputError
 from dosing.guideline import Guideline
+from dosing.packs.fingerprint import fingerprint
 from dosing.packs.pack import Contents, Pack, contents
 from dosing.prescription import Prescription
 from dosing.retrieval.vectors import Quantised, Vectors
 from dosing.typed import from_json
 
 FORMAT = "memdose-pack"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _LIBRARY_ONLY = ("source_tasks", "private")
 
@@ -33,6 +34,7 @@ def pack_bytes(pack: Pack) -> bytes:
     inside = contents(pack)
     body = {
         "library_version": inside.library_version,
+        "fingerprint": pack.fingerprint,
         "default_dose": inside.default_dose,
         "prescriptions": [asdict(prescription) for prescription in pack.prescriptions],
         "guidelines": [
@@ -105,7 +107,8 @@ def load_pack(path: str | os.PathLike[str]) -> Pack:
 
 
 def _read(document: dict[str, Any]) -> Pack:
-    if document["format_version"] != FORMAT_VERSION:
+    # Format 2 only added members, so those that format 1 lacks take their defaults.
+    if (version := document["format_version"]) not in (1, FORMAT_VERSION):
         raise ValueError("its format version is unknown")
     guidelines = from_json(tuple[Guideline, ...], document["guidelines"], "guidelines")
     prescriptions = from_json(tuple[Prescription, ...], document["prescriptions"], "prescriptions")
@@ -121,6 +124,10 @@ def _read(document: dict[str, Any]) -> Pack:
             guidelines,
             prescriptions,
             from_json(int, document["library_version"], "library_version"),
+            # It covers the wording of the source tasks, which the file does not hold.
+            fingerprint(guidelines)
+            if version == 1
+            else from_json(str, document["fingerprint"], "fingerprint"),
             None if vectors is None else _read_vectors(vectors, len(guidelines)),
             default_dose=Dose.parse(document["default_dose"]).name,
         )

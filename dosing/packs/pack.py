@@ -2,22 +2,21 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from operator import attrgetter
 from types import EllipsisType
 from typing import Any
 
-from dosing.delivery.core import ranked, well_supported
+from dosing.delivery.core import ranked
 from dosing.delivery.messages import deliver, task_text
 from dosing.delivery.regimen import Regimen, make_regimen
-from dosing.digest import digest
 from dosing.dose import DEFAULT_DOSE, Dose
 from dosing.errors import InputError
-from dosing.guideline import Guideline
+from dosing.guideline import Guideline, Scope
 from dosing.models import prescription_for
+from dosing.packs.fingerprint import fingerprint
 from dosing.prescription import Prescription
-from dosing.render import render
+from dosing.projects import Project, named_project
 from dosing.retrieval.embed import MODEL, Embedder, load_embedder
 from dosing.retrieval.indexes import MeaningIndex
 from dosing.retrieval.ranking import Retriever
@@ -38,6 +37,7 @@ class Contents:
         guidelines: Sequence[Guideline],
         prescriptions: Sequence[Prescription],
         library_version: int,
+        fingerprint: str,
         vectors: Vectors | None = None,
         embedder: Callable[[], Embedder | None] = load_embedder,
         default_dose: str = DEFAULT_DOSE,
@@ -48,13 +48,14 @@ class Contents:
         self.prescriptions = tuple(prescriptions)
         self.library_version = library_version
         self.default_dose = default_dose
-        self.fingerprint = fingerprint(guidelines)
+        self.fingerprint = fingerprint
+        self.projects = sorted({name for g in guidelines for name in g.scope.projects})
         self._vectors = vectors
         self._unembedded = guidelines if embed else ()
         self._unaided = unaided
         self._embedder = embedder
         self._retriever: Retriever | None = None
-        self._regimens: dict[tuple[str | None, str | None], Regimen] = {}
+        self._regimens: dict[tuple[str | None, ...], Regimen] = {}
         self._warned: set[str] = set()
         self._lock = threading.RLock()
 
@@ -90,20 +91,23 @@ class Contents:
             return None
         return MeaningIndex(vectors, embedder) if embedder else None
 
-    def regimen(self, model: str | None, dose: str | None) -> Regimen:
+    def regimen(
+        self, model: str | None, dose: str | None, project: Project | None = None
+    ) -> Regimen:
+        key = model, dose, named_project(project, self.projects)
         with self._lock:
-            if (model, dose) not in self._regimens:
+            if key not in self._regimens:
                 if len(self._regimens) == _MAX_PLANS:
                     del self._regimens[next(iter(self._regimens))]
-                self._regimens[model, dose] = self._regimen(model, dose)
-            return self._regimens[model, dose]
+                self._regimens[key] = self._regimen(*key)
+            return self._regimens[key]
 
-    def _regimen(self, model: str | None, dose: str | None) -> Regimen:
+    def _regimen(self, model: str | None, dose: str | None, project: str | None) -> Regimen:
         prescription = prescription_for(self.prescriptions, model)
         prescribed = Dose.parse(prescription.dose if prescription else self.default_dose)
         chosen = prescribed if dose is None else Dose.parse(dose)
         regimen = make_regimen(
-            self.guidelines, model, chosen, prescription if dose is None else None
+            self.guidelines, model, chosen, prescription if dose is None else None, project
         )
         if dose is None and not prescription and self.prescriptions:
             known = ", ".join(p.model for p in self.prescriptions)
@@ -114,7 +118,7 @@ class Contents:
         if dose is not None and prescription and chosen == prescribed:
             # An explicit dose draws on the whole pack, so that a new calibration is not bound
             # by an old one's scope. It is the calibrated dose only where that changes nothing.
-            measured = make_regimen(self.guidelines, model, chosen, prescription)
+            measured = make_regimen(self.guidelines, model, chosen, prescription, project)
             return measured if (measured.allowed == regimen.allowed).all() else regimen
         return regimen
 
@@ -124,12 +128,7 @@ class Contents:
             retriever = self.retriever()
             scores = retriever.scores(task, error)
             retrieved = retriever.retrieve(scores, regimen.dose, regimen.allowed, regimen.core)
-        return replace(
-            render((), retrieved, regimen.dose.name),
-            calibrated=regimen.prescription is not None,
-            core=regimen.fixed.core,
-            core_text=regimen.fixed.core_text,
-        )
+        return regimen.beside(retrieved)
 
     def warn_once(self, warnings: Iterable[str]) -> None:
         with self._lock:
@@ -165,6 +164,8 @@ class Pack:
         model: str | None = None,
         dose: str | None = None,
         error: str | None = None,
+        *,
+        project: Project | None = None,
     ) -> Selection:
         """What `model` is shown for `task`. `dose` overrides its prescription.
 
@@ -172,7 +173,7 @@ class Pack:
         """
         if not isinstance(task, str):
             raise InputError(f"A task is text, not {type(task).__name__}. For messages, use apply.")
-        regimen = self._contents.regimen(model, dose)
+        regimen = self._contents.regimen(model, dose, project)
         if dose is None:
             self._contents.warn_once(regimen.warnings)
         return self._contents.select(regimen, task, error)
@@ -185,12 +186,13 @@ class Pack:
         *,
         task: str | None = None,
         error: str | None = None,
+        project: Project | None = None,
     ) -> list[Any]:
         """A new list of OpenAI or Anthropic messages, with the dose in place of any earlier one.
 
         The task is the user's opening message, unless `task` gives it.
         """
-        selection = self.select(task or task_text(messages), model, dose, error)
+        selection = self.select(task or task_text(messages), model, dose, error, project=project)
         return deliver(messages, selection, model, task=task)
 
     def __repr__(self) -> str:
@@ -209,26 +211,28 @@ def build_pack(
     library_version: int = 0,
     embedder: Embedder | EllipsisType | None = ...,
     unaided: Sequence[str] = (),
+    unaided_within: Mapping[Scope, Sequence[str]] | None = None,
 ) -> Pack:
     """A pack of the deliverable guidelines that are not private. Nothing is embedded until needed.
 
     A prescription that was measured on other guidelines is marked stale. `embedder=None` makes a
-    pack without vectors. `unaided` are tasks that were passed with no need of any guideline.
+    pack without vectors. `unaided` are tasks that were passed with no need of any guideline;
+    `unaided_within` gives them for the narrower packs that prescriptions were measured on.
     """
     kept = ranked(g for g in guidelines if g.deliverable and not g.private)
+
+    def measured(scope: Scope) -> str:
+        tasks = (unaided_within or {}).get(scope, unaided)
+        return fingerprint((g for g in kept if in_scope(g, scope)), tasks)
+
     checked = [
-        replace(p, stale=True)
-        if p.guidelines_digest != fingerprint(g for g in kept if in_scope(g, p.scope))
-        else p
+        p if p.guidelines_digest == measured(p.scope) else replace(p, stale=True)
         for p in sorted(prescriptions, key=lambda p: p.model)
     ]
     source = load_embedder if isinstance(embedder, EllipsisType) else lambda: embedder
+    whole = fingerprint(kept, unaided)
     return Pack(
-        Contents(kept, checked, library_version, embedder=source, embed=True, unaided=unaided)
+        Contents(
+            kept, checked, library_version, whole, embedder=source, embed=True, unaided=unaided
+        )
     )
-
-
-def fingerprint(guidelines: Iterable[Guideline]) -> str:
-    """A hash of the fields that decide what is delivered, and in what words."""
-    fields = attrgetter("id", "text", "when", "tools", "pinned", "withheld_from", "conflicts")
-    return digest([(fields(g), float(g.confidence), well_supported(g)) for g in ranked(guidelines)])

@@ -29,6 +29,14 @@ DoseName = Annotated[
         help="Override the prescription: none, full, curated, or curated:core=N,top=N,budget=N.",
     ),
 ]
+InProject = Annotated[
+    str | None,
+    Option(
+        "--project",
+        metavar="DIR",
+        help="The folder or repository that the agent works in, for guidelines that hold in one.",
+    ),
+]
 
 
 @app.command()
@@ -39,38 +47,49 @@ def select(
     error: Annotated[
         str | None, Option("--error", help="The latest tool error, to search for as well.")
     ] = None,
+    project: InProject = None,
     pack_path: PackPath = None,
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
     """Show what a model would be given for a task."""
     from dosing.delivery.regimen import provenance
+    from dosing.exports.export import elsewhere
     from dosing.packs.pack import contents
+    from dosing.projects import named_project, project_at
 
     pack = _pack(pack_path, library, Scope())
-    regimen = contents(pack).regimen(model, dose)
+    known = contents(pack).projects
+    place = named_project(project, known) or project_at(Path(), known)
+    regimen = contents(pack).regimen(model, dose, place)
+    warnings = [*regimen.warnings, *elsewhere(pack, regimen)]
     chosen = contents(pack).select(regimen, task, error)
     if as_json:
-        fields = ("dose", "calibrated", "core", "retrieved", "text", "tokens")
-        print_json(
-            {name: getattr(chosen, name) for name in fields} | {"warnings": regimen.warnings}
-        )
+        fields = ("dose", "calibrated", "stale", "core", "retrieved", "text", "tokens")
+        print_json({name: getattr(chosen, name) for name in fields} | {"warnings": warnings})
     else:
         if chosen.text:
             say(chosen.text)
         warn(
-            f"{provenance(regimen, model)} {len(chosen.core):,} fixed and {len(chosen.retrieved)} "
-            f"retrieved of {_guidelines(len(pack.guidelines))}, about {chosen.tokens:,} tokens."
+            f"{provenance(regimen, model)} Of {_guidelines(len(pack.guidelines))}, "
+            f"{len(chosen.core):,} in the core (those that every task gets) and "
+            f"{len(chosen.retrieved)} retrieved, about {chosen.tokens:,} tokens."
         )
-    for warning in regimen.warnings:
+    for warning in warnings:
         warn(warning)
 
 
 @app.command()
 def export(
     output: Annotated[
-        Path, Option("--output", "-o", metavar="PATH", help="The file or folder to write.")
-    ],
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="The file or folder to write. By default, the format's usual place.",
+        ),
+    ] = None,
     format: Annotated[
         str,
         Option(
@@ -83,6 +102,14 @@ def export(
     check: Annotated[
         bool, Option("--check", help="Write nothing, and exit 1 if a file is out of date.")
     ] = False,
+    fail_if_stale: Annotated[
+        bool,
+        Option(
+            "--fail-if-stale",
+            help="Write nothing, and exit 1 if a prescription was measured on other guidelines.",
+        ),
+    ] = False,
+    project: InProject = None,
     from_agent: FromAgent = None,
     from_env: FromEnv = None,
     from_model: FromModel = None,
@@ -93,10 +120,14 @@ def export(
     """Write a pack, or one model's dose as files that an agent reads."""
     from dosing.delivery.regimen import provenance
     from dosing.exports.export import export as export_pack
+    from dosing.exports.export import usual_path
     from dosing.packs.pack import contents
 
     pack = _pack(pack_path, library, options.scope(from_agent, from_env, from_model))
-    done = export_pack(pack, format, output.expanduser(), model, dose, check)
+    path = output.expanduser() if output else usual_path(format, _root(library))
+    done = export_pack(
+        pack, format, path, model, dose, check, project=project, fail_if_stale=fail_if_stale
+    )
     if as_json:
         print_json({"format": format} | asdict(done))
     elif not (check and done.changed):
@@ -104,12 +135,14 @@ def export(
         topics = f", {done.on_demand:,} of them in topic files" if done.on_demand else ""
         state = "Wrote" if done.changed else "Up to date:"
         say(f"{state} {where}, with {_guidelines(done.guidelines)}{topics}.")
+        if done.already_there:
+            say(f"Not repeated: {_guidelines(len(done.already_there))} that your own text has.")
         for name in [p.model for p in pack.prescriptions] if format == "pack" else []:
             say(provenance(contents(pack).regimen(name, None), name))
     if format != "pack":
         (warn if as_json else say)(provenance(contents(pack).regimen(model, dose), model))
-    elif model or dose:
-        warn("A pack holds every model's prescription, so --model and --dose do not change it.")
+    elif model or dose or project:
+        warn("A pack serves every model and project: --model, --dose and --project change nothing.")
     for warning in done.warnings:
         warn(warning)
     if check and done.changed:
@@ -146,6 +179,13 @@ def _pack(path: Path | None, library: Path, scope: Scope) -> "Pack":
 
     with Store.open(library) as store:
         return pack_library(store, scope)
+
+
+def _root(library: Path) -> Path:
+    """The project's top, for a command that was run in one of its subfolders."""
+    top = library.resolve().parent
+    above = library.name == DEFAULT_LIBRARY.name and top in Path.cwd().parents
+    return top if above and top != Path.home() else Path()
 
 
 def _guidelines(count: int) -> str:

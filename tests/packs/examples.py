@@ -4,7 +4,8 @@ import hashlib
 from dataclasses import replace
 
 from dosing.guideline import Guideline, Scope
-from dosing.packs.pack import build_pack, fingerprint
+from dosing.packs.fingerprint import fingerprint
+from dosing.packs.pack import build_pack
 from dosing.prescription import Prescription
 from dosing.scope import in_scope
 
@@ -108,3 +109,31 @@ def look_alike(n):
     confidence = 0.1 + n * 37 % 80 / 100
     guideline = Guideline(id=f"g{n}", text=advice.format(name), confidence=confidence, support=1)
     return guideline, task.format(name)
+
+
+MINED_SINCE = (
+    *(replace(g, reach=g.support / 20) for g in GUIDELINES),
+    Guideline(
+        id="brake",
+        text="Call `press_brake` with `position=1.0`, and then `start_engine` again.",
+        kind="recovery",
+        tools=("start_engine", "press_brake"),
+        errors=("Must press the brake fully before starting engine …",),
+        source_tasks=("Start the car.",),
+        confidence=0.5,
+        support=2,
+        reach=0.1,
+    ),
+    Guideline(
+        id="order-id",
+        text="The `order_id` of `cancel_order` comes from the result of `list_orders`.",
+        tools=("cancel_order",),
+        about_arguments=True,
+        source_tasks=("Cancel my last order.",),
+        confidence=0.8,
+        support=8,
+        reach=0.4,
+    ),
+    Guideline(id="deploy", text="Deploy to `blue`.", reach=0.1, scope=Scope(projects=("/srv/a",))),
+)
+"""With the fields of format 2."""

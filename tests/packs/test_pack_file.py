@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,10 +12,19 @@ import pytest
 
 import memdose
 from dosing.digest import digest
+from dosing.exports.export import export
+from dosing.guideline import Scope
 from dosing.packs.diff import describe_changes, diff_packs
 from dosing.packs.file import pack_bytes
 from dosing.packs.pack import build_pack
-from tests.packs.examples import GUIDELINES, PAYMENT_TASK, example_pack, prescribe
+from tests.packs.examples import (
+    GUIDELINES,
+    MINED_SINCE,
+    PAYMENT_TASK,
+    PHONE,
+    example_pack,
+    prescribe,
+)
 from tests.support.model_server import ScriptedServer
 
 SAVED = Path(__file__).with_name("format-1.json")
@@ -102,7 +112,7 @@ def test_a_formatter_does_not_spoil_a_pack(pack, pack_file):
         (lambda content: b"[]", "not a memdose pack"),
         (lambda content: content.replace(b"a minute", b"an hour"), "altered"),
         (lambda content: content.replace(b'"dose": "none"', b'"dose": "full"'), "altered"),
-        (lambda content: content.replace(b'"format_version": 1', b'"format_version": 2'), "newer"),
+        (lambda content: content.replace(b'"format_version": 2', b'"format_version": 3'), "newer"),
     ],
 )
 def test_a_spoiled_pack_is_refused(pack_file, spoil, message):
@@ -151,3 +161,46 @@ def test_diff_names_each_change():
         "'none' -> 'full'",
     ):
         assert line in text
+
+
+def test_a_saved_format_2_pack_still_loads():
+    path = SAVED.with_name("format-2.json")
+    jsonschema.validate(json.loads(path.read_text()), SCHEMA)
+    pack, made = memdose.load_pack(path), build_pack(MINED_SINCE, embedder=None)
+    assert pack.guidelines == made.guidelines
+    assert pack.fingerprint == pack.prescriptions[0].guidelines_digest == made.fingerprint
+    assert pack.select(PAYMENT_TASK, "weak").core == ("confirm",)
+
+
+def test_an_upgrade_alone_leaves_a_prescription_fresh_and_its_pack_up_to_date(tmp_path):
+    path = Path(shutil.copy(SAVED, tmp_path))
+    old = memdose.load_pack(path)
+    rebuilt = build_pack(GUIDELINES, old.prescriptions, embedder=None, unaided=["Say hello."])
+    assert rebuilt.fingerprint == old.fingerprint
+    assert not any(prescription.stale for prescription in rebuilt.prescriptions)
+    assert export(old, "pack", path).changed == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"source_tasks": ("Another task.",)},
+        {"errors": ("No such …",)},
+        {"about_arguments": True},
+        {"scope": Scope(projects=("/srv/b",))},
+    ],
+)
+def test_the_fingerprint_covers_all_that_decides_retrieval(change):
+    changed = [*MINED_SINCE[:-1], replace(MINED_SINCE[-1], **change)]
+    packs = build_pack(MINED_SINCE), build_pack(changed), build_pack(MINED_SINCE, unaided=["Hi."])
+    assert len({pack.fingerprint for pack in packs}) == 3
+    diluted = build_pack(replace(g, reach=g.reach / 2) for g in MINED_SINCE)
+    assert diluted.fingerprint == packs[0].fingerprint
+
+
+def test_a_scoped_prescription_is_checked_against_its_own_unaided_tasks():
+    measured = build_pack([g for g in MINED_SINCE if g.scope == PHONE], unaided=["Ring Ana."])
+    prescription = prescribe("m", "full", scope=PHONE, guidelines_digest=measured.fingerprint)
+    for tasks, stale in ((["Ring Ana."], False), (["Ring Bo."], True)):
+        pack = build_pack(MINED_SINCE, [prescription], unaided_within={PHONE: tasks})
+        assert pack.prescriptions[0].stale == stale

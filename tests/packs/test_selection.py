@@ -217,3 +217,14 @@ def test_a_payment_task_finds_the_rule_mined_from_tau_bench(samples, tmp_path):
     for dose in ("curated", "curated:core=0"):
         assert "payment amount does not add up" in pack.select(task, dose=dose).text
     assert pack.select("Fix the failing unit test.").retrieved == ()
+
+
+def test_the_core_goes_to_what_does_most_for_its_tokens():
+    claims = {"long": (0.5, 0.9, 30), "rare": (0.02, 0.95, 5), "handy": (0.3, 0.7, 5)}
+    guidelines = [
+        Guideline(id=id, text=f"Mind `{id}`. " * words, reach=reach, confidence=sure, support=9)
+        for id, (reach, sure, words) in claims.items()
+    ]
+    assert build_pack(guidelines, embedder=None).select("x").core == ("handy", "long", "rare")
+    released = build_pack((replace(g, reach=None) for g in guidelines), embedder=None)
+    assert released.select("x").core == ("rare", "long", "handy")
