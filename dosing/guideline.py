@@ -39,8 +39,10 @@ class Guideline:
     errors: tuple[str, ...] = ()
     """Templates of the tool errors that it mends, with `GAP` for each value."""
     about_arguments: bool = False
-    """It says what passing runs show about the arguments of `tools[0]`, and is given after an
-    error of that tool which has no known fix."""
+    """It says what passing runs show about a tool's arguments, and is given after an error of that
+    tool which has no known fix. Of several `tools`, the last is the look-up that it names."""
+    by_request: bool = False
+    """It holds only for requests like its source tasks, as a procedure does."""
     source_tasks: tuple[str, ...] = ()
     """Wordings of a few of the tasks that it came from. A pack holds only their vectors."""
     scope: Scope = Scope()

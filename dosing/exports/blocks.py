@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 
 from dosing.exports.markup import TITLE, bullets, comment, paragraphs, section
@@ -53,20 +52,14 @@ def _block(material: Material, path: Path, fits: Callable[[bytes], bool], limit:
         note = comment(f"{BLOCK_NOTE} {material.provenance}")
         return with_block(path, old, paragraphs(note, section(f"## {TITLE}", bullets(guidelines))))
 
-    wanted, users_words = [*material.always, *material.own], _words(content(()))
-    there = {g.id: g for g in wanted if g.imported_from and _stands_in(g, path, users_words)}
+    wanted = [*material.always, *material.own]
+    users_words = _words(with_block(path, old, "").decode(errors="replace"))
+    there = {g.id: g for g in wanted if g.imported_from and _words(g.text) in users_words}
     new = [guideline for guideline in wanted if guideline.id not in there]
     kept = most_that_fit(new, lambda guidelines: fits(content(guidelines)))
     return Files({path: content(kept)}, kept, limit=limit, already_there=[*there.values()])
 
 
-def _stands_in(guideline: Guideline, path: Path, words: str) -> bool:
-    sources = product(guideline.scope.projects, guideline.imported_from)
-    return _words(guideline.text.encode(errors="replace")) in words or any(
-        Path(project, name).resolve() == path.resolve() for project, name in sources
-    )
-
-
-def _words(text: bytes) -> str:
+def _words(text: str) -> str:
     """Without markup and line breaks, which importing drops."""
-    return " ".join(["", *re.findall(r"[^\W_]+", text.decode(errors="replace").casefold()), ""])
+    return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])

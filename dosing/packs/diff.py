@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from dosing.guideline import Guideline
@@ -29,7 +29,8 @@ def diff_packs(before: Pack, after: Pack) -> list[Change]:
 
 
 def diff_guidelines(before: Iterable[Guideline], after: Iterable[Guideline]) -> list[Change]:
-    old, new = ({g.id: asdict(g) for g in side} for side in (before, after))
+    # Reach is left out, as it moves with every scenario that is mined.
+    old, new = ({g.id: asdict(replace(g, reach=None)) for g in side} for side in (before, after))
     return _diff("guideline", old, new)
 
 

@@ -8,7 +8,7 @@ from dosing.digest import digest
 from dosing.guideline import Guideline
 
 _FORMAT_1 = attrgetter("id", "text", "when", "tools", "pinned", "withheld_from", "conflicts")
-_FORMAT_2 = attrgetter("kind", "errors", "about_arguments", "scope.projects")
+_FORMAT_2 = attrgetter("errors", "about_arguments", "by_request", "scope.projects")
 
 
 def fingerprint(guidelines: Iterable[Guideline], unaided: Iterable[str] = ()) -> str:
@@ -24,7 +24,7 @@ def fingerprint(guidelines: Iterable[Guideline], unaided: Iterable[str] = ()) ->
         return first
     return digest(
         first,
-        [(_FORMAT_2(g), sorted(g.source_tasks)) for g in ordered],
+        [(_FORMAT_2(g), g.kind, sorted(g.source_tasks)) for g in ordered],
         # Not reach itself, which moves with every scenario that is mined.
         [guideline.id for guideline in core_claims(ordered)],
         sorted(unaided),
@@ -32,4 +32,4 @@ def fingerprint(guidelines: Iterable[Guideline], unaided: Iterable[str] = ()) ->
 
 
 def _uses_format_2(g: Guideline) -> bool:
-    return g.reach is not None or g.about_arguments or bool(g.errors or g.scope.projects)
+    return g.reach is not None or any(_FORMAT_2(g))

@@ -129,6 +129,7 @@ MINED_SINCE = (
         text="The `order_id` of `cancel_order` comes from the result of `list_orders`.",
         tools=("cancel_order",),
         about_arguments=True,
+        by_request=True,
         source_tasks=("Cancel my last order.",),
         confidence=0.8,
         support=8,

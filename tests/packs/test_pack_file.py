@@ -187,6 +187,7 @@ def test_an_upgrade_alone_leaves_a_prescription_fresh_and_its_pack_up_to_date(tm
         {"source_tasks": ("Another task.",)},
         {"errors": ("No such …",)},
         {"about_arguments": True},
+        {"by_request": True},
         {"scope": Scope(projects=("/srv/b",))},
     ],
 )

@@ -73,14 +73,11 @@ def test_a_persons_own_rules_reach_the_default_export(tmp_path):
 
 
 def test_a_rule_is_not_repeated_into_the_file_that_it_came_from(tmp_path):
-    reworded = replace(
-        IMPORTED, id="reworded", text="Test.", scope=Scope(projects=(str(tmp_path),))
-    )
     (tmp_path / "AGENTS.md").write_text("* Run **make lint**\n  first\n")
-    pack = build_pack([ADDED, IMPORTED, reworded], embedder=None)
+    pack = build_pack([ADDED, IMPORTED], embedder=None)
     for _ in "ab":
         done = export(pack, "agents-md", tmp_path)
-        assert (done.guidelines, done.already_there) == (1, ["imported", "reworded"])
+        assert (done.guidelines, done.already_there) == (1, ["imported"])
         assert done.left_out == done.warnings == []
     for _ in "ab":
-        assert export(pack, "copilot", tmp_path).guidelines == 3
+        assert export(pack, "copilot", tmp_path).guidelines == 2
