@@ -7,13 +7,15 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 from distill.gateway.settings import ModelSettings, Price
 from distill.library.store import Store
 from distill.progress import Progress
 from dosing.errors import MemdoseError
 from dosing.guideline import Guideline
-from memdose.integrations.recording import record
+from memdose.home import library_folder
+from memdose.integrations.recording import Recording
 
 if TYPE_CHECKING:
     import pandas
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from dosing.packs.pack import Pack
 
 PathName = str | os.PathLike[str]
+Id = str | int | UUID
+Expected = str | Sequence[Mapping[str, Any]]
 
 log = logging.getLogger("memdose")
 
@@ -29,11 +33,20 @@ log = logging.getLogger("memdose")
 class Library:
     """A library's folder, created if need be. Safe to share among threads and processes.
 
-    Without a `path`, it is `MEMDOSE_LIBRARY` or `.memdose`.
+    Without a `path`, it is `MEMDOSE_LIBRARY`, or the project's, as the commands find it. `redact`
+    and `redact_personal` hide more of recorded runs, as those flags of `mine` do.
     """
 
-    def __init__(self, path: PathName | None = None) -> None:
-        self._path = _folder(path).resolve()
+    def __init__(
+        self,
+        path: PathName | None = None,
+        *,
+        redact: str | Iterable[str] = (),
+        redact_personal: bool = False,
+    ) -> None:
+        self._path = library_folder(path).resolve()
+        patterns = (redact,) if isinstance(redact, str) else tuple(redact)
+        self._recording = Recording(self._path, "Library.record", patterns, redact_personal)
         Store.open(self._path, create=True).close()
 
     @property
@@ -48,23 +61,29 @@ class Library:
     def record(
         self,
         messages: Sequence[Any],
-        task_id: str | None = None,
+        task_id: Id | None = None,
         success: bool | None = None,
         *,
-        scenario_id: str | None = None,
+        scenario_id: Id | None = None,
         reward: float | None = None,
         split: str | None = None,
         model: str | None = None,
         agent: str | None = None,
         environment: str | None = None,
-        run_id: str | None = None,
+        run_id: Id | None = None,
+        dose: str | None = None,
+        pack: str | None = None,
+        tokens: int | None = None,
+        expected: Expected | None = None,
+        feedback: str | None = None,
     ) -> str:
         """Store a run, redacted, and return its id. No guideline changes until `mine` is called.
 
-        Recording under the same `run_id` again replaces that run with its longer self.
+        A conversation that is recorded again as it goes on stays one run. Once its history has
+        been compacted, only the same `run_id` can say that it is the same one.
         """
         fields: Mapping[str, Any] = {
-            "messages": list(messages) if isinstance(messages, tuple) else messages,
+            "messages": messages,
             "task_id": task_id,
             "success": success,
             "scenario_id": scenario_id,
@@ -74,9 +93,26 @@ class Library:
             "agent": agent,
             "environment": environment,
             "run_id": run_id,
+            "dose": dose,
+            "pack": pack,
+            "tokens": tokens,
+            "expected": expected,
+            "feedback": feedback,
         }
-        given = {name: value for name, value in fields.items() if value is not None}
-        return record(self._path, given, "Library.record")
+        return self._recording.run(fields)
+
+    def record_outcome(
+        self,
+        run_id: Id,
+        success: bool | None = None,
+        *,
+        reward: float | None = None,
+        expected: Expected | None = None,
+        feedback: str | None = None,
+    ) -> None:
+        """Add what became known later to a stored run. `run_id` is what `record` returned."""
+        known = {"success": success, "reward": reward, "expected": expected, "feedback": feedback}
+        self._recording.outcome(run_id, known)
 
     def guidelines(self, *, all: bool = False) -> list[Guideline]:
         """The deliverable ones, the most confident first. `all` adds the rest."""
@@ -146,7 +182,7 @@ def mine(
         settings = ModelSettings(model, api_base, known, concurrency=concurrency)
     with (
         open_teacher(settings, budget, progress) if settings else nullcontext() as gateway,
-        Store.open(_folder(library), create=bool(names)) as store,
+        Store.open(library_folder(library), create=bool(names)) as store,
     ):
         runs = read_runs(names, ReadOptions(), report)
         cause = describe_paths(names)
@@ -188,10 +224,9 @@ def describe_paths(paths: Sequence[str]) -> str:
     return ", ".join("standard input" if p == "-" else Path(p).name or p for p in paths)
 
 
-def _folder(path: PathName | None) -> Path:
-    return Path(path or os.environ.get("MEMDOSE_LIBRARY") or ".memdose").expanduser()
-
-
 class _Logged(Progress):
     def note(self, message: str) -> None:
         log.warning("%s", message)
+
+
+_folder = library_folder

@@ -7,14 +7,40 @@ from typing import Any
 from distill.consolidation.book import Book
 from distill.consolidation.deriving import derive
 from distill.consolidation.entry import Entry, Wording
-from distill.consolidation.placing import link_again
+from distill.consolidation.placing import ID_LENGTH, link_again
 from distill.consolidation.standing import standings
 from distill.consolidation.wording import doubt_id, doubted, sound, wording_of
 from distill.library.ids import resolve
 from distill.library.store import Store
+from dosing.digest import digest
 from dosing.errors import InputError
 from dosing.guideline import Guideline
 from dosing.models import same_model
+
+
+def add(store: Store, text: str, when: str = "", pinned: bool = False) -> Guideline:
+    """A person's own guideline. One that the library has in these words becomes theirs."""
+    words = Wording(text.strip(), when.strip())
+    id = digest("added", words.text, words.when, length=ID_LENGTH)
+
+    def work(book: Book) -> str:
+        nonlocal id
+        live = (entry for entry in book.entries.values() if not entry.merged_into)
+        id = next((entry.id for entry in live if wording_of(book, entry) == words), id)
+        while id in book.entries and wording_of(book, book.entries[id]) != words:  # edited since
+            id = digest(id, length=ID_LENGTH)
+        entry = book.entries.get(id, Entry(id=id, judged=True))
+        book.entries[id] = replace(entry, resembles="", merged_into="")
+        _set(
+            book, id, edit=words, retired=False, lost_to="", pinned=pinned or entry.decision.pinned
+        )
+        link_again(book, id)
+        derive(book)
+        return f"add {id}"
+
+    guideline = store.change(work).entries[id].guideline
+    assert guideline
+    return guideline
 
 
 def edit(

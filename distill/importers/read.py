@@ -1,6 +1,7 @@
 """Files and folders of guidelines, read into lessons that are redacted and screened."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,10 +16,14 @@ from distill.importers.markdown import front_matter, read_markdown
 from distill.lesson import Lesson
 from distill.readers.sources import BadFile, children, expand, open_bytes, text_chunks
 from distill.redaction.redact import Redactor
+from dosing.digest import digest
 from dosing.errors import InputError
 
 LONGEST = 8000
 """Characters. More is a document, not one piece of advice."""
+
+FILE = "from_file"
+"""The key in `Lesson.imported` that tells apart files of the same name."""
 
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _SUFFIXES = _JSON_SUFFIXES | {".md", ".markdown", ".mdc", ".txt"}
@@ -33,15 +38,20 @@ class Imported:
     """Where and why: what is not advice, and files in a folder that could not be read."""
 
 
-def read_guidelines(paths: Sequence[str]) -> Imported:
-    """A path that was named and gives no guideline at all is an `InputError`."""
+def read_guidelines(paths: Sequence[str], library: Path | None = None) -> Imported:
+    """A path that was named and gives no guideline at all is an `InputError`.
+
+    Given the `library`, each lesson notes which file it is from, so that importing that file again
+    replaces it. The file is known by its way from the library, which moving a project keeps.
+    """
     imported, redactor, seen = Imported(), Redactor(), set[Path | None]()
     for named in list(expand(paths)):
         lessons, skips = len(imported.lessons), len(imported.skipped)
         files = {file and file.resolve(): file for file in _files(named)}
         for resolved, file in files.items():
             if resolved not in seen:
-                _read_file(file, imported, redactor)
+                way = library and resolved and os.path.relpath(resolved, library.resolve())
+                _read_file(file, imported, redactor, {FILE: digest(way)} if way else {})
         if len(imported.lessons) == lessons and seen.isdisjoint(files):
             nothing = str(named or "standard input"), "it holds no guidelines"
             where, why = next(iter(imported.skipped[skips:]), nothing)
@@ -59,7 +69,9 @@ def _files(path: Path | None) -> Iterator[Path | None]:
             yield from _files(child)
 
 
-def _read_file(path: Path | None, imported: Imported, redactor: Redactor) -> None:
+def _read_file(
+    path: Path | None, imported: Imported, redactor: Redactor, noted: dict[str, str]
+) -> None:
     name = str(path or "standard input")
     try:
         with open_bytes(path) as file:
@@ -76,7 +88,7 @@ def _read_file(path: Path | None, imported: Imported, redactor: Redactor) -> Non
         elif len(entry.text) + len(entry.when) > LONGEST:
             imported.skipped.append((where, f"it is over {LONGEST:,} characters long"))
         else:
-            imported.lessons.append(_lesson(entry, Path(name).name, redactor))
+            imported.lessons.append(_lesson(entry, Path(name).name, redactor, noted))
 
 
 def _parse(text: str, path: Path | None) -> Iterable[Item | Skip]:
@@ -96,7 +108,7 @@ def _parse(text: str, path: Path | None) -> Iterable[Item | Skip]:
     return ace.read_playbook(body) if ace.is_playbook(body) else read_markdown(body)
 
 
-def _lesson(entry: Item, file: str, redactor: Redactor) -> Lesson:
+def _lesson(entry: Item, file: str, redactor: Redactor, noted: dict[str, str]) -> Lesson:
     def clean(value: Any) -> Any:
         if isinstance(value, str):
             return redactor.text(value.encode(errors="replace").decode().strip())
@@ -111,6 +123,6 @@ def _lesson(entry: Item, file: str, redactor: Redactor) -> Lesson:
             kind=entry.kind,
             origin=f"import:{file.encode(errors='replace').decode()}",
             tools=entry.tools,
-            imported=clean(json.loads(json.dumps(entry.recorded))),
+            imported=clean(json.loads(json.dumps(entry.recorded))) | noted,
         )
     )

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from distill.library.migrations import APPLICATION_ID, MIGRATIONS
 from dosing.errors import InputError, MemdoseError
 
 FILE = "library.db"
-WAIT_MS = 120_000
+WAIT = 120.0
+"""Seconds to wait for another writer."""
 
 
 class LibraryUnwritable(MemdoseError):
@@ -23,8 +24,9 @@ class LibraryUnwritable(MemdoseError):
 class Database:
     """One connection, which threads take turns at."""
 
-    def __init__(self, folder: Path, create: bool) -> None:
+    def __init__(self, folder: Path, create: bool, wait: float = WAIT) -> None:
         self.path = folder / FILE
+        self._wait_ms = round(wait * 1000)
         self._lock = threading.RLock()
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file. A library is a folder: give that to --library.")
@@ -37,12 +39,13 @@ class Database:
                     )
                 _create(self.path)
             self._check_size()
-            self._connection = _connect(self.path)
+            self._connection = _connect(self.path, wait)
         try:
             self._migrate()
         except BaseException:
             self.close()
             raise
+        _keep_out_of_git(folder)
 
     def close(self) -> None:
         with self._lock:
@@ -66,12 +69,12 @@ class Database:
     def writing(self, wait: bool = True) -> Iterator[sqlite3.Connection]:
         """All or nothing. Other writers wait meanwhile, so do no slow work inside."""
         with self._lock:
-            self.rows(f"PRAGMA busy_timeout = {WAIT_MS if wait else 0}")
+            self.rows(f"PRAGMA busy_timeout = {self._wait_ms if wait else 0}")
             try:
                 with self._transaction("BEGIN IMMEDIATE") as connection:
                     yield connection
             finally:
-                self.rows(f"PRAGMA busy_timeout = {WAIT_MS}")
+                self.rows(f"PRAGMA busy_timeout = {self._wait_ms}")
 
     def check(self) -> None:
         """Read every page, so that a damaged file is not written to."""
@@ -119,9 +122,18 @@ class Database:
                 f"{self.path} is from a newer release (format {found}; this one reads up to "
                 f"{len(MIGRATIONS)}) and was left untouched. Upgrade memdose."
             )
-        if found < len(MIGRATIONS):
-            with self.writing() as connection:
-                _apply_migrations(connection)
+        if found == len(MIGRATIONS):
+            return
+        self.check()
+        read_only = not all(os.access(path, os.W_OK) for path in (self.path, self.path.parent))
+        if read_only:  # it is read from a migrated copy, which takes no writes either
+            copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+            with closing(self._connection) as original, self._explained():
+                original.backup(copy)
+            self._connection = copy
+        with self.writing() as connection:
+            _apply_migrations(connection)
+        self.rows(f"PRAGMA query_only = {read_only}")
 
     def _damaged(self, why: object) -> InputError:
         return InputError(
@@ -159,18 +171,27 @@ def _has_log(path: Path) -> bool:
     return path.with_name(path.name + "-wal").exists()
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def _connect(path: Path, wait: float) -> sqlite3.Connection:
     # A reader of a WAL file has to create a file beside it, unless told that nothing will change.
     frozen = not os.access(path.parent, os.W_OK) and not _has_log(path)
     connection = sqlite3.connect(
         f"{path.resolve().as_uri()}?{'immutable=1' if frozen else 'mode=rw'}",
         uri=True,
-        timeout=WAIT_MS / 1000,
+        timeout=wait,
         isolation_level=None,
         check_same_thread=False,
     )
     connection.execute("PRAGMA secure_delete = ON")
     return connection
+
+
+def _keep_out_of_git(folder: Path) -> None:
+    """The library holds transcripts. A `.gitignore` that is there already is the user's choice."""
+    ours = (f"{FILE}*", "create.lock", "mine.lock", "claude-code")
+    with suppress(OSError), (folder / ".gitignore").open("x", encoding="utf-8") as file:
+        own_folder = folder.resolve().name == ".memdose"  # any other may hold the user's files too
+        patterns = ["*"] if own_folder else [f"/{name}" for name in (".gitignore", *ours)]
+        file.write("\n".join(["# Written by memdose: a library holds transcripts.", *patterns, ""]))
 
 
 def _create(path: Path) -> None:

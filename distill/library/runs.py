@@ -10,7 +10,7 @@ from typing import Literal
 from distill.library.codec import decode, encode
 from distill.library.database import Database
 from distill.readers.identity import grew_from, lineage
-from distill.run import Run
+from distill.run import Run, Step
 from dosing.digest import digest
 
 Fate = Literal["new", "updated", "known", "forgotten"]
@@ -76,9 +76,15 @@ def _beginnings(prefix: str, run: Run) -> Iterator[str]:
     mark = prefix
     for step in run.steps:
         if step.kind == "call":  # its result may have come later
-            yield digest(mark, encode(replace(step, text="", error=False)))
-        mark = digest(mark, encode(step))
+            yield digest(mark, _as_first_stored(replace(step, text="", error=False)))
+        mark = digest(mark, _as_first_stored(step))
         yield mark
+
+
+def _as_first_stored(step: Step) -> str:
+    """The fields of format 1 alone, so that what was forgotten then stays forgotten."""
+    names = ("kind", "text", "tool", "arguments", "error")
+    return encode({name: getattr(step, name) for name in names})
 
 
 def put_run(connection: sqlite3.Connection, run: Run, given: bool) -> Fate:
@@ -122,19 +128,30 @@ def mark_outgrown(database: Database, read: Set[str]) -> None:
             was, now = get_run(connection, old), get_run(connection, new_id)
             if was and now and was.held_out and not now.split:
                 put_run(connection, replace(now, split=was.split), given=True)
-            connection.execute("DELETE FROM outgrown WHERE id = ?", (new_id,))
-            connection.execute("INSERT OR REPLACE INTO outgrown VALUES (?, ?)", (old, new_id))
-            connection.execute(
-                "UPDATE outgrown SET successor = ? WHERE successor = ?", (new_id, old)
-            )
+            succeed(connection, old, new_id)
+
+
+def succeed(connection: sqlite3.Connection, old: str, new: str) -> None:
+    """Notes that a run goes on under another id."""
+    connection.execute("DELETE FROM outgrown WHERE id = ?", (new,))
+    connection.execute("INSERT OR REPLACE INTO outgrown VALUES (?, ?)", (old, new))
+    connection.execute("UPDATE outgrown SET successor = ? WHERE successor = ?", (new, old))
 
 
 def _fuller(earlier: Run, later: Run) -> Run:
     """A log read again without its outcomes or split, or from an older copy, loses nothing."""
-    if len(later.steps) < len(earlier.steps):
-        return earlier
-    known = {name: getattr(earlier, name) for name in _LABELS if getattr(later, name) in (None, "")}
-    return replace(later, **known)
+    was, now = (
+        [(step.kind, step.tool, step.arguments) for step in run.steps if not step.harness]
+        for run in (earlier, later)
+    )
+    older_copy = len(now) < len(was) and now == was[: len(now)]
+    return with_labels_of(later, earlier) if older_copy else with_labels_of(earlier, later)
+
+
+def with_labels_of(other: Run, run: Run) -> Run:
+    """`run`, with what only `other` says about it."""
+    known = {name: getattr(other, name) for name in _LABELS if getattr(run, name) in (None, "")}
+    return replace(run, **known)
 
 
 def run_ids(connection: sqlite3.Connection) -> set[str]:

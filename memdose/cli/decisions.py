@@ -1,4 +1,4 @@
-"""A person's decisions: review, edit, pin, retire, roll back and forget."""
+"""A person's decisions: add, review, edit, pin, retire, roll back and forget."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -19,6 +19,38 @@ app = typer.Typer()
 app.command()(review)
 
 Undo = Annotated[bool, typer.Option("--undo", help="Take that decision back.")]
+
+
+@app.command()
+def add(
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="The advice, in your words.")],
+    when: Annotated[str, typer.Option(help="When it applies.", show_default=False)] = "",
+    pinned: Annotated[bool, typer.Option("--pin", help="Give it with every task.")] = False,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Add a guideline of your own. It needs no evidence, and mining leaves it alone."""
+    from distill.actions import decide
+    from distill.importers.read import LONGEST
+    from distill.library.store import Store
+    from distill.redaction.redact import Redactor
+
+    if not any(map(str.isalnum, text)):
+        raise InputError('Give the advice, as in: memdose add "Run the tests before committing."')
+    if len(text) + len(when) > LONGEST:
+        raise InputError(f"A guideline has at most {LONGEST:,} characters. Add it in parts.")
+    typed = [words.encode(errors="replace").decode() for words in (text, when)]
+    text, when = hidden = [Redactor().text(words) for words in typed]
+    if hidden != typed:
+        warn("It held what looks like a secret, which was left out. `memdose edit` hides nothing.")
+    with Store.open(library, create=True) as store:
+        before = store.version
+        guideline = decide.add(store, text, when, pinned)
+        _show(store, before, guideline, as_json)
+    if guideline.conflicts:
+        warn(f"It conflicts with {', '.join(guideline.conflicts)}. See `memdose review`.")
+    if not (as_json or guideline.pinned):
+        say(f"It comes with the tasks that it fits. For every task: memdose pin {guideline.id}")
 
 
 @app.command()
@@ -83,7 +115,7 @@ def pin(
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
-    """Put a guideline in the core, whatever its support."""
+    """Put a guideline in the core, which every task gets, however little evidence it has."""
     from distill.actions import decide
     from distill.library.store import Store
 

@@ -9,7 +9,6 @@ import typer
 
 from distill.readers.options import ReadOptions, ReadReport
 from distill.run import Run
-from dosing.errors import InputError
 from memdose.cli import options, reading
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 
@@ -34,6 +33,10 @@ def mine(
     context: options.ContextWindow = None,
     concurrency: options.Concurrency = 8,
     request_timeout: options.RequestTimeout = 300.0,
+    logs: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Logs to follow: only what is new in them is read."),
+    ] = None,
     format: reading.LogFormat = None,
     outcomes: reading.OutcomesFile = None,
     score: reading.ScoreName = None,
@@ -50,16 +53,16 @@ def mine(
 ) -> None:
     """Store runs, mine what is new, and consolidate it into guidelines.
 
-    Without a path, mines the runs that were recorded or launched since the last time.
+    Without a path, mines what was recorded or launched since the last time, and what is new in
+    the --logs, which memdose.toml can name.
     """
     from distill.actions import mine as mining
+    from distill.actions.gather import gather
     from distill.library.rehearsal import rehearsal
     from distill.library.store import Store
     from memdose.cli import mining_output
     from memdose.library import describe_paths, open_teacher
 
-    if outcomes and not paths:
-        raise InputError("--outcomes is joined to runs as they are read: name their logs too.")
     progress = ConsoleProgress()
     report = ReadReport(progress=progress)
     labels = (split, agent, run_env, run_model)
@@ -73,8 +76,9 @@ def mine(
         )
     with open_teacher(settings, budget, progress) if settings else nullcontext() as gateway:
         runs = _opened(paths or [], how, report)
-        create = bool(paths)
+        create = bool(paths or logs)
         with rehearsal(library, create) if dry_run else Store.open(library, create) as store:
+            gather(store, None if paths else logs or [], how, report)
             mined = mining.mine(
                 store,
                 runs,
@@ -131,7 +135,7 @@ def import_(
     from distill.library.store import Store
     from memdose.cli.mining_output import tally_json, tally_lines
 
-    imported = read_guidelines(paths)
+    imported = read_guidelines(paths, library)
     with Store.open(library, create=True) as store:
         tally = import_lessons(store, imported.lessons, ConsoleProgress())
     report = ReadReport(skipped=imported.skipped)

@@ -1,30 +1,174 @@
-"""Recording runs that arrive through the MCP server or the proxy. Nothing here mines."""
+"""Recording runs as they happen: from Python, a framework, MCP or the proxy. Nothing here mines."""
 
+import asyncio
+import logging
+import os
 import threading
 import uuid
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
 
 from dosing.delivery.messages import undosed
 from dosing.digest import digest
-from dosing.errors import InputError
+from dosing.errors import InputError, MemdoseError
+from memdose.home import library_folder, mining_settings
+
+if TYPE_CHECKING:
+    from distill.library.store import Store
+    from distill.redaction.redact import Redactor
+
+log = logging.getLogger("memdose")
 
 _OPEN_CONVERSATIONS = 10_000
+_AGENTS_PATIENCE = 5.0  # seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    """Stores runs in one library, redacted as `mine` would redact them there."""
+
+    library: Path
+    source: str
+    redact: tuple[str, ...] = ()
+    redact_personal: bool = False
+    wait: float | None = None
+
+    def run(self, plain_run: Mapping[str, Any], append: bool = False) -> str:
+        """Stores a run without its dose, which must not be mined as part of the task."""
+        from distill.library.recorded import put_recorded
+        from distill.readers.plain import run_from_record
+
+        given = _plain({name: value for name, value in plain_run.items() if value is not None})
+        messages = given.get("messages")
+        if not messages or not isinstance(messages, list):
+            raise InputError("A run needs a list of messages, and this has none.")
+        run = run_from_record(given | {"messages": undosed(messages)}, self.source)
+        if run.dose and not run.time:  # the live comparison goes by it
+            run = replace(run, time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
+        run = self._redactor().run(run)
+        with self._open() as store, store.database.writing() as connection:
+            put_recorded(connection, run, append)
+        return run.id
+
+    def outcome(self, run_id: object, known: Mapping[str, Any]) -> None:
+        """`known` holds a plain run's `success`, `reward`, `expected` or `feedback`."""
+        from distill.library.recorded import latest_self, rewrite
+        from distill.readers.plain import run_from_record
+
+        given = _plain({name: value for name, value in known.items() if value is not None})
+        if not given:
+            raise InputError("An outcome needs `success`, `reward`, `expected` or `feedback`.")
+        stand_in = {"run_id": _plain(run_id), "messages": [{"role": "user", "content": "?"}]}
+        news, redactor = run_from_record(stand_in | given, self.source), self._redactor()
+        names = [name for name in ("expected", "feedback") if name in given]
+        if "success" in given or "reward" in given:
+            names += ["success", "score"] if "reward" in given else ["success"]
+        with self._open() as store, store.database.writing() as connection:
+            run = latest_self(connection, news.id) or latest_self(connection, redactor.run(news).id)
+            if not run:
+                raise InputError(
+                    f"{self.library} has no run {news.id}. Give the id that `record` returned."
+                )
+            judged = replace(run, **{name: getattr(news, name) for name in names})
+            if run.held_out:  # no miner may ever see its answer
+                judged = replace(judged, expected=None, feedback="")
+            rewrite(connection, run, redactor.run(judged))
+
+    def _open(self) -> "Store":
+        from distill.library.database import WAIT, Database
+        from distill.library.store import Store
+
+        return Store(self.library, Database(self.library, create=True, wait=self.wait or WAIT))
+
+    def _redactor(self) -> "Redactor":
+        """A server's working folder may be far from its library, so both projects have a say."""
+        from distill.redaction.redact import Redactor
+
+        patterns, personal = list(self.redact), self.redact_personal
+        for settings in map(mining_settings, {Path.cwd(), self.library.resolve().parent}):
+            named = settings.get("redact", [])
+            patterns += map(str, named if isinstance(named, list) else [named])
+            personal |= bool(settings.get("redact-personal"))
+        return Redactor(sorted(set(patterns)), personal)
 
 
 def record(library: Path, plain_run: Mapping[str, Any], source: str) -> str:
-    """Store a run, redacted, and without its dose: that must not be mined as part of the task."""
-    from distill.library.store import Store
-    from distill.readers.plain import run_from_record
+    return Recording(library, source).run(plain_run)
 
-    messages = plain_run.get("messages")
-    if not messages or not isinstance(messages, list):
-        raise InputError("A run needs a list of messages, and this has none.")
-    run = run_from_record({**plain_run, "messages": undosed(messages)}, source)
-    with Store.open(library, create=True) as store:
-        store.add_runs([run])
-    return run.id
+
+class Recorder:
+    """Recording from inside an agent: a failure is logged, never raised, and nothing waits long."""
+
+    def __init__(self, library: str | os.PathLike[str] | None = None, *, source: str) -> None:
+        self._library, self._source = library, source
+
+    def record(
+        self,
+        messages: Sequence[Any] | Callable[[], Sequence[Any]],
+        run_id: Any = None,
+        **fields: Any,
+    ) -> str | None:
+        """The stored run's id. The same `run_id` again continues that run."""
+        try:
+            said = messages() if callable(messages) else messages
+            return self._recording().run(
+                {**fields, "run_id": run_id, "messages": said}, append=True
+            )
+        except Exception as failure:  # noqa: BLE001 (the agent's work matters more than its record)
+            log.error("memdose: a run was not recorded: %s", _explain(failure))
+            return None
+
+    async def arecord(
+        self,
+        messages: Sequence[Any] | Callable[[], Sequence[Any]],
+        run_id: Any = None,
+        **fields: Any,
+    ) -> str | None:
+        return await asyncio.to_thread(self.record, messages, run_id, **fields)
+
+    def outcome(self, run_id: Any, success: bool | None = None, **known: Any) -> bool:
+        """Whether it was stored. `known` may hold `reward`, `expected` and `feedback`."""
+        try:
+            self._recording().outcome(run_id, {"success": success, **known})
+        except Exception as failure:  # noqa: BLE001 (likewise)
+            log.error("memdose: an outcome was not recorded: %s", _explain(failure))
+            return False
+        return True
+
+    def _recording(self) -> Recording:
+        plain = Recording(library_folder(self._library), self._source)
+        own = getattr(self._library, "_recording", plain)  # a `Library` may be told to hide more
+        return replace(own, source=self._source, wait=_AGENTS_PATIENCE)
+
+
+def _explain(failure: Exception) -> str:
+    return str(failure) if isinstance(failure, MemdoseError) else repr(failure)
+
+
+def _plain(value: Any) -> Any:
+    """A program's own values as a log would hold them."""
+    if isinstance(value, Enum):
+        return _plain(value.value)
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if hasattr(value, "model_dump"):  # an SDK's message
+        return _plain(value.model_dump())
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if hasattr(value, "tolist"):  # numpy's and torch's numbers and arrays
+        return _plain(value.tolist())
+    if isinstance(value, Decimal):
+        return float(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    return str(value) if isinstance(value, uuid.UUID | PurePath) else value
 
 
 class Conversations:

@@ -1,0 +1,111 @@
+"""Before mining: take in what is new in followed logs, and bring recorded runs up to date."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from distill.actions.tally import counted
+from distill.library import followed
+from distill.library.recorded import recorded_ids, rewrite, unmined_ids
+from distill.library.runs import get_run
+from distill.library.store import Store
+from distill.readers.draft import Draft, Log
+from distill.readers.options import ReadOptions, ReadReport
+from distill.readers.outcomes import Outcomes
+from distill.readers.read import read_runs
+from distill.readers.sources import children, expand
+from distill.readers.transcript import Transcript
+from distill.redaction.redact import Redactor
+from distill.run import Run
+from dosing.digest import digest
+from dosing.errors import InputError
+
+
+def gather(store: Store, logs: Sequence[str] | None, how: ReadOptions, report: ReadReport) -> None:
+    """`logs` is `None` when the caller reads logs of its own, and joins the outcomes to those."""
+    store.database.check()
+    if how.redact or how.redact_personal:
+        _redact_recorded(store, Redactor(how.redact, how.redact_personal), report)
+    if logs:
+        follow(store, logs, replace(how, outcomes=None), report)
+    if logs is not None and how.outcomes:
+        _join_outcomes(store, how, report)
+
+
+def follow(
+    store: Store,
+    logs: Sequence[str],
+    how: ReadOptions,
+    report: ReadReport,
+    choose: Callable[[Iterable[Run]], Iterable[Run]] = iter,
+) -> None:
+    """Stores the runs of the files that are new, have changed, or are to be read in a new way."""
+    there = [log for log in logs if _exists(log)]
+    for log in logs:
+        if log not in there:
+            report.note(f"There are no logs at {log}.")
+    manner = repr(replace(how, strict=False))
+    # Stamped before they are read: what is appended meanwhile is then new the next time.
+    stamps = {file: digest(manner, state) for file, state in _states(expand(there))}
+    known = followed.unchanged(store.database, stamps)
+    runs = read_runs(there, replace(how, unchanged=known, may_be_empty=True), report)
+    if left_out := store.add_runs(choose(runs), redacted=True, given=True).forgotten:
+        report.note(f"Left out: {counted(left_out, 'run')} that `memdose forget` removed.")
+    followed.mark_read(store.database, {f: stamps[f] for f in report.settled if f in stamps})
+
+
+def _exists(log: str) -> bool:
+    try:
+        return any(expand([log]))
+    except InputError:  # the agent may not have run yet, or its logs were cleared away
+        return False
+
+
+def _states(paths: Iterable[Path | None]) -> Iterator[tuple[Path, tuple[int, int]]]:
+    for path in filter(None, paths):
+        with suppress(OSError):  # reading reports it
+            if path.is_dir():
+                yield from _states(children(path))
+            else:
+                status = path.stat()
+                yield path.resolve(), (status.st_size, status.st_mtime_ns)
+
+
+def _redact_recorded(store: Store, redactor: Redactor, report: ReadReport) -> None:
+    changed = _revise(store, recorded_ids(store.database), redactor.run)
+    if mined := len(changed & store.book().sources.keys()) if changed else 0:
+        report.note(
+            f"Redacted after having been mined: {counted(mined, 'recorded run')}. Earlier versions "
+            "may still quote them; `memdose forget` clears those too."
+        )
+    if changed:
+        store.database.scrub()
+
+
+def _join_outcomes(store: Store, how: ReadOptions, report: ReadReport) -> None:
+    outcomes = Outcomes(how, report)
+    log = Log(str(store.folder), None, report, how.strict)
+    unmined = unmined_ids(store.database)
+    judged = {}
+    for run in store.runs():
+        # Today's result for a task says nothing about a run of it that was judged and mined before.
+        task = run.task_id if run.success is None or run.id in unmined else ""
+        draft = Draft(transcript=Transcript(), task_id=run.task_id, name=run.id)
+        joined = outcomes.join(replace(run, task_id=task), draft, log)
+        if (joined.success, joined.score) != (run.success, run.score):
+            judged[run.id] = joined.success, joined.score
+    outcomes.close()
+    _revise(store, judged, lambda r: replace(r, success=judged[r.id][0], score=judged[r.id][1]))
+
+
+def _revise(store: Store, ids: Iterable[str], change: Callable[[Run], Run]) -> set[str]:
+    """Returns the ids of the runs that it changed."""
+    changed = set()
+    for seen in store.runs(ids):
+        if change(seen) != seen:
+            with store.database.writing() as connection:
+                if run := get_run(connection, seen.id):  # an agent may have recorded more since
+                    rewrite(connection, run, change(run))
+                    changed.add(run.id)
+    return changed
