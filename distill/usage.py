@@ -1,6 +1,7 @@
 """Tokens and what they cost. An unknown price is `None`, never zero."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -14,6 +15,10 @@ class Usage:
     """US dollars, with cached tokens at their own price."""
     cost_uncached: float | None = 0.0
     """What the same tokens would cost with no prefix cache."""
+    stored: int = 0
+    """Of the prompt tokens, those written to a prefix cache that charges for it."""
+    reported: int = 0
+    """Of the calls, those whose cost is the provider's own figure."""
 
     @property
     def tokens(self) -> int:
@@ -32,7 +37,17 @@ class Usage:
             output=self.output + other.output,
             cost=_add(self.cost, other.cost),
             cost_uncached=_add(self.cost_uncached, other.cost_uncached),
+            stored=self.stored + other.stored,
+            reported=self.reported + other.reported,
         )
+
+    def since(self, before: "Usage") -> "Usage":
+        """What a running total has gained."""
+        gained: dict[str, Any] = {
+            name: None if now is None else now - (getattr(before, name) or 0)
+            for name, now in asdict(self).items()
+        }
+        return Usage(**gained)
 
 
 def _add(a: float | None, b: float | None) -> float | None:

@@ -29,7 +29,8 @@ def ask(
     """The output fields, each a list. An item that could not be read is left as it came."""
     problem = BadReply()
     for temperature in TEMPERATURES:
-        engine = _Engine(gateway, schema_of(signature), max_tokens, temperature)
+        chosen = None if gateway.keeps_own_temperature else temperature
+        engine = _Engine(gateway, schema_of(signature), max_tokens, chosen)
         lm = dspy.BaseLM(gateway.settings.name, cache=False, num_retries=0, engine=engine)
         # A context does not reach other threads, and `dspy.configure` would reach the user's.
         with dspy.context(lm=lm, adapter=_Adapter(), trace=None, disable_history=True):
@@ -79,7 +80,7 @@ def _user_text(signature: Any, inputs: Mapping[str, str]) -> str:
 
 class _Engine:
     def __init__(
-        self, gateway: Gateway, schema: dict[str, Any], max_tokens: int, temperature: float
+        self, gateway: Gateway, schema: dict[str, Any], max_tokens: int, temperature: float | None
     ) -> None:
         self._gateway, self._schema = gateway, schema
         self._max_tokens, self._temperature = max_tokens, temperature
@@ -95,16 +96,14 @@ class _Engine:
     def _complete(self, request: Request) -> Response:
         messages = [{"role": "system", "content": request.system}]
         messages += [{"role": turn.role, "content": turn.text} for turn in request.messages]
-        reply = self._gateway.complete(
+        reply = self._gateway.answer(
             messages,
             max_tokens=self._max_tokens,
             temperature=self._temperature,
             schema=self._schema,
         )
-        if reply.finish_reason == "length":
-            raise CutOff(f"the reply was cut off at {self._max_tokens} tokens")
-        if reply.finish_reason == "content_filter":
-            raise BadReply("the provider's content filter stopped the reply")
+        if reply.finish_reason == "length":  # a local model: the gateway deals with the others
+            raise CutOff(f"the reply was cut off at {reply.limit} tokens (see --reply-tokens)")
         if not reply.text.strip():
             raise BadReply("the reply is empty")
         return Response(

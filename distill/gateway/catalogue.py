@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from distill.gateway.settings import ModelSettings, Price
@@ -14,6 +14,8 @@ from distill.usage import Usage
 from dosing.errors import InputError
 
 MILLION = 1_000_000
+CACHE_WRITE = 1.25
+"""Times the price of input, at both Anthropic and OpenAI."""
 _IMPORTING = threading.Lock()
 
 # These also sign in through files, roles or not at all, so an unset variable proves nothing.
@@ -61,6 +63,20 @@ class Listing:
             return None  # the table also writes zero where nobody knew
         cached = self.row.get("cache_read_input_token_cost")
         return Price(given * MILLION, written * MILLION, cached * MILLION if cached else None)
+
+    @property
+    def never_thinks(self) -> bool:
+        """The table is complete only for a maker's own API: hosts' rows often lack the flag."""
+        makers = ("openai", "anthropic", "gemini")
+        return self.provider in makers and bool(self.row) and not self.row.get("supports_reasoning")
+
+    @property
+    def is_ollama(self) -> bool:
+        return self.provider in ("ollama", "ollama_chat")
+
+    @property
+    def reports_cost(self) -> bool:
+        return self.provider == "openrouter"
 
     def rate(self, name: str, prompt_tokens: int, default: float = 0.0) -> float:
         """Dollars a token, in the tier that a prompt of this length falls in."""
@@ -112,19 +128,23 @@ def missing_keys(settings: ModelSettings, listing: Listing) -> list[str]:
     return [] if any(keys.values()) else sorted(keys)
 
 
-def cost_at_price(price: Price | None, input: int, output: int, cached: int) -> Usage:
-    cost = uncached = None
-    if price:
-        uncached = (input * price.input + output * price.output) / MILLION
-        saving = 0.0 if price.cached is None else price.input - price.cached
-        cost = uncached - cached * saving / MILLION
-    return Usage(input=input, cached=cached, output=output, cost=cost, cost_uncached=uncached)
+def cost_at_price(
+    price: Price | None, input: int, output: int, cached: int, stored: int = 0
+) -> Usage:
+    usage = Usage(input=input, cached=cached, output=output, stored=stored)
+    if price is None:
+        return replace(usage, cost=None, cost_uncached=None)
+    uncached = (input * price.input + output * price.output) / MILLION
+    saving = 0.0 if price.cached is None else price.input - price.cached
+    cost = uncached + (stored * (CACHE_WRITE - 1) * price.input - cached * saving) / MILLION
+    return replace(usage, cost=cost, cost_uncached=uncached)
 
 
 def cost_as_listed(listing: Listing, input: int, output: int, cached: int, stored: int) -> Usage:
     """One call's cost. `stored` counts the tokens written to the provider's prefix cache."""
+    usage = cost_at_price(None, input, output, cached, stored)
     if listing.price is None:
-        return cost_at_price(None, input, output, cached)
+        return usage
     plain = listing.rate("input_cost_per_token", input)
     uncached = input * plain + output * listing.rate("output_cost_per_token", input)
     cost = (
@@ -132,4 +152,4 @@ def cost_as_listed(listing: Listing, input: int, output: int, cached: int, store
         + cached * (listing.rate("cache_read_input_token_cost", input, plain) - plain)
         + stored * (listing.rate("cache_creation_input_token_cost", input, plain) - plain)
     )
-    return Usage(input=input, cached=cached, output=output, cost=cost, cost_uncached=uncached)
+    return replace(usage, cost=cost, cost_uncached=uncached)

@@ -1,14 +1,18 @@
 """One request through litellm, with no retries, in the form that this model accepts."""
 
+import json
 import re
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from distill.gateway.catalogue import load_litellm
 from distill.gateway.faults import Fault, fault_from, without_secrets
+from distill.gateway.reading import clean_copy, meter_in, reply_in
+from distill.gateway.records import Metered, Reply, Request
 from distill.progress import Progress
+from distill.usage import Usage
 
 CONNECT_SECONDS = 8.0
 
@@ -16,71 +20,70 @@ CONNECT_SECONDS = 8.0
 _REFUSALS = {
     "max_tokens": r"use '?max_completion_tokens",
     "cache_control": r"cache_control",
+    "reasoning_content": r"reasoning_content.*(unsupported|not permitted)",
+    "maxItems": r"max_?(items|length)",
     "response_format": r"response.?format|schema|json_object|structured.output|grammar",
     "temperature": r"temperature",
     "stop": r"\bstop(\b|.?sequences)",
     "seed": r"seed\b",
 }
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Request:
-    messages: list[dict[str, Any]]
-    max_tokens: int
-    temperature: float | None = None
-    stop: Sequence[str] = ()
-    schema: Mapping[str, Any] | None = None
-    seed: int | None = None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Answer:
-    """Token counts are 0 where the provider gave none."""
-
-    text: str
-    finish_reason: str
-    input: int
-    output: int
-    cached: int
-    stored: int
+_IN_MESSAGES = frozenset({"cache_control", "reasoning_content"})
+_BOUNDS = frozenset({"maxItems", "maxLength"})
+# OpenAI sometimes answers so, with a 400, when a model has thought up to its limit.
+_UNFINISHED = "Could not finish the message because max_tokens"
 
 
 class Endpoint:
     def __init__(
-        self, name: str, provider: str, api_base: str | None, keyless: bool, progress: Progress
+        self,
+        name: str,
+        provider: str,
+        api_base: str | None,
+        keyless: bool,
+        progress: Progress,
+        args: Mapping[str, Any],
     ) -> None:
-        self.name, self.api_base = name, api_base
+        """`args` go with every request, and are never left out."""
+        self.name, self.api_base, self.args = name, api_base, args
         self._route: dict[str, Any] = {"model": name, "custom_llm_provider": provider}
         if api_base:
             self._route["api_base"] = api_base
         if keyless:
             self._route["api_key"] = "none"  # the client will not start without one
         self._progress = progress
-        self._refused: set[str] = set()
+        self._refused: set[str] = {"maxItems"} if provider.startswith("bedrock") else set()
+        self._insisted: frozenset[str] = frozenset()
         self._lock = threading.Lock()
 
     @property
     def label(self) -> str:
         return without_secrets(f"{self.name} at {self.api_base}") if self.api_base else self.name
 
-    def send(self, request: Request, timeout: float) -> Answer:
+    def send(self, request: Request, timeout: float) -> tuple[Reply, Metered]:
         """Raises `Fault`. A parameter that is refused is left out, now and from now on."""
         import httpx
 
         litellm = load_litellm()
         limits = httpx.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS))
         while True:
-            parameters = self._parameters(request)
+            parameters, received = self._parameters(request), _Received()
             try:
                 response = litellm.completion(
-                    **self._route, **parameters, timeout=limits, max_retries=0
+                    **self._route,
+                    **clean_copy(parameters),
+                    timeout=limits,
+                    max_retries=0,
+                    logger_fn=received,
                 )
             except Exception as error:  # noqa: BLE001 - litellm's errors share no base class
                 fault = fault_from(error)
-                if not self._drop_refused(fault, parameters):
+                fault.metered = meter_in(received.body)
+                if _UNFINISHED in str(fault):
+                    return Reply("", "length", Usage()), Metered(output=request.max_tokens)
+                if not (self._insist(error, parameters) or self._drop_refused(fault, parameters)):
                     raise fault from None
             else:
-                return _read(response, request.stop)
+                return _read(response, request)
 
     def lists_models(self, timeout: float) -> bool:
         """A sign of life from a server of the user's own, where a ping might wait in a queue."""
@@ -103,69 +106,73 @@ class Endpoint:
             self._progress.note(f"{self.name} refuses '{parameter}', so it is left out.")
 
     def _parameters(self, request: Request) -> dict[str, Any]:
-        refused = set(self._refused)
+        refused = frozenset(self._refused)
         parameters: dict[str, Any] = {
-            "messages": _copy(request.messages, without=refused & {"cache_control"}),
+            "messages": clean_copy(request.messages, without=refused & _IN_MESSAGES),
             "max_tokens": request.max_tokens,
             "max_completion_tokens": request.max_tokens if "max_tokens" in refused else None,
             "temperature": request.temperature,
             "stop": list(request.stop) or None,
             "seed": request.seed,
+            "tools": list(request.tools) or None,
+            "allowed_openai_params": sorted(self._insisted) or None,
         }
         if request.schema:
             closed = request.schema.get("additionalProperties") is False
+            schema = (
+                clean_copy(request.schema, _BOUNDS) if "maxItems" in refused else request.schema
+            )
             parameters["response_format"] = {
                 "type": "json_schema",
-                "json_schema": {"name": "reply", "schema": _copy(request.schema), "strict": closed},
+                "json_schema": {"name": "reply", "schema": schema, "strict": closed},
             }
-        return {k: v for k, v in parameters.items() if v is not None and k not in refused}
+        parameters = {k: v for k, v in parameters.items() if k not in refused} | dict(self.args)
+        if request.extra:
+            parameters["extra_body"] = {**request.extra, **parameters.get("extra_body", {})}
+        return {name: value for name, value in parameters.items() if value is not None}
+
+    def _insist(self, error: Exception, sent: Mapping[str, Any]) -> bool:
+        """litellm refuses what its table does not list for a model. The provider knows better."""
+        if type(error).__name__ != "UnsupportedParamsError":
+            return False
+        listed = re.search(r"parameters: (\[.*?\])", str(error))
+        names = {name for name in (*self.args, "tools") if listed and f"'{name}'" in listed[1]}
+        with self._lock:
+            self._insisted |= names
+        return bool(names - set(sent.get("allowed_openai_params", ())))
 
     def _drop_refused(self, fault: Fault, sent: Mapping[str, Any]) -> bool:
         if fault.cause != "rejected":
             return False
         for parameter, sign in _REFUSALS.items():
-            if parameter == "cache_control":
-                was_sent = sent["messages"] != _copy(sent["messages"], without={parameter})
+            if parameter in _IN_MESSAGES | _BOUNDS:
+                part = sent.get("messages" if parameter in _IN_MESSAGES else "response_format")
+                was_sent = f'"{parameter}":' in json.dumps(part)
             else:
-                was_sent = parameter in sent
+                was_sent = parameter in sent and parameter not in self.args
             if was_sent and re.search(sign, str(fault), re.IGNORECASE):
                 self.drop(parameter)
                 return True
         return False
 
 
-def _copy(value: Any, without: set[str] | None = None) -> Any:
-    """A deep copy, since litellm edits what it is given, with lone surrogates replaced."""
-    if isinstance(value, Mapping):
-        return {k: _copy(v, without) for k, v in value.items() if not without or k not in without}
-    if isinstance(value, list | tuple):
-        return [_copy(item, without) for item in value]
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+class _Received:
+    """Keeps the response's body: one that litellm cannot read may still have been billed."""
+
+    body: Any = None
+
+    def __call__(self, details: Mapping[str, Any]) -> None:
+        body = details.get("original_response")
+        with suppress(ValueError):
+            self.body = json.loads(body) if isinstance(body, str) else body or self.body
 
 
-def _read(response: Any, stop: Sequence[str]) -> Answer:
-    try:
-        choice = response.choices[0]
-        text = choice.message.content or ""
-    except (AttributeError, IndexError, TypeError):
-        text = None
-    if not isinstance(text, str):
-        raise Fault("transient", "the reply holds no message")
-    finish_reason = choice.finish_reason or "stop"
-    for marker in stop:  # for the models that refuse or ignore the parameter
-        if marker in text:
-            text, finish_reason = text.partition(marker)[0], "stop"
-    usage = getattr(response, "usage", None)
-    return Answer(
-        text=_copy(text),
-        finish_reason=finish_reason,
-        input=_count(usage, "prompt_tokens"),
-        output=_count(usage, "completion_tokens"),
-        cached=_count(getattr(usage, "prompt_tokens_details", None), "cached_tokens"),
-        stored=_count(usage, "cache_creation_input_tokens"),
-    )
-
-
-def _count(usage: object, name: str) -> int:
-    value = getattr(usage, name, None)
-    return max(0, value) if isinstance(value, int) else 0
+def _read(response: Any, request: Request) -> tuple[Reply, Metered]:
+    body = response.model_dump(exclude_none=True, warnings=False)
+    metered = meter_in(body, response._hidden_params.get("response_cost"))
+    reply = reply_in(body, request.stop)
+    if reply is None:
+        fault = Fault("transient", "the reply holds no message")
+        fault.metered = metered
+        raise fault
+    return reply, metered

@@ -11,6 +11,10 @@ class ContextExceeded(ModelError):
     """The prompt does not fit the model's context."""
 
 
+class NoAnswer(ModelError):
+    """The reply was cut off, empty or filtered, and another try did not help."""
+
+
 class JobStopped(MemdoseError):
     """Start no more calls, keep what has finished, and report this."""
 
@@ -20,4 +24,4 @@ class BudgetExhausted(JobStopped):
 
 
 class ProviderDown(JobStopped):
-    """The provider does not answer, or refuses the key, the account or the model's name."""
+    """The provider gives no answers, or refuses the key, the account or the model's name."""

@@ -7,10 +7,15 @@ import time
 from email.utils import mktime_tz, parsedate_tz
 from typing import Literal
 
+from distill.gateway.records import Metered
+from distill.usage import Usage
+
 Cause = Literal["fatal", "limited", "context", "rejected", "timeout", "transient"]
 
 _CONTEXT = re.compile(
-    r"context[ _](length|window|size)|prompt is too long|maximum prompt length", re.IGNORECASE
+    r"context[ _](length|window|size)|prompt is too long|maximum prompt length"
+    r"|context limit|input token count.*exceeds|input is too long",
+    re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|insufficient (balance|credits)", re.I)
 _WRAPPING = re.compile(r"^(litellm\.\w+: |\w+Error: |\w+Exception\w* ?[-:] ?|Error code: \d+ - )+")
@@ -32,6 +37,9 @@ class Fault(Exception):
     ) -> None:
         super().__init__(message)
         self.cause, self.status, self.retry_after = cause, status, retry_after
+        self.metered = Metered()
+        """A response that holds no reply may be billed all the same."""
+        self.usage = Usage()
 
 
 def fault_from(error: Exception) -> Fault:
@@ -49,7 +57,8 @@ def _cause(name: str, status: int | None, text: str) -> Cause:
     if status in (401, 402, 404) or _NO_CREDIT.search(text):
         return "fatal"
     if status == 429:
-        return "limited"
+        # A request that is larger than a minute's allowance never passes, however long it waits.
+        return "context" if "request too large" in text.lower() else "limited"
     if name == "ContextWindowExceededError" or status == 413 or _CONTEXT.search(text):
         return "context"
     if name == "Timeout" or status == 408:

@@ -4,31 +4,27 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from distill.gateway.bill import Bill
 from distill.gateway.budget import Budget
-from distill.gateway.endpoint import Answer, Endpoint, Request
-from distill.gateway.errors import ContextExceeded, JobStopped, ProviderDown
+from distill.gateway.endpoint import Endpoint
+from distill.gateway.errors import BudgetExhausted, JobStopped, ProviderDown
 from distill.gateway.faults import Fault
 from distill.gateway.patience import Patience
+from distill.gateway.records import Metered, Reply, Request
+from distill.gateway.room import halved
 from distill.gateway.throttle import Throttle
 from distill.progress import Progress
-from distill.usage import Usage
 
 TICK = 0.2
 """Seconds between looks at whether the job has been stopped."""
 _WORTH_A_NOTE = 10.0
 _OVERDUE = 10
 """Times the slowest reply so far. A longer silence is not put down to a queue."""
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    text: str
-    finish_reason: str
-    """`stop`, or `length` if it was cut off, or `content_filter`."""
-    usage: Usage
+_TOKENS_A_SECOND = 60
+"""A reply with room for more than this pace fits into the usual time-out gets longer."""
 
 
 @dataclass(kw_only=True)
@@ -45,6 +41,8 @@ class Line:
     timeout: float
     ping: Request
     """A request so small and plain that only a provider in trouble fails it."""
+    stretches: bool
+    """Whether the time-out is the usual one, which a long reply may exceed."""
     watches: bool
     """Whether to look into a long silence, rather than wait for the time-out."""
 
@@ -58,12 +56,13 @@ class Line:
     _watching: threading.Lock = field(default_factory=threading.Lock)
 
     def attempt(self, request: Request) -> Reply:
-        """Raises `Fault` only where another attempt could help."""
+        """Raises `Fault` only where another attempt, or another request, could work."""
         self._until(lambda: self.throttle.enter(TICK))
         started = time.monotonic()
         self._unanswered_since = self._unanswered_since or started
+        needed = request.max_tokens / _TOKENS_A_SECOND if self.stretches else 0.0
         try:
-            reply = self._paid(request, self.timeout)
+            reply = self._paid(request, max(self.timeout, needed))
         except Fault as fault:
             if fault.cause != "timeout":  # a refusal is no silence
                 self._unanswered_since = None
@@ -96,11 +95,11 @@ class Line:
     def _heed(self, fault: Fault) -> None:
         asked = fault.retry_after or 0.0
         if fault.cause == "context":
-            raise ContextExceeded(f"The prompt is too long for {self.endpoint.name}: {fault}.")
+            return
         if fault.status == 401:
             raise self.stop(f"refused the key ({fault})", "Check the provider's key variable")
         if fault.status == 404:
-            raise self.stop(f"was not found ({fault})", "Check --model and --api-base")
+            raise self.stop(f"was not found ({fault})", self._naming_advice())
         if fault.cause == "fatal":
             raise self.stop(f"refused the account ({fault})", "Check its credit")
         if asked > self.patience.longest_wait:
@@ -116,26 +115,59 @@ class Line:
                     "Check the account's rate limits",
                 )
 
-    def _paid(self, request: Request, timeout: float) -> Reply:
-        reserved = 0.0 if self.budget.usd is None else self.bill.worst_case(request)
+    def _naming_advice(self) -> str:
+        name = self.endpoint.name
+        if self.endpoint.api_base and name.startswith("openai/"):
+            return (
+                f"The prefix openai/ is not sent: if the server's own name for the model is {name}"
+                f", give --model hosted_vllm/{name}. Otherwise check --model and --api-base"
+            )
+        return "Check --model and --api-base"
+
+    def _paid(self, wanted: Request, timeout: float) -> Reply:
+        request, reserved, short = self._reserve(wanted)
         spent = 0.0
-        self._until(lambda: self.budget.reserve(reserved, TICK))
         try:
             self._check()
-            answer = self._await(request, timeout)
-            usage = self.bill.record(request, answer)
+            reply, metered = self._await(request, timeout)
+            written = reply.text + "".join(call.name + call.raw for call in reply.tool_calls)
+            usage = self.bill.record(request, metered, written)
             spent = usage.cost or 0.0
         except Fault as fault:
-            if fault.cause == "timeout":
+            if fault.metered.input or fault.metered.output or fault.metered.reported_cost:
+                fault.usage = self.bill.record(request, fault.metered, "")
+                spent = fault.usage.cost or 0.0
+            elif fault.cause == "timeout":
                 spent = reserved  # the provider may finish it, and bill it
             raise
         finally:
             self.budget.settle(reserved, spent)
-        return Reply(answer.text, answer.finish_reason, usage)
+        if usage.cost is None and self.budget.usd is not None:
+            raise self.stop("reports no cost, so the budget cannot be kept", "Give --price IN,OUT")
+        # Some servers say `stop` for a reply that thinking has filled.
+        if reply.is_empty and metered.output >= request.max_tokens:
+            reply = replace(reply, finish_reason="length")
+        if short and reply.finish_reason == "length" and not wanted.is_probe:
+            raise short
+        return replace(reply, usage=usage, limit=request.max_tokens)
 
-    def _await(self, request: Request, timeout: float) -> Answer:
+    def _reserve(self, request: Request) -> tuple[Request, float, BudgetExhausted | None]:
+        """Near the budget's end, a reply gets the room that is left to pay for."""
+        short = None
+        while True:
+            worst = 0.0 if self.budget.usd is None else self.bill.worst_case(request)
+            try:
+                self._until(partial(self.budget.reserve, worst, TICK))
+            except BudgetExhausted as error:
+                if not request.spare:
+                    raise
+                request, short = halved(request), short or error
+            else:
+                return request, worst, short
+
+    def _await(self, request: Request, timeout: float) -> tuple[Reply, Metered]:
         """The request runs in a thread of its own, so that the caller can walk away from it."""
-        future: Future[Answer] = Future()
+        future: Future[tuple[Reply, Metered]] = Future()
 
         def send() -> None:
             try:

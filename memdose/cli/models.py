@@ -15,7 +15,9 @@ def model_options(
     context: options.ContextWindow = None,
     concurrency: options.Concurrency = 8,
     request_timeout: options.RequestTimeout = 300.0,
+    model_args: options.ModelArgs = None,
+    reply_tokens: options.ReplyTokens = None,
 ) -> Reach:
     return lambda name: options.model_settings(
-        name, api_base, prices, context, concurrency, request_timeout
+        name, api_base, prices, context, concurrency, request_timeout, model_args, reply_tokens
     )

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from distill.gateway.arguments import read_args
 from distill.gateway.settings import ModelSettings, Price
 from dosing.errors import InputError
 from dosing.guideline import Scope
@@ -48,6 +49,18 @@ RequestTimeout = Annotated[
     float,
     Option("--request-timeout", min=0.1, help="Seconds for one request."),
 ]
+ModelArgs = Annotated[
+    list[str] | None,
+    Option(
+        "--model-arg",
+        metavar="KEY=VALUE",
+        help="Sent with each request, such as reasoning_effort=high. The value is JSON, or text.",
+    ),
+]
+ReplyTokens = Annotated[
+    int | None,
+    Option("--reply-tokens", min=1, help="The most tokens in a reply, thinking included."),
+]
 
 FromAgent = Annotated[
     list[str] | None,
@@ -76,10 +89,13 @@ def model_settings(
     context: int | None = None,
     concurrency: int = 8,
     timeout: float = 300.0,
+    model_args: list[str] | None = None,
+    reply_tokens: int | None = None,
 ) -> ModelSettings:
     by_model = dict(_parse_price(price) for price in prices or ())
     price = by_model.get(name, by_model.get(""))
-    return ModelSettings(name, api_base, price, context, concurrency, timeout)
+    args = read_args(model_args or ())
+    return ModelSettings(name, api_base, price, context, concurrency, timeout, args, reply_tokens)
 
 
 def _parse_price(text: str) -> tuple[str, Price]:

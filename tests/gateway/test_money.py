@@ -122,7 +122,8 @@ def test_a_request_that_timed_out_counts_as_spent():
         return Scripted("", delay=30 if "Hello" in prompt_text(request) else 0)
 
     budget = Budget(1000)
-    with scripted(reply, timeout=1, price=DOLLAR_A_TOKEN, budget=budget) as (gateway, _):  # noqa: SIM117
+    options = {"price": DOLLAR_A_TOKEN, "budget": budget, "reply_tokens": 10}
+    with scripted(reply, timeout=1, **options) as (gateway, _):  # noqa: SIM117
         with pytest.raises(ModelError):
             say(gateway)
     assert budget.spent == 30

@@ -88,7 +88,10 @@ def test_a_schema_that_is_refused_with_no_reason_is_dropped_too():
 
 def test_the_newer_name_of_max_tokens_is_used_where_it_is_asked_for():
     refusal = Scripted("'max_tokens' is not supported. Use 'max_completion_tokens'.", status=400)
-    with scripted(lambda r: refusal if "max_tokens" in r else "ok") as (gateway, server):
+    with scripted(lambda r: refusal if "max_tokens" in r else "ok", reply_tokens=10) as (
+        gateway,
+        server,
+    ):
         say(gateway)
     assert server.requests[-1]["max_completion_tokens"] == 10
 

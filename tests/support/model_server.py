@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -20,6 +20,8 @@ class Scripted:
     """Sent in place of the whole body."""
     delay: float = 0.0
     hang_up: bool = False
+    calls: Sequence[tuple[str, Mapping | str]] = ()
+    """Tool calls, as names and arguments. Text is sent as it is."""
 
 
 def prompt_text(request: Mapping) -> str:
@@ -37,10 +39,15 @@ def prompt_tokens(request: Mapping) -> int:
     return -(-len(prompt_text(request) + schema) // 4)
 
 
+def is_check(request: Mapping) -> bool:
+    return "This is a check of the connection." in json.dumps(request)
+
+
 class ScriptedServer:
     """`reply` is called with each request's body, in that request's own thread.
 
     `requests` and `headers` list what came in; `peak` is the most that were in flight at once.
+    The gateway's first small check is kept apart in `checks`, and answered by `check_reply`.
     With `lists_models` set, it answers a GET, as a real server's `/models` does.
     """
 
@@ -48,6 +55,8 @@ class ScriptedServer:
         self.reply, self.delay = reply, delay
         self.requests: list[dict] = []
         self.headers: list[dict] = []
+        self.checks: list[dict] = []
+        self.check_reply = Scripted("OK", usage={"prompt_tokens": 1, "completion_tokens": 1})
         self.in_flight = self.peak = 0
         self.lists_models = False
         self._lock = threading.Lock()
@@ -68,6 +77,9 @@ class ScriptedServer:
     def answer(self, request: dict, headers: dict) -> Scripted:
         if self._closing.is_set():  # a kept-alive connection outlives the listening socket
             return Scripted(hang_up=True)
+        if is_check(request):
+            self.checks.append(request)
+            return self.check_reply
         with self._lock:
             self.requests.append(request)
             self.headers.append(headers)
@@ -132,6 +144,15 @@ def _body(request: dict, reply: Scripted) -> dict:
         usage = {"prompt_tokens": given, "completion_tokens": written}
         usage["total_tokens"] = given + written
     message = {"role": "assistant", "content": reply.text}
+    for number, (name, given) in enumerate(reply.calls):
+        arguments = given if isinstance(given, str) else json.dumps(given)
+        message.setdefault("tool_calls", []).append(
+            {
+                "id": f"call_{len(request['messages'])}_{number}",
+                "type": "function",
+                "function": {"name": name, "arguments": arguments},
+            }
+        )
     return {
         "id": "scripted",
         "object": "chat.completion",
