@@ -10,6 +10,7 @@ from dosing.rule.rounds import Rounds
 from dosing.rule.scoreboard import Request
 from dosing.rule.settings import DOSES, Rule
 from dosing.task import Task
+from memdose_eval.episodes.dosed_jobs import dosed_job
 from memdose_eval.episodes.environment import Job
 
 LADDER = (
@@ -49,13 +50,13 @@ class Dosing:
     def __init__(self, pack: Pack, model: str, tasks: Sequence[Task], plan: Plan) -> None:
         doses = dict.fromkeys([*plan.rule.doses, "none"])
         self.share = plan.share_episodes
-        self._selections = {
-            (task.id, dose): pack.select(task.instruction, model=model, dose=dose)
-            for dose in doses
-            for task in tasks
+        self._jobs = {
+            (task.id, dose): dosed_job(pack, model, dose, task) for dose in doses for task in tasks
         }
+        by_dose = {dose: [self._jobs[task.id, dose] for task in tasks] for dose in doses}
         self._sizes = {
-            dose: sum(self._selections[task.id, dose].tokens for task in tasks) for dose in doses
+            dose: (sum(job.selection.tokens for job in jobs), any(job.adviser for job in jobs))
+            for dose, jobs in by_dose.items()
         }
 
     def rounds(self, tasks: Sequence[Task], rule: Rule) -> Rounds:
@@ -63,11 +64,10 @@ class Dosing:
         return Rounds(tasks, replace(rule, doses=by_size), self.shown)
 
     def shown(self, task: Task, dose: str) -> Hashable:
-        selection = self._selections[task.id, dose]
-        return (selection.core_text, selection.retrieved_text) if self.share else dose
+        return self._jobs[task.id, dose].shown if self.share else dose
 
     def job(self, request: Request) -> Job:
-        return Job(request.task, self._selections[request.task.id, request.dose], request.trial)
+        return replace(self._jobs[request.task.id, request.dose], trial=request.trial)
 
     def jobs(self, tasks: Sequence[Task], doses: Sequence[str]) -> list[Job]:
         return [self.job(Request(task, dose, 0)) for dose in doses for task in tasks]

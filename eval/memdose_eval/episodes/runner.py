@@ -189,6 +189,7 @@ class Runner:
             score=attempt.score,
             steps=sum(step.kind == "call" for step in attempt.steps) if attempt.steps else None,
             usage=attempt.usage,
+            delivered=blank.delivered if attempt.delivered is None else attempt.delivered,
             error="",
         )
         run = Run(
@@ -198,6 +199,9 @@ class Runner:
             task=job.task.instruction,
             steps=attempt.steps,
             instructions=attempt.instructions,
+            tools=attempt.tools,
+            expected=attempt.expected,
+            feedback=attempt.feedback,
             success=attempt.success,
             score=attempt.score,
             split=job.task.split,
