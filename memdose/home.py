@@ -46,13 +46,29 @@ def read_settings(file: Path) -> dict[str, Any]:
         raise InputError(f"{nearby(file)} is not valid TOML: {error}.") from error
 
 
-def mining_settings(start: Path | None = None) -> dict[str, Any]:
-    """What `memdose.toml` sets for `mine`, by flag."""
+def command_settings(command: str, start: Path) -> dict[str, Any]:
+    """What `memdose.toml` sets for a command, by flag."""
     file = find_settings(start)
     settings = read_settings(file) if file else {}
-    own = settings.get("mine")
+    own = settings.get(command)
     settings |= own if isinstance(own, dict) else {}
     return {key.replace("_", "-"): value for key, value in settings.items()}
+
+
+def redaction(start: Path) -> tuple[tuple[str, ...], bool]:
+    """What `mine` is set to hide there: the user's patterns, and whether personal data."""
+    settings = command_settings("mine", start)
+    named = settings.get("redact", [])
+    patterns = tuple(map(str, named if isinstance(named, list) else [named]))
+    return patterns, bool(settings.get("redact-personal"))
+
+
+def find_project(start: Path) -> Path:
+    """The nearest folder that is a repository or has Claude Code's settings, or else `start`."""
+    for folder in _upwards(start):
+        if folder != Path.home() and any((folder / mark).is_dir() for mark in (".claude", ".git")):
+            return folder
+    return start
 
 
 def library_folder(path: str | os.PathLike[str] | None = None) -> Path:

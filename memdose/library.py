@@ -163,6 +163,8 @@ def mine(
     budget: float | None = None,
     price: Sequence[float] | None = None,
     concurrency: int = 8,
+    model_args: Mapping[str, Any] | None = None,
+    reply_tokens: int | None = None,
 ) -> MiningResult:
     """Mine the library's new runs, and those in the logs at `paths`. `model` mines too, if given.
 
@@ -179,7 +181,14 @@ def mine(
     progress, report, settings = _Logged(), ReadReport(), None
     if model:
         known = Price(*price) if price else None
-        settings = ModelSettings(model, api_base, known, concurrency=concurrency)
+        settings = ModelSettings(
+            model,
+            api_base,
+            known,
+            concurrency=concurrency,
+            args=dict(model_args or {}),
+            reply_tokens=reply_tokens,
+        )
     with (
         open_teacher(settings, budget, progress) if settings else nullcontext() as gateway,
         Store.open(library_folder(library), create=bool(names)) as store,

@@ -14,7 +14,7 @@ from distill.readers.draft import Draft, Log
 from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.outcomes import Outcomes
 from distill.readers.read import read_runs
-from distill.readers.sources import children, expand
+from distill.readers.sources import children, expand, is_log_name
 from distill.readers.transcript import Transcript
 from distill.redaction.redact import Redactor
 from distill.run import Run
@@ -39,20 +39,32 @@ def follow(
     how: ReadOptions,
     report: ReadReport,
     choose: Callable[[Iterable[Run]], Iterable[Run]] = iter,
+    purpose: str = "",
 ) -> None:
-    """Stores the runs of the files that are new, have changed, or are to be read in a new way."""
+    """Stores the runs of the files that are new, have changed, or are to be read in a new way.
+
+    `purpose` names what `choose` does, so that a file is read again for another choice.
+    """
     there = [log for log in logs if _exists(log)]
     for log in logs:
         if log not in there:
             report.note(f"There are no logs at {log}.")
-    manner = repr(replace(how, strict=False))
+    manner = digest(repr(replace(how, strict=False)), purpose)
     # Stamped before they are read: what is appended meanwhile is then new the next time.
-    stamps = {file: digest(manner, state) for file, state in _states(expand(there))}
-    known = followed.unchanged(store.database, stamps)
+    states = dict(_states(expand(there)))
+    known = followed.unchanged(store.database, states, manner)
     runs = read_runs(there, replace(how, unchanged=known, may_be_empty=True), report)
     if left_out := store.add_runs(choose(runs), redacted=True, given=True).forgotten:
         report.note(f"Left out: {counted(left_out, 'run')} that `memdose forget` removed.")
-    followed.mark_read(store.database, {f: stamps[f] for f in report.settled if f in stamps})
+    settled = set(report.settled)  # any other has to be read each time, since it may rest on others
+    manners = {file: manner if file in settled else "" for file in states.keys() - known}
+    followed.mark_read(store.database, states, manners)
+
+
+def count_unread(store: Store, logs: Sequence[str]) -> int:
+    """The files among followed logs that are new or have changed."""
+    states = dict(_states(expand([log for log in logs if _exists(log)])))
+    return sum(map(is_log_name, states.keys() - followed.unchanged(store.database, states)))
 
 
 def _exists(log: str) -> bool:
@@ -62,14 +74,14 @@ def _exists(log: str) -> bool:
         return False
 
 
-def _states(paths: Iterable[Path | None]) -> Iterator[tuple[Path, tuple[int, int]]]:
+def _states(paths: Iterable[Path | None]) -> Iterator[tuple[Path, str]]:
     for path in filter(None, paths):
         with suppress(OSError):  # reading reports it
             if path.is_dir():
                 yield from _states(children(path))
             else:
                 status = path.stat()
-                yield path.resolve(), (status.st_size, status.st_mtime_ns)
+                yield path.resolve(), f"{status.st_size},{status.st_mtime_ns}"
 
 
 def _redact_recorded(store: Store, redactor: Redactor, report: ReadReport) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from types import EllipsisType
 
 from distill.consolidation.entry import Source
 from distill.library.store import Store
@@ -10,29 +11,37 @@ from distill.library.vectors import cached_embedder
 from dosing.digest import digest
 from dosing.guideline import Guideline, Scope
 from dosing.packs.pack import Pack, build_pack
+from dosing.retrieval.embed import Embedder
 from dosing.scope import in_scope
 
 _UNAIDED = 200
 
 
-def pack_library(store: Store, scope: Scope = Scope()) -> Pack:
+def pack_library(
+    store: Store, scope: Scope = Scope(), embedder: Embedder | EllipsisType | None = ...
+) -> Pack:
     """The deliverable guidelines that are in scope and not private, with the prescriptions.
 
     A prescription is stale unless this pack, within the prescription's own scope, holds exactly
-    the guidelines that it was measured on.
+    the guidelines that it was measured on. `embedder=None` makes a pack without vectors.
     """
     with store.database.reading():
         version, guidelines, prescribed = store.version, store.guidelines(), store.prescriptions()
         sources = store.sources()
     private = {guideline.id for guideline in guidelines if guideline.private}
     chosen = [_unlinked(g, private) for g in guidelines if in_scope(g, scope)]
-    embedder = cached_embedder(store) if chosen else None
+    if isinstance(embedder, EllipsisType):
+        embedder = cached_embedder(store) if chosen else None
+    within = {p.scope: [g for g in chosen if in_scope(g, p.scope)] for p in prescribed}
     return build_pack(
         chosen,
         prescribed,
         library_version=version,
         embedder=embedder,
         unaided=unaided_tasks(sources, chosen, scope),
+        unaided_within={
+            s: unaided_tasks(sources, own, s) for s, own in within.items() if s != Scope()
+        },
     )
 
 

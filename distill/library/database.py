@@ -187,7 +187,7 @@ def _connect(path: Path, wait: float) -> sqlite3.Connection:
 
 def _keep_out_of_git(folder: Path) -> None:
     """The library holds transcripts. A `.gitignore` that is there already is the user's choice."""
-    ours = (f"{FILE}*", "create.lock", "mine.lock", "claude-code")
+    ours = (f"{FILE}*", "create.lock", "mine.lock")
     with suppress(OSError), (folder / ".gitignore").open("x", encoding="utf-8") as file:
         own_folder = folder.resolve().name == ".memdose"  # any other may hold the user's files too
         patterns = ["*"] if own_folder else [f"/{name}" for name in (".gitignore", *ours)]

@@ -7,14 +7,17 @@ from distill.library.database import Database
 from dosing.digest import digest
 
 
-def unchanged(database: Database, stamps: Mapping[Path, str]) -> frozenset[Path]:
+def unchanged(database: Database, states: Mapping[Path, str], manner: str = "") -> frozenset[Path]:
+    """The files that were read in their present state and, if one is given, in that manner."""
     known = dict(database.rows("SELECT file, stamp FROM logs_read"))
-    return frozenset(file for file, stamp in stamps.items() if known.get(_key(file)) == stamp)
+    return frozenset(
+        f for f in states if known.get(_key(f), "").startswith(f"{states[f]} {manner}")
+    )
 
 
-def mark_read(database: Database, stamps: Mapping[Path, str]) -> None:
+def mark_read(database: Database, states: Mapping[Path, str], manners: Mapping[Path, str]) -> None:
     with database.writing() as connection:
-        rows = ((_key(file), stamp) for file, stamp in stamps.items())
+        rows = ((_key(file), f"{states[file]} {manner}") for file, manner in manners.items())
         connection.executemany("INSERT OR REPLACE INTO logs_read VALUES (?, ?)", rows)
 
 

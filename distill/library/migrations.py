@@ -28,10 +28,11 @@ _FIRST_TABLES = (
 
 # Records gained fields in this format too, which a release that reads only the first cannot decode.
 _SECOND_TABLES = (
-    # `file` is a hash of the path, and `stamp` of the file's size and time and how it was read.
+    # `file` is a hash of the path, and `stamp` is the file's size and time and how it was read.
     "CREATE TABLE logs_read (file TEXT PRIMARY KEY, stamp TEXT NOT NULL)",
     # What the evidence miner noted of each run, so that it need not read the run again.
-    "CREATE TABLE notes (run TEXT PRIMARY KEY, stamp TEXT NOT NULL, body TEXT NOT NULL)",
+    "CREATE TABLE notes (name TEXT NOT NULL, run TEXT NOT NULL, stamp TEXT NOT NULL,"
+    " body TEXT NOT NULL, PRIMARY KEY (name, run))",
 )
 
 MIGRATIONS: tuple[tuple[str, ...], ...] = (_FIRST_TABLES, _SECOND_TABLES)

@@ -43,6 +43,6 @@ class _CachedEmbedder:
         return np.array([np.frombuffer(found[text], "<f4") for text in texts], dtype=np.float32)
 
 
-def cached_embedder(store: Store) -> Embedder | None:
-    embedder = load_embedder()
+def cached_embedder(store: Store, embedder: Embedder | None = None) -> Embedder | None:
+    embedder = embedder or load_embedder()
     return _CachedEmbedder(store, embedder) if embedder else None

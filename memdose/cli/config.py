@@ -4,6 +4,7 @@ A key is a flag without its dashes. At the top it holds for every command that h
 `[calibrate]` it holds for that command alone.
 """
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,9 @@ def _defaults(
     known = _all_flags(command)
     for key, value in settings.items():
         flag = key.replace("_", "-")
-        if isinstance(value, dict):
+        if isinstance(value, dict) and flag == "model-arg" and flag in known:
+            values[flag] = [f"{name}={json.dumps(v, default=str)}" for name, v in value.items()]
+        elif isinstance(value, dict):
             if key not in children:
                 raise InputError(f"{nearby(file)}: [{where}{key}] is not a command.")
         elif flag in known:

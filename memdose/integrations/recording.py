@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from dosing.delivery.messages import undosed
 from dosing.digest import digest
 from dosing.errors import InputError, MemdoseError
-from memdose.home import library_folder, mining_settings
+from memdose.home import library_folder, redaction
 
 if TYPE_CHECKING:
     from distill.library.store import Store
@@ -90,10 +90,9 @@ class Recording:
         from distill.redaction.redact import Redactor
 
         patterns, personal = list(self.redact), self.redact_personal
-        for settings in map(mining_settings, {Path.cwd(), self.library.resolve().parent}):
-            named = settings.get("redact", [])
-            patterns += map(str, named if isinstance(named, list) else [named])
-            personal |= bool(settings.get("redact-personal"))
+        for more, also_personal in map(redaction, {Path.cwd(), self.library.resolve().parent}):
+            patterns += more
+            personal |= also_personal
         return Redactor(sorted(set(patterns)), personal)
 
 
