@@ -14,6 +14,18 @@ class Citation:
     """Positions in `Run.steps`, from 0."""
 
 
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """What came of replaying a rule over the log, in distinct scenarios."""
+
+    kept_worked: int
+    broke_failed: int
+    broke_worked: int
+    kept_failed: int
+    stated: bool = False
+    """The tool's own error says so too."""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Lesson:
     text: str
@@ -33,6 +45,21 @@ class Lesson:
     """Why a person has to review it before it is delivered."""
     imported: Mapping[str, Any] = field(default_factory=dict)
     """Another tool's id, section and counters: recorded, but not our evidence."""
+    projects: tuple[str, ...] = ()
+    """Where it holds, if not everywhere."""
+    errors: tuple[str, ...] = ()
+    """Templates of the tool errors that it mends."""
+    requests: tuple[str, ...] = ()
+    """Requests that it is for, where they are not simply the tasks of the cited runs."""
+    by_request: bool = False
+    """It holds only for such requests, so not every task should be given it."""
+    about_arguments: bool = False
+    """It says where its tools' arguments come from, which may mend an error of no known kind."""
+    checked: Checked | None = None
+    superseded: str = ""
+    """Why it no longer holds."""
+    replaces: str = ""
+    """The rule that held until its tool changed."""
 
     @property
     def is_imported(self) -> bool:

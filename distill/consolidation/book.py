@@ -6,6 +6,11 @@ from distill.consolidation.entry import Entry, Source
 from distill.lesson import Lesson
 from dosing.digest import digest
 
+_LATER = (
+    *("projects", "errors", "requests", "by_request", "about_arguments"),
+    *("checked", "superseded", "replaces"),
+)
+
 
 @dataclass(slots=True)
 class Book:
@@ -33,4 +38,7 @@ def lesson_id(lesson: Lesson) -> str:
         for side in (lesson.citations, lesson.against)
     ]
     words = (lesson.text, lesson.when, lesson.kind, lesson.refused, lesson.doubt)
-    return digest(words, lesson.origin, lesson.rule, lesson.tools, cited, dict(lesson.imported))
+    first = (words, lesson.origin, lesson.rule, lesson.tools, cited, dict(lesson.imported))
+    # Fields that came later count only where they are set, so a released lesson keeps its id.
+    later = [(name, repr(value)) for name in _LATER if (value := getattr(lesson, name))]
+    return digest(*first, *later)

@@ -1,10 +1,12 @@
 """The stored runs, as the miners read them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from distill.consolidation.entry import Source
+from distill.library.notes import notes_on
 from distill.library.store import Store
 from distill.run import Run
 
@@ -22,3 +24,7 @@ class StoredCorpus:
         for id, source in sorted(self.sources.items()):
             ids[source.task_key].append(id)
         return filter(None, (list(self.store.runs(ids[key])) for key in sorted(ids)))
+
+    def notes(self, name: str, take: Callable[[Run], Any]) -> Iterator[tuple[str, Any]]:
+        digests = {id: source.digest for id, source in self.sources.items()}
+        return notes_on(self.store, digests, name, take)

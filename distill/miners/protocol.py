@@ -1,8 +1,8 @@
 """What a miner is given, and what it owes in return."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from distill.lesson import Lesson
 from distill.progress import Progress
@@ -16,6 +16,17 @@ class Corpus(Protocol):
 
     def tasks(self) -> Iterator[list[Run]]:
         """The runs of each task. Two models' runs are kept apart, each for its own lessons."""
+
+
+class NotedCorpus(Corpus, Protocol):
+    """The corpus as our own miners get it."""
+
+    def notes(self, name: str, take: Callable[[Run], Any]) -> Iterator[tuple[str, Any]]:
+        """Each run's id and `take(run)`, a JSON value, in the order in which the runs arrived.
+
+        A note is taken once and kept until its run changes or is forgotten. `name` is the miner's
+        and a version, as in "evidence 1": raise the version whenever `take` changes.
+        """
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from distill.grounding.checks import screen
-from distill.miners.protocol import Corpus, Findings
+from distill.miners.protocol import Findings, NotedCorpus
 from distill.progress import Progress
 from dosing.extensions import installed, load
 
 _OURS = {"evidence": "distill.miners.evidence.mine:EvidenceMiner"}
 
 
-def mine_without_model(corpus: Corpus, progress: Progress) -> list[Findings]:
+def mine_without_model(corpus: NotedCorpus, progress: Progress) -> list[Findings]:
     targets = (installed("miners") | _OURS).values()
     findings = (load(target)().mine(corpus, progress) for target in targets)
     return [replace(found, lessons=list(map(screen, found.lessons))) for found in findings]
