@@ -18,9 +18,11 @@ class Dose:
     core: int = 400
     """Tokens for the fixed part of a curated dose."""
     top: int = 5
-    """The most guidelines that are retrieved for a task."""
+    """The most guidelines that one retrieval gives."""
     budget: int = 500
-    """Tokens for the retrieved part."""
+    """Tokens for all that is retrieved in one conversation."""
+    by_turn: bool = False
+    """Retrieve for each user turn and after each tool error, and not once for the task."""
 
     @classmethod
     def parse(cls, text: str) -> "Dose":
@@ -30,13 +32,16 @@ class Dose:
         if kind == "full" and not colon:
             return cls("full")
         pairs = [size.partition("=")[::2] for size in sizes.split(",")] if colon else []
-        sound = all(key in _SIZES and re.fullmatch("[0-9]{1,9}", n) for key, n in pairs)
-        if kind != "curated" or not sound or len(dict(pairs)) < len(pairs):
+        given = dict(pairs)
+        repeated, recall = len(given) < len(pairs), given.pop("recall", "task")
+        sound = all(key in _SIZES and re.fullmatch("[0-9]{1,9}", n) for key, n in given.items())
+        if kind != "curated" or repeated or not sound or recall not in ("task", "turn"):
             raise InputError(
-                f"{text!r} is not a dose. Give none, full, curated, or curated with sizes, as in "
-                "curated:core=300,top=3,budget=200 (core and budget are tokens)."
+                f"{text!r} is not a dose. Give none, full, curated, or curated with settings, as "
+                "in curated:core=300,top=3,budget=200,recall=turn (core and budget are tokens)."
             )
-        return cls("curated", **{key: int(number) for key, number in pairs})
+        numbers = {key: int(number) for key, number in given.items()}
+        return cls("curated", by_turn=recall == "turn", **numbers)
 
     @property
     def retrieves(self) -> bool:
@@ -48,5 +53,9 @@ class Dose:
         default = Dose(self.kind)
         sizes = [
             f"{k}={getattr(self, k)}" for k in _SIZES if getattr(self, k) != getattr(default, k)
-        ]
+        ] + ["recall=turn"] * self.by_turn
         return f"curated:{','.join(sizes)}" if self.kind == "curated" and sizes else self.kind
+
+
+class Prescribed(str):
+    """A dose's name that stands for the model's prescription, with the scope that it has."""

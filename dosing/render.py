@@ -9,6 +9,7 @@ from dosing.words import content_words
 
 CORE_HEADING = "Guidelines learned from earlier runs:"
 RETRIEVED_HEADING = "Guidelines learned for tasks like the next one:"
+MENDING_HEADING = "Guidelines learned for this error:"
 _CLOSING = "(End of learned guidelines.)"
 """Ends a part only where a guideline has several lines, so that the part's end can be found."""
 
@@ -16,9 +17,15 @@ _SAID_ALREADY = 0.7
 """`when` is left out once the text has this share of its words."""
 _CONDITION = re.compile(r"(when(ever)?|if|before|after|while|on|for|in|during|once)\b", re.I)
 
-_HEADING = f"(?:{re.escape(CORE_HEADING)}|{re.escape(RETRIEVED_HEADING)})"
-_PART = rf"{_HEADING}(?:\n- (?s:(?!\n\n{_HEADING}\n).)*\n{re.escape(_CLOSING)}|(?:\n- [^\n]*)+)"
-_DOSE = re.compile(rf"\A(?:{_PART}(?:\n\n|\Z))+|\n\n{_PART}")
+_HEADINGS = (CORE_HEADING, RETRIEVED_HEADING, MENDING_HEADING)
+_HEADING = f"(?:{'|'.join(map(re.escape, _HEADINGS))})"
+_LINES = rf"(?:\n- (?s:(?!\n\n{_HEADING}\n).)*\n{re.escape(_CLOSING)}|(?:\n- [^\n]*)+)"
+_PART = re.compile(_HEADING + _LINES)
+_EDGES = re.compile(rf"\A(?:{_HEADING}{_LINES}\n\n)+|\n\n{re.escape(MENDING_HEADING)}{_LINES}\Z")
+_BEHIND = re.compile(rf"\n\n{re.escape(MENDING_HEADING)}{_LINES}\Z")
+
+_REMEMBERED = 64
+_cores: dict[str, Sequence[Guideline]] = {}
 
 
 def render(core: Sequence[Guideline], retrieved: Sequence[Guideline], dose: str) -> Selection:
@@ -57,6 +64,37 @@ def _condition(guideline: Guideline) -> str:
     return f"When {when}: "
 
 
+def remember_core(text: str, pack: Sequence[Guideline]) -> None:
+    """A core has no closing line, so only its known text tells it from bullets added below it."""
+    _cores[text] = pack
+    for oldest in list(_cores)[:-_REMEMBERED]:
+        _cores.pop(oldest, None)
+
+
 def without_dose(text: str) -> str:
-    """`text` as it was before any part was put in front of it or behind it."""
-    return _DOSE.sub("", text) if CORE_HEADING in text or RETRIEVED_HEADING in text else text
+    """`text` without every part of a dose, wherever in it that stands."""
+    if not any(heading in text for heading in _HEADINGS):
+        return text
+    for found in reversed(list(_PART.finditer(text))):
+        before, after = text[: found.start()], text[found.start() + _length(found[0]) :]
+        joined = before.endswith("\n\n")
+        text = before[:-2] + after if joined else before + after.removeprefix("\n\n")
+    return text
+
+
+def without_turn_advice(text: str, front: bool) -> str:
+    """Only what `recall=turn` puts behind a text, or in `front` of it. A quoted dose stays."""
+    if not any(heading in text for heading in _HEADINGS):
+        return text
+    return (_EDGES if front else _BEHIND).sub("", text)
+
+
+def _length(part: str) -> int:
+    """How much of what looks like a part is ours."""
+    known = [(core, pack) for core, pack in _cores.copy().items() if part.startswith(core)]
+    if not known or part.endswith(_CLOSING):
+        return len(part)
+    core, pack = max(known, key=lambda entry: len(entry[0]))
+    texts = tuple(guideline.text for guideline in pack)
+    lines = re.finditer(r"[^\n]+", part[len(core) :])  # a larger dose of that pack has more
+    return len(core) + max((line.end() for line in lines if line[0].endswith(texts)), default=0)

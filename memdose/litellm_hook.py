@@ -3,7 +3,8 @@
     litellm_settings:
       callbacks: memdose.litellm_hook.hook
 
-`MEMDOSE_PACK` names the pack. `MEMDOSE_RECORD` names a library to record runs in.
+`MEMDOSE_PACK` names the pack, `MEMDOSE_DOSE` a dose in place of its prescriptions, and
+`MEMDOSE_RECORD` a library to record runs in.
 """
 
 import asyncio
@@ -15,10 +16,11 @@ from typing import Any
 from litellm.integrations.custom_logger import CustomLogger
 
 from dosing.delivery.messages import undosed
+from dosing.dose import Dose
 from dosing.errors import InputError
 from dosing.models import prescription_for
-from dosing.packs.live import PackFile
-from dosing.requests.body import dose_request
+from dosing.packs.live import PackFile, Pins
+from dosing.requests.body import conversation, dose_request
 from memdose.integrations.recording import Conversations, record
 
 __all__ = ["hook"]
@@ -29,10 +31,12 @@ _CONVERSATIONS = ("acompletion", "anthropic_messages", "aresponses")
 
 
 class _Hook(CustomLogger):  # type: ignore[misc]
-    def __init__(self, pack: str | None, library: str | None) -> None:
+    def __init__(self, pack: str | None, library: str | None, dose: str | None) -> None:
         super().__init__()
         self._pack = PackFile(Path(pack).expanduser()) if pack else None
         self._library = Path(library) if library else None
+        self._dose = Dose.parse(dose).name if dose else None
+        self._pins = Pins()
         self._conversations = Conversations()
         if not pack and not library:
             log.warning("memdose: the hook does nothing. Set MEMDOSE_PACK or MEMDOSE_RECORD.")
@@ -53,10 +57,11 @@ class _Hook(CustomLogger):  # type: ignore[misc]
         metadata = request.get("litellm_metadata") or request.get("metadata") or {}
         if "model_group" not in metadata:
             return {}  # not a client's request, but the proxy's own, such as a health check
-        pack, served_by = source.current(), metadata.get("deployment") or request["model"]
+        pack = self._pins.pack_for(conversation(request), source.current)
+        served_by = metadata.get("deployment") or request["model"]
         names = (served_by, metadata["model_group"])
         model = next((n for n in names if prescription_for(pack.prescriptions, n)), served_by)
-        return dose_request(pack, request, model, served_by)
+        return dose_request(pack, request, model, served_by, self._dose)
 
     async def async_log_success_event(
         self, kwargs: dict[str, Any], response_obj: Any, start_time: Any, end_time: Any
@@ -97,4 +102,4 @@ def _explain(failure: Exception) -> str:
     return str(failure) if isinstance(failure, InputError) else repr(failure)
 
 
-hook = _Hook(os.environ.get("MEMDOSE_PACK"), os.environ.get("MEMDOSE_RECORD"))
+hook = _Hook(*map(os.environ.get, ("MEMDOSE_PACK", "MEMDOSE_RECORD", "MEMDOSE_DOSE")))

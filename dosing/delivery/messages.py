@@ -1,26 +1,33 @@
-"""Putting a selection into a list of OpenAI or Anthropic messages.
+"""Putting a selection into a list of messages.
 
 The fixed part follows the system prompt. A list without one may be bound for Anthropic, which has
 no system role, so there it opens the first user message. The retrieved part comes just before the
 task: put after it, it outweighs the task for a small model, which then obeys off-target advice.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import takewhile
 from typing import Any
 
+from dosing.delivery.places import Place, places
+from dosing.delivery.query import own_words
+from dosing.delivery.splicing import joined, stripped
 from dosing.errors import InputError
+from dosing.members import member
 from dosing.models import wants_cache_marks
-from dosing.render import without_dose
+from dosing.render import without_dose, without_turn_advice
 from dosing.selection import Selection
+from dosing.words import content_words
 
-_SYSTEM_ROLES = ("system", "developer")
-_TEXT_TYPES = ("text", "input_text")
 _MAX_CACHE_MARKS = 4
+_ASIDE_WORDS = 3
+"""A message with no more words of meaning than this may be a remark on the one before it."""
 
 
 def deliver(
     messages: Sequence[Any],
-    selection: Selection,
+    selection: Selection | Callable[[str], Selection],
     model: str | None = None,
     *,
     task: str | None = None,
@@ -28,138 +35,93 @@ def deliver(
 ) -> list[Any]:
     """A new list with this dose in place of any earlier one. Unchanged messages are shared.
 
-    `task` tells which user message is the task, where examples come before it. `marks_elsewhere`
-    counts the request's cache marks outside the messages.
+    `selection` may be a function of the task. `task` tells which user message is the task, where
+    examples come before it. `marks_elsewhere` counts the cache marks outside the messages.
     """
-    dosed = list(_checked(messages))
-    task_at = _task_position(dosed, task)
-    opening = range(len(dosed) if task_at is None else task_at + 1)
-    for i in opening:
-        if _role(dosed[i]) in (*_SYSTEM_ROLES, "user"):
-            dosed[i] = _undosed(dosed[i])
-    marked = selection.core_text and wants_cache_marks(model)
-    mark = _cache_mark(dosed, marks_elsewhere) if marked else None
-    first_user = _task_position(dosed, None, first=True)
-    systems = [i for i in range(len(dosed))[:first_user] if _role(dosed[i]) in _SYSTEM_ROLES]
-    if selection.retrieved_text:
-        if task_at is None:
+    dosed = undosed(messages)
+    found = places(dosed)
+    beside, chosen = _task(found, task, selection if callable(selection) else lambda _: selection)
+    home = core_place(found) if chosen.core_text else None
+    mark = cache_mark(dosed, home, model, marks_elsewhere) if home else None
+    if chosen.retrieved_text:
+        if beside is None:
             raise InputError("These messages have no user message to put the guidelines beside.")
         # A message that the mark will turn into blocks has to look the same when dosed again.
-        apart = bool(mark) and not systems and task_at == first_user
-        dosed[task_at] = _joined(dosed[task_at], selection.retrieved_text, front=True, apart=apart)
-    if selection.core_text:
-        if systems:
-            dosed[systems[-1]] = _joined(dosed[systems[-1]], selection.core_text, mark)
-        elif first_user is not None:
-            dosed[first_user] = _joined(dosed[first_user], selection.core_text, mark, front=True)
-        else:
-            raise InputError("These messages have no system or user message to add guidelines to.")
+        apart = bool(mark) and beside == home
+        dosed = joined(dosed, beside, chosen.retrieved_text, front=True, apart=apart)
+    if home:
+        dosed = joined(dosed, home, chosen.core_text, front=home.role == "user", mark=mark)
     return dosed
-
-
-def task_text(messages: Sequence[Any]) -> str:
-    """What the user asked before the agent's first turn, without any dose."""
-    position = _task_position(_checked(messages), None)
-    return "" if position is None else _text(_undosed(messages[position]))
 
 
 def undosed(messages: Sequence[Any]) -> list[Any]:
     """The messages as they were before a dose was added."""
-    return deliver(messages, Selection(dose="none"))
+    found, bare = places(messages), list(messages)
+    first_user = [place for place in found if place.role == "user"][:1]
+    opening = {place.route for place in (*_before_first_user(found), *first_user, *_opening(found))}
+    # The innermost first, as taking out a block moves those after it.
+    for place in sorted(found, key=lambda place: -len(place.route)):
+        if place.role != "reply":
+            edges = partial(without_turn_advice, front=place.role == "user")
+            bare = stripped(bare, place, without_dose if place.route in opening else edges)
+    return bare
+
+
+def core_place(found: Sequence[Place]) -> Place:
+    users = [place for place in found if place.role == "user"]
+    if homes := _before_first_user(found)[-1:] or users:
+        return homes[0]
+    raise InputError("These messages have no system or user message to add guidelines to.")
+
+
+def cache_mark(
+    messages: Sequence[Any], home: Place, model: str | None, elsewhere: int
+) -> dict[str, Any] | None:
+    if not wants_cache_marks(model) or home.form == "strings":
+        return None
+    marks = cache_marks(messages)
+    # Anthropic refuses a fifth mark, and a short-lived mark in front of a long-lived one.
+    if len(marks) + elsewhere >= _MAX_CACHE_MARKS or any(m.get("ttl") == "1h" for m in marks):
+        return None
+    return {"type": "ephemeral"}
 
 
 def cache_marks(value: Any) -> list[Mapping[str, Any]]:
     """The cache marks on a message, block or tool, or on a list of them."""
     if isinstance(value, list | tuple):
         return [mark for item in value for mark in cache_marks(item)]
-    if not isinstance(value, Mapping):
-        return []
-    own = value.get("cache_control")
-    return ([own] if isinstance(own, Mapping) else []) + cache_marks(value.get("content"))
+    own, content = member(value, "cache_control"), member(value, "content")
+    return ([own] if isinstance(own, Mapping) else []) + (cache_marks(content) if content else [])
 
 
-def _checked(messages: Sequence[Any]) -> Sequence[Any]:
-    if not isinstance(messages, list | tuple) or any(isinstance(m, str) for m in messages):
-        raise InputError('Give a list of messages, as in [{"role": "user", "content": "..."}].')
-    for number, message in enumerate(messages, 1):
-        content = message.get("content") if _role(message) in (*_SYSTEM_ROLES, "user") else None
-        if not isinstance(content, str | list | tuple | None):
-            raise InputError(f"The content of message {number} must be text or a list of blocks.")
-    return messages
+def _task(
+    found: Sequence[Place], task: str | None, select: Callable[[str], Selection]
+) -> tuple[Place | None, Selection]:
+    """A place that later turns do not move, and the selection for what is asked there."""
+    users, opening = [place for place in found if place.role == "user"], _opening(found)
+    if task:
+        holders = [place for place in users if task in place.text]
+        return next(iter(holders or opening[::-1] or users), None), select(task)
+    for place in reversed(opening):
+        if not (words := own_words(place.text)).strip():
+            continue
+        chosen = select(words)
+        if chosen.retrieved or len(content_words(words)) > _ASIDE_WORDS:
+            return place, chosen
+    return next(iter(opening[::-1] or users), None), select("")
 
 
-def _role(message: Any) -> Any:
-    # An SDK's own reply objects are often appended to the list. They are passed through.
-    return message.get("role") if isinstance(message, Mapping) else None
+def _opening(found: Sequence[Place]) -> list[Place]:
+    """The user's first words, and their messages up to the agent's answer."""
+    opening: list[Place] = []
+    for place in found:
+        if place.role == "user" and (opening or own_words(place.text).strip()):
+            opening.append(place)
+        elif opening:
+            break
+    return opening
 
 
-def _task_position(messages: Sequence[Any], task: str | None, first: bool = False) -> int | None:
-    """A place that later turns do not move: the last of the user's opening messages."""
-    users = [i for i, message in enumerate(messages) if _role(message) == "user"]
-    if not users:
-        return None
-    for position in users if task else ():
-        if task and task in _text(messages[position]):
-            return position
-    position = users[0]
-    while not first and position + 1 in users:
-        position += 1
-    return position
-
-
-def _is_text(block: Any) -> bool:
-    return (
-        isinstance(block, Mapping)
-        and block.get("type") in _TEXT_TYPES
-        and isinstance(block.get("text"), str)
-    )
-
-
-def _text(message: Mapping[str, Any]) -> str:
-    content = message.get("content") or ""
-    if isinstance(content, str):
-        return content
-    return "\n".join(block["text"] for block in content if _is_text(block))
-
-
-def _undosed(message: Mapping[str, Any]) -> Mapping[str, Any]:
-    content = message.get("content")
-    if not content:
-        return message
-    if isinstance(content, str):
-        return {**message, "content": without_dose(content)}
-    blocks = []
-    for block in content:
-        if not _is_text(block) or not block["text"]:
-            blocks.append(block)
-        elif text := without_dose(block["text"]):
-            blocks.append({**block, "text": text})
-    return {**message, "content": blocks}
-
-
-def _joined(
-    message: Mapping[str, Any],
-    part: str,
-    mark: dict[str, Any] | None = None,
-    front: bool = False,
-    apart: bool = False,
-) -> dict[str, Any]:
-    content = message.get("content") or ""
-    if content:
-        # Inside the text even when it is a block, since some servers join blocks with nothing.
-        part = f"{part}\n\n" if front else f"\n\n{part}"
-    if isinstance(content, str):
-        if not (mark or apart):
-            return {**message, "content": part + content if front else content + part}
-        content = [{"type": "text", "text": content}] if content else []
-    kind = next((block["type"] for block in content if _is_text(block)), "text")
-    block = {"type": kind, "text": part, **({"cache_control": mark} if mark else {})}
-    return {**message, "content": [block, *content] if front else [*content, block]}
-
-
-def _cache_mark(messages: Sequence[Any], elsewhere: int) -> dict[str, Any] | None:
-    marks = cache_marks(messages)
-    # Anthropic refuses a fifth mark, and a short-lived mark in front of a long-lived one.
-    if len(marks) + elsewhere >= _MAX_CACHE_MARKS or any(m.get("ttl") == "1h" for m in marks):
-        return None
-    return {"type": "ephemeral"}
+def _before_first_user(found: Sequence[Place]) -> list[Place]:
+    before = takewhile(lambda place: place.role != "user", found)
+    return [place for place in before if place.role == "system"]

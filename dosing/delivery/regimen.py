@@ -1,6 +1,6 @@
 """What a model gets from a pack whatever the task, and what its user should know about that."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,10 +10,11 @@ from dosing.dose import Dose
 from dosing.guideline import Guideline, Scope
 from dosing.prescription import Prescription
 from dosing.projects import as_shown_in, holds_in
-from dosing.render import render
+from dosing.render import remember_core, render
 from dosing.retrieval.ranking import Mask
 from dosing.scope import in_scope, withheld
 from dosing.selection import Selection
+from dosing.tools import usable_with
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -22,12 +23,17 @@ class Regimen:
     prescription: Prescription | None
     """The calibration behind the dose, if there is one."""
     allowed: Mask
-    """For each of the pack's guidelines: it is in scope, and not withheld from the model."""
+    """For each of the pack's guidelines: it is in scope, fits the project and the tools, and is
+    not withheld from the model."""
     core: tuple[int, ...]
     """Positions of the guidelines in the fixed part."""
     fixed: Selection
     warnings: tuple[str, ...]
     project: str | None
+
+    @property
+    def retrievable(self) -> bool:
+        return bool(self.allowed.sum() > len(self.core))
 
     def beside(self, retrieved: Sequence[Guideline]) -> Selection:
         """The fixed part, and these guidelines as the retrieved one."""
@@ -41,11 +47,15 @@ def make_regimen(
     dose: Dose,
     prescription: Prescription | None,
     project: str | None = None,
+    tools: Collection[str] | None = None,
 ) -> Regimen:
     scope = prescription.scope if prescription else Scope()
     allowed = np.array(
         [
-            in_scope(g, scope) and holds_in(g, project) and not withheld(g, model)
+            in_scope(g, scope)
+            and holds_in(g, project)
+            and usable_with(g, tools)
+            and not withheld(g, model)
             for g in guidelines
         ],
         bool,
@@ -68,6 +78,8 @@ def make_regimen(
     fixed = replace(
         render(core, (), dose.name), calibrated=bool(prescription) and not stale, stale=stale
     )
+    if fixed.core_text:
+        remember_core(fixed.core_text, guidelines)
     return Regimen(dose, prescription, allowed, positions, fixed, tuple(warnings), project)
 
 
@@ -84,10 +96,13 @@ def provenance(regimen: Regimen, model: str | None) -> str:
         )
     scope = prescription.scope
     taught = ", ".join((*scope.agents, *scope.environments, *scope.models))
+    settings = prescription.evidence.get("model_args") or {}
+    sent = ", ".join(f"{key}={value}" for key, value in settings.items())
     unproven = regimen.dose.kind != "none" and not prescription.gain_proven
     return (
         f"Dose {regimen.dose.name}, calibrated for {prescription.model} on "
         f"{prescription.environment} in {prescription.episodes:,} episodes"
+        + (f", with {sent}" if sent else "")
         + (f", with guidelines from {taught} only" if taught else "")
         + ("; a gain over no guidelines is not proven." if unproven else ".")
     )

@@ -14,8 +14,9 @@ from dosing.digest import digest
 from dosing.dose import Dose
 from dosing.errors import InputError
 from dosing.guideline import Guideline
+from dosing.packs.contents import Contents
 from dosing.packs.fingerprint import fingerprint
-from dosing.packs.pack import Contents, Pack, contents
+from dosing.packs.pack import Pack, contents
 from dosing.prescription import Prescription
 from dosing.retrieval.vectors import Quantised, Vectors
 from dosing.typed import from_json

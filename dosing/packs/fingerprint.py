@@ -20,7 +20,7 @@ def fingerprint(guidelines: Iterable[Guideline], unaided: Iterable[str] = ()) ->
     """
     ordered = ranked(guidelines)
     first = digest([(_FORMAT_1(g), float(g.confidence), well_supported(g)) for g in ordered])
-    if not any(map(_uses_format_2, ordered)):
+    if not any(map(uses_format_2, ordered)):
         return first
     return digest(
         first,
@@ -31,5 +31,5 @@ def fingerprint(guidelines: Iterable[Guideline], unaided: Iterable[str] = ()) ->
     )
 
 
-def _uses_format_2(g: Guideline) -> bool:
+def uses_format_2(g: Guideline) -> bool:
     return g.reach is not None or any(_FORMAT_2(g))

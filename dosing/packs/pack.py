@@ -1,141 +1,22 @@
 """The pack: guidelines and prescriptions, and selection from them."""
 
-import logging
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from types import EllipsisType
 from typing import Any
 
 from dosing.delivery.core import ranked
-from dosing.delivery.messages import deliver, task_text
-from dosing.delivery.regimen import Regimen, make_regimen
-from dosing.dose import DEFAULT_DOSE, Dose
+from dosing.digest import digest
+from dosing.dose import Prescribed
 from dosing.errors import InputError
 from dosing.guideline import Guideline, Scope
-from dosing.models import prescription_for
+from dosing.packs.contents import Contents
 from dosing.packs.fingerprint import fingerprint
 from dosing.prescription import Prescription
-from dosing.projects import Project, named_project
-from dosing.retrieval.embed import MODEL, Embedder, load_embedder
-from dosing.retrieval.indexes import MeaningIndex
-from dosing.retrieval.ranking import Retriever
-from dosing.retrieval.vectors import Vectors, embed_guidelines
+from dosing.projects import Project
+from dosing.retrieval.embed import Embedder, load_embedder
 from dosing.scope import in_scope
 from dosing.selection import Selection
-
-log = logging.getLogger("memdose")
-
-_MAX_PLANS = 256  # behind a proxy, clients choose the model names
-
-
-class Contents:
-    """All of a pack that users do not see. What is costly is made on first use, once."""
-
-    def __init__(
-        self,
-        guidelines: Sequence[Guideline],
-        prescriptions: Sequence[Prescription],
-        library_version: int,
-        fingerprint: str,
-        vectors: Vectors | None = None,
-        embedder: Callable[[], Embedder | None] = load_embedder,
-        default_dose: str = DEFAULT_DOSE,
-        embed: bool = False,
-        unaided: Sequence[str] = (),
-    ) -> None:
-        self.guidelines = tuple(replace(g, source_tasks=()) for g in guidelines)
-        self.prescriptions = tuple(prescriptions)
-        self.library_version = library_version
-        self.default_dose = default_dose
-        self.fingerprint = fingerprint
-        self.projects = sorted({name for g in guidelines for name in g.scope.projects})
-        self._vectors = vectors
-        self._unembedded = guidelines if embed else ()
-        self._unaided = unaided
-        self._embedder = embedder
-        self._retriever: Retriever | None = None
-        self._regimens: dict[tuple[str | None, ...], Regimen] = {}
-        self._warned: set[str] = set()
-        self._lock = threading.RLock()
-
-    def vectors(self) -> Vectors | None:
-        with self._lock:
-            if self._unembedded and (embedder := self._embedder()):
-                self._vectors = embed_guidelines(self._unembedded, embedder, self._unaided)
-            self._unembedded = ()
-            return self._vectors
-
-    def retriever(self) -> Retriever:
-        with self._lock:
-            if self._retriever is None:
-                self._retriever = Retriever(self.guidelines, self._meaning())
-            return self._retriever
-
-    def _meaning(self) -> MeaningIndex | None:
-        vectors = self.vectors()
-        if vectors is None:
-            if self.guidelines:
-                log.warning("This pack has no vectors, so retrieval works on words alone.")
-            return None
-        embedder = self._embedder()
-        if embedder and embedder.name == MODEL:
-            embedder = load_embedder()  # past a library's cache, which is no place for queries
-        if embedder and embedder.name != vectors.embedder:
-            log.warning(
-                "This pack's vectors are from %r, not %s, so retrieval works on words alone. "
-                "Export it again.",
-                vectors.embedder,
-                embedder.name,
-            )
-            return None
-        return MeaningIndex(vectors, embedder) if embedder else None
-
-    def regimen(
-        self, model: str | None, dose: str | None, project: Project | None = None
-    ) -> Regimen:
-        key = model, dose, named_project(project, self.projects)
-        with self._lock:
-            if key not in self._regimens:
-                if len(self._regimens) == _MAX_PLANS:
-                    del self._regimens[next(iter(self._regimens))]
-                self._regimens[key] = self._regimen(*key)
-            return self._regimens[key]
-
-    def _regimen(self, model: str | None, dose: str | None, project: str | None) -> Regimen:
-        prescription = prescription_for(self.prescriptions, model)
-        prescribed = Dose.parse(prescription.dose if prescription else self.default_dose)
-        chosen = prescribed if dose is None else Dose.parse(dose)
-        regimen = make_regimen(
-            self.guidelines, model, chosen, prescription if dose is None else None, project
-        )
-        if dose is None and not prescription and self.prescriptions:
-            known = ", ".join(p.model for p in self.prescriptions)
-            asked = f"No prescription fits {model}" if model else "No model was named"
-            return replace(
-                regimen, warnings=(f"{asked}; calibrated are: {known}.", *regimen.warnings)
-            )
-        if dose is not None and prescription and chosen == prescribed:
-            # An explicit dose draws on the whole pack, so that a new calibration is not bound
-            # by an old one's scope. It is the calibrated dose only where that changes nothing.
-            measured = make_regimen(self.guidelines, model, chosen, prescription, project)
-            return measured if (measured.allowed == regimen.allowed).all() else regimen
-        return regimen
-
-    def select(self, regimen: Regimen, task: str, error: str | None = None) -> Selection:
-        retrieved: list[Guideline] = []
-        if regimen.dose.retrieves and regimen.allowed.sum() > len(regimen.core):
-            retriever = self.retriever()
-            scores = retriever.scores(task, error)
-            retrieved = retriever.retrieve(scores, regimen.dose, regimen.allowed, regimen.core)
-        return regimen.beside(retrieved)
-
-    def warn_once(self, warnings: Iterable[str]) -> None:
-        with self._lock:
-            for warning in warnings:
-                if warning not in self._warned:
-                    self._warned.add(warning)
-                    log.warning("%s", warning)
 
 
 class Pack:
@@ -165,18 +46,18 @@ class Pack:
         dose: str | None = None,
         error: str | None = None,
         *,
+        tools: Iterable[Any] | None = None,
         project: Project | None = None,
     ) -> Selection:
         """What `model` is shown for `task`. `dose` overrides its prescription.
 
-        `error`, the latest tool error, is searched for beside the task.
+        `error`, the latest tool error, is searched for beside the task. With `tools`, names or
+        schemas, advice about other tools is left out; with `project`, that for other projects.
         """
         if not isinstance(task, str):
             raise InputError(f"A task is text, not {type(task).__name__}. For messages, use apply.")
-        regimen = self._contents.regimen(model, dose, project)
-        if dose is None:
-            self._contents.warn_once(regimen.warnings)
-        return self._contents.select(regimen, task, error)
+        inside = self._contents
+        return inside.select(inside.warned(model, dose, project, tools), task, error)
 
     def apply(
         self,
@@ -186,14 +67,32 @@ class Pack:
         *,
         task: str | None = None,
         error: str | None = None,
+        tools: Iterable[Any] | None = None,
         project: Project | None = None,
     ) -> list[Any]:
-        """A new list of OpenAI or Anthropic messages, with the dose in place of any earlier one.
+        """A new list of messages, in their own dialect, with the dose in place of any earlier one.
 
         The task is the user's opening message, unless `task` gives it.
         """
-        selection = self.select(task or task_text(messages), model, dose, error, project=project)
-        return deliver(messages, selection, model, task=task)
+        inside = self._contents
+        return inside.apply(
+            inside.warned(model, dose, project, tools), messages, model, task, error
+        )
+
+    def assign(
+        self, conversation_id: object, model: str | None = None, holdout: float = 0.1
+    ) -> str:
+        """The dose for a conversation: `none` for a `holdout` share of ids, else the model's own.
+
+        An id stays on its side in every process and with every pack.
+        """
+        if not isinstance(holdout, int | float) or not 0 <= holdout <= 1:
+            raise InputError(f"holdout is a share from 0 to 1, such as 0.1, and not {holdout!r}.")
+        if conversation_id is None or conversation_id == "":
+            raise InputError("assign needs the conversation's id, and was given none.")
+        if int(digest("holdout", str(conversation_id), length=12), 16) / 16**12 < holdout:
+            return "none"
+        return Prescribed(self._contents.regimen(model, None).dose.name)
 
     def __repr__(self) -> str:
         return f"<Pack: {len(self.guidelines)} guidelines, {len(self.prescriptions)} prescriptions>"
@@ -202,6 +101,17 @@ class Pack:
 def contents(pack: Pack) -> Contents:
     """The inside of a pack, for memdose's own use."""
     return pack._contents
+
+
+def restricted(pack: Pack, ids: Collection[str], model: str) -> Pack:
+    """The same pack, with every guideline but these withheld from `model`."""
+    inside = contents(pack)
+    guidelines = [
+        g if g.id in ids else replace(g, withheld_from=(*g.withheld_from, model))
+        for g in inside.guidelines
+    ]
+    own = digest(inside.fingerprint, fingerprint(guidelines))
+    return Pack(Contents(guidelines, (), inside.library_version, own, inside.vectors()))
 
 
 def build_pack(

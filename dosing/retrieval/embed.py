@@ -3,13 +3,15 @@
 import functools
 import logging
 import os
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from dosing.forks import LOADING
+from dosing.retrieval.model_files import UnwritableCache, model_file
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("tokenizer.json", "onnx/model.onnx")
@@ -20,7 +22,6 @@ _MAX_CHARACTERS = 16 * _MAX_TOKENS  # spares tokenizing a huge text only to drop
 Rows = NDArray[np.float32]
 
 log = logging.getLogger("memdose")
-_loading = threading.Lock()
 
 
 class Embedder(Protocol):
@@ -47,6 +48,8 @@ class _MiniLM:
         options = onnxruntime.SessionOptions()
         # This runs inside other people's agents, and often beside a local model.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
+        # These two take locks, which a fork during another thread's call would leave held.
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
         self._session = onnxruntime.InferenceSession(
             str(weights), options, providers=["CPUExecutionProvider"]
         )
@@ -71,7 +74,7 @@ def load_embedder() -> Embedder | None:
 
     `MEMDOSE_EMBEDDER` is `none`, or a folder that holds a copy of the model's files.
     """
-    with _loading:
+    with LOADING:
         return _load(os.environ.get("MEMDOSE_EMBEDDER", ""))
 
 
@@ -81,26 +84,17 @@ def _load(setting: str) -> Embedder | None:
         log.warning("MEMDOSE_EMBEDDER=none: guidelines are matched on words alone.")
         return None
     try:
-        files = [Path(setting).expanduser() / name if setting else _fetch(name) for name in _FILES]
-        return _MiniLM(*files)
+        folder = Path(setting).expanduser()
+        return _MiniLM(*(folder / name if setting else model_file(MODEL, name) for name in _FILES))
     except Exception as failure:  # noqa: BLE001 (the hub and the runtime share no error type)
         log.warning(
             "The embedding model %s cannot be loaded (%s), so guidelines are matched on words "
-            "alone. Go online once, or set MEMDOSE_EMBEDDER to a folder that holds its %s.",
+            "alone. %s, or set MEMDOSE_EMBEDDER to a folder that holds its %s.",
             setting or MODEL,
             str(failure).partition("\n")[0][:160] or type(failure).__name__,
+            "Set HF_HOME to a folder that can be written"
+            if isinstance(failure, UnwritableCache)
+            else "Go online once",
             " and ".join(_FILES),
         )
         return None
-
-
-def _fetch(name: str) -> Path:
-    import huggingface_hub as hub
-
-    cached = hub.try_to_load_from_cache(MODEL, name)
-    if isinstance(cached, str):
-        return Path(cached)
-    # One request that is not retried, so that an offline machine gives up in seconds.
-    url = hub.hf_hub_url(MODEL, name)
-    hub.get_hf_file_metadata(url, timeout=hub.constants.HF_HUB_ETAG_TIMEOUT)
-    return Path(hub.hf_hub_download(MODEL, name))

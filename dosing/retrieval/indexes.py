@@ -1,19 +1,24 @@
 """The two ways to find a guideline: by what a query means, and by the words that it holds."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dosing.retrieval.embed import Embedder, Rows
 from dosing.retrieval.tuning import Tuning
 from dosing.retrieval.vectors import Vectors, unit_rows
 
+_QUERIES = 2048
+
 
 class MeaningIndex:
     def __init__(self, vectors: Vectors, embedder: Embedder) -> None:
-        self._embedder = embedder
+        # A conversation is dosed again at each step, with all its earlier turns.
+        self._vector = functools.lru_cache(_QUERIES)(lambda query: embedder.embed([query])[0])
         self._guidelines = unit_rows(vectors.guidelines)
         self._tasks = unit_rows(vectors.tasks)
         # Row k holds each guideline's k-th source task; -1, where it has fewer, is a cosine of -1.
@@ -26,14 +31,28 @@ class MeaningIndex:
     def scores(self, query: str, tuning: Tuning) -> Rows:
         """Cosine to each guideline, raised by the nearest task that it came from, and lowered where
         a task that needed no guideline is nearer still."""
-        vector = self._embedder.embed([query])[0]
+        own, nearest, unaided = self._cosines(query)
+        scores: Rows = own + tuning.source_task_share * np.maximum(nearest - own, 0)
+        lead = unaided - np.maximum(nearest, own)
+        scores -= tuning.unaided_push * np.maximum(lead, 0) * self._mined
+        return scores
+
+    def like_sources(self, query: str, among: NDArray[np.bool_], tuning: Tuning) -> Rows:
+        """Cosine to each guideline's nearest source task, or 0 where that is too far, or where
+        a task of another of them, or one that needed no guideline, is clearly nearer."""
+        own, nearest, unaided = self._cosines(query)
+        nearest = np.where(self._mined, nearest, own)
+        rival = max(unaided, float(nearest[among].max())) - tuning.request_margin
+        like: Rows = nearest * (nearest >= max(tuning.request_floor, rival))
+        return like
+
+    def _cosines(self, query: str) -> tuple[Rows, Rows, float]:
+        """To each guideline, to its nearest source task, and to the nearest unaided task."""
+        vector = self._vector(query)
         # Not `@`, which wakes the BLAS threads: on a busy machine that is several times slower.
         own, tasks = np.vecdot(self._guidelines, vector), np.vecdot(self._tasks, vector)
         nearest = np.append(tasks, np.float32(-1))[self._sources].max(axis=0)
-        scores: Rows = own + tuning.source_task_share * np.maximum(nearest - own, 0)
-        lead = tasks[self._unaided].max(initial=-1) - np.maximum(nearest, own)
-        scores -= tuning.unaided_push * np.maximum(lead, 0) * self._mined
-        return scores
+        return own, nearest, float(tasks[self._unaided].max(initial=-1))
 
     def cosine(self, a: int, b: int) -> float:
         return float(self._guidelines[a] @ self._guidelines[b])

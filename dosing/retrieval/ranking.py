@@ -1,7 +1,7 @@
 """Scoring guidelines against a task, and taking the few that are on target."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from dosing.render import RETRIEVED_HEADING, render_part
 from dosing.retrieval.embed import Rows
 from dosing.retrieval.gist import gist
 from dosing.retrieval.indexes import MeaningIndex, TermIndex
+from dosing.retrieval.mending import ErrorIndex
 from dosing.retrieval.repeats import excludes
 from dosing.retrieval.tuning import TUNING, Tuning
 from dosing.tokens import estimate_tokens
@@ -49,6 +50,12 @@ class Retriever:
         self._identifiers = TermIndex([identifiers(text) for text in texts])
         self._numbers = TermIndex([numbers(text) for text in texts])
         self._doubt = 1 - np.array([g.confidence for g in guidelines], dtype=np.float32)
+        self._by_request = np.array([g.by_request for g in guidelines], bool)
+        self.errors = ErrorIndex(guidelines)
+        self.only_mends = np.array(
+            [g.kind == "recovery" and bool(g.errors) for g in guidelines], bool
+        )
+        """Under `recall=turn`, these wait for their error."""
         self._by_tool = defaultdict(list)
         for position, guideline in enumerate(guidelines):
             for tool in guideline.tools:
@@ -70,10 +77,15 @@ class Retriever:
                 meaning = np.maximum(meaning, self._meaning.scores(query, tuning))
             relevance = meaning + tuning.words_share * (words - meaning)
         named = self._identifiers.rarest(identifiers(text))
+        named[self.errors.matches(error or "", failed=True)] = 1
         combined = relevance * (1 - tuning.confidence_share * self._doubt)
         relevant = combined >= self._floor(tuning)
         combined *= 1 + tuning.number_boost * self._numbers.rarest(numbers(text)) * relevant
-        return Relevance(meaning, words, named, combined + tuning.named_bonus * named**2)
+        combined += tuning.named_bonus * named**2
+        if self._meaning and self._by_request.any():
+            like = self._meaning.like_sources(gist(task), self._by_request, tuning)
+            combined = np.where(self._by_request, like, combined)
+        return Relevance(meaning, words, named, combined)
 
     def retrieve(
         self,
@@ -84,19 +96,35 @@ class Retriever:
         tuning: Tuning = TUNING,
     ) -> list[Guideline]:
         """The best of the allowed guidelines that the core, given by position, does not cover."""
-        chosen: list[int] = []
-        for position in self._candidates(scores, dose.top + len(core), allowed, tuning):
-            if len(chosen) == dose.top:
-                break
-            if position in core or any(self._excludes(p, position) for p in (*core, *chosen)):
-                continue
-            part = render_part(RETRIEVED_HEADING, [self.guidelines[p] for p in (*chosen, position)])
-            if estimate_tokens(part) <= dose.budget:
-                chosen.append(position)
-        return [self.guidelines[position] for position in chosen]
 
-    def _candidates(
-        self, scores: Relevance, wanted: int, allowed: Mask | None, tuning: Tuning
+        def fits(some: Sequence[int]) -> bool:
+            part = render_part(RETRIEVED_HEADING, [self.guidelines[p] for p in some])
+            return estimate_tokens(part) <= dose.budget
+
+        candidates = self.on_target(scores, allowed, tuning, dose.top + len(core))
+        return [self.guidelines[p] for p in self.take(candidates, core, dose.top, fits)]
+
+    def take(
+        self,
+        candidates: Iterable[int],
+        shown: Sequence[int],
+        top: int,
+        fits: Callable[[Sequence[int]], bool],
+    ) -> list[int]:
+        """The first that fit, and neither repeat nor contradict each other or what is `shown`."""
+        chosen: list[int] = []
+        for position in candidates:
+            if len(chosen) == top:
+                break
+            earlier = (*shown, *chosen)
+            if position in earlier or any(self._excludes(p, position) for p in earlier):
+                continue
+            if fits([*chosen, position]):
+                chosen.append(position)
+        return chosen
+
+    def on_target(
+        self, scores: Relevance, allowed: Mask | None, tuning: Tuning, wanted: int = 0
     ) -> list[int]:
         """Those on target, best first.
 
@@ -112,6 +140,7 @@ class Retriever:
         # A guideline that the task names is on target, however much better another one matches.
         cut = np.where(scores.named >= tuning.named_enough, floor, rival)
         siblings = self._siblings(best, score, tuning)
+        siblings = [position for position in siblings if not self._by_request[position]]
         cut[siblings] = np.minimum(cut[siblings], tuning.sibling_cut * score[best])
         passed = np.flatnonzero(score >= cut)
         order = np.argsort(-score[passed], kind="stable")[: wanted + _SPARE_CANDIDATES]

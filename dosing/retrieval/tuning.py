@@ -37,9 +37,16 @@ class Tuning:
     sibling_limit: int = 8
     """A tool with more rules than this, such as a shell, does not tie them together."""
 
+    request_floor: float = 0.6
+    """The least cosine to a source task, for a guideline that holds only for like requests."""
+    request_margin: float = 0.03
+    """How much nearer another such guideline's task, or one that needed none, may be."""
+
     repeat_meaning: float = 0.9
     repeat_words: float = 0.8
     """Two guidelines with the same specifics are repeats at this cosine, or this word overlap."""
 
 
 TUNING = Tuning()
+TURN_TUNING = Tuning(floor=0.35, words_floor=0.4, sibling_limit=0)
+"""Every turn is a query, and most need nothing."""

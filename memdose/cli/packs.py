@@ -26,7 +26,8 @@ DoseName = Annotated[
     str | None,
     Option(
         "--dose",
-        help="Override the prescription: none, full, curated, or curated:core=N,top=N,budget=N.",
+        help="Override the prescription: none, full, curated, or "
+        "curated:core=N,top=N,budget=N,recall=turn.",
     ),
 ]
 InProject = Annotated[
@@ -47,6 +48,10 @@ def select(
     error: Annotated[
         str | None, Option("--error", help="The latest tool error, to search for as well.")
     ] = None,
+    tools: Annotated[
+        list[str] | None,
+        Option("--tool", help="A tool that the agent has. Advice about others is left out."),
+    ] = None,
     project: InProject = None,
     pack_path: PackPath = None,
     library: LibraryDir = DEFAULT_LIBRARY,
@@ -61,7 +66,7 @@ def select(
     pack = _pack(pack_path, library, Scope())
     known = contents(pack).projects
     place = named_project(project, known) or project_at(Path(), known)
-    regimen = contents(pack).regimen(model, dose, place)
+    regimen = contents(pack).regimen(model, dose, place, tools or None)
     warnings = [*regimen.warnings, *elsewhere(pack, regimen)]
     chosen = contents(pack).select(regimen, task, error)
     if as_json:

@@ -9,6 +9,7 @@ from dosing.errors import InputError
 from dosing.guideline import Guideline
 from dosing.render import render
 from dosing.requests.body import dose_request
+from tests.packs.dialects import DIALECTS, responses, written
 from tests.packs.examples import PAYMENT_TASK
 
 SYSTEM = {"role": "system", "content": "You are a travel agent.\n- Be kind.\n"}
@@ -101,3 +102,54 @@ def test_a_request_counts_the_marks_on_its_tools(pack):
     dosed = dose_request(pack, request, "claude-x", "claude-x")
     assert len(dosed["system"]) == 2
     assert len(cache_marks(dosed["system"])) == 1
+
+
+@pytest.mark.parametrize("added", ["\n- Never guess.", "\nNever guess.", " Never guess."])
+@pytest.mark.parametrize("dose", ["curated", "full"])
+def test_what_a_user_adds_to_a_dosed_prompt_stays(pack, dose, added):
+    system, user = pack.apply([SYSTEM, USER], dose=dose)
+    again = pack.apply([system | {"content": system["content"] + added}, user])
+    assert again == pack.apply([SYSTEM | {"content": SYSTEM["content"] + added}, USER])
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("after", [("picture", ""), ("user", "Thanks!"), ("picture", "See this.")])
+def test_the_task_is_found_in_each_dialect_whatever_follows_it(pack, dialect, after):
+    messages = written(dialect, [("system", "Be kind."), ("picture", PAYMENT_TASK), after])
+    dosed = pack.apply(messages)
+    assert dosed[-1] == messages[-1]
+    assert "book_trip" in str(dosed[-2])
+    assert list(map(type, dosed)) == list(map(type, messages))
+    assert undosed(dosed) == messages
+
+
+def test_a_responses_picture_gains_a_block_of_its_own_dialect(pack):
+    (dosed,) = pack.apply(written(responses, [("picture", "")]))
+    assert [block["type"] for block in dosed["content"]] == ["input_text", "input_image"]
+
+
+@pytest.mark.parametrize("dose", ["curated", "curated:recall=turn"])
+def test_in_a_trimmed_history_a_tools_result_stays_first(pack, dose):
+    result, _, request = dosed = pack.apply(LATER[1:], "claude-x", dose)
+    assert [block["type"] for block in result["content"]] == ["tool_result", "text"]
+    assert "create_alarm" in request["content"]
+    assert undosed(dosed) == LATER[1:]
+
+
+@pytest.mark.parametrize("dose", ["curated", "curated:recall=turn"])
+@pytest.mark.parametrize(
+    "wrapping",
+    [
+        "<system-reminder>\n{}\n</system-reminder>",
+        "# AGENTS.md instructions for /srv/a\n\n<INSTRUCTIONS>\n{}\n</INSTRUCTIONS>",
+        "<environment_context>{}</environment_context>",
+    ],
+)
+def test_what_a_harness_puts_before_the_task_is_not_the_query(pack, dose, wrapping):
+    """Claude Code's hooks reference: added context is wrapped in a system reminder."""
+    rules = wrapping.format("Save each contact with add_contact, and run the tests. " * 40)
+    blocks = [{"type": "text", "text": text} for text in (rules, PAYMENT_TASK)]
+    for contents in ([blocks], [f"{rules}\n{PAYMENT_TASK}"], [rules, PAYMENT_TASK]):
+        dosed = str(pack.apply([USER | {"content": content} for content in contents], dose=dose))
+        assert "book_trip" in dosed
+        assert "ten digits" not in dosed
