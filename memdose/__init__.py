@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dosing.errors import InputError as InputError
     from dosing.errors import MemdoseError as MemdoseError
-    from dosing.packs.file import load_pack as load_pack
+    from dosing.packs.live import load_pack as load_pack
     from dosing.packs.pack import Pack as Pack
     from dosing.rule.choose import choose_dose as choose_dose
     from dosing.task import Outcome as Outcome
@@ -28,7 +28,7 @@ _HOMES = {
     "Task": "dosing.task",
     "calibrate": "memdose.calibration",
     "choose_dose": "dosing.rule.choose",
-    "load_pack": "dosing.packs.file",
+    "load_pack": "dosing.packs.live",
     "mine": "memdose.library",
 }
 __all__ = list(_HOMES)
