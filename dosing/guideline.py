@@ -43,6 +43,8 @@ class Guideline:
     tool which has no known fix. Of several `tools`, the last is the look-up that it names."""
     by_request: bool = False
     """It holds only for requests like its source tasks, as a procedure does."""
+    cues: tuple[str, ...] = ()
+    """Stems, as `content_words` gives them, that such a request has: all of them."""
     source_tasks: tuple[str, ...] = ()
     """Wordings of a few of the tasks that it came from. A pack holds only their vectors."""
     scope: Scope = Scope()
@@ -69,6 +71,11 @@ class Guideline:
     def added(self) -> bool:
         """A person gave it with `memdose add`."""
         return self.edited and not self.origins
+
+    @property
+    def said(self) -> bool:
+        """A user told the agent so, in a run."""
+        return "people" in self.origins
 
     @property
     def imported_from(self) -> list[str]:

@@ -40,9 +40,11 @@ def core_claims(guidelines: Iterable[Guideline]) -> list[Guideline]:
     claims = (
         g
         for g in guidelines
-        if g.pinned or (g.added and not g.when) or (well_supported(g) and not g.by_request)
+        if g.pinned
+        or ((g.added or g.said) and not g.when)
+        or (well_supported(g) and not g.by_request)
     )
-    return sorted(ranked(claims), key=lambda g: (not g.pinned, not g.added, -_worth(g)))
+    return sorted(ranked(claims), key=lambda g: (not g.pinned, not g.added, not g.said, -_worth(g)))
 
 
 def _worth(guideline: Guideline) -> float:

@@ -129,7 +129,8 @@ def _material(pack: Pack, regimen: Regimen, model: str | None) -> Material:
     core = set(regimen.core)
     retrievable = regimen.allowed.nonzero()[0] if regimen.dose.retrieves else ()
     on_demand = [shown[i] for i in retrievable if i not in core]
-    own = sorted((g for g in on_demand if g.added or g.imported_from), key=lambda g: not g.added)
+    own = [g for g in on_demand if g.added or g.said or g.imported_from]
+    own.sort(key=lambda g: (not g.added, not g.said))
     doubts = caveats(regimen.prescription) if regimen.prescription else ()
     return Material(
         [shown[i] for i in regimen.core],

@@ -8,7 +8,7 @@ from dosing.digest import digest
 from dosing.guideline import Guideline
 
 _FORMAT_1 = attrgetter("id", "text", "when", "tools", "pinned", "withheld_from", "conflicts")
-_FORMAT_2 = attrgetter("errors", "about_arguments", "by_request", "scope.projects")
+_FORMAT_2 = attrgetter("errors", "about_arguments", "by_request", "cues", "scope.projects")
 
 
 def fingerprint(guidelines: Iterable[Guideline], unaided: Iterable[str] = ()) -> str:

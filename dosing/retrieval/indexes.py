@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dosing.retrieval.embed import Embedder, Rows
 from dosing.retrieval.tuning import Tuning
@@ -31,28 +30,30 @@ class MeaningIndex:
     def scores(self, query: str, tuning: Tuning) -> Rows:
         """Cosine to each guideline, raised by the nearest task that it came from, and lowered where
         a task that needed no guideline is nearer still."""
-        own, nearest, unaided = self._cosines(query)
+        own, sources, unaided = self._cosines(query)
+        nearest = sources.max(axis=0)
         scores: Rows = own + tuning.source_task_share * np.maximum(nearest - own, 0)
         lead = unaided - np.maximum(nearest, own)
         scores -= tuning.unaided_push * np.maximum(lead, 0) * self._mined
         return scores
 
-    def like_sources(self, query: str, among: NDArray[np.bool_], tuning: Tuning) -> Rows:
-        """Cosine to each guideline's nearest source task, or 0 where that is too far, or where
-        a task of another of them, or one that needed no guideline, is clearly nearer."""
-        own, nearest, unaided = self._cosines(query)
-        nearest = np.where(self._mined, nearest, own)
-        rival = max(unaided, float(nearest[among].max())) - tuning.request_margin
-        like: Rows = nearest * (nearest >= max(tuning.request_floor, rival))
-        return like
+    def like_sources(self, query: str, tuning: Tuning) -> Rows:
+        """Mean cosine to each guideline's nearest source tasks, as one alone is often near by
+        chance. It is 0 where a task that needed no guideline is nearer than any of them."""
+        own, sources, unaided = self._cosines(query)
+        nearest = np.sort(sources, axis=0)[-tuning.request_neighbours :]
+        known = nearest > -1
+        mean = (nearest * known).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+        like = np.maximum(mean, nearest[-1] - tuning.request_alone) * (nearest[-1] >= unaided)
+        return np.where(self._mined, like, own).astype(np.float32)
 
     def _cosines(self, query: str) -> tuple[Rows, Rows, float]:
-        """To each guideline, to its nearest source task, and to the nearest unaided task."""
+        """To each guideline, to each of its source tasks, and to the nearest unaided task."""
         vector = self._vector(query)
         # Not `@`, which wakes the BLAS threads: on a busy machine that is several times slower.
         own, tasks = np.vecdot(self._guidelines, vector), np.vecdot(self._tasks, vector)
-        nearest = np.append(tasks, np.float32(-1))[self._sources].max(axis=0)
-        return own, nearest, float(tasks[self._unaided].max(initial=-1))
+        sources = np.append(tasks, np.float32(-1))[self._sources]
+        return own, sources, float(tasks[self._unaided].max(initial=-1))
 
     def cosine(self, a: int, b: int) -> float:
         return float(self._guidelines[a] @ self._guidelines[b])

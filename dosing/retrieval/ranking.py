@@ -51,6 +51,7 @@ class Retriever:
         self._numbers = TermIndex([numbers(text) for text in texts])
         self._doubt = 1 - np.array([g.confidence for g in guidelines], dtype=np.float32)
         self._by_request = np.array([g.by_request for g in guidelines], bool)
+        self._cued = self._by_request & np.array([bool(g.cues) for g in guidelines], bool)
         self.errors = ErrorIndex(guidelines)
         self.only_mends = np.array(
             [g.kind == "recovery" and bool(g.errors) for g in guidelines], bool
@@ -82,10 +83,22 @@ class Retriever:
         relevant = combined >= self._floor(tuning)
         combined *= 1 + tuning.number_boost * self._numbers.rarest(numbers(text)) * relevant
         combined += tuning.named_bonus * named**2
-        if self._meaning and self._by_request.any():
-            like = self._meaning.like_sources(gist(task), self._by_request, tuning)
-            combined = np.where(self._by_request, like, combined)
+        if self._by_request.any():
+            requested = self._requested(task, combined, tuning)
+            combined = np.where(self._by_request, requested, combined)
         return Relevance(meaning, words, named, combined)
+
+    def _requested(self, task: str, by_words: Rows, tuning: Tuning) -> Rows:
+        """Scores for guidelines that hold only for like requests: 0 unless this is clearly one."""
+        stems = content_words(task)
+        has_cues = np.array([stems.issuperset(g.cues) for g in self.guidelines])
+        if self._meaning:
+            like = self._meaning.like_sources(gist(task), tuning)
+            like *= like >= np.where(self._cued, tuning.cued_floor, tuning.request_floor)
+        else:
+            like = np.where(self._cued, np.maximum(by_words, tuning.words_floor), by_words)
+        scores: Rows = like * has_cues
+        return scores
 
     def retrieve(
         self,
@@ -138,7 +151,7 @@ class Retriever:
         best = int(score.argmax())
         rival = max(floor, tuning.relative_cut * score[best])
         # A guideline that the task names is on target, however much better another one matches.
-        cut = np.where(scores.named >= tuning.named_enough, floor, rival)
+        cut = np.where((scores.named >= tuning.named_enough) | self._cued, floor, rival)
         siblings = self._siblings(best, score, tuning)
         siblings = [position for position in siblings if not self._by_request[position]]
         cut[siblings] = np.minimum(cut[siblings], tuning.sibling_cut * score[best])

@@ -37,10 +37,13 @@ class Tuning:
     sibling_limit: int = 8
     """A tool with more rules than this, such as a shell, does not tie them together."""
 
-    request_floor: float = 0.6
-    """The least cosine to a source task, for a guideline that holds only for like requests."""
-    request_margin: float = 0.03
-    """How much nearer another such guideline's task, or one that needed none, may be."""
+    request_floor: float = 0.55
+    """The least likeness to its source tasks, for a guideline that holds only for like requests."""
+    cued_floor: float = 0.35
+    """The same, where the request also has the guideline's cues."""
+    request_neighbours: int = 3
+    request_alone: float = 0.2
+    """Likeness is the mean cosine to this many source tasks, or the nearest one's less this."""
 
     repeat_meaning: float = 0.9
     repeat_words: float = 0.8

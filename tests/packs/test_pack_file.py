@@ -188,6 +188,7 @@ def test_an_upgrade_alone_leaves_a_prescription_fresh_and_its_pack_up_to_date(tm
         {"errors": ("No such …",)},
         {"about_arguments": True},
         {"by_request": True},
+        {"cues": ("deploy",)},
         {"scope": Scope(projects=("/srv/b",))},
     ],
 )

@@ -81,3 +81,8 @@ def test_a_rule_is_not_repeated_into_the_file_that_it_came_from(tmp_path):
         assert done.left_out == done.warnings == []
     for _ in "ab":
         assert export(pack, "copilot", tmp_path).guidelines == 2
+
+
+def test_what_a_user_told_the_agent_is_their_own_rule_too():
+    said = Guideline(id="said", text="Use pnpm.", origins=("people",), support=1)
+    assert build_pack([said, ADDED], embedder=None).select("Hello").core == ("added", "said")

@@ -247,3 +247,10 @@ def test_recall_is_part_of_a_doses_name():
     for text in ("full:recall=turn", "curated:recall=often", "curated:recall=turn,recall=task"):
         with pytest.raises(InputError, match="not a dose"):
             Dose.parse(text)
+
+
+@pytest.mark.parametrize("options", [{}, {"embedder": None}])
+def test_a_procedure_with_cues_comes_only_with_a_request_that_has_them_all(options):
+    pack = build_pack([replace(PROCEDURE, cues=("tank", "doubl")), *MINED_SINCE], **options)
+    assert pack.select("Double the fuel in the tank.", dose=BARE).retrieved == ("refuel",)
+    assert pack.select(PROCEDURE.source_tasks[0], dose=BARE).retrieved == ()
