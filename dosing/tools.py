@@ -55,7 +55,7 @@ def usable_with(guideline: Guideline, tools: Collection[str] | None) -> bool:
     procedure = guideline.by_request and not guideline.about_arguments
     about = subjects(guideline)
     found = (_has(tools, name) for name in about)
-    look_ups = guideline.tools[len(about) :]
+    look_ups = filter(None, guideline.tools[len(about) :])
     return (all if procedure else any)(found) and all(_has(tools, name) for name in look_ups)
 
 
