@@ -24,6 +24,9 @@ _TAG = re.compile(
     r"(?: [^<>]{0,200})?>(.*?)(?:</\1>|\Z)",
     re.S,
 )
+_CALL_TOKEN = re.compile(r"^\s*(?:\[TOOL_CALLS\]|<\|python_tag\|>)")
+_XML_TOOL = re.compile(r"<([a-z]+(?:_[a-z]+)+)>\s*((?:<\w+>.*?)?)(?:</\1>|\Z)", re.S)
+_XML_ARGUMENT = re.compile(r"<(\w+)>\n?(.*?)\n?</\1>", re.S)
 _CODE_TAG = re.compile(r"<code>(.*?)(?:</code>|\Z)", re.S)
 _REACT = re.compile(
     r"^Action ?\d*:\s*+(?:([\w.-]+)\s++Action Input:(.*?)|([\w.-]+)\[([^\n]*)\]\s*+|(\{.*?))"
@@ -32,12 +35,14 @@ _REACT = re.compile(
 )
 _OBSERVATION = re.compile(
     r"\s*(?:(?:code |execution |tool |api )?(?:output|observation|result)s?(?: ?\d+| of \[\w+\])?:"
-    r"|<(?:returncode|output|observation|tool_response|result)>|exit ?code:"
+    r"|<(?:returncode|output|observation|tool_response|tool_result|function_results?|result)>"
+    r"|exit ?code:"
     r"|execution (?:failed|succ)|Traceback \(most|Error:|\w+Error:)",
     re.IGNORECASE,
 )
 _RUNS_CODE = re.compile(
-    r"\bREPL\b|(?:will|to) be (?:executed|run)|will (?:then )?(?:execute|run) (?:it|the|your)"
+    r"\bREPL\b|\b(?:be|is|are|gets?) (?:\w+ly |then )?(?:executed|run)\b"
+    r"|will (?:then )?(?:execute|run) (?:it|the|your)|(?:executes|runs) (?:it|your|the code)"
     r"|you can (?:execute|run)",
     re.IGNORECASE,
 )
@@ -77,9 +82,21 @@ def code_actions(text: str) -> tuple[str, list[Action]]:
     for names, tool, argument in ((_PYTHON, "python", "code"), (_SHELL, "bash", "command")):
         if code := [body for name, body in blocks if name in names]:
             return _FENCE.sub("", text), [(tool, {argument: "\n".join(code)})]
+    bare = parsed(_CALL_TOKEN.sub("", text))  # how Llama and Mistral write calls
+    named = [call for call in maps(bare if isinstance(bare, list) else [bare]) if "name" in call]
+    if calls := [
+        (label(c["name"]), c[k]) for c in named for k in ("arguments", "parameters") if k in c
+    ]:
+        return "", calls
     if code := _CODE_TAG.findall(text):
         return _CODE_TAG.sub("", text), [("python", {"code": "\n".join(code).strip()})]
     return text, []
+
+
+def xml_actions(text: str) -> tuple[str, list[Action]]:
+    """The same for tags that are named after a tool and hold a tag for each argument."""
+    calls = [(tool, dict(_XML_ARGUMENT.findall(body))) for tool, body in _XML_TOOL.findall(text)]
+    return (_XML_TOOL.sub("", text), list(calls)) if calls else tagged_actions(text)
 
 
 def _tagged(tag: str, body: str) -> Iterator[Action]:

@@ -47,18 +47,25 @@ def _hex(given: Any) -> str:
 
 def flat_span(span: dict[str, Any]) -> dict[str, Any]:
     """The same few fields for a span from any container."""
-    attributes = _attributes(first(span, "attributes", "tags", "span_attributes"))
+    attributes = attributes_of(first(span, "attributes", "tags", "span_attributes"))
     for key, value in span.items():
         if key.startswith("attributes.") and value is not None:
             attributes |= _flattened(key.removeprefix("attributes."), value)
+    attributes |= {k: parsed(v) for k, v in attributes.items() if k.startswith("mlflow.")}
     if kind := span.get("span_kind"):
         attributes.setdefault("openinference.span.kind", kind)
     events = [
-        {"event.name": event.get("name"), **_attributes(first(event, "attributes", "fields"))}
-        for event in maps(first(span, "events", "logs"))
+        {
+            "event.name": first(event, "name", "event_name"),
+            **attributes_of(first(event, "attributes", "fields")),
+        }
+        for event in maps(first(span, "events", "logs", "span_events"))
     ]
     references = [reference.get("spanID") for reference in maps(span.get("references"))]
     parent = first(span, "parentSpanId", "parentSpanID", "parent_span_id", "parent_id", "parentId")
+    parent = parent or first(
+        span.get("parent") or span.get("parentSpanContext"), "span_id", "spanId"
+    )
     start = first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
     return {
         "trace": _id(span, "trace"),
@@ -96,7 +103,7 @@ def moment(given: Any) -> float:
         return 0.0  # spans with no time keep the order of the file
 
 
-def _attributes(given: Any) -> dict[str, Any]:
+def attributes_of(given: Any) -> dict[str, Any]:
     given = parsed(given)
     pairs = {label(pair.get("key")): _any_value(pair.get("value")) for pair in maps(given)}
     flat: dict[str, Any] = {}
@@ -107,7 +114,8 @@ def _attributes(given: Any) -> dict[str, Any]:
 
 def _flattened(key: str, value: Any) -> dict[str, Any]:
     """Phoenix nests the attributes that exporters write with dots."""
-    if not isinstance(value, dict) or key.endswith(("value", "arguments", "result", "message")):
+    whole = key.endswith(("value", "arguments", "result", "message")) or key.startswith("mlflow.")
+    if whole or not isinstance(value, dict):
         return {key: value}
     return {k: v for name, x in value.items() for k, v in _flattened(f"{key}.{name}", x).items()}
 

@@ -47,6 +47,11 @@ class Draft:
     """The score that is the outcome, where the format says so."""
     fields: dict[str, Any] = field(default_factory=dict)
     """The record itself, where `--score` may name any of its fields."""
+    logged: Any = None
+    """What it was read from, to be searched for calls if the reader found none."""
+    follows: str = ""
+    """The session, or the last line of the one, that this session goes on from."""
+    last_line: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +99,15 @@ class Format:
     """A member that lists runs. `read` gets a copy of the record for each, holding only it."""
     owns_file: bool = False
     """After one match, every record of the file is its own, known or not."""
+    adopts: bool = False
+    """Events of no known type that lie among its records are its bookkeeping."""
+    age: Callable[[Any], str] | None = None
+    """For sessions that fork: sorts pieces by time. The session that ends first is the elder."""
+    kin: Callable[[Any], str] | None = None
+    """What a record near the start of a session has in common with one in each of its forks."""
     across_files: bool = False
     """One run's pieces can lie in several files."""
+    file_each: bool = False
+    """In a folder named `events`, each file holds one piece of the folder's run."""
     within_array: bool = False
     """Pieces in different top-level arrays belong to different runs."""

@@ -7,13 +7,16 @@ that mentions an error is a normal result.
 import re
 from typing import Any
 
-from distill.readers.fields import first, parsed
+from distill.readers.envelopes import flags_failure, unwrapped
+from distill.readers.fields import first, has, parsed
 
 _EXIT_CODE = re.compile(
     r"<returncode>(-?\d{1,9})</returncode>|^\[?(?:Process exited with code|Exit code:?|exitcode:"
-    r"|exit status|(?:The )?command (?:finished|completed|failed) with exit code) (-?\d{1,9})\b",
+    r"|exit status|(?:The )?command (?:finished|completed|failed|exited) with (?:exit )?code:?"
+    r"|<(?:shellId: \S+ )?(?:exited|completed) with exit code) (-?\d{1,9})\b",
     re.IGNORECASE | re.MULTILINE,
 )
+_AFTER_THE_CODE = re.compile(r"\n(?:Signal|Background PIDs|Process Group PGID): ")  # Gemini CLI
 _WRAPPER = re.compile(
     r"(?:\s|```\w*|(?:output|observation|result|execution result(?: of \[\w+\])?):"
     r"|</?(?:output|observation|tool_response|result)>)*",
@@ -24,7 +27,7 @@ _OPENING = re.compile(
     r"(?:\s*[:!(]|\s*$| -| -?\d{3}| code\b| (?:in|while|when|during|from|occurred|at|on)\b"
     r"| (?!handling|logging|reporting|tracking|processing is)\w+ing\b)"
     r"|\[error\]|<(?:tool_use_)?error>|<exception>|fatal:|exception:|failed(?::| to )|failure:"
-    r"|(?:code |tool )?execution (?:failed|timed out|error)"
+    r"|(?:code |tool |the tool )?execution (?:failed|timed out|error)|script failed\n"
     r"|an? (?:unexpected )?error (?:has )?occurred"
     r"|command timed out|permission denied|access denied|unknown (?:tool|function)\b"
     r"|invalid (?:arguments?|input|parameters?|tool|json)\b|\d+ validation errors? for"
@@ -43,13 +46,18 @@ _FAILED = ("error", "failed", "failure", "fail")
 _FRAME = {"status", "code", "message", "detail", "details", "success", "ok", "type", "reason"}
 
 
-def looks_failed(text: str) -> bool:
+def looks_failed(text: str, by_harness: bool = False) -> bool:
     if (code := exit_code(text)) is not None:
         return code != 0
     wrapper = _WRAPPER.match(text)
     body = text[wrapper.end() :] if wrapper else text
-    if body.startswith("{"):
-        return _reports_failure(body)
+    if body.startswith(("{", "[")):
+        if flags_failure(body) or (body[0] == "{" and _reports_failure(body)):
+            return True
+        if (inner := unwrapped(body, by_harness)) != body:
+            return looks_failed(inner)
+        if body[0] == "{":
+            return False
     if _OPENING.match(body[:300].lstrip("❌⚠️ ")):
         return True
     if len(body) < 2000 and _SHELL.search(body):
@@ -60,7 +68,7 @@ def looks_failed(text: str) -> bool:
 def exit_code(text: str) -> int | None:
     """The code that a harness wrote above or below a command's output."""
     head = text[:200].partition("Output:\n")[0]
-    tail = text[-200:].rstrip().rpartition("\n")[2]
+    tail = _AFTER_THE_CODE.split(text[-200:], 1)[0].rstrip().rpartition("\n")[2]
     found = _EXIT_CODE.search(head) or _EXIT_CODE.match(tail)
     return int(found[1] or found[2]) if found else None
 
@@ -94,11 +102,13 @@ def fields_report_failure(value: dict[str, Any]) -> bool:
         return False
     if "id" in fields and not _FRAME.issuperset(fields.keys() - {"id", "error", "jsonrpc"}):
         return False  # a record that was fetched, such as a job that failed
-    if first(fields, "error", "errors", "error_message", "exception") not in _NOTHING:
+    if first(fields, "error", "errors", "error_message", "exception", "failure") not in _NOTHING:
         return True
     status = first(fields, "status", "status_code", "statuscode")
     if str(status).lower() in _FAILED or (type(status) is int and 400 <= status < 600):
         return True
+    if len(fields) == 1 and has(inner := next(iter(fields.values()))):
+        return bool(first(inner, "error") or first(inner, "isError", "is_error") is True)
     inner = first(fields, "output", "result") if len(fields) == 1 else None
     return isinstance(inner, str) and bool(_OPENING.match(inner[:300]))
 

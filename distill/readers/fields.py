@@ -10,6 +10,7 @@ from typing import Any
 from distill.readers import limits
 
 Json = Mapping[str, Any]
+_TOTAL = ("total_tokens", "totalTokens", "total", "totalTokenCount")
 
 
 class BadRecord(ValueError):
@@ -93,13 +94,13 @@ def tokens_in(usage: Any) -> int | None:
     """All tokens of a usage record in any provider's spelling, cached ones included."""
     if not isinstance(usage, dict):
         return count(usage)
-    if (stated := count(first(usage, "total_tokens", "totalTokens", "total"))) is not None:
+    if (stated := count(first(usage, *_TOTAL))) is not None:
         return stated
     names = (
-        ("input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "input"),
+        ("input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "input", "inputOther"),
         ("output_tokens", "completion_tokens", "outputTokens", "completionTokens", "output"),
-        ("cache_read_input_tokens",),
-        ("cache_creation_input_tokens",),
+        ("cache_read_input_tokens", "inputCacheRead"),
+        ("cache_creation_input_tokens", "inputCacheCreation"),
     )
     return total([count(first(usage, *spellings)) for spellings in names])
 

@@ -1,23 +1,28 @@
 """Walks files and folders, and hands each record to the format that knows it."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from distill.readers import limits
 from distill.readers.draft import Draft, Format, Log
-from distill.readers.fields import BadRecord, as_list, as_map, dig
+from distill.readers.fields import BadRecord
 from distill.readers.formats import appworld, atif, inspect_ai
 from distill.readers.formats.table import formats_named
 from distill.readers.options import ReadOptions, ReadReport
-from distill.readers.records import LISTS, Record, read_records
+from distill.readers.parquet import parquet_records
+from distill.readers.recognise import TOO_DEEP, is_bookkeeping, recognised
+from distill.readers.records import Record, read_records
 from distill.readers.scratch import Scratch
 from distill.readers.sources import BadFile, children, expand, is_log_name, open_bytes, text_chunks
 
-_INHERITED = ("model", "agent", "environment", "domain", "split")
-TOO_DEEP = f"it is nested more than {limits.NESTING} deep"
+_OPENING_BYTES = 2**17
+_HELD_BACK = 100
+"""Unknown records that are kept whole, in case a later one shows whose they are."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +40,8 @@ class Walk:
         self._formats = formats_named(options.format)
         self._visited = {Path(options.outcomes).resolve()} if options.outcomes else set()
         self._files = 0
+        self._unchanged: list[Path] = []
+        self._families: set[str] = set()
         self._unknown = "it is in no known log format (a plain run needs a list of `messages`)"
         if options.format:
             self._unknown = f"it is not in the {options.format} format"
@@ -44,7 +51,9 @@ class Walk:
             self._visited.clear()
         for path in list(expand(paths)):
             yield from self._path(path, named=True)
-        yield from self._gathered(self._log(None), across_files=True)
+        for path in filter(self._is_kin, self._unchanged if self._families else ()):
+            yield from self._opened(self._log(path), named=False)
+        yield from self._gathered(self._log(None), late=True)
 
     def _log(self, path: Path | None) -> Log:
         name = str(path or "standard input")
@@ -57,7 +66,7 @@ class Walk:
                 for folder in filter(log.first_visit, tasks):
                     self._files += 1
                     read = partial(appworld.read_task, folder)
-                    yield from self._read(read, "appworld", str(folder), log)
+                    yield from self._read(read, None, "appworld", str(folder), log)
             elif path and (trajectory := atif.trajectory_of_trial(path)):
                 yield from self._path(trajectory, named)
             elif path and (path / "data/tasks").is_dir() and (path / appworld.OUTPUTS).is_dir():
@@ -67,107 +76,121 @@ class Walk:
                     if child.is_dir() or is_log_name(child):
                         yield from self._path(child, named=False)
             elif path and path.resolve() in self._options.unchanged:
-                return
-            elif path is None or log.first_visit(path):
-                self._files += 1
-                with open_bytes(path) as file:
-                    yield from self._file(file, log, named)
-                yield from self._gathered(log, across_files=False)
-                if path and not log.leans_on:
-                    self._report.settled.append(path.resolve())
+                self._unchanged.append(path)
+            else:
+                yield from self._opened(log, named)
         except (OSError, BadFile) as failure:
             log.skip(log.name, str(getattr(failure, "strerror", None) or failure))
-            yield from self._gathered(log, across_files=False)
+
+    def _opened(self, log: Log, named: bool) -> Iterator[Found]:
+        if log.path and not log.first_visit(log.path):
+            return
+        self._files += 1
+        try:
+            with open_bytes(log.path) as file:
+                yield from self._file(file, log, named)
+        except (OSError, BadFile) as failure:
+            log.leans_on.add("the rest of the file")
+            log.skip(log.name, str(getattr(failure, "strerror", None) or failure))
+        yield from self._gathered(log, late=False)
+        if log.path and not log.leans_on:
+            self._report.settled.append(log.path.resolve())
+
+    def _is_kin(self, path: Path) -> bool:
+        """A fork's share of the history is only known beside its relatives, changed or not."""
+        with suppress(OSError), path.open("rb") as file:
+            opening = io.BytesIO(file.read(_OPENING_BYTES))
+            return any(
+                format.kin and format.kin(record.value) in self._families
+                for record in read_records(lambda: text_chunks(opening))
+                for format in self._formats
+            )
+        return False
 
     def _file(self, file: IO[bytes], log: Log, named: bool) -> Iterator[Found]:
-        zipped = file.read(4) == b"PK\x03\x04"
-        records = (
-            inspect_ai.archive_records(file) if zipped else read_records(lambda: text_chunks(file))
-        )
-        owner: Format | None = None
-        strangers: list[str] = []
-        known = bad = 0
-        for record in records:
-            for item, format in self._recognised(record, owner):
-                where = f"{log.name}, {item.where}"
-                if format is None:
-                    bad += 1
-                    if item.problem:
-                        log.skip(where, item.problem)
-                    else:
-                        strangers.append(where)
-                else:
-                    known, bad = known + 1, 0
-                    owner = format if format.owns_file else None
-                    yield from self._record(item, format, where, log)
-                while known and strangers:
-                    log.skip(strangers.pop(0), self._unknown)
+        last: Format | None = None
+        strangers: list[Record] = []
+        bad = 0
+        for record in _records(file):
+            owner = last if last and last.owns_file else None
+            for item, format in recognised(record, self._formats, owner):
+                bad = 0 if format else bad + 1
+                last = format or last
+                if item.problem:
+                    log.skip(f"{log.name}, {item.where}", item.problem)
+                elif format is None:
+                    strangers.append(item if len(strangers) < _HELD_BACK else Record(item.where))
+                while last and strangers:
+                    yield from self._stranger(strangers.pop(0), last, log)
+                    bad = 0 if last.adopts and is_bookkeeping(item.value) else bad
+                if format:
+                    yield from self._record(item, format, log)
                 if bad > limits.BAD_RECORDS_IN_A_ROW:
                     raise BadFile(f"{bad - 1:,} records in a row are bad, so the rest was not read")
         if strangers and named:
             log.skip(log.name, self._unknown)
         elif strangers:  # folders of logs also hold settings and totals: no fault, even if strict
             self._report.skipped.append((log.name, self._unknown))
-        elif not known and not bad:
+        elif not last and not bad:
             self._report.note(f"{log.name} is empty.")
 
-    def _recognised(
-        self, record: Record, owner: Format | None
-    ) -> Iterator[tuple[Record, Format | None]]:
-        if record.problem:
-            yield record, None
-            return
-        try:
-            format = owner or next((f for f in self._formats if f.matches(record.value)), None)
-        except RecursionError:
-            yield Record(record.where, problem=TOO_DEEP), None
-            return
-        wrapper = as_map(record.value)
-        key = next((k for k in ([format.each] if format else LISTS) if as_list(wrapper.get(k))), "")
-        if not key or record.where.count(",") > 4:
-            yield record, format
-            return
-        stated = as_map(wrapper.get("metadata")) | wrapper
-        shared = {name: stated[name] for name in _INHERITED if name in stated}
-        for number, item in enumerate(wrapper[key], 1):
-            where = f"{key} item {number}"
-            if record.where != "line 1":
-                where = record.where if len(wrapper[key]) == 1 else f"{record.where}, {where}"
-            if format:
-                yield Record(where, wrapper | {key: [item]}), format
-            else:
-                own = as_map(dig(item, "metadata"))
-                inherited = {name: shared[name] for name in shared if name not in own}
-                value = inherited | item if isinstance(item, dict) else item
-                yield from self._recognised(Record(where, value), None)
+    def _stranger(self, record: Record, neighbour: Format, log: Log) -> Iterator[Found]:
+        if neighbour.adopts and is_bookkeeping(record.value):
+            yield from self._record(record, neighbour, log)
+        else:
+            log.skip(f"{log.name}, {record.where}", self._unknown)
 
-    def _record(self, record: Record, format: Format, where: str, log: Log) -> Iterator[Found]:
-        pieces = format.pieces
-        if format.across_files:
+    def _record(self, record: Record, format: Format, log: Log) -> Iterator[Found]:
+        where = f"{log.name}, {record.where}"
+        if format.pieces is None:
+            read = partial(format.read, record.value)
+            return self._read(read, record.value, format.name, where, log)
+        return self._read(partial(self._keep, record, format), None, format.name, where, log)
+
+    def _keep(self, record: Record, format: Format, log: Log) -> Iterable[Draft]:
+        scope, late = f"{self._files}:{record.array * format.within_array}", bool(format.age)
+        in_events = log.path and log.path.parent.name == "events" and not record.array
+        if format.across_files or (format.file_each and in_events):
+            scope, late = "" if format.across_files else str(log.path and log.path.parent), True
             log.leans_on.add(format.name)
+        if format.kin and (family := format.kin(record.value)):
+            self._families.add(family)
+        place = (f"{log.name}, {record.where}", self._files)
+        age = format.age(record.value) if format.age else ""
+        for key, piece in format.pieces(record.value) if format.pieces else ():
+            self._scratch.add_piece(format.name, late, f"{scope}:{key}", place, age, piece)
+        return ()
 
-        def keep(log: Log) -> Iterable[Draft]:
-            for key, piece in pieces(record.value) if pieces else ():
-                array = record.array if format.within_array else 0
-                self._scratch.add_piece(format.name, f"{array}:{key}", where, piece)
-            return ()
-
-        read = keep if pieces else partial(format.read, record.value)
-        return self._read(read, format.name, where, log)
-
-    def _gathered(self, log: Log, across_files: bool) -> Iterator[Found]:
+    def _gathered(self, log: Log, late: bool) -> Iterator[Found]:
         for format in self._formats:
-            if format.pieces and format.across_files == across_files:
-                for where, pieces in self._scratch.take_pieces(format.name):
-                    yield from self._read(partial(format.read, pieces), format.name, where, log)
+            runs = self._scratch.take_pieces(format.name, late) if format.pieces else ()
+            for (where, file), pieces in runs:
+                read = partial(format.read, pieces)
+                there = replace(log, name=where) if late else log
+                yield from self._read(read, pieces, format.name, where, there, file)
 
     def _read(
-        self, read: Callable[[Log], Iterable[Draft]], format: str, where: str, log: Log
+        self,
+        read: Callable[[Log], Iterable[Draft]],
+        logged: Any,
+        format: str,
+        where: str,
+        log: Log,
+        file: int = 0,
     ) -> Iterator[Found]:
         try:
             for draft in read(log):
-                yield Found(draft, format, where, self._files, log)
+                if draft.logged is None and not draft.transcript.session:
+                    draft.logged = logged
+                yield Found(draft, format, where, file or self._files, log)
         except (BadRecord, BadFile) as failure:
             log.skip(where, str(failure))
         except RecursionError:
             log.skip(where, TOO_DEEP)
+
+
+def _records(file: IO[bytes]) -> Iterator[Record]:
+    magic = file.read(4)
+    if magic == b"PK\x03\x04":
+        return inspect_ai.archive_records(file)
+    return parquet_records(file) if magic == b"PAR1" else read_records(lambda: text_chunks(file))

@@ -3,24 +3,27 @@
 from dataclasses import replace
 
 from distill.readers.draft import Draft
+from distill.readers.envelopes import unwrapped
+from distill.readers.failures import looks_failed
 from distill.readers.fields import BadRecord, total, utc, whole
+from distill.readers.guard import account
 from distill.readers.identity import run_id
 from distill.readers.options import ReadOptions, ReadReport
-from distill.readers.prompts import task_within
+from distill.readers.transcript import Event, arguments_of
 from distill.readers.verdicts import as_number, judge
 from distill.readers.voices import attributed, never_ran
-from distill.run import Run, is_held_out
+from distill.readers.written import settled
+from distill.run import Run, Step, is_held_out
+from dosing.delivery.query import task_within
 from dosing.digest import digest
 from dosing.render import without_dose
 
 
 def finish(draft: Draft, source: str, options: ReadOptions, report: ReadReport) -> Run:
     transcript = draft.transcript
-    # An agent that uses a pack logs its dose too, which is no part of the task or of its prompt.
-    steps = tuple(
-        replace(step, text=without_dose(step.text)) if step.kind == "user" else step
-        for step in transcript.steps()
-    )
+    turns = settled(transcript)
+    steps = tuple(_step(turn, transcript.session) for turn in turns)
+    account(draft, turns, source, report, options.strict)
     if not steps and not draft.task and not draft.verdict:
         raise BadRecord("it has no messages from a user or an agent")
     asked = next((step.text for step in steps if step.kind == "user"), "")
@@ -34,7 +37,13 @@ def finish(draft: Draft, source: str, options: ReadOptions, report: ReadReport) 
         report.note(f"{source}: {failure}, so the run's outcome is unknown.")
     id = run_id(draft, task, steps, as_number(draft.scores.get(draft.verdict)))
     # The id rests on the steps as logged, so that it holds when we learn to read them better.
-    steps = tuple(step for step in attributed(steps) if not never_ran(step))
+    steps = tuple(_unwrapped(step, transcript.session) for step in steps)
+    ran = [
+        step for step, turn in zip(steps, turns, strict=True) if not never_ran(step, turn.cancelled)
+    ]
+    report.doubt("Calls that were cancelled, and so left out", len(steps) - len(ran), source)
+    report.doubt("Requests that the user took back, and so left out", transcript.undone, source)
+    steps = tuple(attributed(ran))
     if not draft.task:
         task = next(
             (task_within(s.text) for s in steps if s.kind == "user" and not s.harness), task
@@ -64,3 +73,21 @@ def finish(draft: Draft, source: str, options: ReadOptions, report: ReadReport) 
         time=utc(draft.time),
         tools=transcript.tools,
     )
+
+
+def _step(turn: Event, by_harness: bool) -> Step:
+    text = whole(turn.text)
+    if turn.kind == "agent":
+        return Step("agent", text)
+    # An agent that uses a pack logs its dose too, which is no part of what it was asked or told.
+    text = without_dose(text)
+    if turn.kind == "user" or not turn.tool:  # or the environment spoke, and nothing shows a call
+        return Step("user", text, harness=turn.harness or turn.kind == "result")
+    error = looks_failed(text, by_harness) if turn.error is None else turn.error
+    return Step("call", text, whole(turn.tool), arguments_of(turn.arguments), error, turn.rejected)
+
+
+def _unwrapped(step: Step, by_harness: bool) -> Step:
+    if step.kind == "call" and (step.error or by_harness):
+        return replace(step, text=whole(unwrapped(step.text, by_harness)))
+    return step

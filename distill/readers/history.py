@@ -1,24 +1,21 @@
 """One transcript from many model calls, each of which repeats the history so far."""
 
-import json
+import re
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
-from distill.readers.fields import parsed, total
+from distill.readers.fields import total
+from distill.readers.strays import canonical
 from distill.readers.transcript import Event, Transcript
+from distill.readers.written import settled
 
 Key = tuple[str, str]
 
 
 def key_of(turn: Event) -> Key:
     if turn.kind == "call":
-        return f"call {turn.tool}", _canonical(turn.arguments)
+        return f"call {turn.tool}", canonical(turn.arguments)
     return turn.kind, turn.text.strip()
-
-
-def _canonical(arguments: Any) -> str:
-    return json.dumps(parsed(arguments) or {}, sort_keys=True)
 
 
 class History:
@@ -36,18 +33,22 @@ class History:
         merged.model = merged.model or request.model or reply.model
         merged.tools |= request.tools
         merged.unread |= request.unread | reply.unread
+        if strays := request.strays + reply.strays:
+            merged.strays = list(dict.fromkeys(merged.strays + strays))
         occurrences: Counter[Key] = Counter()
+        sent = {turn.id for turn in request.turns if turn.kind == "call"}
         continues = False
         for turn in request.turns:
             # Frameworks reword a reply when they send it back, and we have the reply itself.
             if not (continues and turn.kind == "agent" and key_of(turn) not in self._by_key):
-                continues = not self._take(turn, occurrences)
+                continues = not self._take(turn, occurrences, sent)
         news = [self._take(turn, occurrences) for turn in reply.turns]
+        merged.last_message = sum(news) or merged.last_message
         if any(news) or not news:  # otherwise a second instrumentation recorded the same call
             merged.tokens.append(total(reply.tokens) if tokens is None else tokens)
 
-    def _take(self, turn: Event, occurrences: Counter[Key]) -> bool:
-        """Add a turn unless it is known, and say whether it was new."""
+    def _take(self, turn: Event, occurrences: Counter[Key], sent: set[str] | None = None) -> bool:
+        """Add a turn unless it is known, and say whether it was new. `sent`: a request's calls."""
         if turn.kind == "result" and (call := self._awaiting(turn)):
             call.text, call.error, call.answered = turn.text, call.error or turn.error, True
             return False
@@ -57,7 +58,9 @@ class History:
         reused = occurrences[turn.id, repr(key)] if turn.id else 0
         if reused or not known:
             known = alike[occurrences[key]] if occurrences[key] < len(alike) else None
-            if known and known.id and turn.id and known.id != turn.id:
+            # Some SDKs send a call back under another id than the reply gave it.
+            renamed = sent is not None and known is not None and known.id not in sent
+            if known and known.id and turn.id and known.id != turn.id and not renamed:
                 known = None
         occurrences[key] += 1
         occurrences[turn.id, repr(key)] += 1
@@ -65,6 +68,7 @@ class History:
             self._append(replace(turn), key)
         elif turn.answered:
             known.text, known.error, known.answered = turn.text, known.error or turn.error, True
+            known.rejected, known.cancelled = turn.rejected, turn.cancelled
         return known is None
 
     def _awaiting(self, result: Event) -> Event | None:
@@ -81,6 +85,8 @@ class History:
     def tool_ran(self, ran: Event) -> None:
         """A tool's own span, which may or may not have a call in a model's reply."""
         named = [turn for turn in self._unrun if turn.tool == ran.tool]
+        if not named and (words := re.split(r"[\s:]+", ran.tool))[1:]:  # "running tool: search"
+            named = [turn for turn in self._unrun if turn.tool in words]
         matches = [turn for turn in self._unrun if ran.id and turn.id == ran.id]
         matches = matches or [turn for turn in named if key_of(turn) == key_of(ran)]
         matches = matches or [turn for turn in named if not turn.answered]
@@ -91,7 +97,7 @@ class History:
         self._unrun = [turn for turn in self._unrun if turn is not call]
         call.error = call.error or ran.error
         if not call.answered:
-            call.text, call.answered = ran.text, True
+            call.text, call.answered = ran.text, ran.answered
 
     def finished(self) -> Transcript:
         """An agent that writes code has its tools' spans inside that code: it counts once."""
@@ -99,6 +105,6 @@ class History:
         turns = [turn for turn in self.transcript.turns if id(turn) not in inner]
         if inner and not any(turn.kind == "call" for turn in turns):
             written = replace(self.transcript, turns=turns)
-            if sum(step.kind == "call" for step in written.steps()) >= len(inner):
+            if sum(step.kind == "call" for step in settled(written)) >= len(inner):
                 return written
         return self.transcript

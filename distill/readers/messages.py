@@ -1,11 +1,12 @@
 """Messages in every dialect: OpenAI chat and Responses, Anthropic, LangChain, Gemini and more.
 
-Logs mix them freely, so each message and each block is read by what it holds.
+Logs mix them freely, so each message and each block is read by what it holds. Whatever is left
+over goes to the transcript's account of what it did not take.
 """
 
-import json
+import re
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache
 from typing import Any
 
 from distill.readers.fields import (
@@ -20,52 +21,70 @@ from distill.readers.fields import (
     parsed,
     tokens_in,
 )
+from distill.readers.shapes import CALL_ID, NAME, is_block, kind_of, snake, text_of, type_of
+from distill.readers.tool_use import add_call, add_result
 from distill.readers.transcript import Transcript
 
 _ROLES = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
-    **dict.fromkeys(("assistant", "ai", "agent", "model", "gpt", "bot", "tool-call"), "agent"),
-    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("assistant", "ai", "agent", "model", "gpt", "bot", "gemini"), "agent"),
+    **dict.fromkeys(("system", "developer", "_system_prompt"), "system"),
     **dict.fromkeys(("tool", "function", "ipython", "observation", "environment"), "tool"),
-    **dict.fromkeys(("tool-response", "tool_result", "toolresult", "function_response"), "tool"),
+    **dict.fromkeys(("tool_response", "tool_result", "toolresult", "function_response"), "tool"),
     **dict.fromkeys(("exit", "remove", "reasoning"), "silent"),
+    "tool_call": "agent",
     "function_call": "call",
 }
-_CALLS = {"tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "tool-call", "toolCall"}
-_RESULTS = {"function_response", "tool_call_response", "tool-result", "tool-return"}
-_UNSPOKEN = {"thinking", "redacted_thinking", "reasoning", "item_reference", "compaction"}
-_MEDIA = ("image", "audio", "file", "document", "video", "blob")
-_CALL_ID = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
-_ARGUMENTS = ("arguments", "args", "input", "parameters", "action")
+_CONTENT = ("content", "parts", "contents", "value", "text", "refusal", "blocks")
+_CALLS = ("tool_calls", "toolCalls", "toolRequests", "toolInvocations", "tool_uses")
+_NOT_TYPED = ("harness", "synthetic", "isMeta")
+_READ = frozenset(
+    (*_CONTENT, *_CALLS, *_NOT_TYPED, "invalid_tool_calls", "function_call", "role", "from", "type")
+) | {"id", "name", "model", "usage", "timestamp", "message", "data", "kind", "cost", "source"}
+_ASIDES = re.compile(r"reason|think|thought|signature|_id$|Id$|ID$|^id|uuid|time|_at$|model")
 
 
 def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     message = unwrap(value)
-    if _is_call(kind := label(message.get("type"))) or _is_result(kind) or kind in _UNSPOKEN:
+    if type_of(message) and kind_of(message):
         return True
-    content = ("content", "parts", "tool_calls", "function_call", "value", "text", "contents")
-    return bool(_role_name(message)) and any(key in message for key in content)
+    keys = (*_CONTENT, *_CALLS, "function_call")
+    return bool(_role_name(message)) and any(key in message for key in keys)
 
 
 def unwrap(message: Json) -> Json:
-    """The message inside LangChain's and the SDKs' envelopes."""
+    """The message inside LangChain's, the SDKs' and the harnesses' envelopes."""
     if "role" in message and "message" not in message:
         return message
     if "lc" in message and isinstance(path := message.get("id"), list) and path:
         return {**as_map(message.get("kwargs")), "type": label(path[-1])}
-    if isinstance(message.get("data"), dict) and "content" in message["data"]:
-        return {**message["data"], "type": message.get("type")}
+    if isinstance(data := message.get("data"), dict) and ("content" in data or "role" in data):
+        return {**data, "type": message.get("type")}
+    if has(message.get("info"), "role"):  # OpenCode
+        return {**message, **message["info"], "info": None}
+    if message.get("kind") in ("request", "response") and "parts" in message:  # pydantic-ai
+        return {**message, "role": "user" if message["kind"] == "request" else "assistant"}
+    if has(message.get("content"), "role", "parts"):  # Google's ADK
+        return {**message, "content": None, **message["content"]}
     if isinstance(inner := message.get("message"), dict):
-        return {"role": first(message, "role", "type"), **inner}
+        role = message.get("role") or (message.get("type") if role_of(message) else None)
+        return {"role": role, **inner} if role else inner
     return {**message, "content": inner} if inner and "content" not in message else message
 
 
 def _role_name(message: Json) -> str:
     if name := label(first(message, "role", "from")):
-        return name.lower().removeprefix("messagerole.")
-    name = label(message.get("type")).lower().removesuffix("chunk").removesuffix("message")
+        return snake(name.lower().removeprefix("messagerole."))
+    speakers = (type_of(message), *(message.get(key) for key in ("source", "sender", "speaker")))
+    return next((r for name in speakers if isinstance(name, str) and (r := _role_in(name))), "")
+
+
+@lru_cache(maxsize=1024)
+def _role_in(type: str) -> str:
+    """The role in a type such as `AIMessageChunk` or `user.message`."""
+    name = re.sub(r"_?(?:message|input)?_?(?:chunk|event)?$", "", snake(type))
     return name if name in _ROLES else ""
 
 
@@ -78,154 +97,129 @@ def transcript_of(messages: Iterable[Any]) -> Transcript:
     for number, message in enumerate(messages, 1):
         if isinstance(message, list | tuple) and len(message) == 2 and label(message[0]) in _ROLES:
             message = {"role": message[0], "content": message[1]}
-        if not isinstance(message, dict):
+        if not isinstance(message := parsed(message), dict):
             raise BadRecord(f"message {number} is not an object with a role and content")
         add_message(transcript, message)
     return transcript
 
 
 def add_message(transcript: Transcript, message: Json) -> None:
-    message = unwrap(message)
-    role = role_of(message)
-    if "role" not in message and role in ("", "call") and _add_block(transcript, message):
-        return
-    content = first(message, "content", "parts", "contents", "value", "text", "refusal")
-    if role == "system":
+    start = len(transcript.turns)
+    _add(transcript, unwrap(message))
+    if len(transcript.turns) > start:
+        transcript.last_message = len(transcript.turns) - start
+
+
+def _add(transcript: Transcript, message: Json) -> None:
+    role, content = role_of(message), first(message, *_CONTENT)
+    kind = kind_of(message) if "role" not in message or first(message, *NAME, *CALL_ID) else ""
+    if kind:
+        listed: list[Json] = [
+            item for item in maps(content) if first(item, *NAME) and not type_of(item)
+        ]
+        for item in listed or [message]:  # AutoGen's events each list several
+            _add_block(transcript, item, kind)
+    elif role == "system":
         transcript.instruct(text_of(content))
     elif role == "call":
-        _add_call(transcript, as_map(parsed(content)))
-    elif role == "tool" and not any(_is_result(_kind(block)) for block in maps(content)):
+        for call in maps(given := parsed(content)) or [as_map(given)]:
+            add_call(transcript, call)
+    elif role == "tool" and not any(kind_of(block) == "result" for block in maps(content)):
         if message.get("requestor") != "user":
-            _add_result(transcript, message, content)
+            _add_results(transcript, message, content)
     elif role in ("user", "agent", "tool"):
         _add_turn(transcript, message, role, content)
     elif not role and _role_name(message):
         raise BadRecord(f"a message has the unknown role {_role_name(message)[:40]!r}")
-    elif not role and "type" not in message:
+    elif not role and not type_of(message):
         raise BadRecord("a message has no role")
-    elif not role and label(message.get("type")) not in _UNSPOKEN:
+    elif not role:
         transcript.pass_over(message)
+
+
+def _add_results(transcript: Transcript, message: Json, content: Any) -> None:
+    """Data sets answer several calls with one message that lists the results and has no ids."""
+    waiting = 0 if first(message, *CALL_ID, "id", "name") else transcript.waiting()
+    if waiting > 1 and isinstance(listed := parsed(content), list) and len(listed) == waiting:
+        for item in listed:
+            add_result(transcript, {"content": item})
+    else:
+        add_result(transcript, message)
 
 
 def _add_turn(transcript: Transcript, message: Json, role: str, content: Any) -> None:
     start = len(transcript.turns)
-    calls = maps(parsed(message.get("tool_calls"))) + maps(message.get("invalid_tool_calls"))
-    extra = message.get("additional_kwargs")
-    calls = calls or maps(dig(extra, "tool_calls"))
-    calls = calls or maps([message.get("function_call") or dig(extra, "function_call")])
+    blocks = content if isinstance(content, list) else [content]
+    calls = _calls_beside(message)
+    by_harness = any(map(message.get, _NOT_TYPED)) or _from_elsewhere(message.get("origin"))
     words: list[str] = []
-    say = partial(
-        transcript.say, "agent" if role == "agent" else "user", harness=bool(message.get("harness"))
-    )
-    for block in content if isinstance(content, list) else [content]:
-        kind = _kind(block) if isinstance(block, dict) else ""
-        if _is_call(kind) and calls:
+
+    def flush() -> None:
+        transcript.say("agent" if role == "agent" else "user", "\n".join(words), by_harness)
+        words.clear()
+
+    if role == "user":
+        transcript.instruct(label(message.get("instructions")))
+    for block in blocks:
+        kind = kind_of(block) if isinstance(block, dict) else ""
+        if kind == "call" and calls:
             continue  # LangChain keeps the provider's own blocks beside its `tool_calls`
-        if _is_call(kind) or _is_result(kind):
-            say("\n".join(words))
-            words = []
-            _add_block(transcript, block)
+        if kind:
+            if kind != "unspoken":
+                flush()
+            _add_block(transcript, block, kind)
+        elif dig(block, "part_kind") == "system-prompt":
+            transcript.instruct(text_of(block.get("content")))
+        elif dig(block, "synthetic") and role == "user":
+            flush()
+            transcript.say("user", text_of(block), harness=True)
         elif text := text_of(block):
             words.append(text)
-    say("\n".join(words))
+            if not (isinstance(block, str) or is_block(block)):
+                transcript.search(block, "content")
+    flush()
+    if not _READ.issuperset(message):
+        _account_for(transcript, message, silent=len(transcript.turns) == start and not calls)
     if role != "agent":
         return  # a simulated user's calls and tokens are not the agent's
     for call in calls:
-        _add_call(transcript, call)
+        add_call(transcript, call)
     if len(transcript.turns) > start:
-        usage = first(message, "usage", "usage_metadata")
+        usage = first(message, "usage", "usage_metadata", "tokens")
         transcript.tokens.append(tokens_in(usage or dig(message, "extra", "response", "usage")))
-    model = message.get("model") or first(message.get("response_metadata"), "model_name", "model")
+    model = first(message, "model", "model_name", "modelID")
+    model = model or first(message.get("response_metadata"), "model_name", "model")
     if model and model != "<synthetic>":
         transcript.model = transcript.model or label(model)
 
 
-def _kind(block: Json) -> str:
-    if kind := label(block.get("type")):
-        return kind
-    if first(block, "functionCall", "function_call", "toolUse"):
-        return "tool_use"
-    return (
-        "tool_result" if first(block, "functionResponse", "function_response", "toolResult") else ""
-    )
+def _calls_beside(message: Json) -> list[dict[str, Any]]:
+    extra = message.get("additional_kwargs")
+    given = parsed(first(message, *_CALLS))
+    if given and not (isinstance(given, dict) or maps(given) or isinstance(given, list)):
+        raise BadRecord("a message's tool calls are no list")
+    calls = [given] if isinstance(given, dict) else [as_map(parsed(c)) for c in given or ()]
+    calls = calls + maps(message.get("invalid_tool_calls")) or maps(dig(extra, "tool_calls"))
+    return calls or maps([parsed(message.get("function_call")) or dig(extra, "function_call")])
 
 
-def _is_call(kind: str) -> bool:
-    return kind in _CALLS or kind.endswith("_call")
+def _from_elsewhere(origin: Any) -> bool:
+    return isinstance(origin, dict) and origin.get("kind") not in (None, "user", "human")
 
 
-def _is_result(kind: str) -> bool:
-    return kind in _RESULTS or kind.endswith(("tool_result", "_call_output"))
+def _account_for(transcript: Transcript, message: Json, silent: bool) -> None:
+    rest = {key: value for key, value in message.items() if value and key not in _READ}
+    transcript.search(rest, "a message")
+    if silent and message.keys().isdisjoint(_CONTENT):
+        for key, value in rest.items():
+            if isinstance(value, str | list) and not _ASIDES.search(key):
+                transcript.unread.add((f"under {key[:40]!r}", str(value)[:200]))
 
 
-def _add_block(transcript: Transcript, block: Json) -> bool:
-    kind = _kind(block)
-    if _is_call(kind):
-        _add_call(
-            transcript, as_map(first(block, "functionCall", "function_call", "toolUse")) or block
-        )
-    elif _is_result(kind):
-        block = as_map(first(block, "functionResponse", "function_response", "toolResult")) or block
-        _add_result(transcript, block, first(block, "content", "output", "response", "result"))
-    return _is_call(kind) or _is_result(kind)
-
-
-def _add_call(transcript: Transcript, call: Json) -> None:
-    inner = as_map(first(call, "function", "custom")) or call
-    name = label(first(inner, "name", "function", "toolName", "tool_name", "function_name"))
-    hosted = label(call.get("type")).removesuffix("_call")
-    arguments = first(inner, *_ARGUMENTS, "code", "queries")
-    turn = transcript.call(name or hosted, arguments, label(first(call, *_CALL_ID)))
-    # Tools that the provider runs carry their own result, as do calls that did not parse.
-    if outcome := first(call, "error", "parse_error", "output", "outputs", "results"):
-        turn.text = text_of(outcome)
-    if first(call, "error", "parse_error") or call.get("status") == "failed":
-        turn.error = True
-
-
-def _add_result(transcript: Transcript, holder: Json, content: Any) -> None:
-    text, error = text_of(content), holder.get("error")
-    if error and not isinstance(error, bool):
-        text = "\n".join(filter(None, [text_of(dig(error, "message") or error), text]))
-    flag = first(holder, "is_error", "isError", "error")
-    kind = label(dig(content, "type"))
-    flagged = bool(flag) and flag not in ("false", "False")
-    typed = kind.startswith("error") or kind.endswith("_error")
-    failed: bool | None = None
-    if flagged or typed or holder.get("status") in ("error", "failed"):
-        failed = True
-    elif type(code := dig(holder, "extra", "returncode")) is int:
-        failed = code != 0
-    elif holder.get("is_error") is False and holder.get("role") == "tool":
-        failed = False  # set on purpose, unlike the defaults that SDKs write into other dialects
-    ids = holder.get("tool_call_ids")
-    call = ids[0] if isinstance(ids, list) and ids else first(holder, *_CALL_ID)
-    name = label(first(holder, "name", "function", "toolName"))
-    transcript.result(text, label(call), name, failed).rejected |= holder.get("rejected") is True
-
-
-def text_of(content: Any) -> str:
-    """The words in a string, a block or a list of blocks. Other data is kept as JSON."""
-    if content is None or isinstance(content, str):
-        return content or ""
-    if isinstance(content, list) and all(isinstance(b, str) or _is_block(b) for b in content):
-        return "\n".join(filter(None, map(text_of, content))) if content else "[]"
-    if not _is_block(content):
-        return json.dumps(content, ensure_ascii=False, default=str)
-    kind = label(content.get("type"))
-    if kind in _UNSPOKEN or content.get("thought") is True:
-        return ""
-    words = first(content, "text", "content", "value", "refusal")
-    return f"[{kind}]" if any(medium in kind for medium in _MEDIA) else text_of(words)
-
-
-def _is_block(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    kind = label(value.get("type"))
-    if kind in _UNSPOKEN or kind in ("text", "input_text", "output_text", "refusal", "error-text"):
-        return True
-    if any(medium in kind for medium in _MEDIA):
-        carriers = ("source", "image_url", "image", "data", "input_audio", "file", "file_data")
-        return any(key in value for key in (*carriers, "file_id", "audio", "mime_type"))
-    return has(value, "text") and value.keys() <= {"text", "thought", "thought_signature"}
+def _add_block(transcript: Transcript, block: Json, kind: str) -> None:
+    if kind == "call":
+        add_call(transcript, block)
+    elif type_of(block) == "retry-prompt" and not block.get("tool_name"):
+        transcript.say("user", text_of(block.get("content")), harness=True)
+    elif kind == "result":
+        add_result(transcript, block)

@@ -39,8 +39,8 @@ class ReadReport:
     """Rows of the outcomes file that matched no run: where, and the id."""
     formats: Counter[str] = field(default_factory=Counter)
     """Runs by format."""
-    unread: Counter[str] = field(default_factory=Counter)
-    """Items that may have held content but were left out of their runs, by type."""
+    doubts: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """What the runs lack or leave out: how many of each kind, and where the first was."""
     settled: list[Path] = field(default_factory=list)
     """Resolved files that were read to their end, and whose runs rest on no other file."""
     progress: Progress = SILENT
@@ -50,3 +50,8 @@ class ReadReport:
             message = "There are more notes like these."
         if message not in self.notes:
             self.notes.append(message)
+
+    def doubt(self, what: str, number: int, where: str) -> None:
+        if number and (what in self.doubts or len(self.doubts) < _MOST_NOTES):
+            before, place = self.doubts.get(what, (0, where))
+            self.doubts[what] = before + number, place

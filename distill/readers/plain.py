@@ -1,10 +1,8 @@
 """Plain runs: one record that holds a run's messages, in any dialect, and what is known of it."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 from distill.readers.draft import Draft, Log
@@ -20,8 +18,9 @@ from distill.readers.fields import (
     whole,
 )
 from distill.readers.finish import finish
-from distill.readers.messages import is_message, text_of, transcript_of
+from distill.readers.messages import is_message, transcript_of
 from distill.readers.options import ReadOptions, ReadReport
+from distill.readers.shapes import ARGUMENTS, snake, text_of
 from distill.readers.tools import tools_in
 from distill.readers.transcript import arguments_of
 from distill.readers.verdicts import NUMBERS, VERDICTS
@@ -40,18 +39,19 @@ _MESSAGES = (
     "contents",
     "items",
     "input",
+    "events",
+    "all_messages",
+    "chat_messages",
 )
 _HOLDERS = ("values", "channel_values", "state", "output", "outputs")
 
-_ARGUMENTS = ("arguments", "kwargs", "args", "input", "parameters")
 _PROJECT = ("project", "cwd", "working_directory", "workspace_root", "repository", "repo")
 _TIME = ("time", "started_at", "start_time", "timestamp", "created_at", "created", "date")
 
 
-@lru_cache(maxsize=1024)
 def field_name(name: str) -> str:
-    """`Task ID`, `taskId` and `task-id` are all `task_id`."""
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\s-]+", "_", name.strip()).lower()
+    """`Task ID`, `taskId` and `task-id` are all `task_id`. A dot belongs to a path, and stays."""
+    return ".".join(map(snake, name.split("."))) if "." in name else snake(name)
 
 
 def _fields(record: Json) -> dict[str, Any]:
@@ -61,16 +61,20 @@ def _fields(record: Json) -> dict[str, Any]:
 
 def messages_in(record: Any) -> list[Any] | None:
     if isinstance(record, list):
-        return record if any(map(is_message, record[:3])) else None
+        return record if _are_messages(record) else None
     if not isinstance(record, dict):
         return None
     fields = _fields(record)
     for key in _MESSAGES:
         value = parsed(fields.get(key))
-        if isinstance(value, list) and (any(map(is_message, value[:3])) or key in _MESSAGES[:2]):
+        if isinstance(value, list) and (_are_messages(value) or key in _MESSAGES[:2]):
             return value
     held = (as_map(fields.get(holder)).get("messages") for holder in _HOLDERS)
     return next((value for value in held if isinstance(value, list)), None)
+
+
+def _are_messages(items: list[Any]) -> bool:
+    return any(is_message(parsed(item)) for item in items[:3])
 
 
 def describe(record: Json, draft: Draft) -> Draft:
@@ -117,7 +121,7 @@ def expected_in(given: Any) -> tuple[Step, ...] | str | None:
         calls = [as_map(first(item, "function")) or item for item in listed]
         if all(label(first(call, "name")) for call in calls):
             return tuple(
-                Step("call", "", label(c["name"]), arguments_of(first(c, *_ARGUMENTS)))
+                Step("call", "", label(c["name"]), arguments_of(first(c, *ARGUMENTS)))
                 for c in calls
             )
     return whole(text_of(given)) or None
@@ -152,6 +156,7 @@ def run_from_record(record: Mapping[str, Any], source: str = "") -> Run:
     try:
         fields = {key: _plain(value) for key, value in record.items()}
         draft = draft_of(fields)
+        draft.logged = fields
         draft.stamp += draft.dose + draft.pack  # one arm's run must not overwrite the other's
         run = finish(draft, source, ReadOptions(strict=True), ReadReport())
     except (BadRecord, RecursionError) as failure:

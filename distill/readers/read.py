@@ -6,10 +6,12 @@ from contextlib import closing
 from dataclasses import replace
 
 from distill.readers.fields import BadRecord
-from distill.readers.files import TOO_DEEP, Walk
+from distill.readers.files import Walk
 from distill.readers.finish import finish
+from distill.readers.forks import drop_inherited, remember
 from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.outcomes import Outcomes
+from distill.readers.recognise import TOO_DEEP
 from distill.readers.scratch import Scratch
 from distill.readers.verdicts import named_score
 from distill.redaction.redact import Redactor
@@ -35,6 +37,12 @@ def read_runs(paths: Sequence[str], options: ReadOptions, report: ReadReport) ->
     with closing(Scratch()) as scratch:
         for found in Walk(options, report, scratch).drafts(paths):
             draft = found.draft
+            forks = draft.transcript.session and bool(draft.name or draft.last_line)
+            if forks and (inherited := drop_inherited(draft, scratch)):
+                what = "Steps that a session shares with another, and that count once"
+                report.doubt(what, inherited, found.where)
+                if not draft.transcript.turns:
+                    continue
             try:
                 run = finish(draft, found.where, options, report)
             except (BadRecord, RecursionError) as failure:
@@ -46,6 +54,8 @@ def read_runs(paths: Sequence[str], options: ReadOptions, report: ReadReport) ->
                 copies += 1
                 continue
             run = run if id == run.id else replace(run, id=id)
+            if forks:
+                remember(draft, run.scenario, scratch)
             if outcomes:
                 run = outcomes.join(run, draft, found.log)
             elif options.score:
@@ -53,7 +63,6 @@ def read_runs(paths: Sequence[str], options: ReadOptions, report: ReadReport) ->
                 scores.update(draft.scores if len(scores) < 20 else ())
             runs += 1
             report.formats[found.format] += 1
-            report.unread.update(kind for kind, _ in draft.transcript.unread)
             report.progress.advance()
             yield redactor.run(run)
     if paths and not runs and not options.may_be_empty:
@@ -63,11 +72,9 @@ def read_runs(paths: Sequence[str], options: ReadOptions, report: ReadReport) ->
     elif options.score and runs and not scored:
         known = f"They have: {', '.join(sorted(scores))}." if scores else "They have no scores."
         raise InputError(f"--score {options.score}: no run has that score. {known}")
-    if report.unread:
-        kinds = sorted(report.unread.items(), key=lambda item: (-item[1], item[0]))
-        listed = ", ".join(f"{number:,} of type {kind!r}" for kind, number in kinds[:8])
-        more = ", and others" if kinds[8:] else ""
-        report.note(f"Items that are no message, call or result were left out: {listed}{more}.")
+    for what, (number, where) in report.doubts.items():
+        report.notes.append(f"{what}: {number:,} (first in {where}).")
+    report.doubts.clear()
     if copies:
         report.note(f"Runs that were copies of ones already read, and counted once: {copies:,}.")
 

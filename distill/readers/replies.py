@@ -3,7 +3,8 @@
 from typing import Any
 
 from distill.readers.fields import as_list, as_map, dig, first, has, label, maps, parsed, tokens_in
-from distill.readers.messages import add_message, is_message, role_of, text_of, unwrap
+from distill.readers.messages import add_message, is_message, role_of, unwrap
+from distill.readers.shapes import ARGUMENTS, NAME, text_of
 from distill.readers.tools import tools_in
 from distill.readers.transcript import Transcript
 
@@ -30,11 +31,17 @@ def reply_transcript(reply: Any) -> Transcript:
     body = parsed(parsed(reply))
     messages = body
     if isinstance(body, dict) and not is_message(body):
-        choice = next(iter(maps(first(body, "choices", "candidates"))), body)
-        messages = first(choice, "message", "output", "content", "text", "completion")
+        choices = as_list(first(body, "choices", "candidates", "generations"))
+        choices = choices[0] if choices and isinstance(choices[0], list) else choices
+        choice = next(iter(maps(choices)), body)
+        messages = first(choice, "message", "messages", "output", "content", "text", "completion")
         if isinstance(messages, list) and not any(map(is_message, messages)):
             messages = {"role": "assistant", "content": messages}
         transcript.instruct(text_of(body.get("instructions")))
+        if messages is None:
+            transcript.search(choice, "a model's reply")
+    if (bare := maps(messages)) and all(_is_bare_call(item) for item in bare):
+        messages = {"role": "assistant", "tool_calls": bare}
     _add_all(transcript, messages, "assistant")
     if not transcript.turns and isinstance(reply, str) and not has(body, "usage"):
         transcript.say("agent", reply)  # the model's own answer was JSON
@@ -42,6 +49,10 @@ def reply_transcript(reply: Any) -> Transcript:
         transcript.tokens = [tokens]
     transcript.model = label(dig(body, "model")) or transcript.model
     return transcript
+
+
+def _is_bare_call(item: dict[str, Any]) -> bool:
+    return not is_message(item) and bool(first(item, *NAME)) and any(map(item.get, ARGUMENTS))
 
 
 def _add_all(transcript: Transcript, messages: Any, role: str) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 
@@ -17,8 +17,9 @@ class Scratch:
     def __init__(self) -> None:
         self._database = scratch_database(
             "create table seen (id primary key, file, copies, steps) without rowid;"
-            "create table piece (format, key, place, value);"
-            "create index by_run on piece (format, key);"
+            "create table piece (format, late, key, place, age, value);"
+            "create index by_run on piece (format, late, key);"
+            "create table mark (mark primary key, session, scenario) without rowid;"
         )
 
     def close(self) -> None:
@@ -40,15 +41,31 @@ class Scratch:
             return self.claim(f"{id}.{copies}", file, steps, unique=True)
         return id if steps > most else None
 
-    def add_piece(self, format: str, key: str, place: str, value: Any) -> None:
-        row = (format, json.dumps(key), json.dumps(place), json.dumps(value))
-        self._database.execute("insert into piece values (?, ?, ?, ?)", row)
+    def add_piece(
+        self, format: str, late: bool, key: str, place: Any, age: str, value: Any
+    ) -> None:
+        """A `late` piece waits for the last file, and any other for the end of its own."""
+        row = (format, late, json.dumps(key), json.dumps(place), age, json.dumps(value))
+        self._database.execute("insert into piece values (?, ?, ?, ?, ?, ?)", row)
 
-    def take_pieces(self, format: str) -> Iterator[tuple[str, list[Any]]]:
-        """Each run's first place and its pieces, in the order in which they came."""
-        keys = "select key, place, min(rowid) from piece where format = ? group by key order by 3"
-        pieces = "select value from piece where format = ? and key = ? order by rowid"
-        for key, place, _ in self._database.execute(keys, (format,)):
-            rows = self._database.execute(pieces, (format, key))
-            yield json.loads(place), [json.loads(value) for (value,) in rows]
-        self._database.execute("delete from piece where format = ?", (format,))
+    def take_pieces(self, format: str, late: bool) -> Iterator[tuple[Any, list[Any]]]:
+        """Each run's first place and its pieces: the eldest run first, or else as they came."""
+        which = "from piece where format = ? and late = ?"
+        order = "max(age), iif(max(age) = '', 0, count(*)), min(rowid)"
+        keys = f"select key {which} group by key order by {order}"
+        pieces = f"select place, value {which} and key = ? order by rowid"
+        for (key,) in self._database.execute(keys, (format, late)):
+            rows = self._database.execute(pieces, (format, late, key))
+            place, value = rows.fetchone()
+            yield json.loads(place), [json.loads(value), *(json.loads(v) for _, v in rows)]
+        self._database.execute(f"delete {which}", (format, late))
+
+    def add_marks(self, marks: Iterable[str], session: str, scenario: str) -> None:
+        rows = ((mark, session, scenario) for mark in marks)
+        self._database.executemany("insert or ignore into mark values (?, ?, ?)", rows)
+
+    def elder(self, mark: str, session: str) -> str | None:
+        """The scenario of the other session that first had this mark."""
+        sql = "select scenario from mark where mark = ? and (session != ? or session = '')"
+        row = self._database.execute(sql, (mark, session)).fetchone()
+        return str(row[0]) if row else None

@@ -17,7 +17,7 @@ from typing import IO, Any
 from distill.readers import limits
 from dosing.errors import InputError
 
-_LOG_SUFFIXES = {".json", ".jsonl", ".ndjson", ".traj", ".eval"}
+_LOG_SUFFIXES = {".json", ".jsonl", ".ndjson", ".traj", ".eval", ".parquet"}
 _PACKED = {".gz", ".zst"}
 _NOT_LOGS = {".git", ".venv", "node_modules", "__pycache__", "__MACOSX", ".memdose"}
 _CHUNK = 2**20

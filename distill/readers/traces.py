@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from distill.readers.draft import Draft
-from distill.readers.fields import BadRecord, dig, first, parsed
+from distill.readers.fields import BadRecord, dig, first, label, parsed
 from distill.readers.history import History
-from distill.readers.messages import text_of
-from distill.readers.prompts import task_within
+from distill.readers.messages import role_of, unwrap
 from distill.readers.replies import reply_transcript, request_transcript
-from distill.readers.transcript import Event
+from distill.readers.shapes import text_of
+from distill.readers.transcript import Event, Transcript
+from dosing.delivery.query import task_within
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,19 +53,23 @@ def draft_of_trace(trace_id: str, spans: list[Span]) -> Draft:
     agents.sort(key=lambda span: len(_ancestors(span, by_id)))
     if not history.transcript.turns:
         for span in [span for span in agents if span.input or span.output][:1]:
-            history.model_call(request_transcript(span.input), reply_transcript(span.output))
+            request, reply = request_transcript(span.input), reply_transcript(span.output)
+            if reply.first_words():  # a graph's final state, which repeats its input
+                request, reply = reply, Transcript()
+            history.model_call(request, reply)
     transcript = history.finished()
     if not transcript.turns:
         raise BadRecord(
             f"the trace {trace_id[:40]} holds no messages or tool calls; "
             "turn on content capture in the tracer"
         )
+    transcript.last_message = 0  # a trace is exported when it is over
     parents = {span.parent for span in spans}
     for span in spans:
         # What lies inside a call is told by that call, and a parent is told by its children.
         leaf = span.kind == "other" and span.output and span.id not in parents
         if leaf and not any(outer.kind in ("model", "tool") for outer in _ancestors(span, by_id)):
-            transcript.unread.add((span.type[:40] or "untyped", span.id))
+            transcript.unread.add((f"of type {span.type[:40] or 'span'!r}", span.id))
     models = (span.model for span in spans if span.kind == "model" and span.model)
     return Draft(
         transcript=transcript,
@@ -93,14 +98,17 @@ def _tool_turn(span: Span) -> Event:
         arguments = arguments["input"]
     elif isinstance(dig(arguments, "kwargs"), dict):  # a Python call, recorded as it was made
         arguments = arguments["kwargs"] | ({"args": p} if (p := arguments.get("args")) else {})
+    message = unwrap(output) if isinstance(output, dict) else {}
+    told = role_of(message) == "tool"
     failed = first(output, "isError", "is_error") is True or span.error is not None
-    wrapped = isinstance(dig(output, "content"), list) or dig(output, "type") == "tool"
-    text = text_of(output.get("content") if wrapped else span.output) or span.error or ""
+    failed = failed or (told and message.get("status") == "error")
+    wrapped = told or isinstance(dig(output, "content"), list)
+    text = text_of(message.get("content") if wrapped else span.output) or span.error or ""
     if span.error and span.error not in text:
         text = f"{span.error}\n{text}"
-    return Event(
-        "call", text, span.name or "unknown", arguments, span.call_id, failed or None, True
-    )
+    id = span.call_id or label(message.get("tool_call_id"))
+    answered = span.output is not None or failed
+    return Event("call", text, span.name or "unknown", arguments, id, failed or None, answered)
 
 
 def _asked(given: Any) -> str:

@@ -1,24 +1,15 @@
-"""Builds a run's steps from turns, calls and results, pairing each result with its call."""
+"""A run's turns as a reader finds them, with each result paired with its call."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from distill.readers.actions import (
-    code_actions,
-    is_observation,
-    promises_to_run_code,
-    tagged_actions,
-)
-from distill.readers.failures import looks_failed
-from distill.readers.fields import Json, label, parsed, storable, whole
-from distill.run import Step
+from distill.readers.fields import Json, parsed, storable
+from distill.readers.shapes import type_of
+from distill.readers.strays import Stray, canonical, strays_in
 from dosing.digest import digest
 
-_CONTENT = (
-    *("content", "contents", "parts", "text", "value", "message", "data"),
-    *("input", "arguments", "args", "output", "result", "response", "error"),
-)
+_WORDS = ("content", "contents", "parts", "text", "role")
+_DATA = ("value", "message", "data", "input", "arguments", "args", "output", "result", "response")
 
 
 @dataclass(slots=True)
@@ -32,7 +23,12 @@ class Event:
     error: bool | None = None
     answered: bool = False
     rejected: bool = False
+    cancelled: bool = False
+    unshown: bool = False
+    """The log need not show its result, as when the provider ran it."""
     harness: bool = False
+    line: str = ""
+    """What a session calls the line that holds it, if a fork's copy is called the same."""
 
 
 @dataclass(slots=True)
@@ -46,8 +42,16 @@ class Transcript:
     """The format says that code blocks in the agent's text were run."""
     literal: bool = False
     """The format says that no text is an action."""
+    session: bool = False
+    """A harness's own log, which may write a call twice, and wraps results in its own JSON."""
+    last_message: int = 1
+    """How many turns the last message made."""
+    undone: int = 0
+    """How many requests the person took back."""
     unread: set[tuple[str, str]] = field(default_factory=set)
-    """The type and hash of each item that no dialect knows. Repeated history counts once."""
+    """What kind of item was left out, and its hash. Repeated history counts once."""
+    strays: list[Stray] = field(default_factory=list)
+    """Calls and results that lie where no reader looks."""
     _waiting: dict[str, list[Event]] = field(default_factory=dict)
     _latest: list[Event] = field(default_factory=list)
 
@@ -58,21 +62,51 @@ class Transcript:
     def say(self, kind: Literal["user", "agent"], text: str, harness: bool = False) -> None:
         if text.strip():
             self.turns.append(Event(kind, text, harness=harness and kind == "user"))
+            self.last_message = 1
 
-    def pass_over(self, item: Json) -> None:
+    def undo(self, requests: int) -> None:
+        asked = [at for at, turn in enumerate(self.turns) if turn.kind == "user"]
+        if undone := [at for at in asked[::-1] if not self.turns[at].harness][:requests]:
+            del self.turns[undone[-1] :]
+            self.undone += len(undone)
+
+    def search(self, value: Any, under: str) -> bool:
+        """Keeps count of the calls and results in something that is not being read."""
+        found = list(strays_in(value, under))
+        self.strays += found
+        return bool(found)
+
+    def miss(self, kind: str, what: str) -> None:
+        self.strays.append(Stray(kind, what, arguments=str(len(self.turns))))
+
+    def pass_over(self, item: Json, content: tuple[str, ...] = (*_WORDS, *_DATA, "error")) -> None:
         """Leaves out an item of an unknown type, and keeps count if it may hold content."""
-        if any(item.get(key) for key in _CONTENT):
-            self.unread.add((label(item.get("type"))[:40] or "untyped", digest(repr(item))))
+        type = type_of(item)[:40]
+        if not self.search(item, f"items of type {type!r}") and any(map(item.get, content)):
+            self.unread.add((f"of type {type!r}" if type else "with no type", digest(repr(item))))
+
+    def pass_over_event(self, line: Json) -> None:
+        """Harnesses log all sorts of data, so an event counts only if it holds words or calls."""
+        self.pass_over(line, _WORDS)
 
     def call(self, tool: str, arguments: Any, id: str = "") -> Event:
+        for earlier in self._waiting.get(id, ()) if self.session else ():
+            again = not earlier.answered or is_random(id)
+            if again and earlier.tool == tool and _agree(earlier.arguments, arguments):
+                earlier.arguments = arguments or earlier.arguments
+                return earlier
         turn = Event("call", tool=tool or "unknown", arguments=arguments, id=id)
         if self.turns and (self.turns[-1].kind != "call" or self.turns[-1].answered):
             self._latest = []
         self.turns.append(turn)
         self._latest.append(turn)
+        self.last_message = 1
         if id:
             self._waiting.setdefault(id, []).append(turn)
         return turn
+
+    def waiting(self) -> int:
+        return sum(not turn.answered for turn in self._latest)
 
     def result(self, text: str, id: str = "", tool: str = "", error: bool | None = None) -> Event:
         """Ids can be missing or reused, so the latest calls are tried first, in their order."""
@@ -99,65 +133,14 @@ class Transcript:
     def first_words(self) -> str:
         return next((turn.text for turn in self.turns if turn.kind == "user"), "")
 
-    def steps(self) -> tuple[Step, ...]:
-        written = not self.literal and not any(turn.kind == "call" for turn in self.turns)
-        turns = self._with_written_actions() if written else self._with_observations()
-        return tuple(map(_step, turns))
 
-    def _with_observations(self) -> Iterable[Event]:
-        """Some frameworks send a structured call's result back as a user turn."""
-        turns: list[Event] = []
-        for turn in self.turns:
-            waiting = turns and turns[-1].kind == "call" and not turns[-1].answered
-            if waiting and turn.kind == "user" and is_observation(turn.text):
-                turns[-1] = replace(turns[-1], text=turn.text, answered=True)
-            else:
-                turns.append(turn)
-        return turns
-
-    def _code_was_run(self) -> bool:
-        """A block of code in a chat is only advice, unless something shows that it ran."""
-        if self.runs_code or any(
-            turn.kind == "result" or (turn.kind == "user" and is_observation(turn.text))
-            for turn in self.turns[1:]
-        ):
-            return True
-        prompts = [*self.system, *(turn.text for turn in self.turns[:1])]
-        return any("```" in t.text for t in self.turns) and any(map(promises_to_run_code, prompts))
-
-    def _with_written_actions(self) -> Iterable[Event]:
-        code = self._code_was_run()
-        turns: list[Event] = []
-        waiting: list[Event] = []
-        for turn in self.turns:
-            if turn.kind == "agent":
-                words, actions = tagged_actions(turn.text)
-                if code and not actions:
-                    words, actions = code_actions(words)
-                waiting = [Event("call", tool=tool, arguments=given) for tool, given in actions]
-                turns += [Event("agent", words.strip())] if words.strip() else []
-                turns += waiting
-            elif waiting:
-                parts = turn.text.split("<tool_response>")[1:] or [turn.text]
-                for part in parts:
-                    call = waiting.pop(0) if waiting else turns[-1]
-                    call.text += part.replace("</tool_response>", "").strip("\n")
-                    call.error = turn.error
-                if turn.kind == "user" and "<tool_response>" not in turn.text:
-                    waiting = []
-            else:
-                turns.append(turn)
-        return turns
+def is_random(id: str) -> bool:
+    """Whether a call's id is a provider's, which never recurs, unlike `call_1`."""
+    return len(id) >= 20 and len(set(id)) >= 14 and sum(map(str.isalpha, id)) < len(id) - 2
 
 
-def _step(turn: Event) -> Step:
-    text = whole(turn.text)
-    if turn.kind == "user" or turn.kind == "agent":
-        return Step(turn.kind, text, harness=turn.harness)
-    if turn.kind == "result" and not turn.tool:
-        return Step("user", text, harness=True)  # the environment spoke, but nothing shows a call
-    error = looks_failed(text) if turn.error is None else turn.error
-    return Step("call", text, whole(turn.tool), arguments_of(turn.arguments), error, turn.rejected)
+def _agree(arguments: Any, again: Any) -> bool:
+    return not arguments or not again or canonical(arguments) == canonical(again)
 
 
 def arguments_of(given: Any) -> dict[str, Any]:

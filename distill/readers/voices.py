@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from distill.readers.actions import is_observation
+from distill.readers.fields import label, parsed
 from distill.run import Step
 
 _TAGS = (
@@ -14,6 +15,7 @@ _TAGS = (
     r"|current_datetime|reminder|hook_context|EXTRA_INFO"
 )
 _INSERTED = re.compile(rf"(<({_TAGS})(?: [^<>]{{0,200}})?>.*?(?:</\2>|\Z))", re.S)
+_TYPED = re.compile(r"\s*<(task|user_(?:query|message|input))(?: [^<>]*)?>(.*)</\1>\s*", re.S)
 _ANNOUNCED = re.compile(
     r"\s*(?:This session is being continued from|Caveat: The messages below|\[Request interrupted"
     r"|Another language model started to solve|\w+ hook (?:feedback|blocking error)"
@@ -25,21 +27,24 @@ _REFUSAL = re.compile(
     r"|(?:has )?(?:denied|rejected|declined) (?:this|the|permission))"
     r"|(?:The )?(?:tool call|tool use|exec command|patch|action) (?:was |is )?"
     r"(?:rejected|denied|declined) by (?:the )?user"
-    r"|(?:Operation Cancelled\] Reason: )?User (?:rejected|denied|did not allow) )",
+    r"|(?:Operation Cancelled\] Reason: )?User (?:rejected|denied|did not allow) "
+    r"|Rejected by the user|status\W+denied\W+(?:feedback|message\W+The user denied))",
     re.IGNORECASE,
 )
 _REASON = re.compile(r"(?:the user said:|following feedback:|User feedback:|<feedback>)", re.I)
 _CANCELLED = re.compile(
     r"(?:<tool_use_error>|\[)?(?:Cancelled: parallel tool call|Sibling tool call errored"
     r"|The user doesn't want to take this action|Request interrupted by user for tool use"
-    r"|Operation Cancelled\]|Skipping tool .{0,300} due to user rejecting"
-    r"|Tool \S+ was not executed because)"
+    r"|Operation Cancelled\]|Skipping tool .{0,300} due to user rejecting|Tool execution aborted"
+    r"|Tool \S+ was not executed because|(?:Wall time.*\n)?aborted(?: by user.{0,30})?$)"
 )
 
 
-def never_ran(step: Step) -> bool:
+def never_ran(step: Step, cancelled: bool) -> bool:
     """Whether the harness called it off, as it does the siblings of a call that fails."""
-    return step.kind == "call" and not step.rejected and bool(_CANCELLED.match(step.text))
+    if step.kind != "call" or not (cancelled or _CANCELLED.match(step.text)):
+        return False
+    return not (step.rejected or _REFUSAL.match(step.text))
 
 
 def attributed(steps: Iterable[Step]) -> Iterator[Step]:
@@ -61,15 +66,18 @@ def _reason(text: str) -> str:
     """The person's own words, out of the harness's sentence about them."""
     if not _REFUSAL.match(text):
         return text
+    if isinstance(stated := parsed(text), dict):  # Roo
+        return label(stated.get("feedback"))
     reason = _REASON.split(text)[1:]
     return _INSERTED.sub("", reason[-1].partition("</feedback>")[0]).strip() if reason else ""
 
 
 def _parted(step: Step) -> Iterator[Step]:
     inserted = [whole for whole, _ in _INSERTED.findall(step.text)]
-    if not inserted:
-        yield step
-        return
-    if typed := _INSERTED.sub("", step.text).strip():
-        yield Step("user", typed)
-    yield Step("user", "\n".join(inserted), harness=True)
+    typed = _INSERTED.sub("", step.text).strip() if inserted else step.text
+    if wrapped := _TYPED.fullmatch(typed):
+        typed = wrapped[2].strip()
+    if typed.strip():
+        yield replace(step, text=typed)
+    if inserted:
+        yield Step("user", "\n".join(inserted), harness=True)

@@ -15,10 +15,10 @@ from dosing.digest import digest
 from dosing.errors import InputError
 
 MARK = "[REDACTED]"
-_MARKS = re.compile(r"\[(?:REDACTED|EMAIL|CARD|IBAN|SSN|PHONE)\]")
+MARKS = re.compile(r"\[(?:REDACTED|EMAIL|CARD|IBAN|SSN|PHONE)\]")
 _LABELS = ("task_id", "scenario", "model", "agent", "environment", "dose", "pack", "project")
 _GENERATED = re.compile(r"[0-9a-f]{10}~[0-9a-f.]+")
-_RENAMED = re.compile(rf".*{_MARKS.pattern}.*-[0-9a-f]{{10}}")
+_RENAMED = re.compile(rf".*{MARKS.pattern}.*-[0-9a-f]{{10}}")
 _PERSONAL_FIELD = re.compile(
     r"(?:(?:first|last|full|middle|given|family)_?name|dob|date_of_birth|birthday|address\d?|street"
     r"|zip|zip_?code|postal_?code|phone|phone_?number|passport(?:_number)?|ssn)",
@@ -156,7 +156,7 @@ class Redactor:
         if echoes:
             spans += [found.span() for found in echoes.finditer(text)]
         if spans:
-            marked = {at for found in _MARKS.finditer(text) for at in range(*found.span())}
+            marked = {at for found in MARKS.finditer(text) for at in range(*found.span())}
             pieces, done = [], 0
             for start, end in sorted(spans):
                 if start in marked and end - 1 in marked and end - start <= len(MARK):

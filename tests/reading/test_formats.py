@@ -8,10 +8,10 @@ import zstandard
 
 from distill.readers.plain import record_from_run, run_from_record
 from dosing.errors import InputError
-from tests.support import logs
+from tests.support import agent_logs, logs
 from tests.support.logs import read, said, write
 
-FIXTURES = logs.fixtures()
+FIXTURES = agent_logs.fixtures()
 
 
 def calls(run):
@@ -23,7 +23,8 @@ def test_every_format_gives_the_same_run(tmp_path, name):
     content, outcome = FIXTURES[name]
     [run], report = read(write(tmp_path / name, content), strict=True)
     assert (run.task, run.success, report.skipped) == (logs.TASK, outcome, [])
-    assert [step.kind for step in run.steps][:3] == ["user", "call", "call"]
+    assert [step.kind for step in run.steps if not step.harness][:3] == ["user", "call", "call"]
+    assert report.notes == []
     failed, fixed = calls(run)
     assert (failed.error, fixed.error) == (True, False)
     assert logs.ERROR in failed.text and "refunded" in fixed.text

@@ -79,9 +79,8 @@ def _retriever_span():
 def test_an_unknown_item_with_content_is_counted_once(tmp_path, content):
     [run], report = read(write(tmp_path / "log.jsonl", content))
     assert run.task == logs.TASK
-    assert report.notes == [
-        "Items that are no message, call or result were left out: 1 of type 'hologram'."
-    ]
+    [note] = report.notes
+    assert "of type 'hologram'" in note and "left out: 1 (" in note and "log.jsonl" in note
 
 
 def test_claude_code_keeps_what_the_user_said_beside_a_result(tmp_path):

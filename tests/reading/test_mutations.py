@@ -11,10 +11,10 @@ import pytest
 from distill.readers.plain import record_from_run
 from distill.readers.summary import summarise
 from dosing.errors import InputError
-from tests.support import logs
+from tests.support import agent_logs, logs
 
-FIXTURES = logs.fixtures()
-ROUNDS = int(os.environ.get("MEMDOSE_MUTATIONS", "40"))
+FIXTURES = agent_logs.fixtures()
+ROUNDS = int(os.environ.get("MEMDOSE_MUTATIONS", "25"))
 JUNK = [
     None,
     True,

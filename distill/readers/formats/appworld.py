@@ -7,8 +7,8 @@ from typing import Any
 
 from distill.readers.draft import Draft, Log
 from distill.readers.fields import as_list, as_map, dig, first, label, parsed, tokens_in
-from distill.readers.messages import text_of
 from distill.readers.neighbours import beside
+from distill.readers.shapes import text_of
 from distill.readers.sources import children, read_text
 from distill.readers.transcript import Transcript
 

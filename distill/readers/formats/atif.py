@@ -20,12 +20,14 @@ from distill.readers.fields import (
     tokens_in,
     total,
 )
-from distill.readers.messages import text_of
 from distill.readers.neighbours import beside
+from distill.readers.shapes import text_of
 from distill.readers.tools import tools_in
 from distill.readers.transcript import Transcript
 
 _CONTINUATION = re.compile(r"\.cont-\d+(?=\.json)")
+_READ = ("message", "tool_calls", "extra", "metrics")
+_RESULT = {"source_call_id", "subagent_trajectory_ref", "extra"}
 
 
 def trajectory_of_trial(folder: Path) -> Path | None:
@@ -106,15 +108,25 @@ def _add_step(transcript: Transcript, step: Json) -> None:
         (label(call.get("function_name")), call.get("arguments"), label(call.get("tool_call_id")))
         for call in maps(step.get("tool_calls"))
     ]
+    if step.get("tool_calls") and not (calls and all(tool for tool, _, _ in calls)):
+        transcript.miss("call", "tool_calls")
     if not calls and results:
         words, actions = tagged_actions(text)
         text, actions = (words, actions) if actions else code_actions(words)
         calls = [(tool, arguments, "") for tool, arguments in actions]
+    transcript.search(
+        {k: v for k, v in step.items() if k not in _READ and (k != "observation" or not results)},
+        "a step",
+    )
     transcript.say("agent", text)
     for call in calls:
-        transcript.call(*call)
+        # A step's one observation may answer all of its calls.
+        transcript.call(*call).unshown = bool(results)
+    transcript.last_message = len(calls) or 1
     for result in results:
         output = text_of(result.get("content"))
+        if result.keys() - _RESULT and "content" not in result:
+            transcript.miss("result", "a result's content")
         if calls:
             flagged = any(
                 first(held.get("extra"), "is_error", "tool_result_is_error")

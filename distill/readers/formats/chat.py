@@ -1,41 +1,27 @@
-"""Conversations with no harness around them: loose messages, API exchanges and rollouts."""
+"""Conversations with no harness around them: API exchanges, LiteLLM's spend logs, rollouts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from distill.readers import plain
+from distill.readers.containers import moment
 from distill.readers.draft import Draft, Format, Log
-from distill.readers.fields import as_map, dig, first, has, label, parsed
+from distill.readers.fields import BadRecord, as_map, dig, first, has, label, parsed
+from distill.readers.formats.lines import run_key
 from distill.readers.history import History, Key, key_of
-from distill.readers.messages import is_message, transcript_of
+from distill.readers.messages import is_message
 from distill.readers.replies import reply_transcript, request_transcript
 from distill.readers.transcript import Transcript
 from dosing.digest import digest
-
-_SESSION = ("run_id", "session_id", "conversation_id", "thread_id")
-_LABELS = ("task_id", "scenario_id", "split", "trial", "timestamp", "project", "cwd")
-
-
-def _run_key(record: Any) -> str:
-    return digest(first(record, *_SESSION), first(record, "task_id"), first(record, "trial"))
-
-
-def _read_messages(messages: list[Any], log: Log) -> Iterator[Draft]:
-    known = {key: dig(messages[0], key) for key in (*_SESSION, *_LABELS)}
-    for key in ("success", "reward"):  # on only some messages, it may be that of one step
-        if all(dig(message, key) == dig(messages[0], key) for message in messages):
-            known[key] = dig(messages[0], key)
-    draft = plain.describe(known, Draft(transcript=transcript_of(messages)))
-    if log.path and ".traj" in log.path.name:  # the oldest mini-swe-agent files
-        draft.filed_as = log.stem
-    yield draft
 
 
 def _sides(record: Any) -> tuple[Any, Any] | None:
     """The bodies of a request and of its reply."""
     if not isinstance(record, dict):
         return None
+    if spent := _body(record.get("proxy_server_request")):
+        return spent, _body(record.get("response"))
     for sent, received in (("request", "response"), ("input", "output"), ("kwargs", "response")):
         request = _body(record.get(sent))
         of_api = sent == "request" or has(request, "model") or has(record.get(received), "choices")
@@ -54,7 +40,8 @@ def _exchange_pieces(record: Any) -> Iterator[tuple[str, Any]]:
     request, _ = _sides(record) or (None, None)
     # A Responses request can point at an earlier reply instead of repeating its opening.
     opening = "" if dig(request, "input") else request_transcript(request).first_words()
-    yield digest(_run_key(record), opening), record
+    # LiteLLM makes up a session id for each request that brings none.
+    yield digest("" if "proxy_server_request" in record else run_key(record), opening), record
 
 
 @dataclass(slots=True)
@@ -69,9 +56,14 @@ class _Conversation:
 def _read_exchanges(records: list[Any], log: Log) -> Iterator[Draft]:
     conversations: list[_Conversation] = []
     by_reply: dict[str, _Conversation] = {}
-    for record in records:
+    # LiteLLM lists the newest request first.
+    for record in sorted(records, key=lambda record: moment(record.get("startTime"))):
         sent, received = _sides(record) or (None, None)
         request, reply = request_transcript(sent), reply_transcript(received)
+        if not request.turns and "call_type" in record:
+            raise BadRecord(
+                "its requests are not stored; set LiteLLM's store_prompts_in_spend_logs"
+            )
         conversation = by_reply.get(label(dig(sent, "previous_response_id")) or "none")
         conversation = conversation or _continued(conversations, request)
         if conversation is None:
@@ -84,8 +76,11 @@ def _read_exchanges(records: list[Any], log: Log) -> Iterator[Draft]:
     for conversation in conversations:
         # The id and the time of an exchange change as its conversation grows.
         known = as_map(conversation.record) | dict.fromkeys(("id", "usage", "timestamp"))
+        if "proxy_server_request" in known:
+            known |= {"session_id": None, "total_tokens": None, "timestamp": conversation.time}
         draft = plain.describe(known, Draft(transcript=conversation.history.finished()))
         draft.time = conversation.time or draft.time
+        draft.logged = conversation.record
         yield draft
 
 
@@ -128,6 +123,3 @@ def _is_rollout(record: Any) -> bool:
 PLAIN = Format("plain", lambda record: plain.messages_in(record) is not None, plain.read)
 ROLLOUTS = Format("openai-responses", _is_rollout, _read_rollout)
 EXCHANGES = Format("exchanges", lambda r: _sides(r) is not None, _read_exchanges, _exchange_pieces)
-MESSAGES = Format(
-    "messages", is_message, _read_messages, lambda m: [(_run_key(m), m)], within_array=True
-)

@@ -1,15 +1,35 @@
-"""Codex CLI rollouts. One file is one run."""
+"""Codex CLI: its rollouts, and the events that `codex exec --json` prints. A file is one run."""
 
+import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
 from distill.readers.draft import Draft, Format, Log
-from distill.readers.fields import as_list, as_map, count, dig, first, has, label, maps, tokens_in
-from distill.readers.messages import is_message, text_of, transcript_of
+from distill.readers.fields import (
+    Json,
+    as_list,
+    as_map,
+    count,
+    dig,
+    first,
+    has,
+    keyword,
+    label,
+    maps,
+    tokens_in,
+)
+from distill.readers.messages import add_message, is_message
+from distill.readers.shapes import snake, text_of, type_of
+from distill.readers.transcript import Event, Transcript
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_STREAM = re.compile(r"thread\.started|item\.(?:started|updated|completed)")
 _INJECTED = ("<environment_context>", "<turn_aborted>", "<skill>", "<subagent_notification>")
 _INSTRUCTIONS = ("<user_instructions>", "# AGENTS.md instructions")
+_FAILED_IN_SCRIPT = re.compile(r'"exit_code": ?-?[1-9]')
+_SCRIPT = re.compile(r"Script (?:completed|failed|terminated|running with cell).*\nWall time")
+_IN_A_SHELL = re.compile(r"\S*sh -l?c ")
 
 
 def _matches(line: Any) -> bool:
@@ -18,57 +38,189 @@ def _matches(line: Any) -> bool:
 
 
 def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
-    session: dict[str, Any] = {}
-    items: list[Any] = []
-    unknown: list[dict[str, Any]] = []
-    model, tokens = "", None
+    transcript = Transcript(literal=True, session=True)
+    sessions: list[Json] = []
+    inside: dict[int, tuple[Event, list[Event]]] = {}
+    tokens = None
     for line in maps(lines):
         # The first versions wrote the session's facts and its items with no envelope.
         kind, payload = line.get("type"), as_map(line.get("payload", line))
         if kind == "session_meta" or (kind is None and has(line, "id", "timestamp")):
-            session = session or payload
+            sessions.append(payload)
         elif kind == "turn_context":
-            model = model or label(payload.get("model"))
+            transcript.model = transcript.model or label(payload.get("model"))
         elif payload.get("type") == "token_count":
             tokens = tokens_in(dig(payload, "info", "total_token_usage")) or tokens
         elif payload.get("type") == "thread_rolled_back":
-            asked = [at for at, item in enumerate(items) if item.get("role") == "user"]
-            undone = asked[::-1][: count(payload.get("num_turns")) or 0]
-            items = items[: undone[-1]] if undone else items
+            transcript.undo(count(payload.get("num_turns")) or 0)
+        elif payload.get("type") == "item_completed" and (ran := _ran(as_map(payload.get("item")))):
+            open_calls = [turn for turn in transcript.turns[-50:] if turn.kind == "call"]
+            waiting = [call for call in open_calls if not call.answered]
+            if same := [call for call in open_calls if call.id == ran.id]:
+                same[0].error = ran.error or None
+            elif waiting:
+                inside.setdefault(id(waiting[-1]), (waiting[-1], []))[1].append(ran)
         elif (kind == "response_item" or "payload" not in line) and is_message(payload):
-            items += _without_injected(payload)
+            _add_item(transcript, payload)
         elif kind == "response_item":
-            unknown.append(payload)
-    transcript = transcript_of(items)
-    for item in unknown:
-        transcript.pass_over(item)
-    transcript.literal = True
+            transcript.pass_over(payload)
+        elif kind not in _ENVELOPES or "payload" not in line:
+            transcript.pass_over_event(line)
+    for turn in transcript.turns:
+        if turn.kind == "call" and _SCRIPT.match(turn.text):
+            scripts = inside.get(id(turn), (turn, []))[1]
+            shown = (
+                scripts or "exit_code" in turn.text or not turn.text.startswith("Script completed")
+            )
+            unknown = not shown and "tools.exec_command" in str(turn.arguments)
+            log.report.doubt(
+                "Commands with no exit code in the log, taken to have worked", unknown, log.name
+            )
+            _open_script(turn, scripts)
+    yield _draft(transcript, sessions or [{}], tokens, dig(lines[0], "timestamp"))
+
+
+def _draft(transcript: Transcript, sessions: list[Json], tokens: int | None, time: Any) -> Draft:
+    session = sessions[0]
     prompt = first(session, "base_instructions", "instructions")
     if prompt := text_of(dig(prompt, "text") or prompt):
         transcript.system.insert(0, prompt)
+    for turn in transcript.turns:
+        turn.line = _family(sessions[-1])
+        turn.harness |= turn.kind == "user" and has(session.get("source"), "subagent")
     name = label(session.get("id"))
-    yield Draft(
+    return Draft(
         transcript=transcript,
-        model=model,
         agent="codex",
         tokens=tokens,
         project=label(session.get("cwd")),
-        time=session.get("timestamp") or dig(lines[0], "timestamp"),
+        time=session.get("timestamp") or time,
         name=name,
         unique=bool(name),
+        follows=_parent(session),
     )
 
 
-def _without_injected(item: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _parent(session: Any) -> str:
+    spawned = dig(session, "source", "subagent", "thread_spawn", "parent_thread_id")
+    return label(first(session, "forked_from_id", "parent_thread_id") or spawned)
+
+
+def _family(session: Any) -> str:
+    return _parent(session) or label(dig(session, "id"))
+
+
+def _add_item(transcript: Transcript, item: dict[str, Any]) -> None:
     if item.get("role") != "user":
-        yield item
+        add_message(transcript, item)
         return
     texts = [text_of(part) for part in as_list(item.get("content")) or [item.get("content")]]
     for text in texts:
         if text.lstrip().startswith(_INSTRUCTIONS):
-            yield {"role": "system", "content": text}
-    if said := [t for t in texts if not t.lstrip().startswith(_INJECTED + _INSTRUCTIONS)]:
-        yield {"role": "user", "content": "\n".join(said)}
+            transcript.instruct(text)
+    said = (text for text in texts if not text.lstrip().startswith(_INJECTED + _INSTRUCTIONS))
+    transcript.say("user", "\n".join(said))
 
 
-CODEX = Format("codex", _matches, _read, lambda line: [("", line)], owns_file=True)
+def _ran(item: Json) -> Event | None:
+    """The call that a completed item reports. Rollouts spell its type in camel case."""
+    kind, status = snake(type_of(item)), keyword(item.get("status"))
+    output = first(item, "aggregated_output", "stderr", "stdout")
+    arguments: Any
+    if kind == "command_execution":
+        tool, arguments = "exec_command", {"cmd": _command(item.get("command"))}
+    elif kind == "file_change":
+        tool, arguments = "apply_patch", {"changes": item.get("changes")}
+    elif kind in ("mcp_tool_call", "collab_tool_call"):
+        tool, arguments = label(item.get("tool")), first(item, "arguments", "prompt")
+        output = dig(item, "error", "message") or dig(item, "result", "content")
+    elif kind == "web_search":
+        tool, arguments = kind, {"query": item.get("query")}
+    else:
+        return None
+    failed = status == "failed" or bool(item.get("exit_code") or dig(item, "result", "isError"))
+    error = failed or (False if "exit_code" in item else None)
+    ran = Event("call", text_of(output), tool, arguments, label(item.get("id")), error, True)
+    ran.rejected = status == "declined"
+    return ran
+
+
+def _command(given: Any) -> str:
+    """The command line, without the shell that Codex starts for it."""
+    if isinstance(given, str) and _IN_A_SHELL.match(given):
+        try:
+            given = shlex.split(given)
+        except ValueError:
+            return str(given)
+    if not isinstance(given, list):
+        return text_of(given)
+    words = [str(word) for word in given]
+    return words[2] if len(words) == 3 and _IN_A_SHELL.match(" ".join(words)) else shlex.join(words)
+
+
+def _open_script(script: Event, ran: list[Event]) -> None:
+    """In code mode every call is a script that reports success, whatever its commands did."""
+    failed = [call for call in ran if call.error]
+    broke = script.text.startswith("Script failed")
+    script.error = broke or bool(failed if ran else _FAILED_IN_SCRIPT.search(script.text))
+    if ran and all(call.tool == "exec_command" for call in ran):
+        script.tool = "exec_command"
+        script.arguments = {"cmd": "\n".join(call.arguments["cmd"] for call in ran)}
+    elif len(ran) == 1:
+        script.tool, script.arguments = ran[0].tool, ran[0].arguments
+    if not broke:
+        printed = script.text.partition("Output:\n")[2].strip("\n")
+        script.text = "\n".join(call.text for call in failed) or printed
+
+
+def _read_stream(lines: list[Any], log: Log) -> Iterator[Draft]:
+    transcript, name = Transcript(literal=True, session=True), ""
+    for line in maps(lines):
+        kind, item = line.get("type"), as_map(line.get("item"))
+        if kind == "thread.started":
+            name = name or label(line.get("thread_id"))
+        elif kind == "turn.completed":
+            transcript.tokens.append(tokens_in(line.get("usage")))
+        elif kind == "item.completed" and (ran := _ran(item)):
+            transcript.turns.append(ran)
+        elif kind == "item.completed" and item.get("type") == "agent_message":
+            transcript.say("agent", text_of(item.get("text")))
+        elif kind == "item.completed" and item.get("type") not in (
+            "reasoning",
+            "todo_list",
+            "error",
+        ):
+            transcript.unread.add((f"of type {type_of(item)[:40]!r}", str(len(transcript.unread))))
+        elif not _STREAM.fullmatch(label(kind)):
+            transcript.pass_over(line, ("item", "content", "text"))
+    log.report.note(
+        "`codex exec --json` does not print the prompt. Its rollouts have the task too."
+    )
+    yield Draft(transcript=transcript, agent="codex", name=name, unique=bool(name))
+
+
+def _age(line: Any) -> str:
+    """When the session was made. One that names a parent comes after all that name none."""
+    session = dig(line, "payload") if dig(line, "type") == "session_meta" else None
+    made = label(first(session, "timestamp") or dig(line, "timestamp")) if session else " "
+    return f"{'~' if _parent(session) else ''}{made}"
+
+
+def _kin(line: Any) -> str:
+    return _family(line.get("payload")) if dig(line, "type") == "session_meta" else ""
+
+
+def _whole_file(line: Any) -> list[tuple[str, Any]]:
+    return [("", line)]
+
+
+def _is_streamed(line: Any) -> bool:
+    return bool(_STREAM.fullmatch(label(dig(line, "type")))) and (
+        has(line, "thread_id") or has(line, "item")
+    )
+
+
+CODEX = Format(
+    "codex", _matches, _read, _whole_file, owns_file=True, adopts=True, age=_age, kin=_kin
+)
+CODEX_EXEC = Format("codex-exec", _is_streamed, _read_stream, _whole_file, owns_file=True)

@@ -10,8 +10,9 @@ from typing import IO, Any
 from distill.readers import limits
 from distill.readers.draft import Draft, Format, Log
 from distill.readers.fields import as_map, dig, first, has, label, maps, tokens_in, total, whole
-from distill.readers.messages import text_of, transcript_of
+from distill.readers.messages import transcript_of
 from distill.readers.records import Record
+from distill.readers.shapes import text_of
 from distill.readers.sources import BadFile, check_expansion
 from distill.readers.tools import tools_in
 
@@ -40,6 +41,7 @@ def _read(record: Any, log: Log) -> Iterator[Draft]:
             transcript.tools |= tools_in(event.get("tools"))
         yield Draft(
             transcript=transcript,
+            logged=sample.get("messages") or sample,
             task=text_of(_attached(prompts[-1], as_map(sample.get("attachments")))),
             task_id=label(sample.get("id")),
             scenario=label(first(sample.get("metadata"), "scenario_id")),

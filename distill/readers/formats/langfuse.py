@@ -1,12 +1,16 @@
 """Langfuse traces: the download button's, the public API's, and exports of observations."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from distill.readers.containers import moment
+from distill.readers.containers import flat_span, moment
 from distill.readers.draft import Draft, Format, Log
-from distill.readers.fields import as_map, dig, first, has, label, maps, parsed, tokens_in
+from distill.readers.fields import as_list, as_map, dig, first, has, label, maps, parsed, tokens_in
+from distill.readers.formats.spans import span_of
 from distill.readers.traces import Span, draft_of_trace
+
+_ROUTING = re.compile(r"ChannelWrite|Branch<|Runnable|_write$|__\w+__$")  # LangGraph's own steps
 
 
 def _is_observation(record: Any) -> bool:
@@ -64,16 +68,26 @@ def _span(observation: dict[str, Any], names: dict[str, str]) -> Span:
     stated = label(observation.get("type")).upper()
     output = parsed(parsed(observation.get("output")))
     failed = observation.get("level") == "ERROR"
+    metadata = as_map(parsed(parsed(observation.get("metadata"))))
+    # What came over OpenTelemetry keeps its attributes, which may say more than its type.
+    sent = span_of(flat_span({"attributes": metadata.get("attributes")}))
+    hidden = (
+        "langsmith:hidden" in as_list(metadata.get("tags")) or observation.get("level") == "DEBUG"
+    )
+    name = label(observation.get("name"))
     kind: Literal["model", "tool", "agent", "other"] = "other"
     if stated == "GENERATION":
         kind = "model"
+    elif hidden and stated != "TOOL":
+        output = None
     elif (
         stated == "TOOL"
+        or sent.kind == "tool"
         or dig(output, "type") == "tool"
-        or (stated == "SPAN" and names.get(parent) == "tools")
+        or (stated == "SPAN" and names.get(parent) == "tools" and not _ROUTING.match(name))
     ):
         kind = "tool"
-    elif stated == "AGENT" or not parent:
+    elif stated == "AGENT" or (stated and not parent):
         kind = "agent"
     return Span(
         id=label(observation.get("id")),
@@ -81,11 +95,11 @@ def _span(observation: dict[str, Any], names: dict[str, str]) -> Span:
         start=moment(first(observation, "startTime", "start_time")),
         kind=kind,
         type=stated.lower(),
-        name=label(observation.get("name")),
-        input=observation.get("input"),
-        output=observation.get("output"),
+        name=sent.name or name.removeprefix("execute_tool "),
+        input=observation.get("input") or sent.input,
+        output=sent.output if output is None else observation.get("output"),
         error=label(first(observation, "statusMessage", "status_message")) if failed else None,
-        call_id=label(dig(output, "tool_call_id")),
+        call_id=label(dig(output, "tool_call_id")) or sent.call_id,
         model=label(first(observation, "model", "providedModelName", "provided_model_name")),
         tokens=tokens_in(first(observation, "usageDetails", "usage_details", "usage")),
     )

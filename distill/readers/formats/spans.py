@@ -1,23 +1,54 @@
-"""OpenTelemetry GenAI and OpenInference spans. One trace is one run, and may mix the two."""
+"""Spans in the conventions of OpenTelemetry GenAI, OpenInference, MLflow and Vercel's AI SDK.
+
+One trace is one run, and may mix them.
+"""
 
 from collections.abc import Iterator
 from typing import Any, Literal
 
 from distill.readers.containers import flat_span, indexed, raw_spans
 from distill.readers.draft import Draft, Format, Log
-from distill.readers.fields import as_list, as_map, count, dig, first, label, maps, parsed, total
+from distill.readers.fields import (
+    as_list,
+    as_map,
+    count,
+    dig,
+    first,
+    label,
+    maps,
+    parsed,
+    tokens_in,
+    total,
+)
 from distill.readers.tools import tools_in
 from distill.readers.traces import Span, draft_of_trace
 
 _KINDS: dict[str, Literal["model", "tool", "agent"]] = {
     **dict.fromkeys(("llm", "chat", "generate_content", "text_completion", "completion"), "model"),
-    **dict.fromkeys(("tool", "execute_tool"), "tool"),
+    **dict.fromkeys(
+        ("chat_model", "ai.generatetext.dogenerate", "ai.streamtext.dostream"), "model"
+    ),
+    **dict.fromkeys(("tool", "execute_tool", "ai.toolcall"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent", "chain", "workflow", "invoke_workflow"), "agent"),
 }
-_KIND = ("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind")
-_MODEL = ("gen_ai.request.model", "llm.model_name", "gen_ai.response.model")
-_INPUT = ("input.value", "gen_ai.input", "traceloop.entity.input")
-_OUTPUT = ("output.value", "gen_ai.output", "traceloop.entity.output")
+_KIND = (
+    "openinference.span.kind",
+    "gen_ai.operation.name",
+    "traceloop.span.kind",
+    "mlflow.spanType",
+    "ai.operationId",
+)
+_PREFIXES = ("gen_ai.", "openinference.", "llm.", "traceloop.", "mlflow.", "ai.", "tool.")
+_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
+_MODEL = (
+    "gen_ai.request.model",
+    "llm.model_name",
+    "gen_ai.response.model",
+    "mlflow.llm.model",
+    "ai.model.id",
+)
+_INPUT = ("input.value", "gen_ai.input", "traceloop.entity.input", "mlflow.spanInputs")
+_OUTPUT = ("output.value", "gen_ai.output", "traceloop.entity.output", "mlflow.spanOutputs")
 _ARGUMENTS = (
     "gen_ai.tool.call.arguments",
     "gen_ai.tool.args",
@@ -25,6 +56,8 @@ _ARGUMENTS = (
     "gen_ai.tool.input",
     "gcp.vertex.agent.tool_call_args",
     "tool_arguments",
+    "ai.toolCall.args",
+    "ai.toolCall.input",
 )
 _RESULT = (
     "gen_ai.tool.call.result",
@@ -32,24 +65,25 @@ _RESULT = (
     "gen_ai.tool.output",
     "gcp.vertex.agent.tool_response",
     "tool_response",
+    "ai.toolCall.result",
+    "ai.toolCall.output",
 )
 
 
 def _pieces(record: Any) -> Iterator[tuple[str, Any]]:
     for span in map(flat_span, raw_spans(record)):
-        if not any(
-            key.startswith(("gen_ai.", "openinference.", "llm.", "traceloop."))
-            for key in span["attributes"]
-        ):
+        if not any(key.startswith(_PREFIXES) for key in span["attributes"]):
             span |= {"attributes": {}, "events": []}  # plumbing: only its place in the tree matters
         yield span["trace"], span
 
 
 def _read(pieces: list[Any], log: Log) -> Iterator[Draft]:
-    spans = [_span(piece) for piece in pieces]
+    spans = [span_of(piece) for piece in pieces]
     if all(span.kind == "other" for span in spans):
         log.report.note("Traces with no model, tool or agent span are not runs, and were left out.")
         return
+    if not pieces[0]["trace"]:
+        log.report.doubt("Spans with no trace id, which were read as one run", len(spans), log.name)
     draft = draft_of_trace(pieces[0]["trace"], spans)
     for piece in sorted(pieces, key=lambda piece: piece["start"], reverse=True):
         attributes = piece["attributes"]
@@ -65,17 +99,20 @@ def _read(pieces: list[Any], log: Log) -> Iterator[Draft]:
     yield draft
 
 
-def _span(piece: dict[str, Any]) -> Span:
+def span_of(piece: dict[str, Any]) -> Span:
     attributes = piece["attributes"]
     named = label(first(attributes, *_KIND)).lower()
     kind: Literal["model", "tool", "agent", "other"] = _KINDS.get(named, "other")
     sent, received = _messages(attributes, piece["events"])
-    if not named:
-        kind = "tool" if "gen_ai.tool.name" in attributes else "model" if sent or received else kind
+    if kind == "other" and not named.startswith("ai."):
+        # Tracers invent their own names for operations, so what a span holds decides.
+        listed = maps(sent) or maps(received) if named else sent or received
+        tool = first(attributes, *_NAME) and (not named or first(attributes, *_ARGUMENTS, *_RESULT))
+        kind = "tool" if tool else "model" if listed else kind
     if kind == "tool":
         sent = first(attributes, *_ARGUMENTS, *_INPUT) or _said(sent)
         received = first(attributes, *_RESULT, *_OUTPUT) or _said(received)
-    name = first(attributes, "gen_ai.tool.name", "tool.name", "traceloop.entity.name")
+    name = first(attributes, *_NAME, "traceloop.entity.name")
     return Span(
         id=piece["id"],
         parent=piece["parent"],
@@ -86,7 +123,9 @@ def _span(piece: dict[str, Any]) -> Span:
         input=sent or first(attributes, *_INPUT),
         output=received or first(attributes, *_OUTPUT),
         error=piece["error"],
-        call_id=label(first(attributes, "gen_ai.tool.call.id", "tool.id", "tool_call.id")),
+        call_id=label(
+            first(attributes, "gen_ai.tool.call.id", "tool.id", "tool_call.id", "ai.toolCall.id")
+        ),
         model=label(first(attributes, *_MODEL)),
         tokens=_tokens(attributes),
     )
@@ -94,7 +133,7 @@ def _span(piece: dict[str, Any]) -> Span:
 
 def _tools(attributes: dict[str, Any]) -> dict[str, Any]:
     return tools_in(
-        attributes.get("gen_ai.tool.definitions")
+        first(attributes, "gen_ai.tool.definitions", "mlflow.chat.tools", "ai.prompt.tools")
         or indexed(attributes, "llm.request.functions")
         or [dig(item, "tool", "json_schema") for item in indexed(attributes, "llm.tools")]
     )
@@ -106,7 +145,8 @@ def _tokens(attributes: dict[str, Any]) -> int | None:
         (f"gen_ai.usage.{new}_tokens", f"gen_ai.usage.{old}_tokens", f"llm.token_count.{old}")
         for new, old in sides
     )
-    return total([count(first(attributes, *spellings)) for spellings in names])
+    stated = total([count(first(attributes, *spellings)) for spellings in names])
+    return tokens_in(attributes.get("mlflow.chat.tokenUsage")) if stated is None else stated
 
 
 def _said(messages: Any) -> Any:
@@ -130,6 +170,10 @@ def _messages(attributes: dict[str, Any], events: list[dict[str, Any]]) -> tuple
             ("output", "completion", "response"),
         )
     )
+    if "ai.prompt.messages" in attributes:
+        said, calls = (attributes.get(f"ai.response.{key}") for key in ("text", "toolCalls"))
+        sent = parsed(attributes["ai.prompt.messages"])
+        received = [{"role": "assistant", "content": said, "tool_calls": calls}]
     if prompt := parsed(attributes.get("gen_ai.system_instructions")):
         sent = [{"role": "system", "content": prompt}, *as_list(sent)]
     return sent, received
@@ -159,8 +203,9 @@ def _from_events(events: list[dict[str, Any]], side: str) -> list[dict[str, Any]
             messages.append({"role": "assistant", **(as_map(said) or {"content": said})})
         elif side == "input" and name.startswith("gen_ai.") and name.endswith(".message"):
             blocks = parsed(body.get("content"))
-            content = blocks if maps(blocks) else body.get("content")
-            messages.append({**body, "role": name.split(".")[1], "content": content})
+            listed = {"content": blocks} if maps(blocks) else {}
+            said = {key: value for key, value in body.items() if "." not in key}
+            messages.append({**said, "role": name.split(".")[1], **listed})
     return messages
 
 

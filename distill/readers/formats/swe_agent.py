@@ -6,7 +6,8 @@ from typing import Any
 from distill.readers import plain
 from distill.readers.draft import Draft, Format, Log
 from distill.readers.fields import as_map, count, dig, has, label, maps, parsed, total
-from distill.readers.messages import text_of, transcript_of
+from distill.readers.messages import transcript_of
+from distill.readers.shapes import text_of
 from distill.readers.transcript import Transcript
 
 
@@ -20,6 +21,10 @@ def _read_swe(record: Any, log: Log) -> Iterator[Draft]:
         transcript.say("agent", text_of(step.get("thought")))
         if command := text_of(step.get("action")).strip():
             transcript.did("bash", {"command": command}, text_of(step.get("observation")))
+            if "observation" not in step:
+                transcript.miss("result", "a step with an action and no observation")
+        elif step.get("observation") and "action" not in step:
+            transcript.miss("call", "a step with an observation and no action")
     config = parsed(dig(record, "replay_config"))
     used = as_map(dig(record, "info", "model_stats"))
     draft = Draft(

@@ -2,28 +2,43 @@
 
 from distill.readers.draft import Format
 from distill.readers.formats.atif import ATIF
-from distill.readers.formats.chat import EXCHANGES, MESSAGES, PLAIN, ROLLOUTS
+from distill.readers.formats.bfcl import BFCL
+from distill.readers.formats.chat import EXCHANGES, PLAIN, ROLLOUTS
 from distill.readers.formats.claude_code import CLAUDE_CODE
-from distill.readers.formats.codex import CODEX
+from distill.readers.formats.codex import CODEX, CODEX_EXEC
+from distill.readers.formats.gemini import GEMINI_CLI, GEMINI_LINES
 from distill.readers.formats.inspect_ai import INSPECT
 from distill.readers.formats.langfuse import LANGFUSE
+from distill.readers.formats.langsmith import LANGSMITH
+from distill.readers.formats.lines import MESSAGES
+from distill.readers.formats.opencode import OPENCODE
+from distill.readers.formats.openhands import OPENHANDS, OPENHANDS_EVENTS
+from distill.readers.formats.smolagents import SMOLAGENTS, SMOLAGENTS_STEPS
 from distill.readers.formats.spans import SPANS
 from distill.readers.formats.swe_agent import MINI_SWE_AGENT, SWE_AGENT
 from distill.readers.formats.tau import TAU, TAU2
+from distill.readers.formats.toolbench import TOOLBENCH
 from distill.readers.protocol import as_format
 from dosing.errors import InputError
 from dosing.extensions import installed, load
 
-_PARTICULAR = (TAU, TAU2, ATIF, INSPECT, SWE_AGENT, MINI_SWE_AGENT, CLAUDE_CODE, CODEX, LANGFUSE)
+_PARTICULAR = (
+    *(TAU, TAU2, ATIF, INSPECT, SWE_AGENT, MINI_SWE_AGENT, CLAUDE_CODE, CODEX, CODEX_EXEC),
+    *(GEMINI_CLI, GEMINI_LINES, OPENCODE, OPENHANDS, OPENHANDS_EVENTS, SMOLAGENTS),
+    *(SMOLAGENTS_STEPS, BFCL, TOOLBENCH, LANGSMITH, LANGFUSE),
+)
 _CONVERSATIONS = (ROLLOUTS, EXCHANGES, PLAIN, MESSAGES)
+_DIALECTS = (
+    *("plain", "openai-chat", "openai-responses", "anthropic-messages", "langchain"),
+    *("pydantic-ai", "vercel-ai", "sharegpt", "cline", "litellm"),
+)
 
 _BY_NAME: dict[str, tuple[Format, ...]] = {
-    **dict.fromkeys(
-        ("plain", "openai-chat", "openai-responses", "anthropic-messages", "langchain"),
-        _CONVERSATIONS,
-    ),
-    **{format.name: (format,) for format in _PARTICULAR},
-    **dict.fromkeys(("otel-genai", "openinference"), (SPANS,)),
+    **dict.fromkeys(_DIALECTS, _CONVERSATIONS),
+    **{f.name: tuple(same for same in _PARTICULAR if same.name == f.name) for f in _PARTICULAR},
+    "qwen-code": (CLAUDE_CODE,),
+    **dict.fromkeys(("copilot-cli", "kimi"), (MESSAGES,)),
+    **dict.fromkeys(("otel-genai", "openinference", "mlflow"), (SPANS,)),
     "appworld": (),  # folders, which hold no JSON log
 }
 

@@ -7,8 +7,9 @@ from typing import Any
 from distill.readers import plain
 from distill.readers.draft import Draft, Format, Log
 from distill.readers.fields import BadRecord, as_list, as_map, dig, first, has, label, maps
-from distill.readers.messages import text_of, transcript_of
+from distill.readers.messages import transcript_of
 from distill.readers.neighbours import beside
+from distill.readers.shapes import text_of
 from distill.readers.tools import tools_in
 
 _POLICY_TITLE = re.compile(r"\s*#+ *(\w+) agent policy", re.IGNORECASE)
@@ -84,6 +85,7 @@ def _simulation(simulation: Any, results: Any) -> Draft:
     crashed = simulation.get("termination_reason") == "infrastructure_error"
     return Draft(
         transcript=transcript,
+        logged=simulation,
         task=text_of(task.get("ticket")) if solo else "",
         task_id=task_id,
         model=label(dig(results, "info", "agent_info", "llm")),

@@ -1,0 +1,117 @@
+"""Calls and their results, in any dialect, into a transcript."""
+
+import re
+from typing import Any
+
+from distill.readers.fields import Json, as_map, dig, first, label, maps
+from distill.readers.shapes import (
+    ARGUMENTS,
+    CALL_ID,
+    NAME,
+    OUTPUT,
+    flat,
+    kind_of,
+    snake,
+    text_of,
+    type_of,
+)
+from distill.readers.transcript import Event, Transcript
+
+_ERROR = ("error", "errorText", "parse_error")
+_FRAME = frozenset(
+    (*CALL_ID, *NAME, *ARGUMENTS, *OUTPUT, *_ERROR, "id", "type", "role", "from", "status", "state")
+) | {"index", "timestamp", "metadata", "is_error", "isError", "part_kind", "tool_call_ids", "uuid"}
+_OWN_RESULT = frozenset((*OUTPUT, *_ERROR)) - {"content", "text", "value"}
+_ENDED = ("success", "error", "output-available", "output-error")
+_FAILED = {"error", "failed", "failure", "output_error", "retry_prompt", "tool_error"}
+_REFUSED = {"rejected", "denied", "declined", "output_denied", "rejected_by_user"}
+_CALLED_OFF = {"cancelled", "canceled", "aborted"}
+_FLAG = re.compile(r"error|fail", re.IGNORECASE)
+
+
+def add_call(transcript: Transcript, item: Json) -> None:
+    call, type = flat(item), type_of(item)
+    name = next((name for key in NAME if (name := label(call.get(key)))), "")
+    if not name and type.startswith("tool-") and "state" in item:
+        name = type.removeprefix("tool-")  # Vercel
+    hosted = not name and type.endswith("_call") and type not in ("tool_call", "function_call")
+    arguments = first(call, *ARGUMENTS)
+    if not (name or hosted) or (call.keys().isdisjoint(ARGUMENTS) and _has_more(call, dict)):
+        transcript.miss("call", "a call's name or arguments")
+    id = label(first(call, *CALL_ID) or item.get("id") or call.get("id"))
+    turn = transcript.call(name or type.removesuffix("_call") * hosted, arguments, id)
+    # Tools that the provider runs carry their own result, as do calls that did not parse.
+    if any(call.get(key) is not None for key in _OWN_RESULT.intersection(call)):
+        content = first(call, *(key for key in OUTPUT if key in _OWN_RESULT))
+        if answers := [block for block in maps(content) if kind_of(block) == "result"]:
+            content = first(flat(answers[0]), *OUTPUT) or content  # Gemini CLI
+        turn.text = text_of(_error_of(call) or content)
+        turn.answered = True
+    elif label(first(call, "status", "state")) in _ENDED and _has_more(call, object):
+        transcript.miss("result", "a call's own result")
+    turn.unshown = hosted or "server" in type
+    _judge(turn, call, None)
+
+
+def add_result(transcript: Transcript, item: Json) -> None:
+    result = flat(item)
+    content = first(result, *OUTPUT)
+    text, error = text_of(content), _error_of(result)
+    if error:
+        text = "\n".join(filter(None, [text_of(error), text]))
+    elif content is None and result.keys().isdisjoint(OUTPUT) and _has_more(result, object):
+        transcript.miss("result", "a result's content")
+    ids = result.get("tool_call_ids")
+    id = ids[0] if isinstance(ids, list) and ids else first(result, *CALL_ID, "id")
+    turn = transcript.result(text, label(id), label(first(result, *NAME)))
+    _judge(turn, result, content)
+
+
+def _error_of(fields: Json) -> Any:
+    error = first(fields, *_ERROR)
+    return None if isinstance(error, bool) else dig(error, "message") or error or None
+
+
+def _has_more(fields: Json, kind: type) -> bool:
+    """Whether a field that no dialect has could hold what is missing."""
+    return any(
+        value and (isinstance(value, kind) or str(value).startswith("{"))
+        for key, value in fields.items()
+        if key not in _FRAME and not isinstance(value, bool)
+    )
+
+
+def _judge(turn: Event, fields: Json, content: Any) -> None:
+    """Takes what the log itself says of how a call ended. Its silence leaves that to the text."""
+    stated = (fields.get(key) for key in ("status", "state", "outcome", "type", "part_kind"))
+    words = {snake(word) for word in stated if isinstance(word, str)}
+    inner = label(dig(content, "type"))
+    if fields.get("rejected") is True or inner == "execution-denied" or words & _REFUSED:
+        reason = first(fields.get("approval") or content, "reason") or fields.get("reason")
+        turn.text = label(reason) if reason or isinstance(content, dict) else turn.text
+        turn.rejected = turn.answered = True
+    turn.cancelled |= bool(words & _CALLED_OFF)
+    flag = first(fields, "is_error", "isError", *_ERROR)
+    if (
+        (flag and flag not in ("false", "False"))
+        or words & _FAILED
+        or inner.startswith("error")
+        or inner.endswith("_error")
+        or fields.get("success") is False
+        or any(fields[key] is True and _FLAG.search(key) for key in fields.keys() - _FRAME)
+    ):
+        turn.error = True
+    elif (code := _exit_code(fields)) is not None:
+        turn.error = turn.error or code != 0
+    elif fields.get("is_error") is False and fields.get("role") == "tool":
+        # Set on purpose, unlike the defaults that SDKs write into other dialects.
+        turn.error = bool(turn.error)
+
+
+def _exit_code(fields: Json) -> int | None:
+    for holder in (fields, fields.get("extra"), fields.get("metadata"), fields.get("details")):
+        if holder:
+            code = first(as_map(holder), "returncode", "exit_code", "exitCode", "exit")
+            if type(code) is int:
+                return code
+    return None
