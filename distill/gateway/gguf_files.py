@@ -38,7 +38,9 @@ def model_file(name: str, progress: Progress) -> Path:
 def _fetch(repository: str, file: str, target: Path, progress: Progress) -> None:
     from distill.gateway.gguf_convert import check_convertible, convert
 
-    folder = _download(repository, [file] if file else ["config.json", "tokenizer*.json", "*.jinja"])
+    folder = _download(
+        repository, [file] if file else ["config.json", "tokenizer*.json", "*.jinja"]
+    )
     if not file and (folder / "tokenizer.json").exists():
         check_convertible(folder, repository)
         _download(repository, ["model*.safetensors"])

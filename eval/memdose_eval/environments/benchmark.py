@@ -50,6 +50,8 @@ class Benchmark(Protocol):
     """Splits whose episodes may be totalled, and never shown one by one."""
     named: bool = True
     """False where the name says how an agent is called, so that its tasks could be anyone's."""
+    our_agent: bool = True
+    """False where the agent calls its model itself, in ways that memdose cannot see."""
 
     def tasks(self, setup: Setup, split: str) -> list[Task]:
         """Raises `InputError` for an unknown split or missing data, saying what to do."""

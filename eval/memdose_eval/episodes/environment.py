@@ -1,16 +1,18 @@
 """What another package's environment owes, and what the runner asks of every one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from distill.run import Step
 from distill.usage import Usage
+from dosing.delivery.messages import deliver
+from dosing.delivery.turns import deliver_turns
 from dosing.digest import digest
 from dosing.errors import MemdoseError
 from dosing.selection import Selection
 from dosing.task import Task
-from memdose_eval.episodes.advice import Adviser
+from memdose_eval.episodes.advice import Recall
 
 
 class Environment(Protocol):
@@ -37,7 +39,7 @@ class Job:
     task: Task
     selection: Selection
     trial: int = 0
-    adviser: Adviser | None = None
+    adviser: Recall | None = None
     """With `recall=turn`: asked before every step. `selection` is then only the opening's part."""
 
     @property
@@ -45,6 +47,14 @@ class Job:
         """Equal for two jobs of a task that would show the model the same."""
         texts = self.selection.core_text, self.selection.retrieved_text
         return (*texts, self.adviser.key) if self.adviser else texts
+
+    def dosed(self, messages: Sequence[Any], model: str) -> tuple[list[Any], set[str]]:
+        """A conversation so far with this job's advice in it, and the ids of those guidelines."""
+        if self.adviser is None:
+            ids = {*self.selection.core, *self.selection.retrieved}
+            return deliver(messages, self.selection, model), ids
+        advisor = self.adviser.start()
+        return deliver_turns(messages, advisor, model), {*advisor.core.core, *advisor.shown}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from dosing.task import Task
 from dosing.tokens import estimate_tokens
 from memdose_eval.environments.own_agent.model_facts import context_exceeded, priced
 from memdose_eval.environments.own_agent.protocol import quoted, read_result, request, task_line
+from memdose_eval.environments.own_agent.recall import Asking
 from memdose_eval.environments.own_agent.spending import Spending
 from memdose_eval.episodes.environment import Attempt, EpisodeError, Job
 
@@ -70,11 +72,23 @@ class OwnAgent(ABC):
         """The agent's result, and its standard error."""
 
     def _attempt(self, job: Job) -> Attempt:
-        result, stderr = self._ask(request(job, self._settings.name))
+        asked, asking = request(job, self._settings.name), Asking(job, self._settings.name)
+        result, stderr = self._ask((asked | {"recall": asking}) if job.adviser else asked)
         try:
-            return read_result(result, job, partial(priced, self._settings))
+            attempt = read_result(result, job, partial(priced, self._settings))
         except EpisodeError as failure:
             raise self._broken(f"gave a result that cannot be used: {failure}", stderr) from failure
+        if job.adviser and asking.delivered is None:
+            raise InputError(
+                f"{self.agent} never asked for advice, so it did not get the dose "
+                f"{job.selection.dose}. Have it pass its messages through the request's `recall` "
+                "before each model call (docs/own-agent.md), or leave out recall=turn."
+            )
+        return (
+            replace(attempt, delivered=tuple(sorted(asking.delivered or ())))
+            if job.adviser
+            else attempt
+        )
 
     def _broken(self, problem: str, stderr: str = "") -> EpisodeError:
         note = f" Its standard error ends: {quoted(stderr)}" if stderr else ""

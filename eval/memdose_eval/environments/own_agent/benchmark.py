@@ -14,7 +14,7 @@ from memdose_eval.episodes.runner import Runner
 
 
 class Command(Benchmark):
-    named = False
+    named = our_agent = False
 
     def tasks(self, setup: Setup, split: str) -> list[Task]:
         """Where a file of tasks names no split at all, they all belong to this one."""

@@ -20,6 +20,8 @@ from memdose_eval.environments.own_agent.base import DEFAULT_TIMEOUT, OwnAgent
 from memdose_eval.environments.own_agent.identity import command_digest
 from memdose_eval.environments.own_agent.process import Launcher, Processes
 from memdose_eval.environments.own_agent.protocol import quoted
+from memdose_eval.environments.own_agent.recall import served
+from memdose_eval.episodes.environment import Job
 
 _SHELL_WORDS = frozenset({"|", "||", "&&", "&", "<", ">", ">>", "2>", "2>&1"})
 
@@ -54,10 +56,18 @@ class CommandEnvironment(OwnAgent):
         self._processes.close()
         self._server.close()
 
+    def check(self, job: Job) -> None:
+        if job.adviser and not isinstance(self._processes, Processes):
+            raise InputError("An agent on a Ray node cannot ask for advice. Leave out recall=turn.")
+        super().check(job)
+
     def _ask(self, asked: dict[str, Any]) -> tuple[object, str]:
-        ended = self._processes.run(
-            self._arguments, json.dumps(asked) + "\n", self._address(), self._timeout
-        )
+        with ExitStack() as stack:
+            if "recall" in asked:
+                asked = asked | {"recall": stack.enter_context(served(asked["recall"]))}
+            ended = self._processes.run(
+                self._arguments, json.dumps(asked) + "\n", self._address(), self._timeout
+            )
         if ended.code is None:
             problem = f"was stopped at the time limit of {self._timeout:g} s"
         elif ended.code < 0:

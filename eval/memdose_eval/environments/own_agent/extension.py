@@ -13,6 +13,8 @@ from memdose_eval.episodes.runner import Runner
 
 
 class Extension(Benchmark):
+    our_agent = False
+
     def __init__(self, target: str) -> None:
         self._target, self._class = target, load(target)
         self.label = getattr(self._class, "label", "")

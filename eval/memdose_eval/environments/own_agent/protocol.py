@@ -33,7 +33,7 @@ def request(job: Job, model: str) -> dict[str, Any]:
         "task": task_line(job.task),
         "model": model,
         "dose": job.selection.dose,
-        "guidelines": job.selection.text,
+        "guidelines": "" if job.adviser else job.selection.text,
         "trial": job.trial,
     }
 
