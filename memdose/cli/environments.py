@@ -21,8 +21,8 @@ def environment_options(
         Option(
             "--env",
             metavar="NAME",
-            help="Where the episodes run: practice, appworld, command, an installed extension's "
-            "name, or package.module:Name.",
+            help="Where the episodes run: practice, appworld, bfcl, bfcl-turns, command, an "
+            "installed extension's name, or package.module:Name.",
         ),
     ],
     tasks_file: Annotated[
@@ -40,10 +40,14 @@ def environment_options(
     ] = "auto",
     max_steps: Annotated[
         int | None,
-        Option("--max-steps", min=1, help="The AppWorld agent's limit: 50, or 2 if short."),
+        Option(
+            "--max-steps",
+            min=1,
+            help="Replies: 50 on AppWorld (2 if short), 20 a turn on BFCL (10 if local).",
+        ),
     ] = None,
     temperature: Annotated[
-        float, Option("--temperature", min=0, help="The AppWorld agent's temperature.")
+        float, Option("--temperature", min=0, help="The temperature of memdose's agents.")
     ] = 0.0,
     ray: Annotated[
         str | None, Option("--ray", metavar="ADDRESS", help="Run episodes on this Ray cluster.")

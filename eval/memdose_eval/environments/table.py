@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 _OURS = {
     "practice": "appworld.benchmark:Practice",
     "appworld": "appworld.benchmark:Official",
+    "bfcl": "bfcl.benchmark:WholeTasks",
+    "bfcl-turns": "bfcl.benchmark:Turns",
     "command": "own_agent.benchmark:Command",
 }
 
@@ -49,6 +51,12 @@ def recorded(name: str) -> Benchmark | None:
 
 def test_split(setup: Setup) -> str:
     return benchmark(setup.env).test_split
+
+
+def is_deterministic(setup: Setup, settings: ModelSettings) -> bool:
+    """Whether the same prompts give the same episode. No provider promises that of its models."""
+    steered = benchmark(setup.env).our_agent and not settings.args
+    return steered and settings.is_local and setup.temperature == 0
 
 
 def load_tasks(setup: Setup, split: str) -> list[Task]:

@@ -1,0 +1,1 @@
+"""What runs in BFCL's own virtual environment. It imports nothing of memdose."""

@@ -1,0 +1,202 @@
+"""BFCL's real services and checker. The models are scripted, so no score here is a result."""
+
+import json
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from distill.gateway.settings import ModelSettings
+from distill.library.store import Store
+from dosing.guideline import Guideline
+from dosing.packs.pack import build_pack
+from memdose_eval.agents.tool_agent import ToolAgent
+from memdose_eval.agents.toolbox import DONE, Grammar, calling
+from memdose_eval.environments.benchmark import Setup
+from memdose_eval.environments.bfcl import engine
+from memdose_eval.environments.bfcl.dataset import SPLITS, cases
+from memdose_eval.environments.bfcl.environment import Services, play
+from memdose_eval.environments.table import load_tasks, open_runner
+from memdose_eval.episodes.dosed_jobs import as_control, dosed_job
+from tests.support.model_server import Scripted, ScriptedServer, prompt_text
+
+pytestmark = pytest.mark.slow
+MODEL = "openai/scripted"
+
+
+@pytest.fixture(scope="module")
+def every():
+    engine.setup()
+    return [case for split in SPLITS for case in cases(split)]
+
+
+def verdict(case, solving, turns=None):
+    turns = turns or range(len(case.requests))
+    replies = iter(
+        message
+        for turn in turns
+        for steps in [map(case.step, case.reference[turn] if solving else ())]
+        for message in (*(calling(0, s.tool, json.dumps(s.arguments)) for s in steps), DONE)
+    )
+    names = [tool.name for tool in case.tools]
+    with engine.worker(case.entry, names) as worker:
+        services = Services(worker, names)
+        agent = ToolAgent("", lambda _: next(replies), services.execute, 20)
+        return play(agent, services, case, turns)[0]
+
+
+def test_every_reference_passes_twice_in_a_row_and_doing_nothing_fails(every):
+    found = Counter((verdict(c, True), verdict(c, True), verdict(c, False)) for c in every)
+    assert found == {(True, True, False): 200}
+
+
+def test_a_turn_is_judged_after_the_reference_history(every):
+    for task in load_tasks(Setup("bfcl-turns"), "train")[::8]:
+        case, turns = task.data["case"], task.data["turns"]
+        assert (verdict(case, True, turns), verdict(case, False, turns)) == (True, False), task.id
+
+
+def test_the_splits_are_apart_and_even_over_the_domains(every):
+    assert len({case.entry["id"] for case in every}) == 200
+    for split, size in zip(SPLITS, (20, 10, 20), strict=True):
+        domains = Counter(int(case.entry["id"].split("_")[-1]) // 50 for case in cases(split))
+        assert domains == dict.fromkeys(range(4), size)
+
+
+def test_only_a_known_tool_with_literal_arguments_is_evaluated(every, tmp_path):
+    case = next(c for c in every if "cp" in c.entry.get("excluded_function", ()))
+    names, mark = [tool.name for tool in case.tools], tmp_path / "evaluated"
+    touch = f"open({str(mark)!r}, 'w')"
+    refused = [
+        touch,
+        f"ls(a={touch})",
+        f"ls({touch})",
+        f"ls() or {touch}",
+        f"ls(**{{'a': {touch}}})",
+    ]
+    refused += [f"ls().get({touch})", f'ls(a=f"{{{touch}}}")', "ls(*[])", "ls(", "cp('a', 'b')"]
+    with engine.worker(case.entry, names) as worker:
+        assert [worker.execute(call, "w") for call in refused] == [None] * len(refused)
+        services = Services(worker, names)
+        services.made.append([])
+        for tool, arguments in [(touch, {}), ("ls", {f"a={touch}, b": 1}), ("ls", {"a": 1e999})]:
+            assert services.execute(tool, arguments).error
+        assert services.made == [[]]
+        assert touch in services.execute("echo", {"content": touch}).text
+        assert not worker.judge([refused], case.reference[:1])[0]
+    assert not mark.exists()
+
+
+def test_a_computation_without_end_is_the_calls_error(every):
+    case = next(c for c in every if "MathAPI" in c.entry["involved_classes"])
+    with engine.worker(case.entry, ["power"]) as worker:
+        assert "took too long" in worker.execute("power(base=7, exponent=10000000000)", "w")
+
+
+def test_a_local_model_is_told_of_every_tool_and_parameter(every):
+    for tools in {tuple(t.name for t in case.tools): case.tools for case in every}.values():
+        told = Grammar(tools).instructions
+        for tool in tools:
+            parts = tool.parameters["properties"].values()
+            texts = [tool.description, *(part["description"] for part in parts)]
+            assert all(text.strip() in told for text in texts)
+
+
+def scripted(every, stumbling=False):
+    """Follows the reference. A stumbling one first misnames an argument, and goes on only if a
+    guideline about that has come since."""
+
+    def reply(request):
+        messages = request["messages"]
+        asked = [n for n, message in enumerate(messages) if message["role"] == "user"]
+        heard = [messages[n]["content"] for n in asked]
+        case = next(c for c in every if all(map(str.endswith, heard, c.requests)))
+        done = sum(message["role"] == "tool" for message in messages[asked[-1] :])
+        steps = [case.step(call) for call in case.reference[len(asked) - 1]]
+        if stumbling and not done:
+            return Scripted(calls=[(steps[0].tool, {"bogus": 1})])
+        if stumbling and "bogus`" not in prompt_text(request):
+            return "I give up."
+        return Scripted(
+            calls=[(s.tool, s.arguments) for s in steps[done - stumbling :][:1]] or (), text="OK"
+        )
+
+    return reply
+
+
+@pytest.mark.parametrize("split", ["train", "dev"])
+def test_whole_tasks_run_natively_and_only_train_keeps_its_answers(every, cli, tmp_path, split):
+    assert cli("bfcl", "setup", "--json").json["bfcl"]["tasks"]["test"] == 80
+    with ScriptedServer(scripted(every)) as server:
+        at = "--model", MODEL, "--api-base", server.url, "--split", split, "--limit", 2
+        done = cli("run", "--env", "bfcl", *at, "--json")
+        server.reply = lambda _: "No."
+        idle = cli("run", "--env", "bfcl-turns", *at, "--json")
+
+    assert (done.json["tgc"], done.json["tasks"]) == (100, 2)
+    assert (idle.json["tgc"], idle.json["scenarios"]) == (0, 2) and idle.json["tasks"] > 2
+    assert "not the BFCL leaderboard's metric" in idle.err
+    assert all(tool["function"]["description"] for tool in server.requests[0]["tools"])
+    with Store.open(tmp_path / ".memdose") as store:
+        for run in (store.run(episode.key) for episode in store.episodes()):
+            assert run.tools and bool(run.expected) == (split == "train")
+            assert bool(run.feedback) == (split == "train" and not run.success)
+
+
+def test_advice_follows_the_error_and_the_control_takes_its_place(every, tmp_path):
+    task = load_tasks(Setup("bfcl-turns"), "train")[0]
+    mend = Guideline(
+        id="mend",
+        text="There is no parameter `bogus`.",
+        tools=task.tools[:1],
+        errors=("got an unexpected keyword argument …",),
+        kind="recovery",
+    )
+    absent = replace(mend, id="absent", text="Never fly.", tools=("fly",))
+    job = dosed_job(
+        build_pack([mend, absent], embedder=None), MODEL, "curated:core=0,recall=turn", task
+    )
+    with (
+        ScriptedServer(scripted(every, stumbling=True)) as server,
+        Store.open(tmp_path / "library", create=True) as store,
+        open_runner(Setup("bfcl-turns"), ModelSettings(MODEL, server.url), store) as runner,
+    ):
+        [advised], asked = runner.run([job]), list(server.requests)
+        [control] = runner.run([as_control(job)])
+        kept = store.run(advised.key)
+
+    assert (advised.success, advised.delivered) == (True, ("mend",))
+    assert mend.text in asked[1]["messages"][-1]["content"] and mend.text not in str(kept)
+    last = asked[-1]["messages"]
+    assert all(request["messages"] == last[: len(request["messages"])] for request in asked)
+    assert (control.success, control.delivered) == (False, ())
+    assert server.requests[-1]["messages"][-1]["content"].endswith("'bogus'\n\nTry again.")
+
+
+def test_the_study_saves_each_stage_resumes_elsewhere_and_tests_one_pack(every, cli, tmp_path):
+    script = Path(__file__).parents[2] / "scripts/study/bfcl.py"
+    results = tmp_path / "eval/results/bfcl-turns/openai-scripted"
+
+    def study(*arguments):
+        at = "--model", MODEL, "--api-base", server.url, "--limit", "1", "--rounds", "1"
+        command = [sys.executable, script, *at, "--dose", "curated:top=2", *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    with ScriptedServer(scripted(every, stumbling=True)) as server:
+        assert study("--through", "baseline", "--library", "first").returncode == 0
+        paid = len(server.requests)
+        assert study("--through", "baseline").returncode == 0
+        assert len(server.requests) == paid and not (results / "dev.csv").exists()
+        cli("add", "There is no parameter `bogus`.", "--pin", "--library", ".memdose/bfcl")
+        done = study("--through", "test")
+        assert done.returncode == 0, done.stderr
+        cli("add", "Be brief.", "--library", ".memdose/bfcl")
+        assert "run only once" in study("--through", "test").stderr
+
+    arms = json.loads((results / "test.json").read_text())["arms"]
+    assert arms["none"]["tgc"] == 0 and arms["full"]["against"]["none"]["gain"] == 100
+    assert arms["none"]["failures"].keys() == {"ended on an error"}
+    assert "bogus" in (results / "pack.json").read_text()
