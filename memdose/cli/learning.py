@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
+from distill.usage import Usage
 from dosing.errors import InputError, MemdoseError
 from dosing.task import Task
 from memdose.cli import options
@@ -16,10 +17,16 @@ from memdose.cli.figures import count, estimate_fields, estimate_line
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
 from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import load_tasks, open_runner, sample_scenarios
+from memdose_eval.environments.table import (
+    is_deterministic,
+    load_tasks,
+    open_runner,
+    sample_scenarios,
+)
 
 if TYPE_CHECKING:
     from memdose_eval.episodes.runner import Runner
+    from memdose_eval.studies.trials import Trial
 
 app = typer.Typer()
 
@@ -44,7 +51,7 @@ def learn(
     library: options.LibraryDir = options.DEFAULT_LIBRARY,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run and mine in rounds, until a round teaches nothing."""
+    """Run and mine in rounds, trying each new guideline before it is kept for the model."""
     from distill.gateway.budget import Budget
     from distill.gateway.gateway import open_gateway
     from distill.library.store import Store
@@ -64,13 +71,16 @@ def learn(
         if dry_run:
             _print_estimate(runner, tasks, rounds, teacher, as_json)
             return
+        if miner:
+            miner.check()  # a wrong --teacher should be found before episodes are paid for
+        steady = is_deterministic(setup, reach(model))
         try:
-            for last in learning.learn(runner, tasks, dose, rounds, miner):
+            for last in learning.learn(runner, tasks, dose, rounds, miner, steady, _announce):
                 done.append(last)
                 (warn if as_json else say)(
                     f"Round {last.number}: {count(last.episodes, 'episode')}, {last.solved} of "
                     f"{len(tasks)} tasks passed so far; {count(last.guidelines, 'guideline')}, "
-                    f"{last.learned} new or reworded."
+                    f"{last.learned} new or reworded.{_trial_text(last.trial, model)}"
                 )
         except InputError:
             raise
@@ -86,7 +96,8 @@ def learn(
     if ended == "rounds":
         warn(
             f"Stopped at --rounds {rounds} while still learning, with "
-            f"{count(len(tasks) - done[-1].solved, 'task')} not passed. Raise it to go on."
+            f"{count(len(tasks) - done[-1].solved, 'task')} not passed in the last round. Raise "
+            "it to go on."
         )
     if not had_runs:
         warn(
@@ -100,21 +111,43 @@ def learn(
         say(f"The runs taught nothing that the miners could state.{hint}")
 
 
+def _announce(guidelines: int, tasks: int, episodes: int, usage: Usage | None) -> None:
+    warn(
+        f"Trying {count(guidelines, 'new guideline')} on the {count(tasks, 'task')} reached. "
+        f"{estimate_line(episodes, usage)} A task that breaks takes a few more."
+    )
+
+
+def _trial_text(trial: "Trial", model: str) -> str:
+    if not trial.reached:
+        return ""
+    text = (
+        f"\n  Tried on {count(trial.reached, 'task')}: {trial.fixed} fixed, {trial.broken} broken."
+    )
+    if trial.withheld:
+        text += f" Withheld from {model}: {', '.join(trial.withheld)}."
+    if trial.unexplained:
+        text += " Not every break was traced to a guideline: run the command again to go on."
+    return text
+
+
 def _print_estimate(
     runner: "Runner", tasks: list[Task], rounds: int, teacher: str | None, as_json: bool
 ) -> None:
     """Only the first round can be priced: the others depend on what it teaches."""
     from dosing.packs.pack import build_pack
     from memdose_eval.episodes.dosed_jobs import dosed_jobs
+    from memdose_eval.studies.learning import most_trial_episodes
 
     jobs = dosed_jobs(build_pack(()), runner.model, "none", tasks)
     runner.check(jobs)
     waiting, usage = len(runner.waiting(jobs, any_dose=True)), runner.estimate(jobs, any_dose=True)
     failing = sum(not (e and e.success) for e in (runner.saved(j, any_dose=True) for j in jobs))
-    later = (rounds - 1) * failing
+    later, trials = (rounds - 1) * failing, most_trial_episodes(len(tasks), rounds)
     if as_json:
         first = estimate_fields(waiting, usage)
-        print_json({"dry_run": True, "first_round": first, "later_episodes_at_most": later})
+        most = {"later_episodes_at_most": later, "trial_episodes_at_most": trials}
+        print_json({"dry_run": True, "first_round": first} | most)
     else:
         say(f"Round 1: {estimate_line(waiting, usage) if waiting else 'saved already.'}")
         if later:
@@ -122,5 +155,9 @@ def _print_estimate(
                 f"Later rounds add at most {count(later, 'episode')}: the tasks that still fail, "
                 "with guidelines in their prompts."
             )
+        say(
+            f"Trying new guidelines adds about {count(len(tasks), 'episode')} a round if they "
+            f"reach every task, and at most {trials:,} in all. Each trial is priced as it starts."
+        )
     if teacher:
         warn(f"The calls to {teacher} come on top. --budget caps both models.")

@@ -21,7 +21,9 @@ def test_learning_says_when_it_is_cut_short_and_goes_on_from_there(cli, simulate
 
     assert cli("learn", *simulated, "--json").json["ended"] == "solved"
     with Store.open(tmp_path / ".memdose") as store:
-        assert len(store.episodes()) == 9 + 6 + 3
+        assert (
+            len(store.episodes()) == 9 + 9 + 9
+        )  # no dose, and two trials that also serve as rounds
 
 
 def test_learning_mines_episodes_that_were_saved_before(cli, simulated, tmp_path):

@@ -14,7 +14,8 @@ from dosing.packs.pack import Pack
 from dosing.task import Task
 from memdose_eval.episodes.dosed_jobs import dosed_jobs
 from memdose_eval.episodes.environment import Job
-from memdose_eval.episodes.runner import Runner, require_all
+from memdose_eval.episodes.runner import Runner
+from memdose_eval.studies.trials import FOLLOW_UPS, Announce, Trial, Trials
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,33 +27,44 @@ class Round:
     guidelines: int
     learned: int
     """Guidelines that are new or reworded."""
+    trial: Trial
 
 
 def learn(
-    runner: Runner, tasks: Sequence[Task], dose: str, rounds: int, teacher: Gateway | None = None
+    runner: Runner,
+    tasks: Sequence[Task],
+    dose: str,
+    rounds: int,
+    teacher: Gateway | None = None,
+    deterministic: bool = False,
+    announce: Announce = lambda *_: None,
 ) -> Iterator[Round]:
     """The first round has no guidelines. Later ones give the model its self-mined set, on the tasks
-    that it has not passed yet. It ends when a round teaches nothing or every task has passed."""
+    that it has not passed yet. Each round ends by trying what it taught, and those episodes serve
+    as the next round's. It ends when a round teaches nothing or every task has passed."""
     check_minable(tasks)
     store, scope = runner.store, Scope(models=(runner.model,))
     pack, unsolved = pack_library(store, scope), list(tasks)
+    trials = Trials(runner, tasks, dose, deterministic, announce)
     for number in range(1, rounds + 1):
         jobs = dosed_jobs(pack, runner.model, "none" if number == 1 else dose, unsolved)
         if number > 1:
             jobs = _not_yet_passed(runner, jobs)
-        episodes = runner.run(jobs, any_dose=True, label=f"round {number}, episodes")
-        require_all(episodes)
+        episodes = trials.play(jobs, f"round {number}, episodes")
         before = _advice(pack)
         # On resuming, mining here would take in half of a later round and change its guidelines.
         unmined = store.minable().keys() - store.book().sources.keys()
-        later_round = unmined and before and unmined.isdisjoint(e.key for e in episodes)
-        if not (later_round and number == 1 < rounds):
+        later = any(map(store.episode, unmined)) and unmined.isdisjoint(e.key for e in episodes)
+        if not (number == 1 and before and later):
             mined = mine(store, gateway=teacher, progress=runner.progress)
             if mined.failed:
                 raise MemdoseError(
                     f"The teacher failed on {len(mined.failed)} tasks. Finished work is saved: "
                     "run the same command again."
                 )
+            pack = pack_library(store, scope)
+        trial = trials.screen(pack, f"round {number}, trial")
+        if trial.withheld:
             pack = pack_library(store, scope)
         unsolved = [job.task for job, e in zip(jobs, episodes, strict=True) if not e.success]
         learned = len(_advice(pack) - before)
@@ -62,6 +74,7 @@ def learn(
             solved=len(tasks) - len(unsolved),
             guidelines=len(pack.guidelines),
             learned=learned,
+            trial=trial,
         )
         yield last
         if ending(last, len(tasks)) != "rounds":
@@ -73,6 +86,11 @@ def ending(last: Round, tasks: int) -> Literal["solved", "nothing_new", "rounds"
     if last.solved == tasks:
         return "solved"
     return "rounds" if last.guidelines and (last.learned or last.number == 1) else "nothing_new"
+
+
+def most_trial_episodes(tasks: int, rounds: int) -> int:
+    """Each task with and without the new guidelines, and the follow-ups."""
+    return rounds * tasks * (2 + FOLLOW_UPS)
 
 
 def check_minable(tasks: Sequence[Task]) -> None:

@@ -1,0 +1,181 @@
+"""Try before you keep: a small model obeys advice that it did not need, so some advice does harm.
+
+This is a screen on train tasks, and no proof. `ablation/credit.py` is what proves an effect.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from distill.actions.decide import record_credit
+from distill.episode import Episode
+from distill.usage import Usage
+from dosing.digest import digest
+from dosing.packs.pack import Pack, restricted
+from dosing.render import render_line
+from dosing.scope import withheld
+from dosing.task import Task
+from memdose_eval.episodes.dosed_jobs import dosed_job
+from memdose_eval.episodes.environment import Job
+from memdose_eval.episodes.runner import Runner, require_all
+
+FOLLOW_UPS = 3
+"""The most episodes for each train task, in one round, to find which guideline did what."""
+_TRIED = "tried guidelines"
+
+Announce = Callable[[int, int, int, Usage | None], None]
+"""Before a trial: its guidelines, the tasks that they reach, its new episodes and their cost."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    reached: int = 0
+    """Tasks that were shown a new guideline."""
+    fixed: int = 0
+    broken: int = 0
+    withheld: tuple[str, ...] = ()
+    unexplained: int = 0
+    """Broken tasks that were still to be followed up when the episodes for that ran out."""
+
+
+class _Spent(Exception):
+    """The follow-up episodes have run out."""
+
+
+@dataclass
+class Trials:
+    runner: Runner
+    tasks: Sequence[Task]
+    dose: str
+    deterministic: bool = False
+    announce: Announce = lambda *_: None
+    _played: dict[str, list[tuple[Job, Episode]]] = field(default_factory=lambda: defaultdict(list))
+    _follow_ups: int = 0
+
+    def play(self, jobs: Sequence[Job], label: str, reuse: bool = False) -> list[Episode]:
+        """An episode whose prompts cannot have changed is not run, if that could tell nothing.
+
+        `reuse` asks the same of a model that is not deterministic, where any sample will do.
+        """
+        alike = [self._alike(job) if reuse or self.deterministic else None for job in jobs]
+        fresh = [job for job, episode in zip(jobs, alike, strict=True) if episode is None]
+        ran = self.runner.run(fresh, any_dose=True, label=label)
+        require_all(ran)
+        for job, episode in zip(fresh, ran, strict=True):
+            self._played[job.task.id].append((job, episode))
+        return [episode or ran.pop(0) for episode in alike]
+
+    def screen(self, pack: Pack, label: str) -> Trial:
+        """Withholds each untried guideline that breaks more of the tasks than it fixes.
+
+        Every task must have been played before, so that there is a run to tell what would reach it.
+        """
+        store, model = self.runner.store, self.runner.model
+        marks = {
+            g.id: digest(g.id, render_line(g)) for g in pack.guidelines if not withheld(g, model)
+        }
+        prints = sorted(map(self.runner.environment.fingerprint, self.tasks))
+        key = digest(_TRIED, model, self.dose, prints)
+        tried = set(store.paid(key) or ())
+        new = {id for id, mark in marks.items() if mark not in tried}
+        trial = self._try(pack, marks.keys() - new, new, label) if new else Trial()
+        if trial.withheld:
+            record_credit(store, model, harmful=trial.withheld)
+        if not trial.unexplained:
+            store.save_paid(key, sorted(tried.union(marks.values())), [_TRIED])
+        return trial
+
+    def _try(self, pack: Pack, old: set[str], new: set[str], label: str) -> Trial:
+        jobs = [job for job in self._jobs(pack, self.tasks) if self._reaches(job, new)]
+        if not jobs:
+            return Trial()
+        tasks = [job.task for job in jobs]
+        plain = self._jobs(restricted(pack, old, self.runner.model), tasks)
+        due = [*jobs, *(job for job in plain if not self._alike(job))]
+        episodes = len(self.runner.waiting(due, any_dose=True))
+        self.announce(len(new), len(tasks), episodes, self.runner.estimate(due, any_dose=True))
+        before, after = self.play(plain, label, reuse=True), self.play(jobs, label)
+        changed = [
+            (job, sorted(new.intersection(now.delivered)), now.success)
+            for job, was, now in zip(plain, before, after, strict=True)
+            if was.success != now.success
+        ]
+        fixed = [(job.task, shown) for job, shown, passes in changed if passes]
+        broken = [(job, shown) for job, shown, passes in changed if not passes]
+
+        def passes_with(task: Task, ids: Sequence[str]) -> bool:
+            [job] = self._jobs(restricted(pack, old.union(ids), self.runner.model), [task])
+            return self._follow_up(job, label)
+
+        self._follow_ups = FOLLOW_UPS * len(self.tasks)
+        breaks, harmful, settled = Counter[str](), [], False
+        with suppress(_Spent):
+            for job, shown in broken:
+                # A task that passes only now and then was not broken by anything.
+                if self.deterministic or self._follow_up(replace(job, trial=1), label):
+                    breaks.update(_culprits(job.task, shown, passes_with))
+            for id, count in breaks.most_common():
+                fixes = (
+                    id in shown and not passes_with(task, sorted(set(shown) - {id}))
+                    for task, shown in fixed
+                )
+                if sum(fixes) < count:
+                    harmful.append(id)
+            settled = True
+        unexplained = 0 if settled else len(broken)
+        return Trial(len(tasks), len(fixed), len(broken), tuple(harmful), unexplained)
+
+    def _jobs(self, pack: Pack, tasks: Sequence[Task]) -> list[Job]:
+        return [dosed_job(pack, self.runner.model, self.dose, task) for task in tasks]
+
+    def _follow_up(self, job: Job, label: str) -> bool:
+        if not (self._alike(job) or self.runner.saved(job, any_dose=True)):
+            if not self._follow_ups:
+                raise _Spent
+            self._follow_ups -= 1
+        return bool(self.play([job], f"{label}, following up", reuse=True)[0].success)
+
+    def _reaches(self, job: Job, ids: set[str]) -> bool:
+        said = [self._said(job, episode) for _, episode in self._played[job.task.id]]
+        return any(
+            s is None or not ids.isdisjoint(id for _, part in s for id in part) for s in said
+        )
+
+    def _alike(self, job: Job) -> Episode | None:
+        """An episode that was played with the very prompts that this job would have."""
+        for earlier, episode in self._played[job.task.id]:
+            said = self._said(job, episode)
+            if (
+                earlier.trial == job.trial
+                and said is not None
+                and said == self._said(earlier, episode)
+            ):
+                return episode
+        return None
+
+    def _said(self, job: Job, episode: Episode) -> list[tuple[object, tuple[str, ...]]] | None:
+        """Each piece of advice and its place, were the episode to go the same way under this job.
+
+        `None` where that depends on steps which were not kept.
+        """
+        shown = job.selection
+        parts = [(shown.core_text, shown.core), (shown.retrieved_text, shown.retrieved)]
+        if job.adviser:
+            if (run := self.runner.store.run(episode.key)) is None:
+                return None
+            parts[1:] = [(advice.text, advice.ids) for advice in job.adviser.replay(run)]
+        return [((place, text), ids) for place, (text, ids) in enumerate(parts) if text]
+
+
+def _culprits(
+    task: Task, suspects: Sequence[str], passes_with: Callable[[Task, Sequence[str]], bool]
+) -> list[str]:
+    """By halving. Where neither half breaks the task alone, those without which it passes."""
+    middle = len(suspects) // 2
+    if not middle:
+        return list(suspects)
+    halves = suspects[:middle], suspects[middle:]
+    if guilty := [half for half in halves if not passes_with(task, half)]:
+        return [id for half in guilty for id in _culprits(task, half, passes_with)]
+    return [id for id in suspects if passes_with(task, sorted(set(suspects) - {id}))]

@@ -1,0 +1,209 @@
+"""The BFCL study: baseline, learn, dev and test, each saved as it ends. See docs/study.md."""
+
+import csv
+import gzip
+import json
+import re
+import shlex
+import sys
+from collections import Counter
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from distill.actions.pack import pack_library
+from distill.episode import Episode
+from distill.gateway.budget import Budget
+from distill.library.codec import decode, encode
+from distill.library.store import Store
+from distill.run import Run
+from dosing.atomic import write_atomically
+from dosing.errors import InputError, MemdoseError
+from dosing.packs.file import write_pack
+from dosing.rule.paired import compare_arms
+from dosing.rule.settings import Rule
+from memdose.cli import options
+from memdose.cli.console import ConsoleProgress, warn
+from memdose.cli.groups import option_groups
+from memdose.cli.models import Reach, model_options
+from memdose_eval.calibration.calibrate import calibrate_model
+from memdose_eval.calibration.plan import Plan, dose_names
+from memdose_eval.environments.benchmark import Setup
+from memdose_eval.environments.table import (
+    is_deterministic,
+    load_tasks,
+    open_runner,
+    sample_scenarios,
+)
+from memdose_eval.episodes.dosed_jobs import as_control, dosed_jobs
+from memdose_eval.episodes.metrics import score
+from memdose_eval.episodes.runner import Runner, require_all
+from memdose_eval.studies.learning import learn
+
+STAGES = ("save", "baseline", "learn", "dev", "test")
+TRAIN = "train-episodes.jsonl.gz"
+
+
+@dataclass
+class Study:
+    runner: Runner
+    tasks: dict
+    dose: str
+    folder: Path
+
+    def restore(self):
+        """Published baseline episodes count as run, for as long as the agent is unchanged."""
+        if (self.folder / TRAIN).exists():
+            for line in gzip.decompress((self.folder / TRAIN).read_bytes()).splitlines():
+                episode, run = json.loads(line)
+                episode = decode(Episode, episode)
+                if episode.dose == "none" and not self.runner.store.episode(episode.key):
+                    self.runner.store.save_episode(episode, decode(Run, run))
+
+    def save(self):
+        store = self.runner.store
+        lines = [
+            json.dumps([encode(episode), encode(run)])
+            for episode in store.episodes()
+            if episode.split == "train" and not episode.error and (run := store.run(episode.key))
+        ]
+        write_atomically(self.folder / TRAIN, gzip.compress("\n".join(lines).encode(), mtime=0))
+        warn(f"Saved {len(lines)} train episodes in {self.folder / TRAIN}")
+
+    def baseline(self):
+        self.arms("train", {"none": self.jobs("train", "none")})
+
+    def learn(self, rounds, deterministic):
+        """Learning again on resuming would change the guidelines under saved episodes."""
+        store = self.runner.store
+        if not (done := store.paid("study rounds")):
+            played = learn(self.runner, self.tasks["train"], self.dose, rounds, None, deterministic)
+            store.save_paid("study rounds", done := list(map(asdict, played)), ["study"])
+        self.record("learn", {"rounds": done})
+        write_pack(pack_library(store), self.folder / "pack.json")
+
+    def dev(self):
+        doses, store = ("none", self.dose, "full"), self.runner.store
+        # A dose at a time, and not in calibration's rounds, so that a long prefix is read once.
+        self.arms("dev", {dose: self.jobs("dev", dose) for dose in doses})
+        plan = Plan(Rule(doses=doses, grid=True))
+        result = calibrate_model(self.runner, store, pack_library(store), self.tasks["dev"], plan)
+        if result.incomplete:
+            raise MemdoseError(result.incomplete)
+        write_pack(pack_library(store), self.folder / "pack.json")
+        self.record("prescription", {"dose": result.verdict.dose})
+        return result.verdict.dose
+
+    def test(self, prescribed):
+        self.record("test-begun", {"pack": pack_library(self.runner.store).fingerprint})
+        arms = {dose: self.jobs("test", dose) for dose in ("none", prescribed, "full")}
+        if prescribed != "none":
+            arms["control"] = [as_control(job) for job in arms[prescribed]]
+        self.arms("test", arms)
+
+    def refuse_a_second_test(self):
+        begun = self.folder / "test-begun.json"
+        tested = json.loads(begun.read_text())["pack"] if begun.exists() else None
+        if tested not in (None, pack_library(self.runner.store).fingerprint):
+            raise InputError(
+                f"{begun}: the test split was run with another pack, and is run only once. Give "
+                "another --output, and say that the split has been used before."
+            )
+
+    def jobs(self, split, dose):
+        return dosed_jobs(
+            pack_library(self.runner.store), self.runner.model, dose, self.tasks[split]
+        )
+
+    def arms(self, split, jobs):
+        tasks, played = self.tasks[split], {}
+        for name, own in jobs.items():
+            played[name] = self.runner.run(own, any_dose=True, label=f"{split}, {name}")
+            require_all(played[name])
+            self.write_scores(split, played)
+            self.record(split, {"arms": {arm: self.summary(tasks, played, arm) for arm in played}})
+
+    def summary(self, tasks, played, arm):
+        outcomes = {name: {e.task_id: [e.outcome()] for e in own} for name, own in played.items()}
+        against = {
+            base: asdict(compare_arms(tasks, outcomes[base], outcomes[arm]))
+            for base in ("none", "control")
+            if base in played and base != arm
+        }
+        failed = (self.runner.store.run(e.key) for e in played[arm] if not e.success)
+        causes = Counter(map(cause, failed))
+        return asdict(score(played[arm], tasks)) | {"against": against, "failures": causes}
+
+    def write_scores(self, split, played):
+        with (self.folder / f"{split}.csv").open("w", newline="") as file:
+            table = csv.writer(file, lineterminator="\n")
+            table.writerow(["dose", "task_id", "scenario", "success", "tokens", "guidelines"])
+            table.writerows(
+                [name, e.task_id, e.scenario, int(e.success), e.usage.tokens, " ".join(e.delivered)]
+                for name, own in played.items()
+                for e in own
+            )
+
+    def record(self, name, facts):
+        command = shlex.join(["python", "scripts/study/bfcl.py", *sys.argv[1:]])
+        head = {"command": command, "model": self.runner.model, "label": self.runner.label}
+        (self.folder / f"{name}.json").write_text(json.dumps(head | facts, indent=1) + "\n")
+
+
+def cause(run):
+    """How the last turn of a failed run went, as far as code can tell."""
+    asked = max(place for place, step in enumerate(run.steps) if step.kind == "user")
+    errors = [step.error for step in run.steps[asked:] if step.kind == "call"]
+    if not errors:
+        return "made no call"
+    if errors[-1]:
+        return "ended on an error"
+    return "went on after an error" if any(errors) else "met no error"
+
+
+@option_groups(reach=model_options)
+def main(
+    *,
+    through: Annotated[Literal[STAGES], typer.Option(help="The last stage to run.")] = "dev",
+    model: str = "local/HuggingFaceTB/SmolLM3-3B",
+    env: Literal["bfcl-turns", "bfcl"] = "bfcl-turns",
+    dose: Annotated[str, typer.Option(help="The curated dose.")] = "curated:core=0,recall=turn",
+    rounds: Annotated[int, typer.Option(min=1, help="The most rounds of learning.")] = 2,
+    limit: Annotated[int | None, typer.Option(min=1, help="BFCL tasks from each split.")] = None,
+    library: Annotated[Path, typer.Option(help="One for each model.")] = Path(".memdose/bfcl"),
+    output: Annotated[Path, typer.Option(help="For the results.")] = Path("eval/results"),
+    reach: Reach,
+    budget: options.BudgetUsd = None,
+):
+    setup, settings, stages = Setup(env), reach(model), STAGES[: STAGES.index(through) + 1]
+    tasks = {s: sample_scenarios(load_tasks(setup, s), limit) for s in ("train", "dev", "test")}
+    folder = output / env / re.sub(r"[^\w.-]+", "-", model.removeprefix("local/"))
+    folder.mkdir(parents=True, exist_ok=True)
+    with (
+        Store.open(library, create=True) as store,
+        open_runner(setup, settings, store, Budget(budget), ConsoleProgress(60)) as runner,
+    ):
+        study = Study(runner, tasks, dose_names([dose])[-1], folder)
+        study.refuse_a_second_test()
+        study.restore()
+        try:
+            if "baseline" in stages:
+                study.baseline()
+                study.save()
+            if "learn" in stages:
+                study.learn(rounds, is_deterministic(setup, settings))
+        finally:
+            study.save()
+        prescribed = study.dev() if "dev" in stages else None
+        if "test" in stages:
+            study.test(prescribed)
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(main)
+    except MemdoseError as failure:
+        warn(str(failure))
+        sys.exit(failure.exit_code)
