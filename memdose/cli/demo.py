@@ -2,7 +2,8 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -13,6 +14,10 @@ from memdose.cli.console import ConsoleProgress, print_json, say, warn
 from memdose.cli.figures import count
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
+
+if TYPE_CHECKING:
+    from dosing.packs.pack import Pack
+    from memdose_eval.studies.changes import Change
 
 app = typer.Typer()
 
@@ -54,6 +59,7 @@ def demo(
     from memdose_eval.episodes.dosed_jobs import dosed_jobs
     from memdose_eval.episodes.runner import require_all
     from memdose_eval.report.page import write_report
+    from memdose_eval.studies.changes import find_change
     from memdose_eval.studies.demo import demo_setup, demo_tasks
 
     settings, tell = reach(model or DEFAULT_MODEL), warn if as_json else say
@@ -100,15 +106,37 @@ def demo(
         output.mkdir(parents=True, exist_ok=True)
         write_pack(pack_library(store), pack_file)
         write_report(store, report_file)
+        change = find_change(store, result.episode_keys)
     if as_json:
         doses = {name: asdict(dose.own) for name, dose in result.verdict.doses.items()}
         files = {"pack": str(pack_file), "report": str(report_file), "library": str(library)}
         summary = {"doses": doses, "guidelines": len(pack.guidelines), "failed": len(mined.failed)}
-        print_json(verdicts.calibration_json(result) | summary | files)
+        shown = {"change": asdict(change) if change else None}
+        print_json(verdicts.calibration_json(result) | summary | shown | files)
     else:
         verdicts.print_calibration(result)
     tell(
         f"\nSo few tasks prove little: each one is worth {100 / len(dev):.0f} TGC points.\n"
-        f"\n4. Wrote the pack {pack_file} and the report {report_file}. Try:\n"
+        f"\n4. {_change_text(change, pack)}\n"
+        f"\n5. Wrote the pack {pack_file} and the report {report_file}. Try:\n"
         f"   memdose list --library {library}"
     )
+
+
+def _change_text(change: "Change | None", pack: "Pack") -> str:
+    from dosing.render import render_line
+
+    if change is None:
+        return "No guideline changed the outcome of any dev task."
+    shown = "\n".join(render_line(g) for g in pack.guidelines if g.id in change.guidelines)
+    was, now = ("failed", "passed") if change.fixed else ("passed", "failed")
+    parts = {
+        "Task": change.task,
+        f"With no guidelines, it {was}": change.before,
+        "It was then shown": shown,
+        f"And it {now}": change.after,
+    }
+    return (
+        f"The dose {change.dose} fixed {count(change.dose_fixed, 'task')} and broke "
+        f"{change.dose_broke}. One that it {'fixed' if change.fixed else 'broke'}:"
+    ) + "".join(f"\n   {head}:\n{indent(text, ' ' * 6)}" for head, text in parts.items())
