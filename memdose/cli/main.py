@@ -13,6 +13,7 @@ from memdose.cli import (
     ablation,
     appworld,
     audit,
+    bfcl,
     calibration,
     decisions,
     demo,
@@ -40,6 +41,7 @@ for _group in (
 ):
     app.add_typer(_group.app)
 app.add_typer(appworld.app, name="appworld", help="Set up AppWorld.", no_args_is_help=True)
+app.add_typer(bfcl.app, name="bfcl", help="Set up BFCL.", no_args_is_help=True)
 
 
 def _print_version(wanted: bool) -> None:
