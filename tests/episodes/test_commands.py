@@ -28,6 +28,9 @@ def test_the_demo_does_all_three_jobs(cli, practice, tmp_path):
     assert (doses["none"]["tgc"], doses["full"]["tgc"]) == (0, 100)
     assert any("response_format" in request for request in server.requests)
     assert "prove little" in done.err
+    change = done.json["change"]
+    assert change["fixed"] and change["before"] != change["after"] and change["guidelines"]
+    assert all(line in done.err for line in f"{change['before']}\n{change['after']}".splitlines())
     chosen = memdose.load_pack(tmp_path / done.json["pack"]).select("Set an alarm", model=MODEL)
     assert (chosen.dose, chosen.calibrated) == (done.json["dose"], True)
     assert "<svg" in (tmp_path / done.json["report"]).read_text()
