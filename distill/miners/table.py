@@ -7,7 +7,10 @@ from distill.miners.protocol import Findings, NotedCorpus
 from distill.progress import Progress
 from dosing.extensions import installed, load
 
-_OURS = {"evidence": "distill.miners.evidence.mine:EvidenceMiner"}
+_OURS = {
+    "evidence": "distill.miners.evidence.mine:EvidenceMiner",
+    "people": "distill.miners.people.mine:PeopleMiner",
+}
 
 
 def mine_without_model(corpus: NotedCorpus, progress: Progress) -> list[Findings]:

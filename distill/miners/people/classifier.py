@@ -1,0 +1,75 @@
+"""Whether a sentence is a standing rule, a correction, or neither.
+
+Logistic regressions, which scripts/people/train.py fits and stores as plain numbers. The gates read
+words alone, and spare most sentences the embedder. The classifier reads words and meaning.
+"""
+
+import json
+import math
+import re
+from functools import cache
+from importlib.resources import files
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+LABELS = ("rule", "correction", "other")
+
+
+class Odds(NamedTuple):
+    rule: float
+    correction: float
+
+    @property
+    def either(self) -> float:
+        return self.rule + self.correction
+
+
+def features(sentence: str) -> set[str]:
+    """Words and pairs of words. `^` is the start, since an order opens with its verb."""
+    plain = sentence.casefold().replace("do not", "don't").replace("dont", "don't")
+    words = re.findall(r"\w+(?:'\w+)?|[?,:]", plain)
+    return {*words, *map(" ".join, pairwise(["^", *words]))}
+
+
+def passes_gate(sentence: str, label: str) -> bool:
+    """Whether its words leave open that it has this label."""
+    gate = _weights()["gates"][label]
+    return math.fsum(gate["words"].get(f, 0) for f in features(sentence)) >= float(gate["least"])
+
+
+class NoEmbedder(Exception):
+    pass
+
+
+class Classifier:
+    """Loads the embedder for the first sentence that gets past a gate, and embeds none twice."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, Odds] = {}
+
+    def odds(self, sentence: str, may_correct: bool) -> Odds:
+        if not (
+            passes_gate(sentence, "rule") or (may_correct and passes_gate(sentence, "correction"))
+        ):
+            return Odds(0, 0)
+        if sentence not in self._known:
+            self._known[sentence] = _by_meaning(sentence)
+        return self._known[sentence]
+
+
+def _by_meaning(sentence: str) -> Odds:
+    from dosing.retrieval.embed import load_embedder
+
+    if not (embedder := load_embedder()):
+        raise NoEmbedder
+    weights = _weights()
+    scores = weights["meaning"] @ embedder.embed([sentence])[0] + weights["bias"]
+    for feature in sorted(features(sentence) & weights["words"].keys()):
+        scores += weights["words"][feature]
+    rule, correction, _ = shares = list(map(math.exp, scores))
+    return Odds(rule / sum(shares), correction / sum(shares))
+
+
+@cache
+def _weights() -> Any:
+    return json.loads(files(__package__).joinpath("weights.json").read_text(encoding="utf-8"))
