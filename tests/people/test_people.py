@@ -105,7 +105,7 @@ def test_a_correction_is_delivered_once_it_recurs_in_the_project(store):
 def test_a_rejections_reason_keeps_the_call_that_it_was_about(store):
     learned(store, run(replace(CALL, text="use uv instead", error=True, rejected=True)))
     (guideline,) = (g for g in store.guidelines() if "people" in g.origins)
-    assert (guideline.when, guideline.text) == ("about to run `pip install`", "use uv instead.")
+    assert (guideline.when, guideline.text) == ("about to run `pip install`", "Use uv instead.")
 
 
 def test_a_rule_goes_with_its_run(store):
@@ -134,5 +134,5 @@ def test_a_rule_said_once_reaches_the_default_export(cli, tmp_path):
     turns = [("user", "Add a page."), ("assistant", "Done."), ("user", RULE)]
     messages = [{"role": role, "content": text} for role, text in turns]
     cli("mine", write_runs(tmp_path / "runs.jsonl", [{"messages": messages}]))
-    cli("export", "AGENTS.md")
+    cli("export", "--format", "agents-md")
     assert RULE in (tmp_path / "AGENTS.md").read_text()

@@ -7,12 +7,19 @@ words alone, and spare most sentences the embedder. The classifier reads words a
 import json
 import math
 import re
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 LABELS = ("rule", "correction", "other")
+
+
+# In cross-validation these let through 95% of the rules, 90% of the corrections, and 73% of the rules.
+RULES = {"rule": -2.0}
+RULES_AND_CORRECTIONS = RULES | {"correction": -2.0}
+PLAIN_RULES = {"rule": 0.0}
 
 
 class Odds(NamedTuple):
@@ -31,10 +38,10 @@ def features(sentence: str) -> set[str]:
     return {*words, *map(" ".join, pairwise(["^", *words]))}
 
 
-def passes_gate(sentence: str, label: str) -> bool:
-    """Whether its words leave open that it has this label."""
+def _gate(sentence: str, label: str) -> float:
+    """The log odds of the label against `other`, by words alone."""
     gate = _weights()["gates"][label]
-    return math.fsum(gate["words"].get(f, 0) for f in features(sentence)) >= float(gate["least"])
+    return math.fsum([gate["bias"], *(gate["words"].get(f, 0) for f in features(sentence))])
 
 
 class NoEmbedder(Exception):
@@ -47,10 +54,9 @@ class Classifier:
     def __init__(self) -> None:
         self._known: dict[str, Odds] = {}
 
-    def odds(self, sentence: str, may_correct: bool) -> Odds:
-        if not (
-            passes_gate(sentence, "rule") or (may_correct and passes_gate(sentence, "correction"))
-        ):
+    def odds(self, sentence: str, gates: Mapping[str, float]) -> Odds:
+        """`gates` has the labels of interest, each with the log odds that its words must reach."""
+        if all(_gate(sentence, label) < least for label, least in gates.items()):
             return Odds(0, 0)
         if sentence not in self._known:
             self._known[sentence] = _by_meaning(sentence)

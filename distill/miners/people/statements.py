@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
-from distill.miners.people.classifier import Classifier, Odds
+from distill.miners.people.classifier import PLAIN_RULES, RULES, RULES_AND_CORRECTIONS, Classifier, Odds
 from distill.miners.people.sentences import Sentence, sentences_of
 from distill.run import Run, Step
 from dosing.words import content_words
@@ -17,7 +17,7 @@ _LIKELY, _CLEAR = 0.55, 0.8
 """Of a rule or a correction: from which it is kept, and from which repeating it delivers it."""
 
 _OPENER = re.compile(
-    r"(?:(?:no+|nope|nah|ok|okay|wait|stop|hey|actually|also|again|remember|wrong)[,:.!]\s+"
+    r"^(?:(?:no+|nope|nah|ok|okay|wait|stop|hey|actually|also|again|remember|wrong)[,:.!]\s+"
     r"|(?:and|but|also)\s+)+",
     re.IGNORECASE,
 )
@@ -57,7 +57,8 @@ def _is_typed(step: Step, run: Run, acted: bool) -> bool:
 def _in_step(run: Run, position: int, answers: bool, classifier: Classifier) -> Iterator[Statement]:
     """`answers`: the agent has done something, so there is something to correct."""
     sentences = sentences_of(run.steps[position].text)
-    odds = {s: classifier.odds(s.text, answers and not _doubt(run, s)) for s in sentences}
+    gates = RULES_AND_CORRECTIONS if answers else RULES
+    odds = {s: classifier.odds(s.text, PLAIN_RULES if _doubt(run, s) else gates) for s in sentences}
 
     def counts(sentence: Sentence) -> bool:
         if _doubt(run, sentence):
@@ -145,8 +146,9 @@ def _about_to(call: Step) -> str:
 def _tidy(sentences: Sequence[Sentence]) -> str:
     """The user's words, less an opening "No," and with a full stop after each sentence."""
     texts = [sentence.text.rstrip(",;: ") for sentence in sentences]
-    if opener := _OPENER.match(texts[0]):
-        first, _, rest = texts[0][opener.end() :].partition(" ")
-        # Only a word that is plainly English gets a capital: `pnpm` has none.
-        texts[0] = f"{first if content_words(first) - {'never'} else first.capitalize()} {rest}"
-    return " ".join(t.strip() if t.endswith((".", "!", "?")) else f"{t.strip()}." for t in texts)
+    first, space, rest = _OPENER.sub("", texts[0]).partition(" ")
+    # Only a word that is plainly English gets a capital: `pnpm` has none.
+    if first.islower() and not content_words(first) - {"never", "don"}:
+        first = first.capitalize()
+    texts[0] = first + space + rest
+    return " ".join(text if text.endswith((".", "!", "?")) else f"{text}." for text in texts)
