@@ -1,7 +1,7 @@
 """The stored runs, as the miners read them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,8 @@ class StoredCorpus:
             ids[source.task_key].append(id)
         return filter(None, (list(self.store.runs(ids[key])) for key in sorted(ids)))
 
-    def notes(self, name: str, take: Callable[[Run], Any]) -> Iterator[tuple[str, Any]]:
+    def notes(
+        self, name: str, take: Callable[[Run], Any], anew: Container[str] = ()
+    ) -> Iterator[tuple[str, Any]]:
         digests = {id: source.digest for id, source in self.sources.items()}
-        return notes_on(self.store, digests, name, take)
+        return notes_on(self.store, digests, name, take, anew)

@@ -1,6 +1,6 @@
 """What a miner is given, and what it owes in return."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -21,11 +21,14 @@ class Corpus(Protocol):
 class NotedCorpus(Corpus, Protocol):
     """The corpus as our own miners get it."""
 
-    def notes(self, name: str, take: Callable[[Run], Any]) -> Iterator[tuple[str, Any]]:
+    def notes(
+        self, name: str, take: Callable[[Run], Any], anew: Container[str] = ()
+    ) -> Iterator[tuple[str, Any]]:
         """Each run's id and `take(run)`, a JSON value, in the order in which the runs arrived.
 
         A note is taken once and kept until its run changes or is forgotten. `name` is the miner's
-        and a version, as in "evidence 1": raise the version whenever `take` changes.
+        and a version, as in "evidence 1": raise the version whenever `take` changes. The notes
+        on the runs in `anew` are taken again.
         """
 
 

@@ -37,9 +37,13 @@ def fit_gate(words, names, labels, label):
     words, wanted = words[chosen], labels[chosen] == label
     model = LogisticRegression(C=3, max_iter=1000)
     unseen = cross_val_predict(model, words, wanted, cv=FOLDS, method="decision_function")
-    for least in sorted({classifier.RULES_AND_CORRECTIONS[label], *classifier.PLAIN_RULES.values()}):
+    for least in sorted(
+        {classifier.RULES_AND_CORRECTIONS[label], *classifier.PLAIN_RULES.values()}
+    ):
         kept, stopped = np.mean(unseen[wanted] >= least), np.mean(unseen[~wanted] < least)
-        print(f"At {least}, the {label} gate keeps {kept:.0%}, and stops {stopped:.0%} of the others.")
+        print(
+            f"At {least}, the {label} gate keeps {kept:.0%}, and stops {stopped:.0%} of the others."
+        )
     weights = model.fit(words, wanted).coef_[0].round(3).tolist()
     return {"bias": model.intercept_[0].round(3), "words": dict(zip(names, weights, strict=True))}
 
@@ -55,7 +59,10 @@ def main():
     print(confusion_matrix(classes, cross_val_predict(model, rows, classes, cv=FOLDS)))
     by_word, by_meaning = np.hsplit(model.fit(rows, classes).coef_, [len(names)])
     weights = {
-        "gates": {label: fit_gate(words, names, np.array(labels), label) for label in classifier.LABELS[:2]},
+        "gates": {
+            label: fit_gate(words, names, np.array(labels), label)
+            for label in classifier.LABELS[:2]
+        },
         "bias": model.intercept_.round(3).tolist(),
         "words": dict(zip(names, by_word.T.round(3).tolist(), strict=True)),
         "meaning": (MEANING * by_meaning).round(3).tolist(),

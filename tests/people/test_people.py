@@ -123,6 +123,7 @@ def test_old_runs_need_no_embedder_and_new_ones_say_that_they_wait(store, monkey
         assert progress.notes == []
         mine(store, [run("Never edit the lock file by hand.", "c")], progress=progress)
     assert "what users said in 1 of the runs" in progress.notes[0]
+    assert "Never edit the lock file by hand." in learned(store)
 
 
 def test_a_long_message_is_read_at_its_ends():

@@ -11,13 +11,16 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from dosing.retrieval.embed import Embedder
 
 LABELS = ("rule", "correction", "other")
 
 
-# In cross-validation these let through 95% of the rules, 90% of the corrections, and 73% of the rules.
-RULES = {"rule": -2.0}
+# The gates, as log odds. Training prints how much each lets through.
+RULES = {"rule": -2.5}
 RULES_AND_CORRECTIONS = RULES | {"correction": -2.0}
 PLAIN_RULES = {"rule": 0.0}
 
@@ -63,13 +66,17 @@ class Classifier:
         return self._known[sentence]
 
 
-def _by_meaning(sentence: str) -> Odds:
+def embedder() -> "Embedder | None":
     from dosing.retrieval.embed import load_embedder
 
-    if not (embedder := load_embedder()):
+    return load_embedder()
+
+
+def _by_meaning(sentence: str) -> Odds:
+    if not (model := embedder()):
         raise NoEmbedder
     weights = _weights()
-    scores = weights["meaning"] @ embedder.embed([sentence])[0] + weights["bias"]
+    scores = weights["meaning"] @ model.embed([sentence])[0] + weights["bias"]
     for feature in sorted(features(sentence) & weights["words"].keys()):
         scores += weights["words"][feature]
     rule, correction, _ = shares = list(map(math.exp, scores))

@@ -5,7 +5,7 @@ from dataclasses import astuple
 from typing import Any
 
 from distill.lesson import Citation, Lesson
-from distill.miners.people.classifier import Classifier, NoEmbedder
+from distill.miners.people.classifier import Classifier, NoEmbedder, embedder
 from distill.miners.people.statements import Statement, statements_of
 from distill.miners.protocol import Findings, NotedCorpus
 from distill.progress import Progress
@@ -24,7 +24,10 @@ class PeopleMiner:
 
     def mine(self, corpus: NotedCorpus, progress: Progress) -> Findings:
         notes = dict(corpus.notes(_NOTES, self._take))
-        if unread := {id for id, note in notes.items() if note == _UNREAD}:
+        unread = {id for id, note in notes.items() if note == _UNREAD}
+        if unread and embedder():
+            notes, unread = dict(corpus.notes(_NOTES, self._take, anew=unread)), set()
+        if unread:
             progress.note(
                 f"Without the embedding model, what users said in {len(unread):,} of the runs was "
                 "not read for rules and corrections. The next mining that has it will read them."

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
-from distill.miners.people.classifier import PLAIN_RULES, RULES, RULES_AND_CORRECTIONS, Classifier, Odds
+from distill.miners.people.classifier import (
+    PLAIN_RULES,
+    RULES,
+    RULES_AND_CORRECTIONS,
+    Classifier,
+    Odds,
+)
 from distill.miners.people.sentences import Sentence, sentences_of
 from distill.run import Run, Step
 from dosing.words import content_words
