@@ -119,11 +119,11 @@ def _statements(paragraph: _Block) -> Iterator[tuple[int, str]]:
     words, fence, code = paragraph.text.partition("\n```")
     statements: list[tuple[int, str]] = []
     previous = ""
+    # What ends as a sentence is prose, which may be wrapped at a narrower width.
+    wrapped = _WRAPPED * 2 // 3 if words.rstrip().endswith((".", "!", "?")) else _WRAPPED
     for number, line in enumerate(map(str.strip, words.split("\n")), paragraph.line):
         unfinished = not previous.endswith((".", "!", "?"))
-        goes_on = previous.endswith((",", ":")) or (
-            len(previous) >= _WRAPPED and not line.istitle()
-        )
+        goes_on = previous.endswith((",", ":")) or (len(previous) >= wrapped and not line.istitle())
         if unfinished and goes_on and not re.match(r"[A-Z][a-z]*\b", line):
             statements[-1] = statements[-1][0], f"{statements[-1][1]} {line}"
         else:

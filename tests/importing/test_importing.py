@@ -72,6 +72,12 @@ def test_wrapped_prose_is_one_guideline(read):
     ]
 
 
+def test_narrow_prose_is_joined_and_a_list_in_lower_case_is_not(read):
+    lines = ["Do not add a dependency when a feature can be", "written in a few lines."]
+    assert texts(read("\n".join(lines))) == [" ".join(lines)]
+    assert texts(read("use tabs\nbe brief.")) == ["use tabs", "be brief."]
+
+
 @pytest.mark.parametrize("above", ["## Don't", "## ❌ Never", "**Do not:**", "You must not:"])
 def test_an_item_keeps_the_negation_that_it_stands_under(read, above):
     imported = read(f"{above}\n\n- Guess an id.\n- Never push.\n\n## Do\n- Ask.")
