@@ -1,14 +1,16 @@
 """Actions that an agent wrote into its text, as tags or as code, instead of as tool calls."""
 
+import ast
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from distill.readers.fields import first, has, label, maps, parsed
+from distill.readers.fields import as_map, first, has, label, maps, parsed
 
 Action = tuple[str, Any]
 """A tool and its arguments."""
 
+LISTED_CALLS = "Calling tools:\n"
 _FENCE = re.compile(r"^[ \t]*```(\w*)[ \t]*\r?\n(.*?)(?:^[ \t]*```|```[ \t]*$|\Z)", re.M | re.S)
 _PYTHON = {"python", "py", "python3", "ipython", "tool_code"}
 _SHELL = {"bash", "sh", "shell", "zsh", "mswea_bash_command"}
@@ -59,6 +61,8 @@ def promises_to_run_code(prompt: str) -> bool:
 
 def tagged_actions(text: str) -> tuple[str, list[Action]]:
     """The words around the actions, and the actions, in forms that can be nothing else."""
+    if text.startswith(LISTED_CALLS) and (listed := _listed(text.removeprefix(LISTED_CALLS))):
+        return "", listed
     if "<" in text:
         if calls := _FUNCTION.findall(text):
             words = re.sub(r"</?(?:tool_call|function_calls)>", "", _FUNCTION.sub("", text))
@@ -97,6 +101,14 @@ def xml_actions(text: str) -> tuple[str, list[Action]]:
     """The same for tags that are named after a tool and hold a tag for each argument."""
     calls = [(tool, dict(_XML_ARGUMENT.findall(body))) for tool, body in _XML_TOOL.findall(text)]
     return (_XML_TOOL.sub("", text), list(calls)) if calls else tagged_actions(text)
+
+
+def _listed(text: str) -> list[Action]:
+    try:
+        calls = [as_map(call.get("function")) for call in maps(ast.literal_eval(text.strip()))]
+    except (SyntaxError, ValueError, TypeError, MemoryError):
+        return []
+    return [(label(call.get("name")), call.get("arguments")) for call in calls]
 
 
 def _tagged(tag: str, body: str) -> Iterator[Action]:

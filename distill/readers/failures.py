@@ -18,7 +18,7 @@ _EXIT_CODE = re.compile(
 )
 _AFTER_THE_CODE = re.compile(r"\n(?:Signal|Background PIDs|Process Group PGID): ")  # Gemini CLI
 _WRAPPER = re.compile(
-    r"(?:\s|```\w*|(?:output|observation|result|execution result(?: of \[\w+\])?):"
+    r"(?:\s|```\w*|call id: \S+|(?:output|observation|result|execution result(?: of \[\w+\])?):"
     r"|</?(?:output|observation|tool_response|result)>)*",
     re.IGNORECASE,
 )

@@ -7,18 +7,21 @@ so that it can overwrite no other run; when it grows, `grew_from` finds its earl
 import hashlib
 import json
 import re
+from typing import TYPE_CHECKING
 
-from distill.readers.draft import Draft
 from distill.readers.fields import whole
 from distill.run import Run, Step
 from dosing.digest import digest
+
+if TYPE_CHECKING:  # the library imports this before every prompt of a hook
+    from distill.readers.draft import Draft
 
 _RANDOM = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{16}", re.IGNORECASE)
 _WHOLE = re.compile(r"\.0(?=[],}])")  # some tools save 12 as 12.0, and others the reverse
 _OURS = re.compile(r"(.*[0-9a-f]{10}~)[0-9a-f]{10}(?:\.\d+)?")
 
 
-def run_id(draft: Draft, task: str, steps: tuple[Step, ...], outcome: object) -> str:
+def run_id(draft: "Draft", task: str, steps: tuple[Step, ...], outcome: object) -> str:
     name = draft.name
     if name and (draft.unique or _OURS.fullmatch(name)):
         return name

@@ -168,8 +168,13 @@ def _add_turn(transcript: Transcript, message: Json, role: str, content: Any) ->
             if kind != "unspoken":
                 flush()
             _add_block(transcript, block, kind)
-        elif dig(block, "part_kind") == "system-prompt":
-            transcript.instruct(text_of(block.get("content")))
+        elif has(block, "part_kind") and not is_block(block):  # pydantic-ai's own additions
+            if block["part_kind"] in ("system-prompt", "instruction"):
+                transcript.instruct(text_of(block.get("content")))
+            elif block["part_kind"] == "retry-feedback":
+                transcript.say("user", text_of(block.get("content")), harness=True)
+            else:
+                transcript.pass_over_event(block)
         elif dig(block, "synthetic") and role == "user":
             flush()
             transcript.say("user", text_of(block), harness=True)

@@ -23,9 +23,9 @@ _FRAME = frozenset(
 ) | {"index", "timestamp", "metadata", "is_error", "isError", "part_kind", "tool_call_ids", "uuid"}
 _OWN_RESULT = frozenset((*OUTPUT, *_ERROR)) - {"content", "text", "value"}
 _ENDED = ("success", "error", "output-available", "output-error")
-_FAILED = {"error", "failed", "failure", "output_error", "retry_prompt", "tool_error"}
+_FAILED = {"error", "failed", "failure", "output_error", "retry_prompt", "retried", "tool_error"}
 _REFUSED = {"rejected", "denied", "declined", "output_denied", "rejected_by_user"}
-_CALLED_OFF = {"cancelled", "canceled", "aborted"}
+_CALLED_OFF = {"cancelled", "canceled", "aborted", "interrupted", "skipped"}
 _FLAG = re.compile(r"error|fail", re.IGNORECASE)
 
 

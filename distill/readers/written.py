@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from distill.readers.actions import (
+    LISTED_CALLS,
     code_actions,
     is_observation,
     promises_to_run_code,
@@ -56,6 +57,8 @@ def _with_written_actions(logged: Sequence[Event], code: bool) -> list[Event]:
     turns: list[Event] = []
     waiting: list[Event] = []
     for turn in logged:
+        if turn.kind == "agent" and waiting and turn.text.startswith(LISTED_CALLS):
+            continue  # smolagents lists again the code that was just written
         if turn.kind == "agent":
             words, actions = tagged_actions(turn.text)
             if code and not actions:

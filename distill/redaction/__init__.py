@@ -1,1 +1,1 @@
-"""Finding what must not be stored. `distill.redact` removes it."""
+"""Finding what must not be stored. `redact` removes it."""

@@ -4,11 +4,26 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-_HINTS = ("pass", "pwd", "secret", "token", "key", "auth", "credential", "cookie", "cvv")
+from distill.redaction.languages import LABELS
+from distill.redaction.settings import setting_value
+
+_HINTS = (
+    "pass",
+    "pw",
+    "psw",
+    "_pat",
+    "secret",
+    "token",
+    "key",
+    "auth",
+    "credential",
+    "cookie",
+    "cvv",
+)
 _NAME = re.compile(
-    r"(?:pass(?:word|wd|phrase|code)|(?:^|_)pass|pwd|secret|token|credentials?|authorization|cookie"
+    r"(?:pass(?:word|wd|phrase|code)|(?:^|_)(?:pass|pw|psw)|(?:github|gh|gitlab|ado|devops)_pat|pwd|secret|token|credentials?|authorization|cookie"
     r"|(?:^|_)auth|cvv|(?:api|access|secret|private|signing|encryption|license|master|auth"
-    r"|subscription|account|app|admin)_?key)$"
+    r"|subscription|account|app|admin|client)_?key(?:_data)?)$"
 )
 _HARMLESS_NAME = re.compile(
     r"(?:page|next|continuation|cursor|sync|max|min|num|per|eos|bos|pad|unk|sep|stop|start|end|last"
@@ -21,14 +36,16 @@ _VARIANTS = (
 _VARIANT = re.compile(rf"(?:{_VARIANTS})$")
 _WORD_BEFORE = re.compile(r"[\w-]{0,60}$")
 _VALUE = re.compile(
-    rf"(?P<tail>[a-z]{{0,16}}(?:{_VARIANTS})?)"
+    rf"(?P<tail>[a-z]{{0,16}}(?:{_VARIANTS}|[_-]data)?)"
     r"""(?:\\{0,3}["'`*]{1,2}\]?)?
     (?P<link>(?::\ ?str)?[ \t]{0,9}(?::=|=>|==?|:)\*{0,2}[ \t]{0,9}|>|[ ](?:is|was|to):?[ ]|[ ])
     (?: [bru]?(?P<quote>\\{0,3}["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,4000})(?P=quote)
-      | (?:(?:bearer|basic|token)[ ])?(?P<bare>[^\s,;"'`\\<]{1,4000}) )""",
+      | (?:(?:bearer|basic|token)[ ])?(?P<bare>[^\s"'`\\<][^\s,;"'`\\<]{0,4000}) )""",
     re.VERBOSE | re.IGNORECASE,
 )
-_TABLE = re.compile(r"""(?:passwords|secrets|api_keys)["']? ?[=:] ?\{([^{}]{1,2000})\}""", re.I)
+_TABLE = re.compile(
+    r"""(?:passwords|secrets|api_keys|cookies)["']? ?[=:] ?\{([^{}]{1,2000})\}""", re.I
+)
 _ENTRY = re.compile(r""": ?(["'])([^\n]+?)\1""")
 _SCHEME = re.compile(r"(?:bearer|basic|token) +", re.IGNORECASE)
 # Miners learn from an agent that sent a placeholder, and from what a server said about a field.
@@ -45,6 +62,8 @@ _SENTENCE = re.compile(
     r"\b(?:required|invalid|missing|must|expired|incorrect|not|should|cannot|too|the|your)\b", re.I
 )
 _CODE = re.compile(r"[A-Za-z_][\w.]*[\[(].*|[A-Za-z_]+\d?(?:\.[A-Za-z_]\w*)+|[\[({].*")
+_TERM = re.compile(r"[A-Za-z]{1,5}|[A-Z]{1,8}|[A-Z]?[a-z]{1,11}(?:[_-][a-z]{1,11})?")
+_METHOD = re.compile(r"(?i:oauth\d|saml\d|x509|sig-?v\d)|[a-z]+(?:[_-][a-z]+){1,2}|api[Kk]ey")
 _VARIABLE = re.compile(r"[A-Za-z_]+|(?:[a-z_]*(?:token|password|key|secret|pwd?|tok)|[a-z])_?\d")
 
 
@@ -54,7 +73,19 @@ def names_secret(name: str) -> bool:
     base = _VARIANT.sub("", name)
     if base != "token" and not base.endswith(("pass", "auth")):  # `pass_1` is a score
         name = base
+    if name.replace("_", " ").endswith(LABELS):
+        return True
     return bool(_NAME.search(name)) and not _HARMLESS_NAME.search(name)
+
+
+def may_be_choice(name: str) -> bool:
+    """`auth` may name a method and `token` a currency, where `auth_token` can only be a secret."""
+    return name.lower() in ("auth", "token", "credential", "credentials", "authorization")
+
+
+def _is_choice(name: str, value: str) -> bool:
+    word = _TERM.fullmatch(value) or (name.lower() == "auth" and _METHOD.fullmatch(value))
+    return may_be_choice(name) and bool(word) and "secret" not in value.lower()
 
 
 def is_placeholder(value: str) -> bool:
@@ -63,15 +94,15 @@ def is_placeholder(value: str) -> bool:
 
 def secret_part(name: str, value: str) -> str:
     """What to hide of a literal that was given under a secret's name. May be nothing."""
-    if name.lower() == "token" and len(value) < 6 and value.isalpha():
-        return ""  # a currency or a word, not a credential
+    if _is_choice(name, value):
+        return ""
     scheme = _SCHEME.match(value)
     value = value[scheme.end() :] if scheme else value
     return "" if is_placeholder(value) or (" " in value and _SENTENCE.search(value)) else value
 
 
 def named_secrets(text: str, lowered: str) -> Iterator[tuple[int, int]]:
-    if "passwords" in lowered or "secrets" in lowered or "api_keys" in lowered:
+    if any(name in lowered for name in ("passwords", "secrets", "api_keys", "cookies")):
         for table in _TABLE.finditer(text):
             yield from (entry.span(2) for entry in _ENTRY.finditer(text, *table.span(1)))
     for hint in _HINTS:
@@ -81,6 +112,8 @@ def named_secrets(text: str, lowered: str) -> Iterator[tuple[int, int]]:
             if found := _VALUE.match(text, end):
                 before = _WORD_BEFORE.search(text, max(0, at - 60), at)
                 name = text[before.start() if before else at : found.end("tail")]
+                if text.endswith("\\", 0, found.end("tail") - len(name)) and name[0] in "nrt":
+                    name = name[1:]  # after a line break that JSON has escaped
                 if lowered[max(0, at - 4) : end] == "api key":
                     name = "api_key"
                 if names_secret(name) and (span := _span(name, found, at)):
@@ -103,6 +136,11 @@ def _span(name: str, found: re.Match[str], at: int) -> tuple[int, int] | None:
     if link == ":" and name.lower().startswith("credential"):
         return None  # "Invalid credentials: user_7" names the user
     start, value = found.start("bare"), found["bare"]
+    whole = setting_value(text, name, found["link"], start)
+    if whole and name != "PWD" and not is_placeholder(text[slice(*whole)]):
+        return whole
+    if name.islower() and _is_choice(name, value) and link != "=":
+        return None
     if _CODE.fullmatch(value) and len(value.split("(")[0].split("[")[0]) < 60:
         return None
     in_url = text[max(0, found.end("tail") - len(name) - 1)] in "?&"

@@ -7,15 +7,28 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from distill.redaction.allowed import allowed_values
+from distill.redaction.keys import private_keys
 from distill.redaction.labelled import labelled_in_arguments, labelled_in_text
-from distill.redaction.named import is_placeholder, named_secrets, names_secret, secret_part
+from distill.redaction.languages import secrets_in_other_languages
+from distill.redaction.named import (
+    is_placeholder,
+    may_be_choice,
+    named_secrets,
+    names_secret,
+    secret_part,
+)
+from distill.redaction.settings import MARK, cookie_values
 from distill.redaction.shapes import shaped_secrets, without_personal_data
 from distill.run import Run, Step
 from dosing.digest import digest
 from dosing.errors import InputError
 
-MARK = "[REDACTED]"
 MARKS = re.compile(r"\[(?:REDACTED|EMAIL|CARD|IBAN|SSN|PHONE)\]")
+_FINDERS = (
+    *(named_secrets, shaped_secrets, labelled_in_text),
+    *(private_keys, cookie_values, secrets_in_other_languages),
+)
 _LABELS = ("task_id", "scenario", "model", "agent", "environment", "dose", "pack", "project")
 _GENERATED = re.compile(r"[0-9a-f]{10}~[0-9a-f.]+")
 _RENAMED = re.compile(rf".*{MARKS.pattern}.*-[0-9a-f]{{10}}")
@@ -44,8 +57,10 @@ class Redactor:
         # Every run of an agent repeats its system prompt.
         self._in_instructions = lru_cache(maxsize=16)(self._secrets)
 
-    def text(self, text: str) -> str:
-        return self._hide(text, _echoes(self._secrets(text)))
+    def text(self, text: str, known: re.Pattern[str] | None = None) -> str:
+        """`known` matches secrets that were found elsewhere."""
+        text = known.sub(MARK, text) if known else text
+        return self._hide(text, echoes_of(self._secrets(text)))
 
     def run(self, run: Run) -> Run:
         if self._patterns or self._personal or not any(run is done for done in tuple(_JUST_DONE)):
@@ -76,25 +91,32 @@ class Redactor:
             **hidden,
         )
 
-    def _redacted(self, run: Run) -> Run:
-        calls_due = run.expected if isinstance(run.expected, tuple) else ()
-        answer = run.expected if isinstance(run.expected, str) else ""
+    def secrets_in(self, run: Run) -> set[str]:
+        calls_due, answer = _expected(run)
         texts, secrets = [run.task, run.feedback, answer], set[str]()
         for step in (*run.steps, *calls_due):
             texts.append(step.text)
             secrets.update(labelled_in_arguments(step.arguments))
             for name, value in _leaves(step.arguments):
                 # A variable such as STRIPE_KEY is judged as it would be in a shell.
-                texts.append(f"{name}={value}" if name.endswith("_KEY") else value)
+                told = name.endswith("_KEY") or name.lower() == "cookie"
+                texts.append(f"{name}={value}" if told else value)
                 if secret := self._in_field(name, value):
                     secrets.add(secret)
         # One scan of the whole run settles the usual case, in which there is nothing to hide.
         secrets |= self._secrets("\n".join(texts)) | self._in_instructions(run.instructions)
         if run.tools:
             secrets |= self._in_instructions("\n".join(text for _, text in _leaves(run.tools)))
+        return secrets
+
+    def _redacted(self, run: Run) -> Run:
+        secrets = self.secrets_in(run)
         if not (secrets or self._personal or self._patterns):
             return run
-        echoes = _echoes(secrets)
+        # A password that is also a tool's allowed value goes only where it is named as one.
+        allowed = allowed_values(run)
+        echoes = echoes_of(secrets - allowed)
+        calls_due, answer = _expected(run)
 
         def hide(text: str) -> str:
             if self._personal or self._patterns or any(secret in text for secret in secrets):
@@ -106,7 +128,7 @@ class Redactor:
 
         def hidden(steps: tuple[Step, ...]) -> tuple[Step, ...]:
             return tuple(
-                replace(s, text=hide(s.text), arguments=self._arguments(s.arguments, hide))
+                replace(s, text=hide(s.text), arguments=self._arguments(s.arguments, hide, allowed))
                 for s in steps
             )
 
@@ -125,13 +147,17 @@ class Redactor:
             return value
         return secret_part(name, value) if names_secret(name) else ""
 
-    def _arguments(self, value: Any, hide: Callable[[str], str], name: str = "") -> Any:
+    def _arguments(
+        self, value: Any, hide: Callable[[str], str], allowed: set[str], name: str = ""
+    ) -> Any:
         if isinstance(value, Mapping):
-            return {hide(str(k)): self._arguments(v, hide, str(k)) for k, v in value.items()}
+            return {
+                hide(str(k)): self._arguments(v, hide, allowed, str(k)) for k, v in value.items()
+            }
         if isinstance(value, list | tuple):
-            return [self._arguments(item, hide, name) for item in value]
+            return [self._arguments(item, hide, allowed, name) for item in value]
         if isinstance(value, str):
-            secret = self._in_field(name, value)
+            secret = "" if value in allowed and may_be_choice(name) else self._in_field(name, value)
             return value.removesuffix(secret) + MARK if secret else hide(value)
         return MARK if type(value) is int and self._in_field(name, str(value)) else value
 
@@ -139,8 +165,7 @@ class Redactor:
         lowered = text.lower()
         if len(lowered) != len(text):  # a few letters grow when lowered, which would shift places
             lowered = text.translate(_ASCII_LOWER)
-        spans = [*named_secrets(text, lowered), *shaped_secrets(text, lowered)]
-        spans += labelled_in_text(text, lowered)
+        spans = [span for find in _FINDERS for span in find(text, lowered)]
         spans = [(start, end) for start, end in spans if not is_placeholder(text[start:end])]
         for pattern in self._patterns:
             spans += [found.span() for found in pattern.finditer(text) if found[0]]
@@ -161,11 +186,17 @@ class Redactor:
             for start, end in sorted(spans):
                 if start in marked and end - 1 in marked and end - start <= len(MARK):
                     continue
-                if start >= done:
+                if start >= done and not text.endswith(MARK, 0, start):
                     pieces += [text[done:start], MARK]
+                elif start >= done:
+                    pieces.append(text[done:start])
                 done = max(done, end)
             text = "".join(pieces) + text[done:]
         return without_personal_data(text) if self._personal else text
+
+
+def _expected(run: Run) -> tuple[tuple[Step, ...], str]:
+    return (run.expected, "") if isinstance(run.expected, tuple) else ((), run.expected or "")
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -198,7 +229,7 @@ def _texts_hidden(value: Any, hide: Callable[[str], str]) -> Any:
     return hide(value) if isinstance(value, str) else value
 
 
-def _echoes(secrets: Iterable[str]) -> re.Pattern[str] | None:
+def echoes_of(secrets: Iterable[str]) -> re.Pattern[str] | None:
     """Matches the secrets wherever they stand, but for those short enough to be ordinary words."""
     forms = [
         re.escape(secret) if len(secret) >= 10 else rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])"

@@ -33,6 +33,10 @@ _PLUGINS = {
 _QUOTED = r"[\"'](?P<secret>[^\"'\n]+)[\"']"
 # Under a name that is often harmless (`SORT_KEY`), only a jumble of cases and digits is a secret.
 _JUMBLE = r"(?P<secret>(?=\w{0,80}[a-z])(?=\w{0,80}\d[A-Za-z])[A-Za-z0-9]{9}[\w%+/=-]{3,})"
+_PREFIXES = (
+    *("dop_v1_", "shpat_", "lin_api_", "lsv2_", "pplx-", "nvapi-", "tvly-", "sbp_", "glsa_"),
+    *("hvs.", "dckr_pat_", "ATATT3", "GOCSPX-", "AGE-SECRET-KEY-"),
+)
 # What those miss, or find only the start of.
 _OWN = {
     r"(?<![A-Za-z0-9])sk-(?=[\w-]{0,80}[0-9A-Z])[\w-]{20,}": ("sk-",),
@@ -40,11 +44,23 @@ _OWN = {
     r"github_pat_\w{20,}|gh[pousr]_[A-Za-z0-9]{20,}": ("github_pat_", "ghp_", "gho_", "ghs_"),
     r"(?:hf|gsk|npm)_[A-Za-z0-9]{30,}|xai-[A-Za-z0-9]{40,}": ("hf_", "gsk_", "npm_", "xai-"),
     r"AIza[\w-]{30,}|ya29\.[\w-]{20,}": ("aiza", "ya29."),
+    rf"(?<![A-Za-z0-9])(?:{'|'.join(map(re.escape, _PREFIXES))})(?=[\w-]*\d)[\w=-]{{24,}}": tuple(
+        prefix.lower() for prefix in _PREFIXES
+    ),
     r"xox[a-z]-[\w-]{10,}": ("xox",),
     r"(?<![\w-])eyJ[\w=-]{8,}\.[\w=-]{8,}(?:\.[\w=+/-]*)?": ("eyj",),
     r"://[^\s:/@\"']{0,100}:(?P<secret>[^\s/\"']{1,200})@[\w\[]": ("://",),
+    # With a slash in it, a password looks like a port and a path, if it starts with digits.
+    r"(?:(?<!http)(?<!https)://[\w.%-]{0,100}:|://[\w.%-]{0,100}:(?!\d+/|[${]))"
+    r"(?P<secret>[^\s\"'@]{1,200})@[\w\[]": ("://",),
+    r"https?://(?P<secret>(?=[\w.~%-]*\d)[\w.~%-]{8,}|[\w~%-]{20,})(?::(?:x-oauth-basic)?)?@\w": (
+        "://",
+    ),
+    r"(?:\bsessionid|JSESSIONID|PHPSESSID|connect\.sid)=(?P<secret>[^\s;&\"'\\]{12,})": (
+        *("sessionid=", "phpsessid=", "connect.sid="),
+    ),
     r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----(?:[\w+/=\s\\:,]|-(?!----))*+"
-    r"(?:-----END [A-Z0-9 ]{0,40}-----)?": ("private key",),
+    r"-----END [A-Z0-9 ]{0,40}-----": ("private key",),
     r"(?i:bearer) +(?P<secret>(?=[\w.~+/-]{0,80}\d)[\w.~+/=-]{8,}|[\w.~+/=-]{24,})": ("bearer ",),
     r"curl\b[^\n]{0,300}? (?:-u|--user)[ =]?[\"']?[^\s:]{1,99}:(?P<secret>[^\s\"']+)": ("curl",),
     r"(?:mysql\w{0,9}\b[^\n]{0,200}? -p|sshpass -p ?)[\"']?(?P<secret>[^\s\"']+)": (

@@ -218,3 +218,57 @@ def test_errors_are_told_from_results(text, error):
     messages = logs.chat()[:4]
     messages[3]["content"] = text
     assert run_from_record({"messages": messages}).steps[1].error is error
+
+
+@pytest.mark.parametrize("name", FIXTURES)
+def test_every_format_reads_the_same_however_it_was_saved(tmp_path, name):
+    path = write(tmp_path / name, FIXTURES[name][0])
+    runs, text = read(path)[0], path.read_text().replace("\n", "\r\n\r\n")
+    for encoding in ("utf-8-sig", "utf-16"):
+        path.write_bytes(text.encode(encoding))
+        assert [replace(run, source="") for run in read(path, strict=True)[0]] == [
+            replace(run, source="") for run in runs
+        ]
+
+
+def test_codex_exec_has_calls_but_no_task(tmp_path):
+    [run], report = read(write(tmp_path / "a.jsonl", agent_logs.codex_exec()))
+    assert [(c.arguments["cmd"][:6], c.error) for c in calls(run)] == [
+        ("refund", True),
+        ("refund", False),
+    ]
+    assert "prompt" in report.notes[0]
+
+
+def test_parquet_rows_are_plain_runs(tmp_path):
+    import pyarrow
+    import pyarrow.parquet
+
+    records, path = [logs.plain(task_id=name) for name in "ab"], tmp_path / "a.parquet"
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), path)
+    packed, _ = read(tmp_path)
+    lines, _ = read(write(tmp_path / "a.jsonl", records))
+    assert [(run.id, run.steps) for run in packed] == [(run.id, run.steps) for run in lines]
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(InputError, match="Parquet data is damaged"):
+        read(path)
+
+
+def test_bfcl_takes_outcomes_from_the_score_file(tmp_path):
+    [passed] = agent_logs.bfcl()
+    name = "m/multi_turn/BFCL_v4_multi_turn_base"
+    write(tmp_path / f"result/{name}_result.jsonl", [passed, passed | {"id": "b"}])
+    failure = {"id": "b", "error": {"error_message": "Wrong state"}}
+    write(tmp_path / f"score/{name}_score.jsonl", [{"accuracy": 0.5}, failure])
+    runs, _ = read(tmp_path / "result")
+    assert [(run.model, run.success, run.feedback) for run in runs] == [
+        ("m", True, ""),
+        ("m", False, "Wrong state"),
+    ]
+
+
+def test_a_folder_of_openhands_events_is_one_run(tmp_path):
+    for event in agent_logs.openhands():
+        write(tmp_path / f"s/events/{event['id']}.json", event)
+    [run], _ = read(tmp_path)
+    assert [step.kind for step in run.steps] == ["user", "call", "call", "agent"]

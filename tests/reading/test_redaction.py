@@ -1,3 +1,4 @@
+import base64
 from dataclasses import replace
 
 import pytest
@@ -40,6 +41,15 @@ NAMED = [
     "os.getenv('API_KEY', '{}')",
     "requests.get(url, auth=('bob', '{}'))",
     "docker login -u me -p {}",
+    "DB_PW={}",
+    "Cookie: theme=dark; sid={}; lang=en",
+    "curl -b 'a=1; session={}' localhost",
+    "git clone https://{}@github.com/a/b",
+    "    client-key-data: {}",
+    "Passwort: {}",
+    "Мой пароль: {}, спасибо",
+    "密码\uff1a{}。",
+    "La contraseña es {}.",
     "CREATE USER bob IDENTIFIED BY '{}'",
     "The password for bob is {}.",
     "os.environ['X_TOKEN'] = \"{}\"",
@@ -80,7 +90,12 @@ def test_a_secret_is_known_by_its_place(form, secret):
         "reservation ZFA04Y, credit_card_7815826, task-management-system-for-2024-users",
         "def login(password: str, token: Optional[str] = None):",
         "PWD=/home/me\nPASS: test_1\nhttps://example.com:8080/a@b",
-        "swap(token='USDC')",
+        "swap(token='USDC'), connect(auth='oauth2')\nunknown token: WBTC",
+        'API_KEY=os.getenv("API_KEY")\nTOKEN=response.json()\n    password=self.password,',
+        "password: Optional[str]\ntoken: tokens.Token\nssh://git@host/a https://ana@host/b",
+        "http://localhost:3000/@vite/client https://cdn.net/npm/vue@3 npm://a/b@1",
+        "Set-Cookie: [REDACTED]; Path=/account; SameSite=Strict",
+        "Passwort: darf nicht leer sein\n密码\uff1a不能为空",
         "Invalid credentials: user_123 not found",
         "export TOKEN=${GITHUB_TOKEN} API_KEY=$(cat key.txt)",
         "sort(key='name2'), primary_key=17",
@@ -182,3 +197,55 @@ def test_names_and_ids_are_redacted_and_stay_distinct():
     assert a.id != b.id and a.task_id != b.task_id and a.scenario != b.scenario
     assert a.id.endswith("~abcdef0123")
     assert redactor.run(a) == Redactor().run(replace(a)) == a
+
+
+KEY = ["MIIEow" + "IBAAKCAQEA" + BODY + "x7Kq/2+a9ZpL", (BODY[::-1] * 2)[:64], "Qz9+Lm2w=="]
+PEM = ["-----BEGIN RSA PRIVATE " + "KEY-----", *KEY, "-----END RSA PRIVATE " + "KEY-----"]
+
+
+@pytest.mark.parametrize("line", ["{n:6}→{}\n", "keys/id.pem:{n}:{}\n", '  "{}\\n" +\n', "+{}\\n"])
+@pytest.mark.parametrize("shown", [slice(None), slice(3), slice(2, None), slice(1, 4)])
+def test_a_private_key_goes_whatever_stands_before_its_lines(line, shown):
+    text = "".join(line.format(text, n=n) for n, text in enumerate(PEM[shown]))
+    redacted = Redactor().text(f"Before\n{text}After")
+    assert not any(part[:8] in redacted for part in KEY)
+    assert redacted.startswith("Before\n") and redacted.endswith("After")
+
+
+def test_a_key_in_base64_goes_under_any_name():
+    wrapped = base64.b64encode("\n".join(PEM).encode()).decode()
+    assert (
+        Redactor().text(f"tls.key: {wrapped}\nkind: Secret") == "tls.key: [REDACTED]\nkind: Secret"
+    )
+
+
+@pytest.mark.parametrize("mark", "!#$%&()*+,-./:;<=>?@[]^{|}~'")
+@pytest.mark.parametrize(
+    "form",
+    [
+        "A=1\nDB_PASSWORD={}\nB=2",
+        "     3→export API_TOKEN={} # new",
+        '{{"out": "A=1\\nDB_PW={}\\nB=2"}}',
+        "spring.datasource.password={}",
+    ],
+)
+def test_a_setting_goes_whole(form, mark):
+    assert Redactor().text(form.format(f"Winter{mark}Plums")) == form.format("[REDACTED]")
+
+
+@pytest.mark.parametrize("url", ["postgres://me:{}@db/shop", "https://me:{}@host/a"])
+def test_a_password_in_a_url_may_hold_a_slash(url):
+    assert Redactor().text(url.format("aB3/x9+Qz")) == url.format("[REDACTED]")
+
+
+def test_a_tools_allowed_values_stay():
+    refusal = "Error: driver must be one of: postgres, mysql"
+    steps = (
+        Step("call", "DB_PASSWORD=postgres", "cat"),
+        Step("call", refusal, "connect", {"driver": "postgres", "auth": "kerberos"}, error=True),
+        Step("call", "ok", "swap", {"token": "wstETH2", "password": "wstETH2"}),
+    )
+    tools = {"swap": {"properties": {"token": {"enum": ["wstETH2"]}}}}
+    read, refused, swapped = Redactor().run(replace(run_of(*steps), tools=tools)).steps
+    assert (read.text, refused) == ("DB_PASSWORD=[REDACTED]", steps[1])
+    assert swapped.arguments == {"token": "wstETH2", "password": "[REDACTED]"}

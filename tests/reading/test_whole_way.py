@@ -17,6 +17,11 @@ SECRETS = {
     "url": "dbpass77xyz",
     "result": "f3a9c1d27be04488",
     "own": "ACME-551234",
+    "setting": "Winter,Plums",
+    "cookie": "s3ss10nValue",
+    "slash": "aB3/x9Qz",
+    "german": "Geheim99x",
+    "line": "Tk3" + BODY.swapcase(),
 }
 
 
@@ -30,6 +35,12 @@ def leaky(task, success):
             json.dumps({"access_token": s["result"]}),
         ),
         ("bash", {"command": f"psql postgres://me:{s['url']}@db"}, f"Error: bad key {s['key']}"),
+        ("cat", {}, f"DB_PW={s['setting']}\nCookie: a=1; b={s['cookie']}\nPasswort: {s['german']}"),
+        (
+            "grep",
+            {"in": f"s3://me:{s['slash']}@a"},
+            f"k:2:{s['line']}\nk:3:-----END PRIVATE KEY-----",
+        ),
         ("book_seat", {"seat": "middle", "note": s["result"]}, SEATS),
         ("book_seat", {"seat": "aisle", "badge": s["own"]}, "Booked"),
     ]
