@@ -21,6 +21,7 @@ from memdose.cli import (
     learning,
     mining,
     packs,
+    redacting,
     reporting,
     runs,
 )
@@ -36,7 +37,7 @@ app = typer.Typer(
     epilog="Add --debug to any command to see the traceback of a failure.",
 )
 for _group in (
-    *(demo, runs, mining, audit, decisions),
+    *(demo, runs, mining, audit, decisions, redacting),
     *(episodes, learning, calibration, ablation, reporting, packs),
 ):
     app.add_typer(_group.app)
