@@ -66,6 +66,11 @@ def ablate(
 
     if guidelines and policies:
         raise InputError("--policy compares ways of recall, and --guidelines does not. Give one.")
+    if Dose.parse(dose).by_turn:
+        raise InputError(
+            "An ablation varies what is shown at the start of a task, so leave out recall=turn. "
+            "`memdose learn` tries each guideline under such a dose."
+        )
     tasks = sample_scenarios(load_tasks(setup, split), limit, seed)
     head = {"model": model, "env": setup.env, "split": split}
     with (

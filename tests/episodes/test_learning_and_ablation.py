@@ -67,7 +67,9 @@ def test_the_ablation_tells_delivery_from_success(cli, simulated):
     assert "10 were shown one" in cli("ablate", *simulated, *limits).out
 
 
-@pytest.mark.parametrize("flags", [("--policy", "psychic"), ("--dose", "full")])
+@pytest.mark.parametrize(
+    "flags", [("--policy", "psychic"), ("--dose", "full"), ("--dose", "curated:recall=turn")]
+)
 def test_an_ablation_that_makes_no_sense_is_refused(cli, simulated, flags):
     cli("learn", *simulated, "--rounds", 1)
     assert len(cli("ablate", *simulated, *flags, code=2).err.splitlines()) == 1

@@ -11,6 +11,7 @@ from dosing.packs.pack import Pack
 from dosing.render import render
 from dosing.task import Task
 from memdose_eval.ablation.credit import Effect, Mask, Observation, draw_masks, estimate_effects
+from memdose_eval.episodes.dosed_jobs import dosed_job
 from memdose_eval.episodes.environment import Job
 from memdose_eval.episodes.runner import require_all
 
@@ -23,7 +24,7 @@ def masked_jobs(
 ) -> list[tuple[Mask, Job]]:
     """Each episode shows a random half of what the dose holds for its task, in its usual place."""
     known = {guideline.id: guideline for guideline in pack.guidelines}
-    whole = {task.id: pack.select(task.instruction, model, dose) for task in tasks}
+    whole = {task.id: dosed_job(pack, model, dose, task).selection for task in tasks}
     candidates = {id: (*shown.core, *shown.retrieved) for id, shown in whole.items()}
     if not any(candidates.values()):
         raise InputError(
