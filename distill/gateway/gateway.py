@@ -170,6 +170,15 @@ class Gateway:
         self.check()
         return self._connect().whole.get(self._request(messages, max_tokens, options), enough)
 
+    def note_bill(self) -> None:
+        """Episodes' costs leave out the check, probes and episodes that were lost."""
+        bill = self.bill
+        if bill.cost:
+            self._progress.note(
+                f"In all, this command spent ${bill.cost:.4f} on {bill.calls:,} "
+                f"call{'s' * (bill.calls > 1)} to {self.settings.name}."
+            )
+
     def close(self) -> None:
         """Every thread in `complete` raises `JobStopped` at once, leaving its request behind."""
         self._closed.set()

@@ -4,9 +4,8 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-from distill.gateway.catalogue import Listing
+from distill.gateway.catalogue import Listing, load_litellm
 from distill.gateway.faults import Fault
 from distill.gateway.records import Request
 from distill.gateway.settings import ModelSettings
@@ -16,9 +15,8 @@ _SMALLEST_THINKING = 1024
 """Claude refuses a budget below this."""
 _CHARACTERS_A_TOKEN = 3
 
-_ABOUT_THE_REPLY = re.compile(
-    r"max_?(completion_?|new_?|output_?)?tokens|completion|output|maximum tokens|TPM", re.IGNORECASE
-)
+_ABOUT_THE_LIMIT = re.compile(r"max(imum)?[ _]?(\w+_|output)?tokens", re.IGNORECASE)
+_ABOUT_THE_REPLY = re.compile(r"completion|output|max_\w*tokens|TPM")
 _STATED_TOTAL = re.compile(r"(?:maximum context length is|\(TPM\): Limit) (\d+)")
 
 
@@ -28,7 +26,7 @@ class Room:
     def __init__(self, settings: ModelSettings, listing: Listing, window: int | None) -> None:
         self._chosen, self._window = settings.reply_tokens, window
         self._longest: int | None = listing.row.get("max_output_tokens")
-        self._asked = _thinking_budget(settings.args)
+        self._asked = _thinking_budget(settings, listing)
         usual = 0 if settings.is_local or listing.never_thinks else THINKING_TOKENS
         self._thinking = max(usual, self._asked)
 
@@ -57,8 +55,14 @@ class Room:
 
     def after(self, fault: Fault, request: Request) -> Request | None:
         """The request with a lower limit, if its limit may be what the provider minds."""
-        refused = fault.cause in ("context", "rejected") and _ABOUT_THE_REPLY.search(str(fault))
-        if not (refused and request.spare):
+        if not request.spare:
+            return None
+        if fault.cause == "rejected" and _ABOUT_THE_LIMIT.search(str(fault)):
+            least = request.max_tokens - request.spare
+            named = [int(number) for number in re.findall(r"\b\d{3,7}\b", str(fault))]
+            allowed = [n for n in named if max(least, 1000) <= n < request.max_tokens]
+            return _less(request, request.max_tokens - max(allowed)) if allowed else halved(request)
+        if not (fault.cause == "context" and _ABOUT_THE_REPLY.search(str(fault))):
             return None
         if stated := _STATED_TOTAL.search(str(fault)):
             self._window = int(stated[1])
@@ -92,8 +96,13 @@ def _less(request: Request, tokens: int) -> Request:
     return replace(request, max_tokens=request.max_tokens - tokens, spare=request.spare - tokens)
 
 
-def _thinking_budget(args: Mapping[str, Any]) -> int:
-    """A limit has to be above the budget that the user gave Claude, directly or by OpenRouter."""
+def _thinking_budget(settings: ModelSettings, listing: Listing) -> int:
+    """A limit has to be above Claude's budget. For older ones, litellm makes one of the effort."""
+    args = settings.args
+    by_budget = "claude" in settings.name and not listing.row.get("supports_adaptive_thinking")
+    if by_budget and (effort := args.get("reasoning_effort")):
+        name = f"DEFAULT_REASONING_EFFORT_{str(effort).upper()}_THINKING_BUDGET"
+        return max(_SMALLEST_THINKING, getattr(load_litellm().constants, name, 0))
     for name, field in (("thinking", "budget_tokens"), ("reasoning", "max_tokens")):
         if isinstance(given := args.get(name), Mapping) and isinstance(given.get(field), int):
             return max(0, int(given[field]))

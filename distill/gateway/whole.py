@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 
 from distill.gateway.caller import Caller
@@ -24,8 +25,8 @@ class WholeReplies:
         self._caller, self._room = caller, room
         self._settings, self._progress = settings, progress
         self._answered = self._unanswered = 0
-        self._said_rambles = False
-        self._lock = threading.Lock()
+        self._said_rambles = self._has_helped = False
+        self._lock, self._trying = threading.Lock(), threading.Lock()
 
     def get(self, request: Request, enough: Callable[[str], bool] | None) -> Reply:
         """`request.max_tokens` is the size of the answer."""
@@ -33,10 +34,13 @@ class WholeReplies:
         reply = self._caller.call(sent)
         if not self._stands(reply, request, enough):
             again = self._room.give(request, _GROWTH * sent.max_tokens)
-            if reply.finish_reason != "length" or again.max_tokens > sent.max_tokens:
-                reply = self._second_try(again, reply)
-            if not self._stands(reply, request, enough):
-                raise self._failure(reply)
+            # Second tries are dear, so they go one at a time until one has helped.
+            with nullcontext() if self._has_helped else self._trying:
+                if reply.finish_reason != "length" or again.max_tokens > sent.max_tokens:
+                    reply = self._second_try(again, reply)
+                if not self._stands(reply, request, enough):
+                    raise self._failure(reply)
+                self._has_helped = True
         with self._lock:
             self._answered += 1
         return reply

@@ -8,7 +8,7 @@ import json
 import re
 import shlex
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -16,15 +16,18 @@ import typer
 
 from distill.actions.pack import pack_library
 from distill.gateway.budget import Budget
+from distill.library.rehearsal import rehearsal
 from distill.library.store import Store
 from dosing.dose import Dose
 from dosing.errors import MemdoseError
 from dosing.rule.settings import Rule
 from memdose.cli import options
-from memdose.cli.console import ConsoleProgress, warn
+from memdose.cli.console import ConsoleProgress, say, warn
 from memdose.cli.environments import environment_options
+from memdose.cli.figures import estimate_line
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
+from memdose_eval.ablation.policies import POLICIES
 from memdose_eval.ablation.recall import compare_policies, recall_jobs
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.plan import Plan
@@ -106,6 +109,27 @@ def ablate(runner, dev, recall, learned, folder):
     write_guidelines(folder / "recall-guidelines.json", pack)
 
 
+def estimate(runner, splits, curated, recall, rounds, learned):
+    """The most episodes that are left, and their usage. `recall` is None with no ablation."""
+    pack = pack_library(runner.store)
+    train, dev, scored = splits
+    if learned:
+        doses = ("none", curated, "full") if pack.guidelines else ("none",)
+        jobs = [job for dose in doses for job in dosed_jobs(pack, runner.model, dose, scored)]
+        if recall:
+            policies = recall_jobs(pack, runner.model, Dose.parse(recall), dev, (), seed=0)
+            jobs += [job for own in policies.values() for job in own]
+    else:  # with no guidelines yet, trials of `none` stand in for the rounds, doses and policies
+        repeats = (train, rounds), (scored, 3), (dev if recall else [], len(POLICIES))
+        first, jobs = 0, []
+        for tasks, times in repeats:
+            own = dosed_jobs(pack, runner.model, "none", tasks, times)
+            jobs += [replace(job, trial=first + job.trial) for job in own]
+            first += times
+    runner.check(jobs)
+    return len(runner.waiting(jobs, any_dose=True)), runner.estimate(jobs, any_dose=True)
+
+
 @option_groups(setup=environment_options, reach=model_options)
 def main(
     *,
@@ -122,6 +146,7 @@ def main(
     setup: Setup,
     reach: Reach,
     budget: options.BudgetUsd = None,
+    dry_run: options.DryRun = False,
 ):
     names = "train", "dev", test_split(setup)
     train, dev, test = [sample_scenarios(load_tasks(setup, name), limit) for name in names]
@@ -132,11 +157,19 @@ def main(
     for model in dict.fromkeys(models + ablated):
         name = re.sub(r"[^\w.-]+", "-", model.removeprefix("local/"))
         library, folder = work / setup.env / name, output / setup.env / name
-        folder.mkdir(parents=True, exist_ok=True)
         with (
-            Store.open(library, create=True) as store,  # its own: self-mined
+            (rehearsal if dry_run else Store.open)(library, create=True) as store,  # its own
             open_runner(setup, reach(model), store, cap, ConsoleProgress(60)) as runner,
         ):
+            if dry_run:
+                splits = train, dev, dev + test if model in models else []
+                policy, done = recall if model in ablated else None, library / "rounds.json"
+                left = estimate(runner, splits, curated, policy, rounds, done.exists())
+                say(f"{model}: {estimate_line(*left)}")
+                if not done.exists():
+                    say("  That allows for every round. The guidelines' own tokens come on top.")
+                continue
+            folder.mkdir(parents=True, exist_ok=True)
             learned = learn_once(runner, train, curated, rounds, library)
             if model in models:
                 study(runner, dev, test, curated, learned, folder)

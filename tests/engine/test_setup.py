@@ -156,3 +156,15 @@ def test_a_root_without_data_is_not_downloaded_into(cache, tmp_path, monkeypatch
     monkeypatch.setenv("APPWORLD_ROOT", str(tmp_path))
     with pytest.raises(InputError, match="APPWORLD_ROOT is"):
         set_up(official=True)
+
+
+def test_data_of_another_version_is_named_before_anything_is_built(own_root, cli, monkeypatch):
+    """AppWorld's engine compares each task's `db_version` with its own, in `environment.py`."""
+    monkeypatch.setenv("MEMDOSE_CACHE", str(own_root / "cache"))
+    monkeypatch.setattr(engine, "install_engine", lambda *_: pytest.fail("set-up went ahead"))
+    for specs in own_root.glob("data/tasks/*/specs.json"):
+        specs.write_text(specs.read_text().replace('"0.1.0"', '"0.2.0"'))
+    run = "run", "--env", "appworld", "--split", "dev", "--model", "m"
+    for command in (("appworld", "setup", "--official"), run):
+        failure = cli(*command, code=2).err
+        assert "version 0.2.0" in failure and "only version 0.1.0" in failure

@@ -37,6 +37,9 @@ def test_an_ablation_leaves_the_test_split_alone_and_a_study_runs_it_once(
             tasks.write("\n" + json.dumps(task | {"tools": ["ship"], "split": "test"}))
     agent, results = simulated[:-2], tmp_path / "eval/results/command"
 
+    assert "episodes to run" in script("run.py", *agent, "--model", "sim", "--dry-run")
+    assert not (tmp_path / ".memdose/study").exists() and not results.exists()
+
     script("run.py", *agent, "--ablate", "sim")
     assert {episode.split for episode in episodes()} == {"train", "dev"}
     policies = json.loads((results / "sim/recall.json").read_text())["policies"]
@@ -46,6 +49,7 @@ def test_an_ablation_leaves_the_test_split_alone_and_a_study_runs_it_once(
 
     script("run.py", *agent, "--model", "sim")
     first = episodes(), (results / "sim/episodes.csv").read_text()
+    assert "cost nothing" in script("run.py", *agent, "--model", "sim", "--dry-run")
     script("run.py", *agent, "--model", "sim")
     assert (episodes(), (results / "sim/episodes.csv").read_text()) == first
     assert "economy" in (results / "sim/guidelines.json").read_text()

@@ -120,7 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
         if len(data) < length:
             raise ConnectionError
         request = json.loads(data)
-        reply = self.server.script.answer(request, dict(self.headers))
+        reply = self.server.script.answer(request, {"path": self.path, **self.headers})
         if reply.hang_up:
             raise ConnectionError
         body = (json.dumps(_body(request, reply)) if reply.body is None else reply.body).encode()

@@ -1,11 +1,13 @@
 """Keep a growing conversation inside the model's context, and tell the model what was left out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 _CHARS_PER_TOKEN = 3
 """Code and JSON take more tokens than prose, and running over ends the episode."""
+_STRIDE = 4
+"""Room is made a quarter at a time: each change to the past costs the provider's cache."""
 _BLANKED = "[This output was removed to save room. Print it again if you need it.]"
 
 
@@ -13,6 +15,9 @@ _BLANKED = "[This output was removed to save room. Print it again if you need it
 class Exchange:
     reply: str
     observation: str
+    advice: str = ""
+    thinking: Mapping[str, Any] = field(default_factory=dict)
+    """The parts of the reply that its provider wants back."""
 
 
 def size(messages: Sequence[Any]) -> int:
@@ -33,12 +38,13 @@ def conversation(opening: Sequence[Any], turns: Sequence[Exchange], room: int | 
 
     Old outputs are blanked first, then old turns dropped. The last turn always stays.
     """
-    pairs = [_messages(turn.reply, turn.observation) for turn in turns]
+    pairs = [_messages(turn, turn.observation) for turn in turns]
     excess = size(opening) + sum(map(size, pairs)) - room if room else 0
+    ahead = -excess % (room // _STRIDE or 1) if room and excess > 0 else 0
     for i, turn in enumerate(turns[:-1]):
-        if excess > 0 and len(turn.observation) > len(_BLANKED):
+        if excess + ahead > 0 and len(turn.observation) > len(_BLANKED):
             excess -= size(pairs[i])
-            pairs[i] = _messages(turn.reply, _BLANKED)
+            pairs[i] = _messages(turn, _BLANKED)
             excess += size(pairs[i])
     while excess > 0 and len(pairs) > 1:
         excess -= size(pairs.pop(0))
@@ -52,5 +58,7 @@ def conversation(opening: Sequence[Any], turns: Sequence[Exchange], room: int | 
     return [*opening, *(message for pair in pairs for message in pair)]
 
 
-def _messages(reply: str, observation: str) -> list[dict[str, str]]:
-    return [{"role": "assistant", "content": reply}, {"role": "user", "content": observation}]
+def _messages(turn: Exchange, observation: str) -> list[dict[str, Any]]:
+    shown = f"{observation}\n\n{turn.advice}" if turn.advice else observation
+    said = {"role": "assistant", "content": turn.reply, **turn.thinking}
+    return [said, {"role": "user", "content": shown}]

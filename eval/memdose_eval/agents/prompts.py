@@ -51,6 +51,45 @@ the bare answer, with no sentence or unit around it and numbers in digits: \
 `apis.supervisor.complete_task(answer=12)`. Otherwise pass no answer. If you are sure that it \
 cannot be done, call `apis.supervisor.complete_task(status="fail")`."""
 
+# Its app is made up too, for the same reason as that of the short prompt's example.
+_WORKED = """
+
+# An example
+
+The `library` app here does not exist. Each output came from the session: never write one yourself.
+
+Task: How many of my library loans are overdue?
+
+I need to know what the app offers.
+```python
+print(apis.api_docs.show_api_descriptions(app_name="library"))
+```
+Output: [{"name": "login", ...}, {"name": "show_loans", ...}]
+
+```python
+for name in ("login", "show_loans"):
+    print(apis.api_docs.show_api_doc(app_name="library", api_name=name))
+```
+Output: login takes username (an email) and password; show_loans takes access_token and page_index.
+
+I will sign in, read every page, and look at a loan before I count.
+```python
+accounts = apis.supervisor.show_account_passwords()
+password = next(a["password"] for a in accounts if a["account_name"] == "library")
+email = apis.supervisor.show_profile()["email"]
+token = apis.library.login(username=email, password=password)["access_token"]
+loans, index = [], 0
+while page := apis.library.show_loans(access_token=token, page_index=index):
+    loans += page
+    index += 1
+print(len(loans), loans[0])
+```
+Output: 12 {"title": "Dune", "overdue": False}
+
+```python
+apis.supervisor.complete_task(answer=sum(loan["overdue"] for loan in loans))
+```"""
+
 _SHORT = """\
 You do tasks for the user by calling Python functions. These are all the functions that exist:
 apis.library.borrow_book(title: str, days: int)
@@ -82,6 +121,7 @@ _SIGNED_IN = "You are already signed in to every app: leave out access_token."
 _RAISED = re.compile(r"^\w*(?:Error|Exception): ", re.M)
 
 NO_CODE = "Your reply had no code. Reply with one ```python block."
+CUT_OFF = "Your reply was cut off, so nothing was run. Reply with one short ```python block."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -96,6 +136,11 @@ class Prompt:
     observation_chars: int
     stop: tuple[str, ...] = ()
     brief: bool = False
+
+    @property
+    def instructions(self) -> str:
+        """What a miner should know that the agent was told."""
+        return self.system.removesuffix(_WORKED)
 
     def request(self, task: Task) -> str:
         line, signed_in = f"Task: {task.instruction}", task.data.get("signed_in")
@@ -121,7 +166,7 @@ def full_prompt(apps: Mapping[str, str]) -> Prompt:
     listed = "\n".join(f"- {name}: {about}" for name, about in apps.items())
     return Prompt(
         name="react",
-        system=_FULL.format(apps=listed),
+        system=_FULL.format(apps=listed) + _WORKED,
         max_steps=50,
         reply_tokens=2000,
         observation_chars=20_000,

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from distill.gateway.gateway import open_gateway
 from distill.gateway.settings import ModelSettings
-from distill.usage import Usage
 from dosing.errors import InputError
 from dosing.task import Task
 from memdose_eval.agents.prompts import Prompt, full_prompt, short_prompt
@@ -24,6 +23,7 @@ class _OnAppWorld(Benchmark):
         dataset = open_dataset(setup.env)
         prompt = _prompt(setup, dataset, settings)
         gateway = stack.enter_context(open_gateway(settings, session.budget, session.progress))
+        stack.callback(gateway.note_bill)
         worlds: Worlds
         if setup.ray:
             from memdose_eval.environments.cluster.driver import RemoteWorlds, connect
@@ -34,17 +34,10 @@ class _OnAppWorld(Benchmark):
         else:
             worlds = stack.enter_context(WorldPool(dataset, gateway.concurrency))
 
-        def reprice(usage: Usage) -> Usage:
-            if usage.cost is not None and settings.price is None:
-                return usage
-            return replace(
-                gateway.priced(usage.input, usage.output, usage.cached), calls=usage.calls
-            )
-
         environment = AppWorldEnvironment(
             dataset, worlds, gateway, prompt, store, setup.temperature
         )
-        return Runner(environment, settings.name, store, session.progress, reprice)
+        return Runner(environment, settings.name, store, session.progress, gateway.repriced)
 
 
 class Practice(_OnAppWorld):

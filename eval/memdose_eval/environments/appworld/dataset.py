@@ -113,9 +113,22 @@ def open_dataset(name: str) -> Dataset:
             "AppWorld's official data is not here. Run: memdose appworld setup --official "
             "(or set APPWORLD_ROOT to a folder that already holds its data/)"
         )
+    check_version(root)
     if not (practice_root().exists() and engine.is_installed()):
         raise InputError("AppWorld's engine is not set up yet. Run: memdose appworld setup")
     return Dataset(name=name, root=root, splits=_OFFICIAL_SPLITS, apps=_apps())
+
+
+def check_version(root: Path) -> None:
+    """The engine refuses another version's tasks, but only once an episode opens one."""
+    specs = min((root / "data" / "tasks").glob("*/specs.json"), default=None)
+    found = _read_json(specs).get("db_version") if specs else None
+    if found not in (None, engine.DATA_VERSION):
+        raise InputError(
+            f"{root} holds AppWorld data of version {found}, and memdose's engine (appworld "
+            f"{engine.VERSION}) reads only version {engine.DATA_VERSION}. Point APPWORLD_ROOT at "
+            "such data, or unset it and run: memdose appworld setup --official"
+        )
 
 
 def _apps() -> dict[str, str]:

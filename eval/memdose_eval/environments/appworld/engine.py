@@ -18,6 +18,7 @@ from dosing.digest import digest
 from dosing.errors import InputError, MemdoseError
 
 VERSION = "0.1.3.post1"
+DATA_VERSION = "0.1.0"
 SCRIPTS = Path(__file__).parent / "inside"
 _CONSTRAINTS = files("memdose_data") / "appworld-constraints.txt"
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")

@@ -2,8 +2,10 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
+from distill.gateway.conversation import Conversation
 from distill.gateway.errors import ContextExceeded
 from distill.gateway.gateway import Gateway
 from distill.paid import PaidWork
@@ -13,7 +15,7 @@ from dosing.digest import digest
 from dosing.errors import InputError
 from dosing.task import Task
 from dosing.tokens import estimate_tokens
-from memdose_eval.agents.loop import Observation, solve
+from memdose_eval.agents.loop import Observation, has_whole_code, solve
 from memdose_eval.agents.prompts import Prompt
 from memdose_eval.environments.appworld.dataset import Dataset
 from memdose_eval.environments.appworld.world import Evaluation
@@ -68,12 +70,14 @@ class AppWorldEnvironment:
                 asdict(self.prompt),
                 self.prompt.request(task),
                 [self.temperature, settings.api_base, settings.context],
+                *settings.key_parts,
             )
         return self._fingerprints[task.id]
 
     def check(self, job: Job) -> None:
         window = self.gateway.context_window
-        if window and self._opening_tokens(job) + self.prompt.reply_tokens > window:
+        reply = min(self.prompt.reply_tokens, self.gateway.settings.reply_tokens or window or 0)
+        if window and self._opening_tokens(job) + reply > window:
             raise self._too_large(job)
 
     def estimate(self, job: Job) -> Usage:
@@ -85,15 +89,15 @@ class AppWorldEnvironment:
 
     def attempt(self, job: Job) -> Attempt:
         key = episode_keys(self, self.gateway.settings.name, job)[0]
-        used: list[Usage] = []
-
-        def ask(messages: list[Any]) -> str:
-            text, usage = self._reply(key, len(used), messages)
-            used.append(usage)
-            return text
-
-        window = self.gateway.context_window
-        room = window - self.prompt.reply_tokens if window else None
+        talk = Conversation(self.gateway, self.journal, key)
+        ask = partial(
+            talk.reply,
+            max_tokens=self.prompt.reply_tokens,
+            temperature=self.temperature,
+            stop=self.prompt.stop,
+            enough=has_whole_code,
+        )
+        room = self.gateway.prompt_room(self.prompt.reply_tokens)
         with self.worlds.world(job.task) as world:
             try:
                 steps = solve(self._opening(job), self.prompt, ask, world.execute, room)
@@ -103,23 +107,10 @@ class AppWorldEnvironment:
         return Attempt(
             success=result.success,
             score=result.passed / result.total if result.total else None,
-            usage=sum(used, Usage()),
+            usage=talk.usage,
             steps=tuple(steps),
-            instructions=self.prompt.system,
+            instructions=self.prompt.instructions,
         )
-
-    def _reply(self, episode: str, step: int, messages: list[Any]) -> tuple[str, Usage]:
-        key = digest(episode, step, messages)
-        if saved := self.journal.paid(key):
-            return saved["text"], Usage(**saved["usage"])
-        reply = self.gateway.complete(
-            messages,
-            max_tokens=self.prompt.reply_tokens,
-            temperature=self.temperature,
-            stop=self.prompt.stop,
-        )
-        self.journal.save_paid(key, {"text": reply.text, "usage": asdict(reply.usage)}, [episode])
-        return reply.text, reply.usage
 
     def _opening(self, job: Job) -> list[Any]:
         system = {"role": "system", "content": self.prompt.system}

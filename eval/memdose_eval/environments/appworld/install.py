@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from distill.progress import SILENT, Progress
 from dosing.errors import InputError
 from memdose_eval.environments.appworld import engine
-from memdose_eval.environments.appworld.dataset import official_root, open_dataset
+from memdose_eval.environments.appworld.dataset import check_version, official_root, open_dataset
 from memdose_eval.environments.appworld.practice import build_practice, practice_root
 
 # The download runs no model-written code, and needs to find the user's proxy.
@@ -22,6 +22,13 @@ def setup(official: bool = False, progress: Progress = SILENT, python: str | Non
     """Build whatever is missing or out of date. Safe to repeat, interrupt, or run twice at once."""
     if not hasattr(os, "fork"):
         raise InputError("AppWorld's workers need Linux or macOS. On Windows, run memdose in WSL.")
+    if os.environ.get("APPWORLD_ROOT"):
+        try:
+            check_version(official_root())
+        except InputError as problem:
+            if official:
+                raise
+            progress.note(f"The practice set does not need it, but: {problem}")
     interpreter = engine.find_python(python) if python else None
     download = official and not os.environ.get("APPWORLD_ROOT")
     # A cache that is complete may be read-only, so it is not locked.

@@ -6,7 +6,7 @@ Every deadline is kept here, because an open world freezes its own process's clo
 import json
 import socket
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from memdose_eval.agents.loop import Observation
@@ -18,6 +18,8 @@ class Evaluation:
     success: bool
     passed: int
     total: int
+    failures: str = field(default="", compare=False)
+    """A line for each requirement that failed. It gives the answer away, so no agent sees it."""
 
 
 class World:

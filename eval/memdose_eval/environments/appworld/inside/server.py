@@ -204,7 +204,14 @@ def evaluate(world: Any, report: bool) -> dict[str, Any]:
         task_id=world.task_id, experiment_name=world.experiment_name, save_report=report
     )
     world.models.reset_db_home_path()  # the evaluator may leave the apps on the starting state
-    return {"success": tests.success, "passed": tests.pass_count, "total": tests.num_tests}
+    # A trace is the evaluator's own code, a rule, and then what the assertion said.
+    said = [(f["requirement"], f["trace"].rpartition("----------")[2]) for f in tests.failures]
+    return {
+        "success": tests.success,
+        "passed": tests.pass_count,
+        "total": tests.num_tests,
+        "failures": "\n".join(" ".join(f"Not so: {what} {why}".split()) for what, why in said),
+    }
 
 
 if __name__ == "__main__":

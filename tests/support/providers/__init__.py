@@ -1,0 +1,1 @@
+"""Servers on loopback that follow what each provider documents. They are scripted, not models."""
