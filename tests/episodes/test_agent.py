@@ -8,9 +8,11 @@ from distill.gateway.settings import ModelSettings, Price
 from distill.library.store import Store
 from dosing.errors import InputError
 from dosing.guideline import Guideline
+from dosing.packs.pack import build_pack
 from dosing.render import RETRIEVED_HEADING, render
 from memdose_eval.environments.benchmark import Setup
 from memdose_eval.environments.table import open_runner
+from memdose_eval.episodes.dosed_jobs import dosed_jobs
 from memdose_eval.episodes.environment import Job
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text
 from tests.support.scripted_solver import MODEL, asked, block, solve
@@ -102,3 +104,26 @@ def test_trials_are_separate_calls_and_saved_episodes_are_not(runner, server, jo
 
     assert runner.run(jobs) == runner.run(jobs)
     assert len(server.requests) == 2
+
+
+def test_advice_follows_the_error_that_it_mends_and_stays_out_of_the_run(runner, server, job):
+    mend = Guideline(id="m", text="Never divide by nothing.", errors=("division by zero",))
+    [job] = dosed_jobs(build_pack([mend]), MODEL, "curated:core=0,recall=turn", [job.task])
+    server.reply = lambda r: block("1 / 0") if turn(r) < 2 else solve(r)
+
+    [episode] = runner.run([job])
+
+    assert [prompt_text(request).count(mend.text) for request in server.requests] == [0, 1, 1]
+    assert episode.delivered == ("m",)
+    assert mend.text not in str(runner.store.run(episode.key).steps)
+
+
+@pytest.mark.parametrize(("split", "told"), [("train", True), ("dev", False)])
+def test_only_a_train_task_keeps_its_answer_key(runner, server, job, practice, split, told):
+    server.reply = lambda request: block(asked(request).wrong)
+
+    [episode] = runner.run([replace(job, task=practice.tasks(split)[0])])
+
+    run = runner.store.run(episode.key)
+    print(run.feedback)
+    assert (bool(run.expected), "What was asked for is done" in run.feedback) == (told, told)

@@ -28,6 +28,7 @@ def serve(monkeypatch):
         monkeypatch.setenv(name, KEY)
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, KEY)
+    monkeypatch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_REGION_NAME", "us-west-2")
     ports, strays, resolve = set(), [], socket.getaddrinfo

@@ -88,7 +88,7 @@ def test_tool_calls_go_round_with_their_thinking(hosted, name):
 
 
 def test_thinking_from_before_an_edit_of_the_history_is_left_out(hosted):
-    """Claude's "Preserved thinking": a block is refused once anything in front of it has changed."""
+    """Claude's "Preserved thinking": a block is refused once anything before it has changed."""
     model = hosted(Anthropic(lambda _: Says("Next.", thinks=9)), "claude-sonnet-5-5")
     talk, messages, kept = Conversation(model.gateway, Paid(), "e"), list(TASK), []
     for step in range(6):

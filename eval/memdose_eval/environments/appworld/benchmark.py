@@ -7,6 +7,7 @@ from distill.gateway.settings import ModelSettings
 from dosing.errors import InputError
 from dosing.task import Task
 from memdose_eval.agents.prompts import Prompt, full_prompt, short_prompt
+from memdose_eval.environments.appworld.answers import answer_keys
 from memdose_eval.environments.appworld.dataset import Dataset, open_dataset
 from memdose_eval.environments.appworld.environment import AppWorldEnvironment, Worlds
 from memdose_eval.environments.appworld.pool import WorldPool
@@ -34,8 +35,9 @@ class _OnAppWorld(Benchmark):
         else:
             worlds = stack.enter_context(WorldPool(dataset, gateway.concurrency))
 
+        keys = answer_keys() if dataset.name == "practice" else {}
         environment = AppWorldEnvironment(
-            dataset, worlds, gateway, prompt, store, setup.temperature
+            dataset, worlds, gateway, prompt, store, setup.temperature, keys
         )
         return Runner(environment, settings.name, store, session.progress, gateway.repriced)
 

@@ -1,7 +1,8 @@
 """The ReAct agent, one model and a pool of worlds, as an environment for the runner."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -9,6 +10,7 @@ from distill.gateway.conversation import Conversation
 from distill.gateway.errors import ContextExceeded
 from distill.gateway.gateway import Gateway
 from distill.paid import PaidWork
+from distill.run import Step
 from distill.usage import Usage
 from dosing.delivery.messages import deliver
 from dosing.digest import digest
@@ -48,6 +50,8 @@ class AppWorldEnvironment:
     journal: PaidWork
     """Keeps the replies of an unfinished episode, so that resuming it pays for none again."""
     temperature: float = 0.0
+    answer_keys: Mapping[str, str | tuple[Step, ...]] = field(default_factory=dict)
+    """For the miners, by task. The evaluator's words are kept only for these tasks."""
     _fingerprints: dict[str, str] = field(default_factory=dict, init=False)
 
     @property
@@ -98,18 +102,32 @@ class AppWorldEnvironment:
             enough=has_whole_code,
         )
         room = self.gateway.prompt_room(self.prompt.reply_tokens)
+        advisor = job.adviser.start() if job.adviser else None
+        if advisor:
+            opening = advisor.for_request(job.task.instruction).text
+            job = replace(job, selection=replace(job.selection, retrieved_text=opening))
+
+        def advise(step: Step) -> str:
+            if advisor is None:
+                return ""
+            return advisor.after_result(step.text, step.tool, step.arguments, step.error).text
+
         with self.worlds.world(job.task) as world:
             try:
-                steps = solve(self._opening(job), self.prompt, ask, world.execute, room)
+                steps = solve(self._opening(job), self.prompt, ask, world.execute, room, advise)
             except ContextExceeded as error:
                 raise self._too_large(job) from error
             result = world.evaluate()
+        expected = self.answer_keys.get(job.task.id)
         return Attempt(
             success=result.success,
             score=result.passed / result.total if result.total else None,
             usage=talk.usage,
             steps=tuple(steps),
             instructions=self.prompt.instructions,
+            expected=expected,
+            feedback="" if expected is None else result.failures,
+            delivered=tuple(sorted({*job.selection.core, *advisor.shown})) if advisor else None,
         )
 
     def _opening(self, job: Job) -> list[Any]:
