@@ -9,6 +9,7 @@ import pytest
 import memdose
 from distill.library.store import Store
 
+pytestmark = pytest.mark.slow
 DOSE = "curated:core=0,recall=turn"
 ADVICE = "A refund needs the receipt number of the purchase."
 TURNS = ["Say hello.", "Refund the purchase on this receipt."]
