@@ -25,6 +25,15 @@ class Checked:
     stated: bool = False
     """The tool's own error says so too."""
 
+    def __add__(self, other: "Checked") -> "Checked":
+        return Checked(
+            self.kept_worked + other.kept_worked,
+            self.broke_failed + other.broke_failed,
+            self.broke_worked + other.broke_worked,
+            self.kept_failed + other.kept_failed,
+            self.stated or other.stated,
+        )
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Lesson:
@@ -53,6 +62,8 @@ class Lesson:
     """Requests that it is for, where they are not simply the tasks of the cited runs."""
     by_request: bool = False
     """It holds only for such requests, so not every task should be given it."""
+    cues: tuple[str, ...] = ()
+    """Stems of the words that such a request has, all of them."""
     about_arguments: bool = False
     """It says where its tools' arguments come from, which may mend an error of no known kind."""
     checked: Checked | None = None

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from distill.consolidation.book import Book
 from distill.consolidation.confidence import show_working
-from distill.consolidation.deriving import is_imported
+from distill.consolidation.deriving import checked, is_imported
 from distill.consolidation.entry import Entry
 from distill.consolidation.standing import Standing, standings
 from distill.lesson import Citation, Lesson
@@ -95,7 +95,10 @@ def _explain(
         guideline=guideline,
         standing=_standing(entry, standing),
         confidence=show_working(
-            guideline.support, guideline.against, is_imported(standing.lessons)
+            guideline.support,
+            guideline.against,
+            is_imported(standing.lessons),
+            None if guideline.edited else checked(standing.backing),
         ),
         lessons=tuple(lessons),
         runs_for=len({citation.run for citation in backing}),
@@ -119,7 +122,7 @@ def _standing(entry: Entry, standing: Standing) -> str:
     if standing.beaten_by:
         return f"the evidence for {', '.join(standing.beaten_by)} is clearly stronger"
     if standing.gone:
-        return "later runs no longer bear it out"
+        return standing.superseded
     if standing.held:
         return f"grounding refused it: {standing.held}" if standing.refused else standing.held
     if standing.disputed_by:
@@ -176,7 +179,7 @@ def _change(before: Guideline, after: Guideline) -> str:
     return ", ".join(
         _field_change(name, old[name], new[name])
         for name in new
-        if old[name] != new[name] and name != "source_tasks"
+        if old[name] != new[name] and name not in ("source_tasks", "reach")
     )
 
 

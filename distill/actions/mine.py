@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from distill.actions.failures import Failures, failures_in
 from distill.actions.tally import Tally, counted, tally
 from distill.calls.parse import tools_used
 from distill.consolidation.book import Book
@@ -42,6 +43,8 @@ class Mined:
     tally: Tally
     usage: Usage
     failed: tuple[tuple[str, str], ...] = ()
+    failures: Failures
+    """Of the mined runs, by cause."""
     why_nothing: str = ""
     """Why no guideline was added or changed."""
 
@@ -82,7 +85,8 @@ def mine(
         held_out=held_out,
         stored=stored,
         tally=result,
-        usage=_since(spent_before, gateway.bill) if gateway else Usage(),
+        failures=failures_in(book, attempt.corpus),
+        usage=gateway.bill.since(spent_before) if gateway else Usage(),
         failed=tuple(attempt.failed),
     )
     if result.added or result.changed or mined.failed:
@@ -120,7 +124,7 @@ class _NextVersion:
         known = book.sources
         book.sources = _sources(self._store, known, book.version + 1, self._progress)
         self.new_runs = sum(known.get(id) is not source for id, source in book.sources.items())
-        corpus = StoredCorpus(self._store, book.sources)
+        corpus = self.corpus = StoredCorpus(self._store, book.sources)
         findings = mine_without_model(corpus, self._progress)
         if self._gateway:
             from distill.miners.model.mine import mine_with_model
@@ -162,6 +166,7 @@ def _sources(
             model=run.model,
             task=run.task[:_TASK_CHARACTERS],
             tools=tuple(sorted(tools_used(run))),
+            project=run.project,
             passed=bool(run.success),
             since=version,
         )
@@ -195,20 +200,6 @@ def _one_miner_at_a_time(store: Store, progress: Progress) -> Iterator[None]:
         lock.release()
 
 
-def _since(before: Usage, after: Usage) -> Usage:
-    def less(a: float | None, b: float | None) -> float | None:
-        return None if a is None else a - (b or 0)
-
-    return Usage(
-        calls=after.calls - before.calls,
-        input=after.input - before.input,
-        cached=after.cached - before.cached,
-        output=after.output - before.output,
-        cost=less(after.cost, before.cost),
-        cost_uncached=less(after.cost_uncached, before.cost_uncached),
-    )
-
-
 def _why_nothing(store: Store, book: Book, mined: Mined, with_model: bool) -> str:
     if not mined.runs and mined.held_out:
         return "Every run is from a held-out split. Mine the runs of a training split."
@@ -224,5 +215,5 @@ def _why_nothing(store: Store, book: Book, mined: Mined, with_model: bool) -> st
     if not any(source.tools for source in book.sources.values()):
         return f"The runs call no tools, and the evidence miner learns from tool calls. {hint}"
     if not any(step.error for run in store.runs(book.sources) for step in run.steps):
-        return f"No call failed, and no habit sets passing runs apart from failing ones. {hint}"
+        return f"No call failed, and nothing sets the passing runs apart from the others. {hint}"
     return f"The tool errors in these runs show no rule: they may be passing outages. {hint}"

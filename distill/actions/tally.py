@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from distill.consolidation.book import Book
 from distill.consolidation.standing import standings
+from dosing.guideline import Guideline
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,12 +33,17 @@ def tally(before: Book, after: Book) -> Tally:
         version=after.version,
         guidelines=sum(guideline.deliverable for guideline in new.values()),
         added=len(new.keys() - old.keys()),
-        changed=sum(new.get(id) != guideline for id, guideline in old.items()),
+        changed=sum(_settled(new.get(id)) != _settled(was) for id, was in old.items()),
         to_review=sum(standing.awaits_review for standing in standings(after).values()),
         lessons=len(lessons),
         doubted=sum(bool(lesson.doubt and not lesson.refused) for lesson in lessons),
         refusals=dict(sorted(refusals.items())),
     )
+
+
+def _settled(guideline: Guideline | None) -> Guideline | None:
+    """Its reach moves with every run, whatever the run was about."""
+    return guideline and replace(guideline, reach=None)
 
 
 def counted(number: int, noun: str) -> str:

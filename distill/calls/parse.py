@@ -37,7 +37,7 @@ def calls_of(run: Run) -> list[Call]:
     calls: list[Call] = []
     names, code = Namespace(), python_steps(run)
     for index, step in enumerate(run.steps):
-        if step.kind != "call" or not step.tool:
+        if step.kind != "call" or not step.tool or step.rejected:
             continue
         if index in code:
             calls += python_calls(code[index], index, step.text, step.error, names)

@@ -32,7 +32,7 @@ _OWN_FAULT = re.compile(
     r"|'(?:str|list|dict|int|NoneType)' object",
     re.M,
 )
-FORBIDDEN = re.compile(
+_FORBIDDEN = re.compile(
     r"(?i)\b(?:module|function|import)s?\b.{0,40}(?:not allowed|not permitted|forbidden)"
 )
 """A sandbox's refusal of the code as a whole."""
@@ -95,7 +95,7 @@ def _after_error(sites: list[_Site], output: str) -> list[Status]:
 
 def _culprit(sites: list[_Site], lines: list[int], output: str) -> int | None:
     """Which call raised, if a call did and the traceback tells which."""
-    if _OWN_FAULT.search(output) or (not lines and FORBIDDEN.search(output)):
+    if _OWN_FAULT.search(output) or (not lines and _FORBIDDEN.search(output)):
         return None
     suspects = list(range(len(sites)))
     if lines:
@@ -137,7 +137,7 @@ def _walk(node: ast.AST, names: Namespace, certain: bool) -> Iterator[_Site]:
     elif isinstance(node, ast.arg):
         names.values[node.arg] = Computed()
     for child in ast.iter_child_nodes(node):
-        yield from _walk(child, names, certain and not isinstance(node, _MAY_NOT_RUN))
+        yield from _walk(child, names, certain and _always_runs(child, node))
     if isinstance(node, ast.Assign):
         value = _value(node.value, names) if certain else Computed(_source(node.value, names))
         for target in node.targets:
@@ -149,6 +149,22 @@ def _walk(node: ast.AST, names: Namespace, certain: bool) -> Iterator[_Site]:
             yield _Site(name, _arguments(node, names), node, certain)
         elif isinstance(node.func, ast.Attribute) and node.func.attr in ("append", "update"):
             _bind(node.func.value, Computed(), names)
+
+
+def _always_runs(child: ast.AST, parent: ast.AST) -> bool:
+    """A loop's body may not run at all, unless the code itself shows that it does."""
+    match parent:
+        case ast.For(iter=ast.List(elts=[_, *_]) | ast.Tuple(elts=[_, *_])):
+            return True
+        case ast.For(iter=head) | ast.AsyncFor(iter=head):
+            return child is head
+        case ast.While(test=head):
+            return child is head or (isinstance(head, ast.Constant) and bool(head.value))
+        case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+            return child is parent.generators[0]
+        case ast.comprehension(iter=head) | ast.BoolOp(values=[head, *_]):
+            return child is head
+    return not isinstance(parent, _MAY_NOT_RUN)
 
 
 def _bind(target: ast.expr, value: Any, names: Namespace) -> None:

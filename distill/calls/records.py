@@ -30,3 +30,13 @@ class Call:
     text: str
     """The output of the whole step."""
     form: Literal["json", "python", "shell"] = "json"
+    words: tuple[str, ...] = ()
+    """A shell command as it was typed."""
+
+    @property
+    def worked(self) -> bool:
+        return self.status == "worked"
+
+    @property
+    def failed(self) -> bool:
+        return self.status == "failed"

@@ -31,18 +31,20 @@ EVERYDAY = re.compile(
 
 def shell_calls(command: str, step: int, output: str, error: bool) -> list[Call]:
     commands = [
-        (*parsed, joint) for words, joint in _commands(command) if (parsed := _parse(words))
+        (*parsed, joint, tuple(words))
+        for words, joint in _commands(command)
+        if (parsed := _parse(list(words)))
     ]
     culprit = _culprit([program for program, *_ in commands], output) if error else None
     calls = []
-    for index, (program, name, arguments, joint) in enumerate(commands):
+    for index, (program, name, arguments, joint, words) in enumerate(commands):
         # The exit code speaks only for a command that would have stopped the line by failing.
         status: Status = "worked" if joint in ("&&", "") else "unsure"
         if error and culprit is None:
             status = "unsure"
         elif culprit is not None and index >= culprit:
             status = "failed" if index == culprit else "skipped"
-        calls.append(Call(program, name, arguments, step, status, output, "shell"))
+        calls.append(Call(program, name, arguments, step, status, output, "shell", words))
     return calls
 
 

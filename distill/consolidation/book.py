@@ -7,7 +7,7 @@ from distill.lesson import Lesson
 from dosing.digest import digest
 
 _LATER = (
-    *("projects", "errors", "requests", "by_request", "about_arguments"),
+    *("projects", "errors", "requests", "by_request", "cues", "about_arguments"),
     *("checked", "superseded", "replaces"),
 )
 

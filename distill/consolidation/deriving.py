@@ -1,17 +1,24 @@
 """Works each guideline out from the books. Nothing is counted up, so nothing is counted twice."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
 from distill.consolidation.book import Book
-from distill.consolidation.confidence import confidence
+from distill.consolidation.confidence import confidence, reach
 from distill.consolidation.entry import Entry, Source
 from distill.consolidation.staleness import ToolUse, contradicted
-from distill.consolidation.standing import Standing, scenarios, sources_of, standings, vouched_for
+from distill.consolidation.standing import (
+    Standing,
+    projects_of,
+    scenarios,
+    sources_of,
+    standings,
+    vouched_for,
+)
 from distill.consolidation.wording import tools_of, wording_of
-from distill.lesson import Lesson
+from distill.lesson import Checked, Lesson
 from dosing.digest import digest
 from dosing.guideline import Guideline, Scope, Status
 
@@ -22,17 +29,57 @@ def derive(book: Book) -> None:
     found = standings(book)
     use = ToolUse(book.sources.values())
     supersedes = defaultdict(list)
+    by_rule = {entry.rule: id for id, entry in book.entries.items() if entry.rule}
+    mined = Counter(
+        (s.environment, s.project)
+        for s in {(s.scenario_key, s.project): s for s in book.sources.values()}.values()
+    )
     for id, entry in sorted(book.entries.items()):
+        for lesson in found[id].lessons:
+            if lesson.replaces and (old := by_rule.get(digest(lesson.origin, lesson.replaces))):
+                supersedes[id].append(old)
         for winner in {*found[id].beaten_by, entry.decision.lost_to, entry.merged_into} - {""}:
             supersedes[winner].append(id)
     for id, entry in book.entries.items():
         guideline = _guideline(book, entry, found[id], use, tuple(supersedes.get(id, ())))
+        # A released guideline keeps its place in the core until its evidence changes.
+        was = entry.guideline
+        if not (
+            was
+            and was.reach is None
+            and was.support == guideline.support
+            and not checked(found[id].backing)
+        ):
+            guideline = replace(guideline, reach=_reach(guideline, found[id], mined))
         if guideline != entry.guideline:
             book.entries[id] = replace(entry, guideline=guideline)
 
 
 def is_imported(lessons: Iterable[Lesson]) -> bool:
     return any(lesson.is_imported for lesson in lessons)
+
+
+def checked(lessons: Iterable[Lesson]) -> Checked | None:
+    return next((lesson.checked for lesson in lessons if lesson.checked), None)
+
+
+def _reach(
+    guideline: Guideline, standing: Standing, mined: Counter[tuple[str, str]]
+) -> float | None:
+    """Among the scenarios of the environments, and the projects, that it is for."""
+    environments, projects = {s.environment for s in standing.backers}, guideline.scope.projects
+    total = sum(
+        count
+        for (environment, project), count in mined.items()
+        if environment in environments and (project in projects or not projects)
+    )
+    return reach(guideline.support, max(total, guideline.support))
+
+
+def _outdated(lessons: Sequence[Lesson]) -> str:
+    """Why the file that it was taken from no longer says so, if nothing else speaks for it."""
+    reasons = [str(lesson.imported.get("stale", "")) for lesson in lessons]
+    return reasons[0] if reasons and all(reasons) else ""
 
 
 def _guideline(
@@ -42,20 +89,30 @@ def _guideline(
     wording, tools, decision = wording_of(book, entry), tools_of(book, entry), entry.decision
     objectors = sources_of(book, standing.objections)
     against = scenarios(objectors)
-    withdrawn = "later runs no longer bear it out" if entry.withdrawn else ""
+    withdrawn = standing.superseded or _outdated(lessons)
     # A guideline without evidence of its own still knows whose runs its words came from.
     teachers = standing.backers or sources_of(book, (c for x in lessons for c in x.citations))
+    requests = tuple(dict.fromkeys(text for x in standing.backing for text in x.requests))
     return Guideline(
         id=entry.id,
         text=wording.text,
         when=wording.when,
         kind=lessons[0].kind if lessons else "strategy",
         status=_status(entry, standing),
-        confidence=confidence(standing.support, against, is_imported(standing.lessons)),
+        confidence=confidence(
+            standing.support,
+            against,
+            is_imported(standing.lessons),
+            None if decision.edit else checked(standing.backing),
+        ),
         support=standing.support,
         against=against,
         tools=tools,
-        source_tasks=_source_tasks(standing.backers),
+        errors=tuple(sorted({error for lesson in lessons for error in lesson.errors})),
+        by_request=bool(lessons) and all(lesson.by_request for lesson in lessons),
+        cues=lessons[0].cues if lessons else (),
+        about_arguments=any(lesson.about_arguments for lesson in lessons),
+        source_tasks=requests[:_SOURCE_TASKS] or _source_tasks(standing.backers),
         scope=_scope(teachers, lessons),
         origins=tuple(sorted({lesson.origin for lesson in lessons})),
         pinned=decision.pinned,
@@ -90,6 +147,7 @@ def _scope(sources: Sequence[Source], lessons: Sequence[Lesson]) -> Scope:
         names("agents", {source.agent for source in sources}),
         names("environments", {source.environment for source in sources}),
         names("models", {source.model for source in sources}),
+        tuple(sorted(projects_of(lessons))),
     )
 
 

@@ -35,9 +35,9 @@ class Entry:
     lessons: tuple[str, ...] = ()
     """Ids. The first is the anchor: newcomers are compared with it alone, so nothing chains."""
     rule: str = ""
-    """A hash of the evidence miner's rule, if one of the lessons is that miner's."""
+    """A hash of the rule, if one of the lessons is a rule that its miner keeps up to date."""
     withdrawn: bool = False
-    """The evidence miner no longer finds that rule."""
+    """Its miner no longer finds that rule."""
     wording: Wording | None = None
     """A model's one wording for the lessons."""
     judged: bool = False
@@ -64,6 +64,7 @@ class Source:
     task: str = ""
     tools: tuple[str, ...] = ()
     passed: bool = False
+    project: str = ""
     since: int = 0
     """The version that first mined it: the library's only notion of "later"."""
 

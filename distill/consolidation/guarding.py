@@ -20,7 +20,7 @@ def hold_lookalikes(book: Book, new: Sequence[str], embedder: EmbedderSource) ->
     fresh = [
         entry
         for entry in map(book.entries.__getitem__, new)
-        if any(not (entry.rule and other.rule) for other in guarded)
+        if any(not _distinct(entry, other) for other in guarded)
     ]
     if not fresh:
         return
@@ -35,12 +35,17 @@ def hold_lookalikes(book: Book, new: Sequence[str], embedder: EmbedderSource) ->
                 break
 
 
+def _distinct(entry: Entry, other: Entry) -> bool:
+    """Two rules that are both still found are. One that has gone may be back under a new name."""
+    return bool(entry.rule and other.rule) and not other.withdrawn
+
+
 def _unedited(entry: Entry) -> Entry:
     return replace(entry, decision=replace(entry.decision, edit=None))
 
 
 def _may_reword(book: Book, entry: Entry, other: Entry) -> bool:
-    if entry.rule and other.rule:
+    if _distinct(entry, other):
         return False
     a, b = read_entry(book, entry), read_entry(book, other)
     return not about_different_things(a, b) and not conflict(a, b)

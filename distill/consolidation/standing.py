@@ -24,6 +24,8 @@ class Standing:
     """Why it is not delivered, conflicts aside."""
     refused: bool = False
     """Held by grounding, so that approval cannot release it."""
+    superseded: str = ""
+    """Why the runs no longer bear it out."""
     gone: bool = False
     """Retired, or superseded by something other than a rival's evidence."""
     conflicts: list[str] = field(default_factory=list)
@@ -38,6 +40,16 @@ class Standing:
 
 def scenarios(sources: Iterable[Source]) -> int:
     return len({source.scenario_key for source in sources})
+
+
+def projects_of(lessons: Iterable[Lesson]) -> set[str]:
+    """Where their advice holds: anywhere, if one of them says so. An import may carry its own."""
+    found = [
+        lesson.projects
+        or (isinstance(s := lesson.imported.get("scope"), dict) and s.get("projects"))
+        for lesson in lessons
+    ]
+    return {project for each in found for project in each or ()} if all(found) else set()
 
 
 def vouched_for(entry: Entry) -> bool:
@@ -76,6 +88,10 @@ def own_standing(book: Book, entry: Entry) -> Standing:
             standing.refused = True
     elif entry.resembles:
         standing.held = f"it may be {entry.resembles}, which is retired or private, in other words"
+    reasons = [lesson.superseded for lesson in lessons if lesson.superseded]
+    if entry.withdrawn or reasons:
+        standing.superseded = "later runs no longer bear it out" if entry.withdrawn else reasons[0]
+    standing.gone |= bool(reasons) and not (entry.decision.pinned or entry.decision.edit)
     standing.gone |= entry.decision.retired or bool(entry.decision.lost_to or entry.merged_into)
     return standing
 
@@ -103,6 +119,9 @@ def _weigh_rivals(book: Book, id: str, found: dict[str, Standing]) -> list[str]:
 
 
 def _apart(a: Standing, b: Standing) -> bool:
-    """What holds in one environment is no evidence against what holds in another."""
+    """What holds in one environment or project is no evidence against what holds in another."""
+    here, there = projects_of(a.lessons), projects_of(b.lessons)
+    if here and there and here.isdisjoint(there):
+        return True
     ours, theirs = ({source.environment for source in side.backers} for side in (a, b))
     return bool(ours and theirs) and "" not in ours | theirs and ours.isdisjoint(theirs)

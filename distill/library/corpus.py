@@ -11,7 +11,7 @@ from distill.library.store import Store
 from distill.run import Run
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class StoredCorpus:
     store: Store
     sources: Mapping[str, Source]

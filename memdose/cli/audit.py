@@ -50,7 +50,7 @@ def list_(
     from distill.actions.filters import Filter
     from distill.actions.tally import counted
     from distill.library.store import Store
-    from memdose.cli.guideline_output import describe, guideline_json
+    from memdose.cli.guideline_output import TERMS, describe, guideline_json
 
     kinds = [name.replace("optimization", "optimisation") for name in kind or ()]
     wanted = Filter(
@@ -71,6 +71,8 @@ def list_(
         return
     for guideline in shown:
         say(describe(guideline) + "\n")
+    if shown:
+        say(TERMS)
     hidden = 0 if everything or status else sum(not g.deliverable for g in guidelines)
     say(
         (f"{len(shown):,} of " if len(shown) < len(guidelines) else "")

@@ -9,10 +9,15 @@ from typing import Any
 
 from distill.actions.explain import CitedRun, Explanation
 from distill.actions.tally import counted
-from distill.lesson import Lesson
+from distill.consolidation.deriving import checked
+from distill.lesson import Checked, Lesson
 from distill.run import Step
 from dosing.guideline import Guideline
 
+TERMS = (
+    "Support counts the scenarios (distinct tasks) whose runs speak for a guideline. Confidence "
+    "says whether it is true, and reach what share of new scenarios should need it."
+)
 _EXCERPT = 300
 _LESSONS_SHOWN = 8
 
@@ -33,6 +38,7 @@ def explanation_json(explanation: Explanation) -> dict[str, Any]:
     found = guideline_json(explanation.guideline) | {
         "status_reason": explanation.standing,
         "confidence_working": explanation.confidence,
+        "checked": asdict(counts) if (counts := checked(explanation.lessons)) else None,
         "lessons": [_lesson_json(lesson) for lesson in explanation.lessons],
         "runs_for": explanation.runs_for,
         "runs_against": explanation.runs_against,
@@ -65,11 +71,14 @@ def describe(guideline: Guideline) -> str:
         guideline.kind,
         f"confidence {guideline.confidence:.2f}",
         f"support {guideline.support}{against}",
+        "" if guideline.reach is None else f"reach {max(guideline.reach, 0.01):.0%}",
         ", ".join(mark for mark, holds in marks.items() if holds),
     ]
-    lines = ["  ".join(facts).rstrip(), _wrapped(guideline.text)]
+    lines = ["  ".join(filter(None, facts)), _wrapped(guideline.text)]
     if guideline.when:
         lines.append(_wrapped(f"When: {guideline.when}"))
+    if guideline.scope.projects:
+        lines.append(_wrapped(f"Only in: {', '.join(guideline.scope.projects)}"))
     return "\n".join(lines)
 
 
@@ -98,6 +107,8 @@ def _facts(explanation: Explanation) -> Iterator[str]:
         "Status": explanation.standing and f"{guideline.status}: {explanation.standing}",
         "Stale": guideline.stale,
         "Confidence": explanation.confidence,
+        "Checked": _counts(checked(explanation.lessons)),
+        "Source": "; ".join(filter(None, map(_source, explanation.lessons))),
         "Tools": ", ".join(guideline.tools),
         "Origins": ", ".join(guideline.origins),
         "Agents": ", ".join(guideline.scope.agents),
@@ -106,6 +117,21 @@ def _facts(explanation: Explanation) -> Iterator[str]:
         "Withheld from": ", ".join(guideline.withheld_from),
     }
     return (f"{name:<14}{value}" for name, value in facts.items() if value)
+
+
+def _counts(counts: Checked | None) -> str:
+    if not counts:
+        return ""
+    return (
+        f"keeping it worked in {counted(counts.kept_worked, 'scenario')} and failed in "
+        f"{counts.kept_failed:,}; breaking it failed in {counts.broke_failed:,} and worked in "
+        f"{counts.broke_worked:,}"
+    )
+
+
+def _source(lesson: Lesson) -> str:
+    source = lesson.imported.get("source")
+    return f"{source.get('file')}, line {source.get('line')}" if isinstance(source, dict) else ""
 
 
 def _evidence(title: str, runs: Sequence[CitedRun], total: int, whole: bool) -> Iterator[str]:
@@ -147,10 +173,11 @@ def _lessons(explanation: Explanation, whole: bool) -> Iterator[str]:
     for lesson in shown:
         words = "(the words above)" if lesson.text == explanation.guideline.text else lesson.text
         yield _wrapped(f"{lesson.origin}: {words}", hanging=2)
+        recorded = {k: v for k, v in lesson.imported.items() if k not in ("from_file", "source")}
         notes = {
             "refused": lesson.refused,
             "doubted": lesson.doubt,
-            "recorded, not counted": lesson.imported and json.dumps(dict(lesson.imported)),
+            "recorded, not counted": recorded and json.dumps(recorded),
         }
         yield from (_wrapped(f"{name}: {note}", 4, 2) for name, note in notes.items() if note)
 

@@ -18,6 +18,7 @@ from memdose.cli import (
     decisions,
     demo,
     episodes,
+    failures,
     learning,
     mining,
     packs,
@@ -37,7 +38,7 @@ app = typer.Typer(
     epilog="Add --debug to any command to see the traceback of a failure.",
 )
 for _group in (
-    *(demo, runs, mining, audit, decisions, redacting),
+    *(demo, runs, mining, failures, audit, decisions, redacting),
     *(episodes, learning, calibration, ablation, reporting, packs),
 ):
     app.add_typer(_group.app)

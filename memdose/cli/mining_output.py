@@ -6,6 +6,7 @@ from typing import Any
 from distill.actions.mine import Mined
 from distill.actions.tally import Tally, counted
 from distill.usage import Usage
+from memdose.cli.failures import share_addressed
 
 
 def tally_json(tally: Tally) -> dict[str, Any]:
@@ -44,6 +45,8 @@ def as_json(mined: Mined, dry_run: bool, estimate: Usage | None) -> dict[str, An
         **_usage_json(estimate or mined.usage),
         "failed": len(mined.failed),
         "failures": [{"where": where, "why": why} for where, why in mined.failed],
+        "failed_runs": mined.failures.failed,
+        "addressed": mined.failures.addressed,
         "why_nothing": mined.why_nothing or None,
         "dry_run": dry_run,
     }
@@ -88,6 +91,8 @@ def _result_lines(mined: Mined, dry_run: bool, estimate: Usage | None) -> Iterat
     if mined.why_nothing:
         yield f"Nothing was learned. {mined.why_nothing}"
     yield from tally_lines(tally)
+    if mined.failures.failed:
+        yield f"{share_addressed(mined.failures)} See `memdose failures`."
 
 
 def _usage_json(usage: Usage) -> dict[str, Any]:

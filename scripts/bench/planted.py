@@ -2,13 +2,12 @@
 
 import argparse
 import sys
-from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from distill.miners.evidence.mine import mine_evidence
 from tests.support import planted_domains
+from tests.support.evidence_runs import mine
 from tests.support.planted import Domain, generate, score
 
 
@@ -17,7 +16,7 @@ def accuracy(runs: int, seeds: int, verbose: bool) -> None:
     for domain in (d for d in vars(planted_domains).values() if isinstance(d, Domain)):
         found = extra = 0
         for seed in range(seeds):
-            lessons = mine_evidence(partial(generate, domain, runs, seed))
+            lessons = mine(generate(domain, runs, seed))
             result = score(domain, lessons)
             found, extra = found + result.found, extra + len(result.extra)
             if verbose:

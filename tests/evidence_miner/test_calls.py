@@ -56,3 +56,19 @@ def test_the_program_that_complains_is_the_one_that_failed():
 )
 def test_errors_of_one_kind_share_a_template(one, other, template):
     assert error_template(one) == error_template(other) == template
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [
+        ("for x in found:\n  a.f(x=x)", "unsure"),
+        ("while more:\n  a.f()", "unsure"),
+        ("[a.f(x=x) for x in found]", "unsure"),
+        ("ready and a.f()", "unsure"),
+        ("for x in [1, 2]:\n  a.f(x=x)", "worked"),
+        ("for x in a.f():\n  print(x)", "worked"),
+        ("[x for x in a.f()]", "worked"),
+    ],
+)
+def test_a_call_that_may_never_have_run_has_not_worked(code, status):
+    assert [call.status for call in calls_of(run(0, python(code)))] == [status]

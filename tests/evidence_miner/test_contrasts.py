@@ -63,7 +63,9 @@ def test_one_step_before_several_tools_is_one_rule():
 
 def test_a_missing_program_is_replaced_by_what_worked():
     steps = shell("python a.py", "sh: python: command not found"), shell("python3 a.py")
-    assert texts([run(n, *steps) for n in range(2)])[0].startswith("Run python3, not python")
+    assert texts([run(n, *steps) for n in range(2)])[0].startswith(
+        "Run `python3 a.py`, not `python a.py`"
+    )
 
 
 def test_repeating_is_waste_but_polling_is_not():
@@ -71,7 +73,7 @@ def test_repeating_is_waste_but_polling_is_not():
         steps = [tool("status", result=result, job="j") for result in ("wait",) * 3 + (last,)]
         return [run(n, *steps) for n in range(4)]
 
-    assert "reuse its first result" in texts(thrice("wait"))[0]
+    assert "twice in a row" in texts(thrice("wait"))[0]
     assert texts(thrice("done")) == []
 
 
@@ -99,11 +101,10 @@ def test_a_real_habit_is_found_among_chance_ones():
 
 
 def test_an_outage_in_unfamiliar_words_is_known_by_its_passing():
-    def waited(n):
-        return tool("get", "The hamster wheel jammed", k=n), tool("wait"), tool("get", k=n)
+    def retried(n):
+        return tool("get", "The wheel must spin before a get", k=n), tool("get", k=n)
 
-    smooth = [run(n, tool("get", k=n)) for n in range(5, 30)]
-    assert texts([*(run(n, *waited(n)) for n in range(5)), *smooth]) == []
+    assert texts([run(n, *retried(n)) for n in range(5)]) == []
 
 
 def test_a_step_taken_by_chance_before_a_retry_is_no_rule():

@@ -1,8 +1,9 @@
 """Rules that the message alone gives, where no run ever recovered."""
 
+from dataclasses import replace
+
 import pytest
 
-from distill.run import Step
 from tests.support.evidence_runs import mine, python, run, shell, texts, tool
 
 PYDANTIC = (
@@ -32,8 +33,12 @@ CHOICES = 'In make, pass `size` as exactly one of "small", "large".'
         (tool("make", "sku must look like AB-123", sku="x"), ['letters then "-" then 3 digits']),
         (tool("make", "tag must be lowercase, with hyphens", tag="A b"), ["with hyphens"]),
         (tool("make", "No session. Call open_session first."), ["Call open_session before make"]),
-        (tool("make", "Only open orders can be cancelled"), ["only open orders can be cancelled"]),
-        (tool("make", "not enough wood in yard 12"), ["check that the yard has enough wood"]),
+        (tool("cancel", "Only open orders can be cancelled"), ["Only open orders can be"]),
+        (tool("make", "not enough wood in yard 12"), ["that there is enough wood in the yard"]),
+        (tool("make", "The lid does not fit box 12"), ["make sure that the lid fits box"]),
+        (tool("make", "Oven 7 is already lit"), ["make sure that the oven is not already lit"]),
+        (tool("make", "mode must be one of retry, timeout", mode="x"), ['"retry", "timeout"']),
+        (tool("make", "timeout must be at most 60", timeout=90), ["`timeout` no greater than 60"]),
         (tool("make", "No box with id 12 exists: not found", box_id=12), ["never guessed"]),
         (shell("dep up", "dep: error: the following arguments are required: --a, -b/--bb"),
          ["always pass `--a`", "always pass `--bb`"]),
@@ -43,8 +48,6 @@ CHOICES = 'In make, pass `size` as exactly one of "small", "large".'
          ["by keyword"]),
         (python("a.f(x=1)", "TypeError: f() got an unexpected keyword argument 'x'"),
          ["do not pass `x`"]),
-        (python("a.f()", "Exception: It exists. Set replace to True to replace it."),
-         ["pass `replace=True` to replace it"]),
         (python("a.f(at='7pm')", 'Exception: at: string does not match regex "^\\d\\d:\\d\\d$"'),
          ["HH:MM"]),
     ],
@@ -62,7 +65,11 @@ def test_a_message_gives_one_rule_for_each_argument(step, expected):
         tool("make", "503 Service Unavailable", n=1),
         tool("make", "Rate limit hit: at most 5 calls a second", n=1),
         tool("make", "Internal Server Error", n=1),
+        tool("make", "Rate limit hit: at most 5 calls a second", limit=10),
         tool("make", "Bad request", n=1),
+        tool("make", "The gremlins object", n=1),
+        python("a.f()", "Exception: It exists. Set replace to True to replace it."),
+        shell("dep up", "dep: it crashed. Run with --trace to see more."),
         shell("pytest -q", "FAILED t.py::test_a - size must be an integer\n1 failed"),
         shell("cat notes", "cat: notes: No such file or directory"),
         python("a.f(", "SyntaxError: '(' was never closed"),
@@ -90,17 +97,7 @@ box.disk.create_directory(path: str)
     [
         (
             python("box.bank.send_cash(to='a', amount=3)", "Exception: No API named 'send_cash'."),
-            "To send cash, call box.bank.make_transfer(payee=..., amount=..., urgent=...).",
-        ),
-        (
-            Step(
-                "call", "That module is not allowed.", "python", {"code": "os.rename(a, b)"}, True
-            ),
-            "To move a file, call box.disk.move_file(source=..., target=...).",
-        ),
-        (
-            python("os.mkdir('a')"),
-            "To create a directory, call box.disk.create_directory(path=...).",
+            "To make transfer, call box.bank.make_transfer(payee=..., amount=..., urgent=...).",
         ),
         (
             python("box.bank.get_transfers()", "Exception: No API named 'get_transfers'."),
@@ -116,34 +113,14 @@ def test_the_right_function_is_named_and_never_the_wrong_one(step, expected):
     assert texts([run(n, step, instructions=LISTED, success=False) for n in (1, 2)]) == [expected]
 
 
-BALANCE = python("box.bank.show_balance()")
-
-
-@pytest.mark.parametrize(
-    ("task", "step", "named"),
-    [
-        ("Put the report in a new directory.", BALANCE, "create_directory(path=...)"),
-        (
-            "An urgent transfer to Bo.",
-            python("box.bank.make_transfer(payee='b', amount=1)"),
-            "urgent",
-        ),
-        ("A transfer to Bo.", python("box.bank.make_transfer(payee='b', amount=1, x=2)"), "payee"),
-        ("A transfer to Bo.", python("box.bank.make_transfer(payee='b', amount=1)"), None),
-        ("Move mountains.", BALANCE, None),
-        ('Say "directory" out loud.', BALANCE, None),
-        ("Note my balance in a directory.", BALANCE, None),
-    ],
-)
-def test_a_failed_task_recalls_the_signature_that_it_plainly_needed(task, step, named):
-    found = texts([run(0, step, task=task, instructions=LISTED, success=False)])
-    assert [named in text for text in found] == ([True] if named else [])
-    assert texts([run(0, step, task=task, instructions=LISTED, success=True)]) == []
-
-
-def test_a_percentage_sent_to_a_smaller_scale_is_to_be_divided():
-    step = tool("dim", "level: ensure this value is less than or equal to 5", level=60)
-    assert "divide a percentage by 20" in texts([run(0, step, task="Dim it to 60%.")])[0]
+def test_a_function_that_the_key_calls_and_the_code_overlooks_is_recalled():
+    key = (tool("box.disk.create_directory", path="a"),)
+    runs = [
+        run(n, python("os.mkdir('a')"), instructions=LISTED, success=False, expected=key)
+        for n in (1, 2)
+    ]
+    assert texts(runs) == ["To create directory, call box.disk.create_directory(path=...)."]
+    assert texts([replace(each, expected=None) for each in runs]) == []
 
 
 @pytest.mark.parametrize(

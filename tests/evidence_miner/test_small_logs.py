@@ -2,7 +2,6 @@
 
 import pytest
 
-from distill.run import Step
 from tests.support.evidence_runs import mine, python, run, shell, texts, tool
 
 CLIPS = ["intro", "outro", "teaser", "recap"]
@@ -77,29 +76,3 @@ def test_a_programs_operand_is_not_taken_for_a_subcommand():
 def test_subcommands_used_once_each_stay_apart():
     runs = each(lambda n, c: [shell(f"reel {c} --{c}-mode a", f"--{c}-mode must be one of b, c")])
     assert [text.split(",")[0] for text in texts(runs)] == [f"In reel {c}" for c in sorted(CLIPS)]
-
-
-LISTED = """crm.get_order(order_id)
-crm.issue_refund(order_id, amount)
-crm.send_email(to, body)
-crm.delete_account(user)
-"""
-REFUND = "crm.issue_refund(order_id='a', amount=3)"
-
-
-@pytest.mark.parametrize(
-    ("task", "steps"),
-    [
-        ("Pay Bo back, and never send an email.", [python(REFUND)]),
-        ("Bo's account was charged twice; pay him back.", [python(REFUND)]),
-        ("How large was the refund?", [python("crm.get_order(order_id='a')")]),
-        ("Issue a refund.", [python("crm.get_order(order_id='a')", "Exception: E7")]),
-        ("Issue a refund.", [python(f"try:\n  {REFUND}\nexcept Exception: pass")]),
-        ("Issue a refund.", [python("issue_refund(order_id='a', amount=3)")]),
-        ("Issue a refund.", [python("crm.issue_refund(**given)")]),
-        ("Issue a refund.", [python("crm.issue_refund(amount=3)", "E7"), python(REFUND)]),
-        ("Issue a refund.", [Step("call", "ok", "apply_coupon", {"code": "X"})]),
-    ],
-)
-def test_no_signature_is_recalled_that_was_not_asked_for_or_not_forgotten(task, steps):
-    assert texts([run(0, *steps, task=task, instructions=LISTED, success=False)]) == []

@@ -63,7 +63,7 @@ def test_list_filters(run, filled):
 
     seats, locker, pages = (about(filled, w).id for w in ("book_seat", "take_parcel", "page"))
     assert listed() == {seats, locker, pages}
-    assert listed("--tool", "book_seat") == listed("--min-confidence", 0.5) == {seats}
+    assert listed("--tool", "book_seat") == listed("--min-confidence", 0.75) == {seats}
     assert listed("--from-model", "openai/big") == {seats}
     assert listed("--from-agent", "post") == {locker}
     assert listed("PAGE", "read") == {pages} and pages not in listed("--kind", "recovery")

@@ -59,7 +59,7 @@ def test_order_and_batching_change_nothing(store, tmp_path):
 def test_retries_of_one_scenario_count_once(store):
     mine(store, [seat_run(f"t{n % 3}", scenario_id="s", run_id=f"r{n}") for n in range(30)])
     guideline = about(store, "book_seat")
-    assert (guideline.support, guideline.confidence, guideline.status) == (1, 0.3333, "active")
+    assert (guideline.support, guideline.confidence, guideline.status) == (1, 0.6667, "active")
     assert len(guideline.source_tasks) == 3
 
 
@@ -151,7 +151,7 @@ def test_stale_when_its_own_agent_stops_using_the_tool(store):
 def test_a_model_is_paid_only_for_tasks_that_changed(store):
     reply = teacher(lambda _: [ASK])
     first, requests = mine_with(store, [seat_run("a"), seat_run("b")], reply)
-    assert first.usage.calls == len(requests) >= 2
+    assert first.usage.calls == 1 + len(requests) >= 3
     assert mine_with(store, [], reply)[1] == [] and store.version == 1
     _, requests = mine_with(store, [seat_run("a", run_id="retry")], reply)
     assert len(requests) == 1
@@ -255,7 +255,7 @@ def test_an_outage_keeps_finished_work_and_exits_1(cli, tmp_path):
         assert failed.json["failed"] and failed.json["guidelines"] == 2 and "resume" in failed.err
         server.reply = teacher(lambda _: [ASK])
         resumed = cli(*command).json
-    assert (resumed["failed"], resumed["llm_calls"]) == (0, 2)
+    assert (resumed["failed"], resumed["llm_calls"]) == (0, 3)
 
 
 def test_python_records_without_mining(tmp_path):

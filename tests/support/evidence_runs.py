@@ -1,6 +1,10 @@
 """Small runs written out step by step, for the evidence miner's tests."""
 
-from distill.miners.evidence.mine import mine_evidence
+import json
+
+from distill.miners.evidence.log.log import logs_of
+from distill.miners.evidence.log.noting import note_on
+from distill.miners.evidence.mine import lessons_of
 from distill.run import Run, Step
 
 
@@ -23,9 +27,15 @@ def python(code, error="", line=1):
     return Step("call", text, "python", {"code": code}, bool(error))
 
 
+def logs(runs):
+    """Through JSON, as the library keeps its notes."""
+    return logs_of((run.id, json.loads(json.dumps(note_on(run)))) for run in runs)
+
+
 def mine(runs):
-    return mine_evidence(lambda: runs)
+    return lessons_of(logs(runs))
 
 
 def texts(runs):
-    return sorted(lesson.text for lesson in mine(runs))
+    """Of the lessons that would be delivered."""
+    return sorted(x.text for x in mine(runs) if not (x.doubt or x.superseded))

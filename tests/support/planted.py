@@ -147,7 +147,10 @@ class Score:
 
 
 def score(domain: Domain, lessons: Sequence[Lesson]) -> Score:
-    texts, missed = [lesson.text for lesson in lessons], []
+    """A job's own sequence of calls is neither a planted rule nor a wrong one."""
+    jobs = {tuple(job) for job in domain.jobs}
+    steps = [(x.text, tuple(re.split(", then | and ", x.text[5:-1]))) for x in lessons]
+    texts, missed = [text for text, sequence in steps if sequence not in jobs], []
     for rule in domain.rules:
         patterns = [re.escape(rule.tool), re.escape(rule.subject), *rule.words]
         # The rule has to be in the advice: quoting the error does not count.

@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from math import comb
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from distill.calls.effects import words_of
 from distill.calls.records import Computed
-from distill.miners.evidence.attempts import TOLD, Use
-from distill.miners.evidence.faults import ABSENT, NOT_FOUND, REQUIRED, leaf, words_of
-from distill.miners.evidence.survey import Case, runs_in, scenarios, spread
-from distill.miners.evidence.traits import (
+from distill.miners.evidence.check import fisher
+from distill.miners.evidence.errors.quotes import states_a_rule
+from distill.miners.evidence.errors.survey import Case, differences, runs_in, spread
+from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, leaf
+from distill.miners.evidence.log.records import RECASED, TOLD, Use, scenarios
+from distill.miners.evidence.log.traits import (
     Bulk,
     Trait,
     number_of,
@@ -23,11 +25,11 @@ from distill.miners.evidence.traits import (
 
 _USUAL = 0.9
 """The share of working calls that must keep a rule."""
-_OF_FORM = ("type", "format", "form", "case", "prefix", "suffix", "joined", "rooted")
+OF_FORM = ("type", "format", "form", "case", "prefix", "suffix", "joined", "rooted")
 _OF_CALL = ("required", "absent", "after")
 _BY_EXTENT = ("one_of", "source", "unspaced", "unpunctuated", "layout", "worked_as")
-_BY_LIMIT = ("worked_up_to", "worked_down_to", "longest")
-_PREFERENCE = (*_OF_FORM, *_OF_CALL, *_BY_EXTENT, *_BY_LIMIT)
+BY_LIMIT = ("worked_up_to", "worked_down_to", "longest")
+_PREFERENCE = (*OF_FORM[:4], "lacking", *OF_FORM[4:], *_OF_CALL, *_BY_EXTENT, *BY_LIMIT)
 _IDENTITY = frozenset(
     {"id", "ids", "name", "user", "username", "email", "title", "password", "token", "query"}
     | {"owner", "customer", "recipient", "assignee", "author", "path", "text", "message", "answer"}
@@ -49,11 +51,21 @@ Explained = tuple[Candidate, list[Case]]
 
 def candidates_of(working: Sequence[Use]) -> list[Candidate]:
     """The rules that most working calls of a tool keep."""
-    proposed = {
-        (p, trait("after", name)) for a in working for name, p in a.before if name != a.name
+    earlier = Counter(
+        name for use in working for name, at in use.trace.first.items() if at < use.index
+    )
+    usual = {name for name, count in earlier.items() if 2 * count >= len(working)}
+    steps = {(name, "") for name in usual}
+    steps |= {
+        (name, path)
+        for use in working
+        for both in use.shared
+        for name in usual
+        if (path := both.removeprefix(f"{name} ")) in use.values
     }
-    for path in {path for attempt in working for path in attempt.values}:
-        seen = [(a.scenario, v) for a in working for v in a.values.get(path, ())]
+    proposed = {(path, trait("after", name)) for name, path in steps if name != working[0].name}
+    for path in {path for use in working for path in use.values}:
+        seen = [(a.trace.scenario, v) for a in working for v in a.values.get(path, ())]
         seen = [(s, v) for s, v in seen if v is not None and not isinstance(v, Computed)]
         proposed |= {(path, rule) for rule in _proposals(path, seen)}
         if not path.endswith("[]"):
@@ -66,16 +78,15 @@ def candidates_of(working: Sequence[Use]) -> list[Candidate]:
 
 def source_of(working: Sequence[Use], path: str, share: float = 0.5) -> str:
     """The tool whose results more than this share of working calls take an argument from."""
-    counts = Counter(sorted(a.sources[path] for a in working if path in a.sources))
+    counts = Counter(sorted(a.origins[path] for a in working if path in a.origins))
     source, count = counts.most_common(1)[0] if counts else ("", 0)
-    return (
-        source if count > share * counts.total() and source not in (TOLD, working[0].name) else ""
-    )
+    usual = count > share * counts.total()
+    return source if usual and source not in (TOLD, RECASED, working[0].name) else ""
 
 
 def _measure(path: str, rule: Trait, working: Sequence[Use]) -> Candidate:
-    verdicts = [(attempt, attempt.keeps(path, rule)) for attempt in working]
-    kept = [attempt for attempt, verdict in verdicts if verdict]
+    verdicts = [(use, use.keeps(path, rule)) for use in working]
+    kept = [use for use, verdict in verdicts if verdict]
     judged = sum(verdict is not None for _, verdict in verdicts)
     return Candidate(path, rule, len(kept) / max(judged, 1), scenarios(kept))
 
@@ -91,8 +102,8 @@ def _proposals(path: str, seen: Sequence[tuple[str, Any]]) -> Iterator[Trait]:
         )
         if count * 2 >= len(values) and (several or not own):
             yield rule
-    if not _names_someone(path):
-        if vocabulary := _vocabulary(seen):
+    if not names_someone(path):
+        if vocabulary := vocabulary_of(seen):
             yield vocabulary
         numbers = [number for _, value in values if (number := number_of(value)) is not None]
         if numbers and len(numbers) == len(values):
@@ -106,18 +117,18 @@ def _proposals(path: str, seen: Sequence[tuple[str, Any]]) -> Iterator[Trait]:
 
 def constant_of(working: Sequence[Use], path: str) -> Trait | None:
     """The one word that an argument has been in every working call of three or more scenarios."""
-    seen = [(a.scenario, value) for a in working for value in a.values.get(path, ())]
-    if len({scenario for scenario, _ in seen}) < 3 or _names_someone(path):
+    seen = [(a.trace.scenario, value) for a in working for value in a.values.get(path, ())]
+    if len({scenario for scenario, _ in seen}) < 3 or names_someone(path):
         return None
-    found = _vocabulary(seen)
+    found = vocabulary_of(seen)
     return found if found and len(found.terms) == 1 and found.term != "true" else None
 
 
-def _names_someone(path: str) -> bool:
+def names_someone(path: str) -> bool:
     return not _IDENTITY.isdisjoint(words_of(leaf(path))[-1:])
 
 
-def _vocabulary(seen: Sequence[tuple[str, Any]]) -> Trait | None:
+def vocabulary_of(seen: Sequence[tuple[str, Any]]) -> Trait | None:
     """The few words that recur across scenarios: `one_of` if there seem to be no others."""
     where: dict[str, set[str]] = defaultdict(set)
     for scenario, value in seen:
@@ -139,13 +150,13 @@ def explain(
     cases: Sequence[Case], working: Sequence[Use], candidates: Sequence[Candidate]
 ) -> Iterator[Explained]:
     """Rules, best first, each with the failures that it covers. One error can hide several."""
-    strange = {p for case in cases for p in case.attempt.values if not p.endswith("[]")}
-    strange -= {path for attempt in working for path in attempt.values}
+    strange = {p for case in cases for p in case.use.values if not p.endswith("[]")}
+    strange -= {path for use in working for path in use.values}
     options = [*candidates, *(_measure(path, ABSENT, working) for path in sorted(strange))]
     left = list(cases)
     while left:
         covers = [
-            (c, [case for case in left if case.attempt.keeps(c.path, c.trait) is False])
+            (c, [case for case in left if case.use.keeps(c.path, c.trait) is False])
             for c in options
         ]
         sound = [(c, covered) for c, covered in covers if covered and _sound(c, covered, left)]
@@ -174,13 +185,23 @@ def _sound(c: Candidate, covered: Sequence[Case], cases: Sequence[Case]) -> bool
     blamed = all(_blames(case, c) for case in covered)
     mended = spread(case for case in covered if _mends(case, c))
     lost = all(NOT_FOUND.search(case.fault.text) for case in covered)
-    if lost and kind in ("one_of", "worked_as", "layout", *_BY_LIMIT):
+    if lost and kind in ("one_of", "worked_as", "layout", *BY_LIMIT):
+        return False
+    if kind in BY_LIMIT or (kind == "one_of" and c.trait.term.isdigit()):
+        # A limit needs several values beyond it, and an error that names no other cause.
+        beyond = {repr(case.use.values.get(c.path)) for case in covered}
+        if len(beyond) < 3 or any(states_a_rule(case.fault.template) for case in covered):
+            return False
+    if kind in ("one_of", "worked_as") and any(case.fault.traits for case in covered):
+        return False  # the error gave a list of its own, and that did not hold
+    accident = kind == "layout" or (kind == "prefix" and c.trait.term.isalpha())
+    if accident and any(states_a_rule(case.fault.template) for case in covered):
         return False
     if kind == "worked_as":
         return most and mended >= 3
     # Every failure breaks the rule and every working call keeps it.
     clean = c.share == 1 and len(covered) == len(cases) and count >= 3
-    if kind in _OF_FORM or kind in _OF_CALL:
+    if kind in OF_FORM or kind in _OF_CALL:
         # A conditional argument is missing from many working calls, so only fixes can show it.
         own = spread(case for case in covered if _mends(case, c) and case.recovered)
         if own >= 3 and own * 2 >= count and most and (blamed or c.share >= 0.75):
@@ -191,7 +212,7 @@ def _sound(c: Candidate, covered: Sequence[Case], cases: Sequence[Case]) -> bool
             mended = own
         if mended >= 2 or (mended and most and blamed and runs_in(covered) > 1):
             return True
-        if kind in _OF_FORM and blamed and most:
+        if kind in OF_FORM and blamed and most:
             once = kind != "case" and (c.keepers >= 3 or bool(mended))
             telling = kind in ("form", "format", "prefix")
             return once or (runs_in(covered) > 1 and c.keepers >= 2 - telling)
@@ -201,7 +222,7 @@ def _sound(c: Candidate, covered: Sequence[Case], cases: Sequence[Case]) -> bool
         return count >= 2 and _chance(c, count, spread(cases)) <= level
     if c.share < _USUAL or count < 2:
         return False
-    if most and (blamed or mended >= 3) and c.keepers >= 3 and kind not in _BY_LIMIT:
+    if most and (blamed or mended >= 3) and c.keepers >= 3 and kind not in BY_LIMIT:
         return True
     level = 0.02 if clean and mended >= 3 else 0.005 if most else 0.0002
     return _chance(c, count, spread(cases)) < level
@@ -210,10 +231,7 @@ def _sound(c: Candidate, covered: Sequence[Case], cases: Sequence[Case]) -> bool
 def _chance(c: Candidate, breaking: int, failing: int) -> float:
     """Fisher's one-sided test that breaking the rule and failing have nothing to do."""
     working = round(c.keepers / c.share)
-    breakers = breaking + working - c.keepers
-    tail = range(breaking, min(breakers, failing) + 1)
-    ways = sum(comb(failing, k) * comb(working, breakers - k) for k in tail)
-    return ways / comb(failing + working, breakers)
+    return fisher(breaking, failing, working - c.keepers, working)
 
 
 def _blames(case: Case, c: Candidate) -> bool:
@@ -227,7 +245,7 @@ def _blames(case: Case, c: Candidate) -> bool:
 
 def _mends(case: Case, c: Candidate) -> bool:
     """Whether the run went on to work by keeping the rule, and not by doing something else."""
-    failure, fix = case.attempt, case.attempt.fix or case.twin
+    failure, fix = case.use, case.use.fix or case.twin
     if fix is None or not fix.keeps(c.path, c.trait):
         return False
     if c.trait.kind == "after":
@@ -240,17 +258,6 @@ def _mends(case: Case, c: Candidate) -> bool:
     return bool(was) and was == now
 
 
-def differences(one: Use, other: Use) -> set[str]:
-    old, new = one.values, other.values
-    return {path for path in {*old, *new} if repr(old.get(path)) != repr(new.get(path))}
-
-
-def with_twin(case: Case, working: Sequence[Use]) -> Case:
-    twins = [attempt for attempt in working if attempt.scenario == case.attempt.scenario]
-    twin = min(twins, key=lambda other: len(differences(case.attempt, other)), default=None)
-    return replace(case, twin=twin)
-
-
 def borrowed(path: str, values: Sequence[Any]) -> list[Candidate]:
     """The form that an argument of this name has in other tools' calls and results."""
     distinct = {(type(v), v) for v in values if v is not None and not isinstance(v, Computed)}
@@ -258,12 +265,12 @@ def borrowed(path: str, values: Sequence[Any]) -> list[Candidate]:
     return [
         Candidate(path, rule, count / len(distinct), count)
         for rule, count in sorted(counts.items())
-        if rule.kind in _OF_FORM and count >= max(2, _USUAL * len(distinct))
+        if rule.kind in OF_FORM and count >= max(2, _USUAL * len(distinct))
     ]
 
 
-def scale_of(cases: Sequence[Case], path: str) -> Trait | None:
-    """The unit, where the fixes multiplied the value by one round factor."""
+def scale_of(pairs: Iterable[tuple[str, Sequence[Any], Sequence[Any]]]) -> Trait | None:
+    """The unit, where in each scenario one round factor leads from the wrong value to the right."""
     units = {
         100: "in hundredths, such as cents (multiply by 100)",
         1000: "in thousandths (multiply by 1000)",
@@ -271,11 +278,9 @@ def scale_of(cases: Sequence[Case], path: str) -> Trait | None:
         0.01: "as a fraction of 1 (divide by 100)",
     }
     factors = []
-    for case in cases:
-        attempt, fix = case.attempt, case.attempt.fix or case.twin
-        old, new = attempt.values.get(path), fix.values.get(path) if fix else None
+    for scenario, old, new in pairs:
         if old and new and (was := number_of(old[0])) and (now := number_of(new[0])):
-            factors.append((attempt.scenario, round(now / was, 4)))
+            factors.append((scenario, round(now / was, 4)))
     for factor, words in units.items():
         agree = [scenario for scenario, found in factors if found == factor]
         if len(set(agree)) >= 2 and len(agree) >= 0.8 * len(factors):

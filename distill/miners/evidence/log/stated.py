@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from distill.miners.evidence.traits import FORMATS, Trait, trait, traits_of
+from distill.miners.evidence.log.traits import FORMATS, Trait, trait, traits_of
 
 _NUMBER = r"\$?(-?\d+(?:,\d{3})*(?:\.\d+)?)(?![\d:/-])"
 _WANTS = r"(?:must|\bare\b|should|has to|needs to|expected|expects|expecting|requires?|use|only)"

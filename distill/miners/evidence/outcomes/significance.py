@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from math import comb, erfc, sqrt
 from typing import NamedTuple
 
+LEVEL = 0.05
+"""A bound on the chance that an environment with no real habit, or no real ban, yields one."""
+
 
 class Table(NamedTuple):
     """One group's runs."""

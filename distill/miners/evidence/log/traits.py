@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from distill.calls.records import Computed
 
@@ -16,8 +17,7 @@ class Bulk:
     size: int
 
 
-@dataclass(frozen=True, slots=True, order=True)
-class Trait:
+class Trait(NamedTuple):
     kind: str
     terms: tuple[str, ...] = ()
 
@@ -65,6 +65,8 @@ _PATTERNS = {
     trait("joined", "as one comma-separated string without spaces"): r"[^\s,]+(?:,[^\s,]+)+",
     trait("rooted", 'as a full path, starting with "~/" or "/"'): r"~?/.*",
     trait("unspaced"): r"\S+",
+    trait("lacking", 'as a bare name, with no "/" in it'): r"[^/]+",
+    trait("lacking", "as one value, with no comma in it"): r"[^,]+",
     trait("unpunctuated"): r"[^\W_]+",
 }
 _COMPILED = {key: re.compile(pattern) for key, pattern in _PATTERNS.items()}
@@ -93,12 +95,13 @@ _PHRASES = {
     "min": "no less than {}",
     "below": "less than {}",
     "above": "greater than {}",
-    "worked_up_to": "no greater than {} (the most that has worked)",
-    "worked_down_to": "no less than {} (the least that has worked)",
+    "worked_up_to": "no greater than {} (the most that has worked; {} and more have failed)",
+    "worked_down_to": "no less than {} (the least that has worked; {} and less have failed)",
     "longest": "with at most {} {}",
     "shortest": "with at least {} {}",
     "multiple": "as a multiple of {}",
     "source": "exactly as {} returned it, never guessed",
+    "verbatim": "exactly as the user wrote it, with the same capitals",
 }
 _LIMITS: dict[str, Callable[[float, float], bool]] = {
     "max": float.__le__,
@@ -132,6 +135,7 @@ def spelled(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+@lru_cache(maxsize=8192, typed=True)
 def traits_of(value: Any) -> set[Trait]:
     """All that could be a rule about the form of this one value."""
     kind = type_of(value)

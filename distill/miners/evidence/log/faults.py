@@ -1,37 +1,28 @@
 """What a failed call's error complains of, and which argument it blames."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from distill.calls.effects import words_of
 from distill.calls.messages import Message, messages_of
 from distill.calls.records import POSITIONAL, Call
 from distill.calls.templates import GAP, mask, whole
-from distill.miners.evidence.stated import listed, stated_traits
-from distill.miners.evidence.traits import Trait, holds, trait
+from distill.miners.evidence.log.stated import listed, stated_traits
+from distill.miners.evidence.log.traits import Trait, holds, number_of, trait
+from distill.redaction.redact import MARKS
 
-Values = Mapping[str, tuple[Any, ...]]
+Values = Mapping[str, list[Any]]
 """A call's values by path: `size`, or `items[].size` with one value for each item."""
 
 REQUIRED = trait("required")
 ABSENT = trait("absent")
 
-_OUTAGE = re.compile(
-    r"timed? ?out\b(?! must| should|['\"`=])|temporar|try again (?:later|in|shortly)"
-    r"|retry (?:later|after|in)"
-    r"|please (?:retry|try again)\W*$|rate.?limit|too many requests|overloaded|maintenance|throttl"
-    r"|(?:service|server|backend|upstream|database)(?: is)? (?:\w+ )?(?:unavailable|busy|down)"
-    r"|bad gateway|connection (?:was )?(?:reset|refused|aborted|closed|error|lost)|ECONN|deadlock"
-    r"|network (?:error|is unreachable)|could not resolve host|transient|deadline exceeded"
-    r"|(?:status|code|http|error)\W{1,4}(?:is )?(?:429|50[234])\b|^(?:429|50[234])\b",
-    re.I,
-)
-_NO_LESSON = re.compile(
+_TASKS_OWN = re.compile(
     r"(?:Syntax|Indentation|Assertion)Error|(?i:syntax error)|\b\d+ (?:failed|failing)\b|^FAIL"
     r"|error TS\d+|:\d+:\d+: error|(?i:build (?:error|failed)|failed to compile)"
-    r"|(?i:requested permissions|user (?:doesn't want|rejected|denied)|interrupted by user)",
+    r"|(?i:requested permissions|interrupted by user)",
     re.M,
 )
 _NO_TOOL = re.compile(
@@ -58,10 +49,6 @@ _IS_REQUIRED = re.compile(
     rf"{_NAME} (?:{_NOUN} )?(?:is (?:a )?(?:required|missing|mandatory)|must be (?:provided"
     r"|given|specified|supplied))"
 )
-_SWITCH = re.compile(
-    r"(?:pass|use|add|with|without|requires|specify) ['`]?(--[a-z][\w-]*)|\b([a-z_]+)=(?i:true)\b"
-)
-_SETTING = re.compile(r"\b[Ss]et ['`]?([a-z_]+)['`]? to (True|False|true|false)\b([^.;]*)")
 _PLACE_REQUIRED = re.compile(r"^(?:this )?(?:field )?(?:is )?(?:required|missing)\b", re.I)
 _UNKNOWN = re.compile(
     r"(?:unexpected|unknown|unrecogni[sz]ed|unsupported|no such"
@@ -77,12 +64,12 @@ NOT_FOUND = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Fault:
+class Fault(NamedTuple):
     template: str
     text: str
     kind: str = "refusal"
-    """Or `no_tool`, where the tool does not exist, or `by_position`, where it wants keywords."""
+    """Or `no_tool`: the tool does not exist; `by_position`: it wants keywords; `output`: the
+    tool did its job, and the task's own code or tests failed."""
     argument: str = ""
     traits: tuple[Trait, ...] = ()
     """What the message says that the argument has to be."""
@@ -93,18 +80,15 @@ class Fault:
 
 
 def faults_of(call: Call, values: Values) -> tuple[Fault, ...]:
-    """Nothing for an outage, or for a fault in the task's own code or tests."""
-    if _NO_LESSON.search(call.text) or (call.form == "shell" and _crashed(call.text)):
-        return ()
-    messages = _messages(call.text)
-    if any(_is_outage(message) for message in messages):
-        return ()
+    text = MARKS.sub(GAP, call.text)
+    messages = _messages(text)
+    if _TASKS_OWN.search(text) or (call.form == "shell" and "Traceback (most recent" in text):
+        return (_output(messages, values),)
     if not any(_names_argument(message, values) for message in messages) and len(messages) > 1:
         # Several lines about one thing: an error and its hint, or a program's ordinary output.
         if len(messages) > 4:
-            return ()
-        text = "; ".join(message.text for message in messages)
-        messages = (Message(text, "", messages[0].status),)
+            return (_output(messages, values),)
+        messages = (Message("; ".join(m.text for m in messages), "", messages[0].status),)
     found = [fault for message in messages for fault in _faults(call, message, values)]
     if any(fault.traits for fault in found):
         found = [fault for fault in found if fault.argument or fault.kind != "refusal"]
@@ -116,10 +100,6 @@ def leaf(path: str) -> str:
     return path.removesuffix("[]").rpartition(".")[2]
 
 
-def words_of(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-
-
 @lru_cache(maxsize=256)
 def _messages(text: str) -> tuple[Message, ...]:
     return tuple(messages_of(text))
@@ -127,30 +107,21 @@ def _messages(text: str) -> tuple[Message, ...]:
 
 @lru_cache(maxsize=4096)
 def _stated(text: str) -> tuple[Trait, ...]:
-    return tuple(stated_traits(text))
+    return tuple(rule for rule in stated_traits(text) if GAP not in "".join(rule.terms))
 
 
-def _crashed(output: str) -> bool:
-    return "Traceback (most recent" in output and "ModuleNotFoundError" not in output
-
-
-def _is_outage(message: Message) -> bool:
-    said = _OUTAGE.search(message.text)
-    # "timeout exceeds the maximum of 60" is about an argument.
-    argument = said and said[0].lower() == "timeout" and _stated(message.text)
-    return bool(said and not argument) or message.status in ("429", "502", "503", "504")
+def _output(messages: Sequence[Message], values: Values) -> Fault:
+    """A program's output, known by the line that first speaks of an error."""
+    lines = [f"{m.place}: {m.text}" if m.place else m.text for m in messages]
+    line = next((line for line in lines if "error" in line.lower()), lines[-1] if lines else "")
+    echoes = tuple(v for held in values.values() for v in held if _echoed(v, line))
+    return Fault(mask(line, echoes), line, "output", echoes=echoes)
 
 
 def _names_argument(message: Message, values: Values) -> bool:
     text = message.text
     placed = message.place and (_resolve(message.place, values) or _PLACE_REQUIRED.match(text))
-    return bool(
-        placed
-        or _stated(text)
-        or _SETTING.search(text)
-        or _missing(message, values)
-        or _UNKNOWN.search(text)
-    )
+    return bool(placed or _stated(text) or _missing(message, values) or _UNKNOWN.search(text))
 
 
 def _faults(call: Call, message: Message, values: Values) -> Iterator[Fault]:
@@ -167,19 +138,14 @@ def _faults(call: Call, message: Message, values: Values) -> Iterator[Fault]:
         takes = (Trait("takes", listed(allowed[1])),) if allowed and listed(allowed[1]) else ()
         said = f"{message.place} {text[: allowed.start()] if allowed else text}"
         for path in values:
-            if not path.endswith("[]") and re.search(whole(leaf(path)), said):
+            if leaf(path) and not path.endswith("[]") and re.search(whole(leaf(path)), said):
                 yield Fault(template, text, argument=path, traits=(ABSENT, *takes), code=code)
-    elif setting := _SETTING.search(text):
-        name, value, purpose = setting.groups()
-        order = trait("said", f"as {value} {mask(purpose)}".strip())
-        problem = mask(text[: setting.start()], echoes, names)
-        yield Fault(problem, text[: setting.start()], "refusal", name, (order,), code)
     elif missing := _missing(message, values):
         if call.form == "python" and f"{POSITIONAL}1" in values and "positional" not in text:
             yield Fault("", text, "by_position")
             return
         for name in missing:
-            yield Fault(template, text, argument=name, traits=_needed(name, text), code=code)
+            yield Fault(template, text, argument=name, traits=_needed(text), code=code)
     else:
         argument, traits = _demand(call, message, values, echoes)
         yield Fault(template, text, "refusal", argument, traits, code, (*echoes,), (*names,))
@@ -193,6 +159,8 @@ def _demand(
     if traits and not placed and call.form != "shell" and re.fullmatch(r"\w+_\w+", message.place):
         return message.place, (REQUIRED, *traits)
     argument = placed or _blame(message.text, values, echoes, traits)
+    if call.form == "shell" and not (argument.startswith("-") or argument in echoes.values()):
+        argument = ""  # a program's output speaks of much else than its operands
     if re.search(r"too many|\d (?:\w+ )?per ", message.text):
         argument = argument.removesuffix("[]")
     types = [rule for rule in traits if rule.kind == "type" and rule.term != "list"]
@@ -203,9 +171,7 @@ def _demand(
     return argument, tuple(_counted(rule, argument, values) for rule in traits if argument)
 
 
-def _needed(name: str, text: str) -> tuple[Trait, ...]:
-    if re.search(rf"{re.escape(name)}=(?i:true)", text):
-        return REQUIRED, trait("one_of", "true")
+def _needed(text: str) -> tuple[Trait, ...]:
     if found := re.search(r"(?:required|provided|specified) ((?:when|if|unless|for) [^.;]+)", text):
         # Calls that work without it do not contradict a rule that has a condition.
         condition = mask(found[1], keep=re.findall(r"\b(?:[a-z_]+|\d{1,4})\b", found[1]))
@@ -247,8 +213,6 @@ def _missing(message: Message, values: Values) -> list[str]:
         names = [] if bare and (found.start() > 0 or not found[1].islower()) else [found[1]]
     if not names and (found := _MISSING.search(re.sub(r"-\w/(?=--)", "", text))):
         names = re.findall(_NAME, found[1].replace(" and ", ", "))
-    if not names and (found := _SWITCH.search(text)):
-        names = [found[1] or found[2]]
     return [name for name in names if name not in values and name not in ("is", "for", "in")]
 
 
@@ -277,7 +241,9 @@ def _blame(text: str, values: Values, echoes: Mapping[str, str], traits: tuple[T
         partly = any(len(word) > 3 and word in lowered for word in words_of(leaf(path)))
         breaks = path in breaking
         keeps = traits and all(holds(rule, value) for rule in traits for value in held)
-        if (named or echoed or (breaks and (partly or len(breaking) == 1))) and not keeps:
+        # Any number may happen to be over a limit that is about something else.
+        alone = len(breaking) == 1 and (number_of(held[0]) is None or str(held[0]) in text)
+        if (named or echoed or (breaks and (partly or alone))) and not keeps:
             position = named.start() if named else len(text)
             ranked.append((not breaks, -bool(named) - echoed, position, path))
     if not ranked and len(values) == 1 and any(rule.kind == "said" for rule in traits):

@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from distill.calls.effects import words_of
 from distill.calls.templates import GAP, mask
-from distill.miners.evidence.faults import words_of
-from distill.miners.evidence.survey import Case, spread
+from distill.miners.evidence.errors.survey import Case, spread
+from distill.miners.evidence.log.faults import NOT_FOUND
+from dosing.words import content_words
 
 _EXAMPLE = re.compile(r"[,;:]? ?\(?\b(?:e\.g\.|for example|example:|such as).*", re.I)
 _ECHO = re.compile(
@@ -15,6 +17,7 @@ _ECHO = re.compile(
 _CONSTANT = re.compile(
     r"""(?<![\w.:/-])\d{1,4}(?![\w:/-]|\.\d)|(?<=['"`])[a-z_\W]{1,16}?(?=['"`])"""
 )
+_CAPITALISED = re.compile(r"(?<=[a-z] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
 _STOCK = frozenset(
     words_of(
         "a an and array at be between case characters contain equal field following format greater"
@@ -23,6 +26,35 @@ _STOCK = frozenset(
         " use valid value values with"
     )
 )
+_RULING = re.compile(
+    r"\b(?:must|should|only|(?:needs?|has|have) to|required?s?|not (?:allowed|permitted|supported)"
+    r"|(?:cannot|can't|may not) (?!find|access|open|read|parse|connect|process|import))"
+    r"|(?:^|[.;:] )(?:please )?(?:use|provide|choose|specify)\b",
+    re.I,
+)
+_CONDUCT = re.compile(r"\b(?:always|never|the (?:user|customer))\b", re.I)
+_TRANSIENT = re.compile(
+    r"time.?out|timed out|temporar|again later|retry|rate.?limit|too many requests|unavailable"
+    r"|overloaded|connection|\b(?:429|50[234])\b",
+    re.I,
+)
+
+
+def states_a_rule(error: str) -> bool:
+    return bool(_RULING.search(error)) and not (NOT_FOUND.search(error) or sounds_passing(error))
+
+
+def sounds_passing(error: str) -> bool:
+    """Its words suggest an outage. That counts only where the agent's retries show nothing."""
+    return bool(_TRANSIENT.search(error))
+
+
+def is_an_order(sentence: str, cases: Sequence[Case]) -> bool:
+    """It tells the agent how to behave, and not how to make this call."""
+    arguments = {word for case in cases for path in case.use.values for word in content_words(path)}
+    arguments -= content_words("user customer id")
+    subject = content_words(_CONDUCT.split(sentence)[0])
+    return bool(_CONDUCT.search(sentence)) and arguments.isdisjoint(subject)
 
 
 def wording_of(cases: Sequence[Case]) -> str:
@@ -32,9 +64,11 @@ def wording_of(cases: Sequence[Case]) -> str:
     fault = min((case.fault for case in alike), key=lambda fault: fault.text)
     if template and (spread(alike) > 2 or re.search(r"\bmust\b", template)):
         shared = set.intersection(*(set(_CONSTANT.findall(c.fault.text)) for c in alike))
-        sent = {str(v) for c in alike for held in c.attempt.values.values() for v in held}
+        sent = {str(v) for c in alike for held in c.use.values.values() for v in held}
         if spread(alike) < 2:
             shared = {constant for constant in shared if len(constant) < 3}
+        if spread(alike) > 2 and len({case.fault.text for case in alike}) == 1:
+            shared |= set(_CAPITALISED.findall(fault.text))  # words that only look like names
         if constants := shared - {v for v in sent if len(sent) < 3 or not v.isdigit()}:
             template = mask(fault.text, fault.echoes, {*constants, *fault.names})
     return _EXAMPLE.sub("", template)
@@ -49,10 +83,14 @@ def code_of(cases: Sequence[Case]) -> str:
 def quote(cases: Sequence[Case]) -> str:
     """The error in quotation marks, so that a search by its words finds the rule."""
     text, code = wording_of(cases), code_of(cases)
-    text = text if len(text) <= 130 else text[:130].rpartition(" ")[0] + GAP
+    text = ". ".join(part for part in text.split(". ") if not is_an_order(part, cases))
+    return quoted(text if code in text else f"{code}: {text}", 130)
+
+
+def quoted(text: str, longest: int) -> str:
+    text = text if len(text) <= longest else text[:longest].rpartition(" ")[0] + GAP
     text = text.rstrip(". ").replace('"', "'")
-    text = text if code in text else f"{code}: {text}"
-    return f'"{text}"' if re.search(r"\w", text) else ""
+    return f'"{text}"' if any(map(str.isalnum, text)) else ""
 
 
 def aside(cases: Sequence[Case]) -> str:
@@ -64,4 +102,5 @@ def demand(cases: Sequence[Case], said: str) -> str:
     found = re.search(r"\b(?:must|should|has to|needs to) (.+?)(?:\. |\.?$)", wording_of(cases))
     clause = _ECHO.sub("", found[1]).strip() if found else ""
     news = set(words_of(clause)) - _STOCK - set(words_of(said))
-    return f"must {clause}" if news and GAP not in clause and len(clause) <= 120 else ""
+    plain = GAP not in clause and len(clause) <= 120 and not _CONDUCT.search(clause)
+    return f"must {clause}" if news and plain else ""

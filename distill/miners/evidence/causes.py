@@ -1,0 +1,82 @@
+"""The likeliest reason that each failed run failed, as far as its log shows one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from distill.miners.evidence.errors.quotes import quoted
+from distill.miners.evidence.learned import shown
+from distill.miners.evidence.log.log import Log
+from distill.miners.evidence.log.records import Trace, Use
+from distill.miners.evidence.outcomes.feedback import sentences_of
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    summary: str
+    """The same for runs that failed in the same way."""
+    tool: str = ""
+    steps: frozenset[int] = frozenset()
+    """Where it shows. Empty where only the outcome does."""
+    error: bool = False
+
+
+def causes(log: Log) -> Iterator[tuple[str, Cause]]:
+    return ((trace.run, _cause(trace, log)) for trace in log.traces if trace.success is False)
+
+
+def _cause(trace: Trace, log: Log) -> Cause:
+    last = {use.name: use for use in trace.uses}
+    stuck = [use for use in trace.uses if use.failed and last[use.name].failed]
+    missing = sorted(trace.missing, key=log.harmless)
+    blocking = [use for use in stuck if trace.expected is None or use.name in missing]
+    astray = [u for u in trace.uses if u.key in ("wrong", "extra") and not log.harmless(u.name)]
+    if blocking:
+        return _stuck(blocking[-1], blocking)
+    if astray:
+        return _astray(astray[0], trace)
+    if missing:
+        return _omitted(missing[0], trace)
+    if said := sentences_of(trace.feedback):
+        return Cause(f"Failed with the feedback {quoted(said[-1], 120)}")
+    if stuck:
+        return _stuck(stuck[-1], stuck)
+    if not trace.uses:
+        return Cause("No tool was called")
+    if trace.expected is None:
+        return Cause("No error was left unmended, and the run has no `expected` or `feedback`")
+    return Cause("The expected changes were made, so the fault is in something else")
+
+
+def _stuck(use: Use, others: list[Use]) -> Cause:
+    error = quoted(use.faults[0].template, 90) if use.faults else ""
+    summary = f"{use.name} failed{f' with {error}' if error else ''}, and never worked"
+    return Cause(summary, use.tool, frozenset(u.step for u in others if u.name == use.name), True)
+
+
+def _astray(use: Use, trace: Trace) -> Cause:
+    if use.wanted:
+        # Where one list differs, so do all the paths inside it.
+        path = min(use.wanted, key=lambda path: (use.origins.get(path) != "", path))
+        what = f"was given a wrong {shown(path.partition('[')[0])}"
+    elif use.name in (trace.expected or ()):
+        what = "was called more often than was due"
+    else:
+        what = "was called when it was not due"
+    steps = frozenset(u.step for u in trace.uses if (u.name, u.key) == (use.name, use.key))
+    return Cause(f"{use.name} {what}", use.tool, steps)
+
+
+def _omitted(name: str, trace: Trace) -> Cause:
+    tool, looked = name.split()[0], [use for use in trace.uses if use.empty or use.failed]
+    if name in trace.first:
+        return Cause(f"{name} was called less often than was due", tool)
+    if looked and looked[-1] is trace.uses[-1]:
+        how = "found nothing" if looked[-1].empty else "failed"
+        steps = frozenset(use.step for use in looked)
+        return Cause(
+            f"{name} was never called, after {looked[-1].name} {how}",
+            looked[-1].tool,
+            steps,
+            looked[-1].failed,
+        )
+    return Cause(f"{name} was never called", tool, frozenset(turn.step for turn in trace.turns))

@@ -1,0 +1,298 @@
+"""The rules about arguments and order that one tool's failures propose, and the log bears out."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from distill.calls.effects import only_reads, words_of
+from distill.calls.records import POSITIONAL, Computed
+from distill.calls.shell import EVERYDAY
+from distill.calls.templates import whole
+from distill.miners.evidence.check import Occasion, check
+from distill.miners.evidence.errors.contrast import (
+    BY_LIMIT,
+    Candidate,
+    borrowed,
+    candidates_of,
+    explain,
+    scale_of,
+    source_of,
+)
+from distill.miners.evidence.errors.quotes import sounds_passing
+from distill.miners.evidence.errors.survey import Case, Survey, grouped, kin, runs_in, spread
+from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, Fault, leaf
+from distill.miners.evidence.log.log import Log
+from distill.miners.evidence.log.records import Use, scenarios
+from distill.miners.evidence.log.traits import Trait, number_of, size_of, spelled, trait
+
+_ORDER_CUE = re.compile(
+    r"\b(?:first|before|until|yet|prior|not been|must be \w+ed|requires?)\b", re.I
+)
+_NAMED_STEP = re.compile(
+    r"""(?i:call|run|use|invoke) (?:['"`]([a-z][\w. -]{2,40}?)(?:\(\))?['"`]|([a-z][\w.]*_\w+"""
+    r"""|[a-z]+ [a-z]+(?= first)))"""
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    key: tuple[str, ...]
+    """Findings with one key are one rule. Its first part is the kind of rule."""
+    cases: tuple[Case, ...]
+    path: str = ""
+    trait: Trait | None = None
+    stated: bool = False
+    """The error itself said so."""
+
+    def kept_by(self, use: Use) -> bool | None:
+        return use.keeps(self.path, self.trait) if self.trait else None
+
+    def replay(self, log: Log) -> Iterator[Occasion]:
+        errors = {_about(case.fault) for case in self.cases}
+        for use in log.calls(self.cases[0].use.name):
+            if use.status == "worked":
+                if not use.empty and (kept := self.kept_by(use)) is not None:
+                    yield Occasion(use, kept, True)
+            elif use.failed and not use.outlived and not errors.isdisjoint(map(_about, use.faults)):
+                yield Occasion(use, bool(self.kept_by(use)), False)
+
+
+def _about(fault: Fault) -> tuple[str, str]:
+    return fault.argument, fault.template
+
+
+def findings_of(name: str, survey: Survey) -> tuple[list[Finding], list[Case]]:
+    """And the failures that none of them explains."""
+    working, cases = survey.worked(name), survey.cases(name)
+
+    def sound(proposed: Iterable[Finding]) -> list[Finding]:
+        return [finding for finding in proposed if _holds(finding, survey.log)]
+
+    found = sound([*_by_position(cases), *_stated(name, cases, working)])
+    left = [case for case in _unexplained(cases, found) if case.fault.kind == "refusal"]
+    for group in grouped(left):
+        found += sound(_named_step(name, group, survey))
+    left = _unexplained(left, found)
+    if left and not (left[0].use.form == "shell" and EVERYDAY.fullmatch(name)):
+        found += sound(f for f in _contrasted(name, left, working, survey) if f.trait)
+        left = [c for c in _unexplained(left, found) if c.fault.template not in survey.outages]
+        found += sound(_leftovers(name, left, found, working))
+    return found, _unexplained(cases, found)
+
+
+def _holds(finding: Finding, log: Log) -> bool:
+    record = check([finding], log)
+    if finding.key[0] == "first" and not finding.stated:
+        # Where the step is needed only sometimes, it is the cure of an error and no standing rule.
+        absent = any(NOT_FOUND.search(case.fault.text) for case in finding.cases)
+        return (
+            record.needed
+            and not absent
+            and 10 * record.counts.broke_worked <= record.counts.broke_failed
+        )
+    # A stated range is one rule, though the failures may all lie beyond one of its ends.
+    ranged = finding.stated and finding.trait and finding.trait.kind in ("min", "max")
+    return record.needed or record.lapsed or bool(ranged and not record.broke_worked)
+
+
+def _leftovers(
+    name: str, left: Sequence[Case], found: Sequence[Finding], working: Sequence[Use]
+) -> Iterator[Finding]:
+    """Failures that show no rule by themselves may still be breaches of a known one."""
+    for known in found:
+        if same := [case for case in left if _same_fault(case, known)]:
+            joined = Finding(known.key, tuple(same), known.path, known.trait, stated=True)
+            left = _unexplained(left, [joined])
+            yield joined
+    told = {case.fault.template: known for known in found for case in known.cases}
+    for group in grouped(left):
+        template = group[0].fault.template
+        if template not in told:
+            yield from filter(None, [_guess(name, group, working)])
+        elif (path := told[template].path) and re.search(whole(leaf(path)), template):
+            # The message asks more of the argument than the one trait that could be tested.
+            yield Finding(told[template].key, tuple(group), stated=True)
+
+
+def _guess(name: str, cases: Sequence[Case], working: Sequence[Use]) -> Finding | None:
+    """An id that was not found, and that nothing in the run had given to the agent."""
+    if working:
+        return None  # the calls that work show where the id comes from, or that this was a slip
+    rule = trait("source", "an earlier call")
+    guessed = set.intersection(*({p for p, s in c.use.origins.items() if not s} for c in cases))
+    paths = [p for p in sorted(guessed) if words_of(p)[-1:] in (["id"], ["ids"])]
+    if len(paths) != 1 or runs_in(cases) < 2 or not NOT_FOUND.search(cases[0].fault.text):
+        return None
+    return Finding(_argument(name, paths[0]), tuple(cases), paths[0], rule)
+
+
+def _same_fault(case: Case, finding: Finding) -> bool:
+    about = case.fault.argument in ("", finding.path) and finding.trait != REQUIRED
+    return about and finding.kept_by(case.use) is False
+
+
+def _unexplained(cases: Sequence[Case], found: Sequence[Finding]) -> list[Case]:
+    done = {id(case) for finding in found for case in finding.cases}
+    return [case for case in cases if id(case) not in done]
+
+
+def _argument(name: str, path: str) -> tuple[str, ...]:
+    return "argument", name, path.removesuffix("[]")
+
+
+def _by_position(cases: Sequence[Case]) -> Iterator[Finding]:
+    if by_position := tuple(c for c in cases if c.fault.kind == "by_position"):
+        yield Finding(("by_position",), by_position, f"{POSITIONAL}1", ABSENT)
+
+
+def _stated(name: str, cases: Sequence[Case], working: Sequence[Use]) -> Iterator[Finding]:
+    claims: dict[tuple[str, str], dict[Trait, list[Case]]] = defaultdict(lambda: defaultdict(list))
+    for case in cases:
+        for rule in case.fault.traits:
+            if rule.kind != "one_of" and not case.recovered and _only_an_outage(case):
+                continue  # "rate limit: at most 5 a second" is about no argument
+            path = _in_full(case.fault.argument, rule, working)
+            # "limit must be at most 50" may well name `limit` when another value is at fault.
+            # But a range is one rule, whichever end the value broke.
+            ends = [end for end in case.fault.traits if end.kind in ("min", "max")]
+            parts = ends if rule in ends else [rule]
+            if rule.kind == "takes" or not all(case.use.keeps(path, part) for part in parts):
+                claims[path, rule.kind][rule].append(case)
+    for (path, kind), rivals in sorted(claims.items()):
+        total = sum(spread(group) for group in rivals.values())
+        for rule, group in sorted(rivals.items(), key=lambda rival: rival[0]):
+            # A limit or a list that changes from task to task is that task's data.
+            loose = kind in ("said", "form") and len(rivals) <= 3
+            if loose or spread(group) > 0.6 * total:
+                yield Finding(_argument(name, path), tuple(group), path, rule, True)
+
+
+def _only_an_outage(case: Case) -> bool:
+    return sounds_passing(case.fault.template.replace(leaf(case.fault.argument) + " must", ""))
+
+
+def _in_full(path: str, rule: Trait, working: Sequence[Use]) -> str:
+    """Where a missing field belongs, when the validator of a nested object gave its name alone."""
+    if rule != REQUIRED:
+        return path
+    homes = {p for use in working for p in use.values if leaf(p) == path}
+    return min(homes, key=lambda home: (len(home), home), default=path).removesuffix("[]")
+
+
+def _named_step(name: str, cases: list[Case], survey: Survey) -> Iterator[Finding]:
+    """A call that the message itself says has to come first."""
+    text = cases[0].fault.text
+    if not _ORDER_CUE.search(text):
+        return
+    stems = {word[:4] for word in words_of(text)}
+    working = (o for o, uses in survey.log.by_tool.items() if any(use.worked for use in uses))
+    known = sorted({*working, *survey.log.documented})
+    others = [other for other in known if other != name and not EVERYDAY.fullmatch(other)]
+    named = [o for o in others if re.search(whole(o.rpartition(".")[2]), text)]
+    named = [o for o in named if not (o.isalpha() and o.islower())]
+    named = named or [o for o in others if _spoken_of(o, stems) and o not in name]
+    if not named and (found := _NAMED_STEP.search(text)) and re.search("first|before", text):
+        named = [step for step in [found[1] or found[2]] if step not in name]
+        named = [step for step in named if not re.match("(?:the|an?|it|your) ", step)]
+        named = [step for step in named if leaf(step) not in cases[0].use.values]
+    options = [(p, trait("after", o)) for o in named for p in ("", *cases[0].use.values)]
+
+    def merit(option: tuple[str, Trait]) -> tuple[int, int, int]:
+        path, rule = option
+        kept = sum(bool(use.keeps(path, rule)) for use in survey.worked(name))
+        shared = any(path in use.values for use in survey.worked(rule.term))
+        broken = sum(not case.use.keeps(path, rule) for case in cases)
+        return (broken if kept or shared or not path else 0), kept, bool(path and kept)
+
+    if options and 2 * merit(best := max(options, key=merit))[0] >= len(cases):
+        yield Finding(("first", best[1].term), tuple(cases), *best, stated=True)
+
+
+def _spoken_of(tool: str, stems: set[str]) -> bool:
+    words = words_of(re.split("[. ]", tool)[-1])
+    return bool(words) and all(word[:4] in stems for word in words)
+
+
+def _contrasted(
+    name: str, cases: Sequence[Case], working: Sequence[Use], survey: Survey
+) -> list[Finding]:
+    own = candidates_of(working)
+    found: list[Finding] = []
+
+    def examine(group: Sequence[Case]) -> None:
+        peers = _from_peers(name, group, survey) if scenarios(working) < 3 else []
+        options = own + [
+            c for c in peers if all(a.keeps(c.path, c.trait) is not False for a in working)
+        ]
+        for c, covered in explain(group, working, options):
+            key = _argument(name, c.path)
+            source = source_of(working, c.path) if c.trait == REQUIRED else ""
+            if c.trait.kind == "after":
+                key = ("first", c.trait.term)
+            elif (
+                source
+                and only_reads(source)
+                and not any(case.use.keeps("", trait("after", source)) for case in covered)
+            ):
+                key = ("first", source)
+            elif (c.path, c.trait) == (f"{POSITIONAL}1", ABSENT) and working[0].form == "python":
+                key = ("by_position",)
+            fixes = [(case.use, fix) for case in covered if (fix := case.use.fix or case.twin)]
+            scale = scale_of(
+                (use.trace.scenario, use.values.get(c.path, ()), fix.values.get(c.path, ()))
+                for use, fix in fixes
+            )
+            if scale:
+                found.append(Finding(key, tuple(covered), c.path, scale))
+            if not scale or c.trait.kind == "type":
+                found.append(_fitted(Finding(key, tuple(covered), c.path, c.trait), survey.log))
+            for other in options if key[0] == "argument" and c.trait.kind == "prefix" else ():
+                # The error names only the first of two paths that are wrong in the same way.
+                alike = other.path != c.path and (other.trait, kin(other.path)) == (
+                    c.trait,
+                    kin(c.path),
+                )
+                if alike and all(case.use.keeps(other.path, c.trait) is False for case in covered):
+                    found.append(Finding(key, tuple(covered), other.path, c.trait))
+
+    groups = grouped(cases)
+    for group in groups:
+        if runs_in(group) > 1 or len(groups) < 50:
+            examine(group)
+    if len(groups) > 1 and (rest := _unexplained(cases, found)):
+        examine(rest[:300])
+    return found
+
+
+def _fitted(finding: Finding, log: Log) -> Finding:
+    """A limit or a list from a sample, fitted to all that has worked, and to no answer key."""
+    rule, name = finding.trait, finding.cases[0].use.name
+    if not rule or rule.kind not in (*BY_LIMIT, "one_of", "worked_as"):
+        return finding
+    good = [v for use in log.calls(name) if use.worked for v in use.values.get(finding.path, ())]
+    good = [value for value in good if value is not None and not isinstance(value, Computed)]
+    if rule.kind not in BY_LIMIT:
+        words = sorted(set(map(spelled, good)))
+        return replace(finding, trait=trait(rule.kind, *words) if 0 < len(words) < 13 else None)
+    measure = size_of if rule.kind == "longest" else number_of
+    bad = [value for case in finding.cases for value in case.use.values.get(finding.path, ())]
+    sign = -1 if rule.kind == "worked_down_to" else 1
+    most = max((sign * n for n in map(measure, good) if n is not None), default=0)
+    beyond = [sign * n for n in map(measure, bad) if n is not None and sign * n > most]
+    if 10 * len(beyond) < 9 * len(bad) or not (beyond and good):
+        return replace(finding, trait=None)  # the two sides overlap, so there is no limit
+    other = rule.terms[1] if rule.kind == "longest" else f"{sign * min(beyond):.15g}"
+    return replace(finding, trait=trait(rule.kind, f"{sign * most:.15g}", other))
+
+
+def _from_peers(name: str, cases: Sequence[Case], survey: Survey) -> list[Candidate]:
+    paths = {p for case in cases for p in case.use.values if not p.startswith(POSITIONAL)}
+    options = []
+    for path in sorted(paths):
+        values = [value for other, value in survey.by_kin.get(kin(path), ()) if other != name]
+        # A result may be written in a form that no call needs, so calls speak first.
+        if len(set(values)) < 2 and not path.endswith("[]"):
+            values += survey.log.returned.get(leaf(path), ())
+        options += borrowed(path, values)
+    return options

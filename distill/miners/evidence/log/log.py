@@ -1,0 +1,116 @@
+"""One environment's runs, in the order of time, with each failure linked to what followed it."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from distill.calls.effects import only_reads
+from distill.miners.evidence.log.noting import trace_of
+from distill.miners.evidence.log.operands import mark_operands
+from distill.miners.evidence.log.records import Trace, Turn, Use
+from distill.miners.evidence.log.refusals import mark_refusals
+
+_LOOK_AHEAD = 12
+_WITHOUT_A_FIX = 4
+
+
+class Log:
+    def __init__(self, traces: Sequence[Trace]) -> None:
+        self.traces = traces
+        self.by_tool: dict[str, list[Use]] = {}
+        for trace in traces:
+            for use in trace.uses:
+                self.by_tool.setdefault(use.name, []).append(use)
+
+    def calls(self, *names: str) -> list[Use]:
+        return [use for name in names for use in self.by_tool.get(name, ())]
+
+    def harmless(self, name: str) -> bool:
+        """It only looks: so its name says, or runs pass with calls of it that the key lacks."""
+        return only_reads(name) or name in self._unasked
+
+    @cached_property
+    def projects(self) -> set[str]:
+        return {trace.project for trace in self.traces}
+
+    @cached_property
+    def keyed(self) -> set[str]:
+        """The tools that answer keys list."""
+        return {name for trace in self.traces for name in trace.expected or ()}
+
+    @cached_property
+    def turns_with(self) -> dict[str, list[Turn]]:
+        """By the stems of their requests."""
+        found: dict[str, list[Turn]] = {}
+        for trace in self.traces:
+            for turn in trace.turns:
+                for stem in turn.stems:
+                    found.setdefault(stem, []).append(turn)
+        return found
+
+    @cached_property
+    def documented(self) -> dict[str, str]:
+        """The tools that agents were shown, with a signature where the prompt gave one."""
+        lines = {line for text in {t.documented for t in self.traces} for line in text.splitlines()}
+        return {line.partition("(")[0]: line for line in sorted(lines)}
+
+    @cached_property
+    def returned(self) -> dict[str, set[str]]:
+        """Values of the fields of results, by the field's name."""
+        found = defaultdict(set)
+        for trace in sorted(self.traces, key=lambda trace: trace.run)[:300]:
+            for name, values in json.loads(trace.returned).items():
+                found[name].update(values)
+        return dict(found)
+
+    @cached_property
+    def _unasked(self) -> set[str]:
+        found = set()
+        for name, uses in self.by_tool.items():
+            extra = [use for use in uses if use.trace.success and use.key == "extra" and use.worked]
+            if len(extra) > sum(use.key == "right" for use in uses) + 1:
+                found.add(name)
+        return found
+
+
+def logs_of(notes: Iterable[tuple[str, Any]]) -> dict[str, Log]:
+    """By environment, since two of them can give one tool different rules."""
+    traces = defaultdict(list)
+    for id, note in notes:
+        traces[note[0]].append(trace_of(id, note))
+    return {name: _linked(found) for name, found in sorted(traces.items())}
+
+
+def _linked(traces: list[Trace]) -> Log:
+    if all(trace.time for trace in traces):  # or else the order of arrival has to stand for time
+        traces.sort(key=lambda trace: (trace.time, trace.run))
+    mark_operands([use for trace in traces for use in trace.uses])
+    log = Log(traces)
+    mark_refusals(log.by_tool)
+    for order, trace in enumerate(traces):
+        trace.order = order
+        for use in trace.uses:
+            if use.status == "failed":
+                _follow(use)
+            else:
+                trace.first.setdefault(use.name, use.index)
+    return log
+
+
+def _follow(failure: Use) -> None:
+    between = []
+    for use in failure.trace.uses[failure.index + 1 : failure.index + 1 + _LOOK_AHEAD]:
+        if use.worked and use.name == failure.name:
+            failure.fix = use
+            break
+        if not use.failed:
+            between.append(use)
+    if failure.fix:
+        # What is done again on every try, as in `cd app && make`, is no part of the cure.
+        before = failure.trace.uses[max(failure.index - 4, 0) : failure.index]
+        again = {use.signature for use in before if use.step == failure.step}
+        failure.between = [use for use in between if use.signature not in again]
+    else:
+        failure.between = between[:_WITHOUT_A_FIX]

@@ -1,0 +1,32 @@
+"""Functions that the key calls, and that code keeps losing in the long list that it was given."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from distill.miners.evidence.check import Occasion, check
+from distill.miners.evidence.errors.invented import recalled
+from distill.miners.evidence.learned import Learned
+from distill.miners.evidence.log.log import Log
+
+
+@dataclass(frozen=True, slots=True)
+class Due:
+    name: str
+
+    def replay(self, log: Log) -> Iterator[Occasion]:
+        for trace in log.traces:
+            if self.name in (trace.expected or ()):
+                called = any(use.name == self.name for use in trace.uses)
+                # A run that was stopped while it looked things up never came to the call.
+                stopped = any(
+                    u.empty or (u.failed and u.name in log.keyed) for u in trace.uses[-1:]
+                )
+                yield Occasion(trace.turns[-1], called, None if stopped else trace.success)
+
+
+def omissions(log: Log) -> Iterator[Learned]:
+    for name in sorted(log.keyed):
+        if log.documented.get(name, name) != name:
+            record = check([Due(name)], log)
+            if record.needed and len({at.trace.task_id for at in record.broke_failed}) > 1:
+                yield Learned(("instead", name), [Due(name)], record, recalled(name, log))

@@ -1,0 +1,120 @@
+"""Where an argument comes from: a look-up in the runs that pass, thin air in those that fail."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from distill.calls.effects import only_reads, words_of
+from distill.calls.records import POSITIONAL
+from distill.miners.evidence.check import Occasion, check
+from distill.miners.evidence.learned import Advice, Learned, series
+from distill.miners.evidence.log.faults import leaf
+from distill.miners.evidence.log.log import Log
+from distill.miners.evidence.log.records import MADE_UP, RECASED, TOLD, Use, recurs
+
+_ADDRESS = "email address"
+"""The one kind of value that is known by its look, whatever its argument is called."""
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A value of this kind comes from a result, unless the user gave it."""
+
+    kind: str
+    tools: tuple[str, ...] = ()
+    """Or any tool."""
+
+    def replay(self, log: Log) -> Iterator[Occasion]:
+        for use in log.calls(*(self.tools or log.by_tool)):
+            for path, origin in use.origins.items():
+                if origin not in (TOLD, RECASED) and _kind(use, path) == self.kind:
+                    yield Occasion(use, origin != MADE_UP, _went_well(use, path))
+
+
+def sources(log: Log) -> Iterator[Learned]:
+    found: dict[str, list[tuple[Use, str]]] = defaultdict(list)
+    for uses in log.by_tool.values():
+        for use in uses if uses[0].form != "shell" else ():
+            for path, origin in use.origins.items():
+                if origin not in (TOLD, RECASED, MADE_UP, use.name) and _went_well(use, path):
+                    found[_kind(use, path)].append((use, path))
+    found.pop("", None)
+    for kind, taken in sorted(found.items()):
+        values = {repr(use.values[path]) for use, path in taken}
+        if (len(values) < 3 and not kind.endswith(("id", "token"))) or not recurs(
+            [use for use, _ in taken]
+        ):
+            continue  # a constant, or one task's doing
+        # A tool whose working calls do make such values up, as a search may, is left out.
+        names = sorted({use.name for use, _ in taken})
+        names = [name for name in names if check([Source(kind, (name,))], log).usual]
+        taken = [(use, path) for use, path in taken if use.name in names]
+        rule = Source(kind, () if kind == _ADDRESS else tuple(names))
+        if names and (record := check([rule], log)).usual and recurs(record.kept_worked):
+            advice = _advice(
+                kind, taken, [at for at in record.broke_failed if isinstance(at, Use)], log
+            )
+            yield Learned(("source", kind), [rule], record, advice, not recurs(record.broke_failed))
+
+
+def _kind(use: Use, path: str) -> str:
+    value = use.values[path][0]
+    if isinstance(value, str) and "@" in value[1:] and "." in value and " " not in value:
+        return _ADDRESS
+    return "" if path.startswith(POSITIONAL) else leaf(path)
+
+
+def _went_well(use: Use, path: str) -> bool | None:
+    """`None` where the run failed for some other reason, or passed in spite of this call."""
+    if use.failed or use.empty:
+        return None if use.outlived or (use.empty and use.trace.success) else False
+    if path in use.wanted:
+        return None if use.trace.success else False
+    if use.trace.success or use.key in ("right", "wrong") or _found_something(use, path):
+        return True
+    if use.trace.success is None:
+        return True if use.previous and use.previous.failed and use.previous.fix is use else None
+    return False if use.trace.expected is None else None
+
+
+def _found_something(use: Use, path: str) -> bool:
+    """A look-up that answers a made-up value with data shows that the value was a fair guess."""
+    return (
+        use.origins[path] == MADE_UP and only_reads(use.name) and use.result in ("list", "record")
+    )
+
+
+def _advice(kind: str, taken: Sequence[tuple[Use, str]], broken: Sequence[Use], log: Log) -> Advice:
+    origins = Counter(sorted(use.origins[path] for use, path in taken))
+    # The call that made a thing also returned its id, and must not be made again to get one.
+    lookups = [
+        n for n, count in origins.most_common(3) if log.harmless(n) and 8 * count >= len(taken)
+    ]
+    named = [name for name in origins if log.harmless(name) and _named_for(name, kind)]
+    if named and 3 * origins[named[0]] >= len(taken):
+        lookups = named[:1]
+    elif sum(origins[name] for name in lookups) < 0.7 * len(taken):
+        lookups = []
+    users = [use.name for use, _ in taken] + [use.name for use in broken]
+    if kind == _ADDRESS:
+        paths = [path for use in broken for path in use.origins if _kind(use, path) == kind]
+        names = Counter(sorted(map(leaf, [*paths, *(path for _, path in taken)]))).most_common(3)
+        what = f"an email address ({', '.join(f'`{name}`' for name, _ in names)})"
+    else:
+        what = f"`{kind}` for {series(users)}"
+    if lookups:
+        how = f"take it from the result of {series(lookups)}"
+    else:
+        how = "use the one that an earlier result in the conversation gave"
+    return Advice(
+        f"Never make up {what}: unless the user gave it, {how}.",
+        f"calling {series(users)}",
+        [*sorted(set(users) - set(lookups[:1])), *lookups[:1]],
+        errors=[fault.template for use in broken if use.failed for fault in use.faults],
+        by_request=not recurs(broken),
+        about_arguments=True,
+    )
+
+
+def _named_for(tool: str, kind: str) -> bool:
+    return set(words_of(kind)) <= set(words_of(tool))
