@@ -25,15 +25,16 @@ _KEY_PREFIXES = {"gemini": ("GEMINI", "GOOGLE")}
 
 
 def load_litellm() -> Any:
+    # Left alone, litellm fetches two tables from the web: one on import, and one when it needs it.
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     with _IMPORTING:
         return _import_litellm()
 
 
 @functools.cache
 def _import_litellm() -> Any:
-    # Left alone, litellm fetches two tables from the web and reads `.env` as it is imported.
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+    # It would also read `.env` as it is imported.
     mode = os.environ.get("LITELLM_MODE")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
     try:

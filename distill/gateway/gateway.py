@@ -1,24 +1,27 @@
 """The gateway: everything that memdose asks of a model goes through one of these."""
 
-import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypedDict, Unpack
-from urllib.parse import urlsplit
 
 from distill.gateway.bill import Bill
 from distill.gateway.budget import Budget
 from distill.gateway.caller import Caller
-from distill.gateway.catalogue import cost_at_price, load_litellm, missing_keys
-from distill.gateway.endpoint import Endpoint
+from distill.gateway.catalogue import cost_at_price, load_litellm
 from distill.gateway.errors import ContextExceeded, JobStopped, ModelError
 from distill.gateway.line import Line
 from distill.gateway.patience import Patience
 from distill.gateway.records import Reply, Request
 from distill.gateway.room import Room, prompt_of
+from distill.gateway.route import (
+    check_address,
+    context_window,
+    keeps_own_temperature,
+    open_endpoint,
+)
 from distill.gateway.settings import ModelSettings, Price
 from distill.gateway.throttle import Throttle
 from distill.gateway.whole import WholeReplies
@@ -28,9 +31,6 @@ from dosing.errors import InputError, MemdoseError
 from dosing.tokens import estimate_tokens
 
 __all__ = ["Gateway", "Patience", "Reply", "open_gateway"]
-
-OLLAMA_CONTEXT = 32_768
-"""Asked for where --context is not given. Ollama's own default can be as low as 4,096."""
 
 LOCAL_TIMEOUT = 3600.0
 """Replaces the default for `local/` models: a long prompt takes minutes on a few cores."""
@@ -81,27 +81,12 @@ class Gateway:
 
     @property
     def context_window(self) -> int | None:
-        if self.settings.context:
-            return self.settings.context
-        if self.settings.is_local:
-            from distill.gateway.local import DEFAULT_CONTEXT
-
-            return DEFAULT_CONTEXT
-        window = self._bill.listing.row.get("max_input_tokens")
-        if self._bill.listing.is_ollama:
-            return min(int(window or OLLAMA_CONTEXT), OLLAMA_CONTEXT)
-        return int(window) if window else None
+        # Where the user gave it, litellm need not be loaded.
+        return self.settings.context or context_window(self.settings, self._bill.listing)
 
     @property
     def keeps_own_temperature(self) -> bool:
-        """Gemini 3 loops at 0, and models that are told to think mostly refuse it."""
-        args = self.settings.args
-        thinks = args.get("reasoning_effort", "none") != "none" or any(
-            args.get(name) not in (None, False, {"type": "disabled"})
-            for name in ("thinking", "reasoning", "think")
-        )
-        fixed = self._bill.listing.row.get("supports_sampling_params") is False
-        return thinks or fixed or bool(re.search(r"gemini-([3-9]|\w+-latest)", self.settings.name))
+        return keeps_own_temperature(self.settings, self._bill.listing)
 
     @property
     def price(self) -> Price | None:
@@ -216,7 +201,7 @@ class Gateway:
                 raise JobStopped("The gateway is closed.")
             if self._connection is None:
                 try:
-                    caller = self._new_caller()
+                    caller = Caller(self._new_line(), self._room)
                     whole = WholeReplies(caller, self._room, self.settings, self._progress)
                     self._connection = _Connection(caller, whole)
                 except MemdoseError as error:
@@ -225,13 +210,16 @@ class Gateway:
                 raise self._connection
             return self._connection
 
-    def _new_caller(self) -> Caller:
+    def _new_line(self) -> Line:
         timeout, usual = self.settings.timeout, ModelSettings("").timeout
         if self.settings.is_local and timeout == usual:
             timeout = LOCAL_TIMEOUT
         load_litellm()  # here, so that its import does not count against a request's time
-        line = Line(
-            endpoint=self._endpoint(),
+        endpoint = open_endpoint(self.settings, self._bill.listing, self._servers, self._progress)
+        if self._closed.is_set():  # closed while a local model was loading
+            self._servers.close()
+        return Line(
+            endpoint=endpoint,
             bill=self._bill,
             budget=self.budget,
             throttle=Throttle(self.concurrency, self._patience.first_wait),
@@ -243,35 +231,6 @@ class Gateway:
             stretches=timeout == usual,
             watches=timeout <= usual,  # a longer one says that the model is known to be slow
         )
-        return Caller(line, self._room)
-
-    def _endpoint(self) -> Endpoint:
-        settings, listing, args = self.settings, self._bill.listing, dict(self.settings.args)
-        if settings.is_local:
-            from distill.gateway.local import serve
-
-            server = self._servers.enter_context(
-                serve(settings.name, settings.context, self._progress)
-            )
-            if self._closed.is_set():  # closed while the model was loading
-                self._servers.close()
-            return Endpoint(settings.name, "openai", server.api_base, True, self._progress, args)
-        missing = missing_keys(settings, listing)
-        if missing and not settings.api_base:
-            raise InputError(
-                f"{settings.name} needs a key: set {' or '.join(missing)}. For a server of your "
-                "own give --api-base, or use a local/ model, which needs none."
-            )
-        if listing.is_ollama:
-            args["num_ctx"] = self.context_window
-        elif ":11434" in (settings.api_base or ""):
-            self._progress.note(
-                "This looks like Ollama, whose OpenAI route cuts a long prompt without saying so. "
-                "Name the model ollama_chat/<name>, with no /v1, so that its context can be set."
-            )
-        return Endpoint(
-            settings.name, listing.provider, settings.api_base, bool(missing), self._progress, args
-        )
 
 
 @contextmanager
@@ -282,7 +241,7 @@ def open_gateway(
     patience: Patience | None = None,
 ) -> Iterator[Gateway]:
     """The key is checked, and a local model started, only by the first call."""
-    _check_address(settings.api_base)
+    check_address(settings.api_base)
     gateway = Gateway(settings, budget or Budget(), progress, patience or Patience())
     if gateway.budget.usd is not None and not gateway.knows_cost:
         raise InputError(
@@ -293,15 +252,3 @@ def open_gateway(
         yield gateway
     finally:
         gateway.close()
-
-
-def _check_address(api_base: str | None) -> None:
-    if api_base is None:
-        return
-    try:
-        parts = urlsplit(api_base)
-        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise InputError("--api-base is not a URL. Give one like http://localhost:8000/v1.")

@@ -1,3 +1,4 @@
+import os
 import socket
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -27,8 +28,9 @@ def serve(monkeypatch):
     for name in (*(f"{provider}_API_KEY" for provider in KEYS), "AWS_BEARER_TOKEN_BEDROCK"):
         monkeypatch.setenv(name, KEY)
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-        monkeypatch.setenv(name, KEY)
-    monkeypatch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+        monkeypatch.delenv(name, raising=False)
+    for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"):
+        monkeypatch.setenv(name, os.devnull)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_REGION_NAME", "us-west-2")
     ports, strays, resolve = set(), [], socket.getaddrinfo

@@ -87,6 +87,16 @@ def test_tool_calls_go_round_with_their_thinking(hosted, name):
         assert "signed-0" in last_chat(model) and "signed-1" in last_chat(model)
 
 
+@every_model
+def test_claude_gets_cache_marks_through_any_host_and_no_other_model_does(hosted, name):
+    model = hosted(MODELS[name](lambda _: Says(calls=[("book", {})])), name)
+    reply = ask(model, tools=TOOLS)
+    result = {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": "ok"}
+    ask(model, [*TASK, reply.message, result], tools=TOOLS)
+    marks = sum(map(last_chat(model).count, ('"cache_control"', '"cachePoint"')))
+    assert marks == (3 if "claude" in name else 0)
+
+
 def test_thinking_from_before_an_edit_of_the_history_is_left_out(hosted):
     """Claude's "Preserved thinking": a block is refused once anything before it has changed."""
     model = hosted(Anthropic(lambda _: Says("Next.", thinks=9)), "claude-sonnet-5-5")
