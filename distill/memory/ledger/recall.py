@@ -1,0 +1,167 @@
+"""Answers a question from the accounts: the few entries that bear on it, within a token limit."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from distill.memory.ledger import cues
+from distill.memory.ledger.accounts import Accounts, names_in
+from distill.memory.ledger.claims import terms_of, word_keys
+from distill.memory.ledger.entry import Entry, Kind
+from dosing.tokens import estimate_tokens
+from dosing.words import content_words, identifiers
+
+_CANDIDATES = 16
+_MEANING_SHARE = 0.6
+_FLOOR = 0.36
+_STRANGE = 0.15
+_PARAPHRASE = 0.92
+_WORDS_FLOOR = 0.45
+_RELATIVE_CUT = 0.8
+_PRIOR: dict[Kind, float] = {"decision": 1.25, "constraint": 1.25, "finding": 1.0, "question": 0.9}
+
+_HISTORY = re.compile(
+    r"\b(?:history|timeline|originally|initially|previous(?:ly)?|earlier|at first|used to"
+    r"|(?:what|which) order|changed|over time|superseded|first (?:cho\w+|pick\w*|deci\w+)"
+    r"|before (?:that|we (?:\w+ed)|\S+\W*$(?<=[\d?])(?<!ing\?)))\b|\b(?:before|first)\W*$",
+    re.IGNORECASE,
+)
+_PROPER = re.compile(r"(?<=[a-z] )[A-Z][a-z]+\b")
+_KINDS: dict[Kind, re.Pattern[str]] = {
+    "question": re.compile(r"(?i)\b(?:open|undecided|unresolved|unanswered|questions?)\b"),
+    "constraint": re.compile(r"(?i)\b(?:constraints?|rules?|requirements?|restrictions?)\b"),
+    "decision": re.compile(r"(?i)\b(?:decisions?|decided?)\b"),
+    "finding": re.compile(r"(?i)\b(?:findings?|found|find out|learn(?:ed|t)?)\b"),
+}
+_ASKING = content_words(
+    "many much far know tell remind say said mean happen reason value list made remain left get"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    text: str = ""
+    """One line for each entry, in the order in which they came. Empty where nothing applies."""
+    entries: tuple[Entry, ...] = ()
+    """The best first."""
+    left_out: int = 0
+    """Entries that applied, but did not fit."""
+
+    @property
+    def tokens(self) -> int:
+        return estimate_tokens(self.text)
+
+
+def recall(accounts: Accounts, query: str, tokens: int, history: bool | None) -> Recall:
+    history = bool(_HISTORY.search(query)) if history is None else history
+    kind = next((kind for kind, pattern in _KINDS.items() if pattern.search(query)), None)
+    about = _HISTORY.sub(lambda found: found[0] * any(map(str.isdigit, found[0])), query)
+    about = _KINDS[kind].sub("", about) if kind else about
+    words = " ".join(w for w in about.split() if not cues.EMPTY.fullmatch(w.strip("?.,!")))
+    named = names_in(query)
+    terms = (word_keys(words) - _ASKING) | named
+    if terms:
+        ids = _ranked(accounts, query, terms, named, kind)
+        return _fitted(_told(accounts, ids, query, history), tokens)
+    if not kind:
+        return Recall()
+    latest = reversed(accounts.by_kind[kind][-tokens:])  # "What did we decide?" asks for a list
+    return _fitted(_told(accounts, latest, query, history), tokens)
+
+
+def _ranked(
+    accounts: Accounts, query: str, terms: set[str], named: set[str], kind: Kind | None
+) -> list[int]:
+    weights = accounts.said.weights(terms)
+    ids = {*accounts.said.best(weights, _CANDIDATES)}
+    ids.update(accounts.quoted.best(accounts.quoted.weights(terms), _CANDIDATES // 2))
+    vector = accounts.embedder.embed([query])[0] if accounts.embedder else None
+    if vector is not None:
+        ids.update(accounts.meanings.near(vector, _CANDIDATES))
+    whole, exact = sum(weights.values()), identifiers(query)
+    known = {name for name in named if name in accounts.said or name in accounts.quoted}
+    # A proper name that never came up: the question is about something else.
+    strangers = content_words(" ".join(_PROPER.findall(query)))
+    strange = any(name not in accounts.said and name not in accounts.quoted for name in strangers)
+    scores = {}
+    for id in ids:
+        keys, posting = accounts.keys[id], accounts.postings[id]
+        if exact and exact.isdisjoint(keys) and (known or not identifiers(posting.core) <= exact):
+            continue  # ERR_4417 is no answer about ERR_4471, however alike they look
+        cover = sum(weight for term, weight in weights.items() if term in keys) / whole
+        cosine = accounts.meanings.cosine(id, vector)
+        if cosine is not None:
+            score = cover + _MEANING_SHARE * (cosine - cover)
+            if posting.entry.kind in ("decision", "constraint") and not strange:
+                score = max(score, _PARAPHRASE * cosine)
+        else:
+            score = cover * _FLOOR / _WORDS_FLOOR if posting.core else 0.55 * cover**2
+        score += 0.5 * len(named & keys) / max(len(named), 1)
+        if cues.REFUSES.match(posting.entry.answer) and posting.claim.values.isdisjoint(terms):
+            continue  # a proposal that was turned down is told only to one who asks about it
+        if score >= _FLOOR + _STRANGE * strange:
+            own = posting.entry.kind
+            scores[id] = score * (1.4 if own == kind != "finding" else _PRIOR[own])
+    cut = _RELATIVE_CUT * max(scores.values(), default=0)
+    order = sorted((id for id in scores if scores[id] >= cut), key=lambda id: (-scores[id], -id))
+    return [id for id in order if not _looks_alike(accounts, id, order[0], terms)]
+
+
+def _looks_alike(accounts: Accounts, id: int, best: int, terms: set[str]) -> bool:
+    """It gives another value than the best entry does, with less claim to be what was asked."""
+    own, top = accounts.postings[id], accounts.settled(accounts.postings[best].matter)
+    if own.matter == top.matter or top.claim.shape == "word":
+        return False
+    ours, theirs = terms & accounts.keys[id], terms & accounts.keys[best]
+    if not top.claim.values.isdisjoint(terms_of(own.entry.text)):
+        return False
+    lesser = own.entry.kind in ("finding", "question") and top.entry.kind != "finding"
+    return ours <= theirs if lesser else ours < theirs
+
+
+def _told(accounts: Accounts, ids: Iterable[int], query: str, history: bool) -> list[Entry]:
+    """What holds now on each matter that was found, and how it came to, if that is asked."""
+    asked = terms_of(query)
+    told: dict[int, Entry] = {}
+    outdated: list[tuple[frozenset[str], frozenset[str]]] = []
+    for id in ids:
+        found = accounts.postings[id]
+        while not accounts.holding[found.matter]:  # it was ended by an entry on another matter
+            last = accounts.settled(found.matter).entry
+            found = accounts.postings[last.superseded_by or 0]
+        head = accounts.settled(found.matter)
+        told.setdefault(head.entry.id, head.entry)
+        if found.entry.superseded_by is None and not terms_of(found.entry.text) & asked <= terms_of(
+            head.entry.text
+        ):
+            told.setdefault(found.entry.id, found.entry)  # a repetition that adds what is asked
+        for old in (accounts.postings[id] for id in accounts.past[found.matter][-_CANDIDATES:]):
+            given_up = old.claim.values - head.claim.terms
+            if history or (old.claim.shape != "word" and given_up & asked):
+                told.setdefault(old.entry.id, old.entry)
+            elif given_up:
+                outdated.append((given_up, head.claim.values))
+    # Remarks and output that give a superseded value would bring it back by the side door.
+    return [entry for entry in told.values() if not _revives(accounts, entry, outdated)]
+
+
+def _revives(
+    accounts: Accounts, entry: Entry, outdated: list[tuple[frozenset[str], frozenset[str]]]
+) -> bool:
+    if entry.kind != "finding" or not outdated or accounts.past[accounts.postings[entry.id].matter]:
+        return False
+    terms = terms_of(entry.text) | accounts.keys[entry.id]
+    return any(old <= terms and not (new and new <= terms) for old, new in outdated)
+
+
+def _fitted(entries: list[Entry], tokens: int) -> Recall:
+    """Entries are never cut. When the best does not fit, lesser ones do not pose as the answer."""
+    kept: list[Entry] = []
+    room = 4 * tokens + 1
+    for entry in entries:
+        room -= len(entry.line) + 1
+        if room < 0:
+            break
+        kept.append(entry)
+    text = "\n".join(entry.line for entry in sorted(kept, key=lambda entry: entry.id))
+    return Recall(text, tuple(kept), len(entries) - len(kept))
