@@ -57,7 +57,9 @@ class Teacher:
                 kind, old, at = item.get("kind"), item.get("replaces"), item["number"]
                 if kind in get_args(Kind) and (kind != "constraint" or speaker == "user"):
                     known = type(old) is int and old in earlier and kind != "question"
-                    found[at] = replace(found[at], kind=kind, replaces=old if known else None)
+                    found[at] = replace(
+                        found[at], kind=kind, listed=True, replaces=old if known else None
+                    )
         return found
 
     def rules_among(self, passages: Sequence[str]) -> set[int]:

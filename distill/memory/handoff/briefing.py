@@ -7,6 +7,7 @@ from dataclasses import replace
 from distill.memory.handoff import work
 from distill.memory.handoff.deeds import clip, deed_of
 from distill.memory.handoff.layout import Briefing, Section, fit
+from distill.memory.ledger import cues
 from distill.memory.ledger.accounts import Accounts
 from distill.memory.ledger.claims import terms_of
 from distill.memory.ledger.entry import Entry, Kind, Speaker
@@ -20,15 +21,16 @@ from dosing.render import without_dose
 TOKENS = 2000
 
 _DEAD_END = re.compile(
-    r"(?i)\b(?:(?:did|does|do|wo)(?:n.t| not) (?:work|help|fix)|dead end|made it worse"
+    r"(?i)^(?!if\b).*\b(?:(?<!that )(?:did|does|wo)(?:n.t| not) (?:work|help|fix)|dead end|made it worse"
     r"|(?:i|we) tried|no effect|(?:failed|fails) because)\b"
 )
 _FOUND = re.compile(
     r"(?i)\b(?:root cause|turn(?:s|ed) out|caused by|the (?:bug|cause|problem|issue) (?:is|was))\b"
+    r"(?! (?:now )?(?:resolved|fixed))"
 )
 _REMAINS = re.compile(
     r"(?i)\b(?:still (?:need|ha(?:ve|s) to|to do|fail|missing)|remain(?:s|ing)|left to do|not yet"
-    r"|ha(?:ve|s)(?:n.t| not)|next steps?|todo:|(?:next|then),? (?:i|we)(?:.ll| will| need))|^next\b"
+    r"|ha(?:ve|s)(?:n.t| not)|next steps?|todo:|(?:next|then),? (?:i|we)(?:.ll| will| need))|^next[,:]"
 )
 
 
@@ -54,29 +56,37 @@ def brief(run: Run, tokens: int = TOKENS, teacher: Review | None = None) -> Brie
     deeds = [deed_of(step, run.project) for step in run.steps if step.kind == "call"]
     failures, mended = work.failed(deeds)
     tasks = work.plan(run.steps)
-    first, *later = _requests(run) or [run.task]
-    goal = [clip(without_dose(run.task) or first, 4 * tokens)]
-    asks = [clip(text, 600) for text in later if len(terms_of(text)) > 1 and not _settled(text)]
+    asks = list(dict.fromkeys(filter(None, map(_asked, _requests(run)[:0:-1]))))
     reply = next((step.text for step in reversed(run.steps) if step.kind == "agent"), "")
 
     def lines(kind: Kind, cue: re.Pattern[str] | None = None) -> list[str]:
         found = (e for e in reversed(said) if e.kind == kind and (not cue or cue.search(e.text)))
-        return list(dict.fromkeys(map(_line, found)))
+        whole = (e for e in found if kind == "constraint" or not e.text.endswith(":"))
+        return list(dict.fromkeys(map(_line, whole)))
 
     left = [words for words, finished in tasks if not finished]
     left += [s.text for s in statements_in(reply, "agent") if _remains(s)] + lines("question")
-    finished = [f"Ticked off: {words}" for words, finished in reversed(tasks) if finished]
+    finished = [f"The agent ticked off: {words}" for words, finished in reversed(tasks) if finished]
     sections = [
-        Section("goal", "Goal", [text for text in goal if text], 1, prose=True),
-        Section("requests", "Asked since", asks[::-1], 2, backwards=True),
+        Section("goal", "Goal", [clip(text, 4 * tokens) for text in _goal(run)], 1, prose=True),
+        Section("requests", "Asked since", asks, 2, backwards=True),
         Section("constraints", "The user's constraints", lines("constraint"), 0, backwards=True),
         Section("decisions", "Decided", lines("decision"), 2, backwards=True),
         Section("findings", "Found", lines("finding", _FOUND), 3, backwards=True),
         Section("done", "Done", work.done(deeds) + finished, 2),
-        Section("failures", "Failed: do not repeat as it was", lines("finding", _DEAD_END) + failures, 2),
+        Section(
+            "failures", "Failed: do not repeat as it was", lines("finding", _DEAD_END) + failures, 2
+        ),
         Section("mended failures", "Failed at first", mended, 3),
-        Section("still to do", "Left to do", _distinct([*_ending(run), *left]), 2),
-        Section("last reply", "The agent's last words", [clip(reply, 800)] * bool(reply), 2, prose=True),
+        Section(
+            "still to do",
+            "Left to do",
+            _distinct([*_ending(run), *left, *work.loose_ends(deeds)]),
+            2,
+        ),
+        Section(
+            "last reply", "The agent's last words", [clip(reply, 800)] * bool(reply), 2, prose=True
+        ),
     ]
     return fit(sections, tokens)
 
@@ -90,7 +100,7 @@ def _said(run: Run, teacher: Review | None) -> list[Entry]:
 
     def review(found: list[Statement], speaker: Speaker, accounts: Accounts) -> list[Statement]:
         found = teacher(found, speaker, accounts) if teacher else found
-        return [statement for statement in found if statement.core]
+        return [s for s in found if s.core and (speaker == "user" or not _muses(s))]
 
     accounts = Accounts(None)
     spoken = (
@@ -102,14 +112,28 @@ def _said(run: Run, teacher: Review | None) -> list[Entry]:
     return accounts.current()
 
 
+def _muses(statement: Statement) -> bool:
+    """An agent's "maybe", as it thinks aloud, is nothing that is left to do."""
+    stated = statement.listed or cues.UNDECIDED.search(statement.text)
+    return statement.kind == "question" and not stated
+
+
 def _line(entry: Entry) -> str:
     return entry.words if entry.kind == "constraint" else f"({entry.speaker}) {entry.words}"
 
 
-def _settled(request: str) -> bool:
-    """All that it says is shown under another heading, or has been superseded."""
-    statements = statements_in(request, "user")
-    return all(s.kind in ("decision", "constraint") or not terms_of(s.text) for s in statements)
+def _goal(run: Run) -> list[str]:
+    """A bare command such as `/init` means what the harness expanded it to."""
+    goal = without_dose(run.task or "".join(_requests(run)[:1])).strip()
+    expanded = [clip(step.text, 400) for step in run.steps[1:2] if step.harness]
+    return [goal, *expanded] if re.fullmatch(r"/[\w:-]+", goal) else [goal] * bool(goal)
+
+
+def _asked(request: str) -> str:
+    """Without what another heading shows, or would show had it not been superseded."""
+    found = (s for s in statements_in(request, "user") if s.kind not in ("decision", "constraint"))
+    words = " ".join(s.text for s in found if terms_of(s.text))
+    return "" if cues.AGREES.match(words) and len(terms_of(words)) < 3 else clip(words, 600)
 
 
 def _remains(statement: Statement) -> bool:

@@ -17,10 +17,10 @@ _REDIRECTED = re.compile(r"(?<![\d&=<-])>>? ?((?!/dev/)[\w.~/-]*[a-zA-Z/][\w.-]*
 _LOOKS = re.compile(
     r"(?i)(?:^|_|\b|(?<=web))(?:read|get|list|search|find|glob|grep|view|show|fetch|look|open|think"
     r"|calculate|todo|plan|ls|status|diff|log|goto|scroll|output)(?-i:(?![a-z]))|.+(?:Output|Mode)$"
+    r"|^Kill|^Task(?:Create|Update|List|Get)$"
 )
-_ONLY_LOOK = frozenset(
-    "awk cat cd echo fd file head less nl printf pwd rg sed sleep sort stat tail test tree true"
-    " uniq wc which xargs".split()
+_NOT_WORTH_TELLING = frozenset(
+    ["awk", "cat", "cd", "echo", "fd", "file", "head", "less", "mkdir", "nl", "printf", "pwd", "rg", "sed", "sleep", "sort", "stat", "tail", "test", "tree", "true", "uniq", "wc", "which", "xargs"]
 )
 
 
@@ -53,7 +53,9 @@ def deed_of(step: Step, project: str) -> Deed:
         return _command_deed(step, command)
     title = arguments.get("description")
     given = title if isinstance(title, str) else short(json.dumps(arguments, ensure_ascii=False))
-    words = f"{step.tool} {path or clip(given, 160)}".removesuffix(" {}")
+    words = (
+        f"{step.tool} {path}" if path else f"{step.tool}: {clip(given, 160)}".removesuffix(": {}")
+    )
     looks = bool(_LOOKS.search(step.tool)) or command == "view" or bool(tasks_in(step))
     return Deed(step, words, f"{step.tool} {path or given}", step.tool, looks=looks)
 
@@ -62,8 +64,10 @@ def _command_deed(step: Step, command: str) -> Deed:
     first, _, rest = command.strip().partition("\n")
     calls = [call for call in shell_calls(command, 0, "", False) if call.tool != "cd"]
     files = tuple(_REDIRECTED.findall(re.sub(r"'[^']*'|\"[^\"]*\"", "", first)))
-    looks = bool(calls) and all(
-        (call.tool in _ONLY_LOOK and "-i" not in call.arguments) or _LOOKS.search(call.name)
+    if any(call.tool == "sed" and "-i" in call.arguments for call in calls):
+        files += tuple(re.findall(r"\s([\w./-]+\.\w+)\s*(?:$|&&|;)", command)[:1])
+    looks = bool(calls or command.startswith("cd ")) and all(
+        (call.tool in _NOT_WORTH_TELLING and "-i" not in call.arguments) or _LOOKS.search(call.name)
         for call in calls
     )
     words = f"`{clip(' '.join(command.split()) if len(first) < 30 and rest else first, 120)}`"
@@ -89,7 +93,12 @@ def tasks_in(step: Step) -> list[tuple[str, bool]]:
         for items in lists
         for item in items
         if isinstance(item, dict) and "status" in item
-        if (words := item.get("content") or item.get("step") or item.get("title") or item.get("description"))
+        if (
+            words := item.get("content")
+            or item.get("step")
+            or item.get("title")
+            or item.get("description")
+        )
     ]
 
 

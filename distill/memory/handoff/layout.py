@@ -56,7 +56,13 @@ def fit(sections: Sequence[Section], tokens: int) -> Briefing:
         return whole
     full: set[int] = set()
     for rank in sorted({section.rank for section in sections}):
-        turns = zip_longest(*([k for k in everything if k[0] == s] for s, part in enumerate(sections) if part.rank == rank))
+        turns = zip_longest(
+            *(
+                [k for k in everything if k[0] == s]
+                for s, part in enumerate(sections)
+                if part.rank == rank
+            )
+        )
         for key in filter(None, chain.from_iterable(turns)):
             line = clip(everything[key], _SHORT) if sections[key[0]].prose else everything[key]
             if key[0] not in full and not place(key, line, brief=not rank):

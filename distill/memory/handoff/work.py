@@ -11,6 +11,9 @@ from distill.run import Step
 
 _FILES_A_LINE = 6
 _TROUBLE = re.compile(r"(?i)error|fail|cannot|can't|not found|no such|denied|invalid|missing")
+_CHECKS = re.compile(
+    r"(?:\S+ ){0,3}?(?:\S*/)?(?:(?:py|unit)?tests?|build|lint|check|tsc|mypy|make)\b"
+)
 _TALLY = re.compile(r"(?im)^.*\b\d+ (?:passed|failed|passing|failing)\b.*$")
 
 
@@ -23,11 +26,35 @@ def done(deeds: Sequence[Deed]) -> list[str]:
         for at in range(0, len(files), _FILES_A_LINE)
     ]
     last = {deed.aim: deed for deed in deeds}
+    ran: dict[str, str] = {}
     for deed in worked:
         if not deed.files and last[deed.aim] is deed:
-            tally = "".join(f": {clip(t.strip('= '), 80)}" for t in _TALLY.findall(deed.step.text)[-1:])
-            lines.append(f"Ran {deed.words}{tally or ('' if deed.step.text else ' (no output)')}")
-    return lines
+            tally = [clip(line.strip("= "), 80) for line in _TALLY.findall(deed.step.text)[-1:]]
+            line = ": ".join(
+                [f"{'Ran' if deed.words[0] == '`' else 'Called'} {deed.words}", *tally]
+            )
+            # One command, tried with other options or other input, is told once.
+            ran.setdefault(deed.aim.rpartition(" | ")[2].partition(" --")[0], line)
+    return [*lines, *ran.values()]
+
+
+def loose_ends(deeds: Sequence[Deed]) -> list[str]:
+    """What the calls leave unsettled, whatever the agent said about it."""
+    written = {file: at for at, d in enumerate(deeds) for file in d.files if not d.step.error}
+    changed = max(written.values(), default=-1)
+    ends = []
+    for at in sorted({deed.aim: at for at, deed in enumerate(deeds)}.values(), reverse=True):
+        deed = deeds[at]
+        if not deed.step.error or deed.step.rejected or deed.looks:
+            continue
+        if deed.files and written.keys().isdisjoint(deed.files):
+            ends.append(f"{', '.join(deed.files)} was never changed: every try failed.")
+        elif _CHECKS.match(deed.aim) and not deed.files and at < changed:
+            rerun = any(d.program == deed.program and not d.step.error for d in deeds[changed:])
+            ends += [f"{deed.words} failed, and has not been run since files changed."] * (
+                not rerun
+            )
+    return ends
 
 
 def failed(deeds: Sequence[Deed]) -> tuple[list[str], list[str]]:
@@ -52,12 +79,10 @@ def failed(deeds: Sequence[Deed]) -> tuple[list[str], list[str]]:
 
 
 def _sequel(failure: Deed, after: Sequence[Deed]) -> str:
-    worked = [deed for deed in after if not deed.step.error]
-    if failure.looks or failure.files:
+    if failure.looks or failure.files or "\n" in failure.aim:
         return ""
-    if other := next((d for d in worked[:3] if d.program == failure.program and not d.looks), None):
-        return f" Then {other.words} worked."
-    return " Files have changed since, and it was not run again." * any(d.files for d in worked)
+    alike = (d for d in after[:3] if d.program == failure.program and not (d.looks or d.step.error))
+    return next((f" Then {deed.words} worked." for deed in alike), "")
 
 
 def _error(step: Step) -> str:

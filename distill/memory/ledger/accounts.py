@@ -209,6 +209,8 @@ class Accounts:
         by_user = entry.speaker == "user" or bool(entry.answer)
         if old.entry.kind == "constraint" and not by_user:
             return False
+        if entry.kind == "finding" and not (by_user or taught or claim.subject & old.claim.terms):
+            return False  # an agent that thinks aloud says "actually" and "instead" all the time
         if taught or claim.changes:
             return True
         if entry.kind == "finding":

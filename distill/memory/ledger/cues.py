@@ -5,6 +5,8 @@ A sentence that matches nothing here is still kept, as a finding.
 
 import re
 
+from distill.memory.ledger.entry import Kind, Speaker
+
 
 def _cue(pattern: str) -> re.Pattern[str]:
     """An apostrophe may be curly, or left out unless a word boundary precedes it."""
@@ -45,6 +47,11 @@ CHOOSES = _cue(
     rf"{_DOER}{_ADVERB}(?:{_CHOOSE}|{_ALTER}|{_DROP})\b|\bdecision\W{{0,3}}(?::|is\b)"
     r"|\blet's do|^(?:decided|agreed):|\b(?:will|should|shall) (?:now )?use\b|\w it is\W*$"
 )
+OWNS = _cue(
+    r"\b(?:i|we|let's|(?:will|should) (?:use|be)|deci(?:ded|sion)|agreed|cho\w+|going with)\b"
+)
+A_STEP = _cue(r"\buse (?:\S+ ){1,4}to (?!be\b|store|keep|hold|handle|manage|serve)[a-z]+ ")
+"""An agent's "I'll use grep to find it" chooses nothing that lasts."""
 INTENDS = _cue(rf"\b(?:{_WILL}|will|shall|should)\b")
 CHANGES = _cue(
     rf"{_DOER}{_ADVERB}(?:{_ALTER}|{_DROP})\b|\b(?:instead|rather than|no longer|any ?more"
@@ -88,9 +95,9 @@ UNDECIDED = _cue(
     r"|(?:not sure|unclear|unsure|don't know)(?: yet)? (?:whether|if|which|how|what|why|who))\b"
 )
 PROPOSES = _cue(
-    r"\b(?:(?:should|shall|could|can) (?:we|i)|(?:we|i|you) (?:could|might)|what if|how about"
+    r"\b(?:(?<!how )(?:should|shall|could|can) (?:we|i)|(?:we|i|you) (?:could|might)(?! be\b| have\b)|what if|how about"
     r"|what about|i(?:'d| would)? (?:suggest|propose|recommend)|want me to|like me to|maybe"
-    r"|perhaps|(?:one|another) option|alternatively|consider(?:ing)?|thinking of)\b"
+    r"|perhaps|(?:one|another) option|alternatively|(?:should|let's) consider|considering|thinking of)\b"
 )
 ASKS_LEAVE = _cue(r"\W*(?:can|could|may) i\b")
 NOT_NOW = _cue(
@@ -115,14 +122,11 @@ CLAUSE_BREAK = _cue(
 GIVES_REASON = _cue(r"(?:because|since|so that|given|due to|as|which|it's|it is|that's)\b")
 
 INTRODUCES = frozenset(
-    "use using with to on in at as by via through into under is are be was pick picked choose"
-    " chose chosen select selected prefer adopt target do that it called named =".split()
+    ["use", "using", "with", "to", "on", "in", "at", "as", "by", "via", "through", "into", "under", "is", "are", "be", "was", "pick", "picked", "choose", "chose", "chosen", "select", "selected", "prefer", "adopt", "target", "do", "that", "it", "called", "named", "="]
 )
 """Words that a value comes after."""
 QUANTITIES = frozenset(
-    "two three four five six seven eight nine ten twelve twenty thirty fifty hundred january"
-    " february march april june july august september october november december monday tuesday"
-    " wednesday thursday friday saturday sunday hourly daily nightly weekly monthly".split()
+    ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "twelve", "twenty", "thirty", "fifty", "hundred", "january", "february", "march", "april", "june", "july", "august", "september", "october", "november", "december", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday", "hourly", "daily", "nightly", "weekly", "monthly"]
 )
 EMPTY = _cue(
     rf"{_CHOOSE}|{_ALTER}|{_DROP}|let's?|go(?:es|ing)?|went|gets?|got|ok(?:ay)?|yes|no|not|now|new"
@@ -132,3 +136,16 @@ EMPTY = _cue(
     r"|too|called|named|noted|understood|done|good|great|fine|sounds|think|will|current(?:ly)?|end(?:ed)?"
 )
 """Words that say that something is chosen, and not what."""
+
+_HEADINGS: dict[Kind, re.Pattern[str]] = {
+    "question": _cue(r"\b(?:open (?:question|issue|point)s?|undecided)\b"),
+    "constraint": _cue(r"\b(?:constraints?|requirements?|rules|restrictions)\b"),
+    "decision": _cue(r"\b(?:decisions|decided|agreed)\b"),
+}
+
+
+def kind_headed(heading: str, speaker: Speaker) -> Kind | None:
+    """What a short heading makes of the list below it."""
+    kinds = (kind for kind in _HEADINGS if kind != "constraint" or speaker == "user")
+    short = len(heading.split()) <= 6 and not heading.endswith(".")
+    return next((kind for kind in kinds if short and _HEADINGS[kind].search(heading)), None)

@@ -51,6 +51,6 @@ def _keep_message(
 
 def _stays_open(question: Statement) -> bool:
     """Most questions only ask for an answer, and the answer is what is worth keeping."""
-    if cues.UNDECIDED.search(question.text):
+    if cues.UNDECIDED.search(question.text) or question.listed:
         return True
     return bool(cues.PROPOSES.search(question.text)) and not cues.ASKS_LEAVE.match(question.text)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from distill.memory.ledger import cues
 from distill.memory.ledger.claims import Claim, claim_of, clauses_of, is_imperative, terms_of
@@ -16,10 +17,10 @@ _OUTPUT_LINES = 200
 
 _FENCE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)", re.M | re.S)
 _MARKER = re.compile(r"^\s*(?:[-*+•]|\d{1,3}[.)]|#{1,6})\s+(?:\[[ xX]\] )?")
-# A line break ends a paragraph, unless prose was only wrapped there.
-_BREAK = re.compile(r"(?<![a-z,])\n|\n(?![a-z])")
+_WRAPPED = 60
+"""A line this long that ends in mid-sentence goes on in the next."""
 _SENTENCE = re.compile(
-    r"\S.*?(?:(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\b[DM]r)[.!?]+[\"')*]*(?=\s)|[。\uff01\uff1f]|\Z)",
+    r"\S.*?(?:(?<!\b[eE]\.g)(?<!\b[iI]\.e)(?<!\bvs)(?<!\b[DM]r)[.!?]+[\"')*]*(?=\s)|[。\uff01\uff1f]|\Z)",
     re.S,
 )
 _PIECE = re.compile(rf"\S.{{0,{LONGEST - 1}}}(?=\s|\Z)|\S{{{LONGEST}}}", re.S)
@@ -34,6 +35,8 @@ class Statement:
     """The sentence within `text` that makes the claim."""
     aside: bool = False
     """Quoted, supposed or past, so that it never supersedes anything."""
+    listed: bool = False
+    """Its kind is stated, by a heading above it or by a teacher."""
     replaces: int | None = None
     """The entry that a teacher takes it to supersede."""
 
@@ -55,14 +58,52 @@ class Statement:
 def statements_in(text: str, speaker: Speaker) -> Iterator[Statement]:
     at = 0
     for fence in [*_FENCE.finditer(text), None]:
-        for paragraph in _BREAK.split(text[at : fence.start() if fence else None]):
-            if paragraph.lstrip().startswith((">", "|")):
-                yield from _quoted(paragraph, every_line=True)
-            else:
-                yield from _paragraph(_MARKER.sub("", paragraph), speaker)
+        yield from _prose(text[at : fence.start() if fence else None], speaker)
         if fence:
             yield from _quoted(fence[0])
             at = fence.end()
+
+
+def _prose(text: str, speaker: Speaker) -> Iterator[Statement]:
+    """The items of a list are what its heading says that they are."""
+    blocks = _blocks(text)
+    at, listed = 0, None
+    while at < len(blocks):
+        block, at = blocks[at], at + 1
+        words = _MARKER.sub("", block)
+        if block.lstrip().startswith((">", "|")):
+            yield from _quoted(block, every_line=True)
+            continue
+        items = list(takewhile(_is_item, blocks[at : at + 100])) if not _is_item(block) else []
+        found = list(_paragraph(words, speaker))
+        if not _is_item(block):
+            listed = cues.kind_headed(words, speaker) if items else None
+            if listed:
+                continue
+        if items and found and words.endswith(":") and found[-1].kind == "constraint":
+            whole = "\n".join([found[-1].text, *items])  # "Do not touch these:" means nothing alone
+            if len(whole) <= LONGEST:
+                found[-1], at = replace(found[-1], text=whole), at + len(items)
+        for statement in found:
+            yield replace(statement, kind=listed, listed=True) if listed else statement
+
+
+def _blocks(text: str) -> list[str]:
+    blocks: list[list[str]] = []
+    before = ""
+    for line in map(str.rstrip, text.splitlines()):
+        unfinished = len(before) >= _WRAPPED and before[-1] not in ".!?:*|"
+        goes_on = before[:1] not in "#|>" and (unfinished or line.lstrip()[:1].islower())
+        if goes_on and line and not _MARKER.match(line) and line.lstrip()[0] not in "|>":
+            blocks[-1].append(line)
+        elif line:
+            blocks.append([line])
+        before = line
+    return ["\n".join(lines) for lines in blocks]
+
+
+def _is_item(block: str) -> bool:
+    return bool(_MARKER.match(block)) and not block.lstrip().startswith("#")
 
 
 def findings_in(result: Step) -> Iterator[Statement]:
@@ -112,10 +153,14 @@ def _paragraph(text: str, speaker: Speaker) -> Iterator[Statement]:
 
 def _choices(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """A sentence that settles two matters is cut in two, since either may change alone."""
+    opening = start
     for joint in _JOINT.finditer(text, start, end):
         left, right = text[start : joint.start()], text[joint.end() : end]
+        if left.count("`") % 2 or left.count("(") > left.count(")"):
+            continue
         first, second = claim_of(left), claim_of(right)
         both = _settles(left) and _settles(right.split(", ")[0]) and not second.changes
+        both &= start > opening or first.chooses or _directs(clauses_of(left), "user")
         limits = joint[0] != ", " and second.forbids and bool(first.values)
         apart = first.values.isdisjoint(terms_of(right)) and not cues.NOT_NOW.search(left)
         if (both or limits) and apart:
@@ -126,7 +171,9 @@ def _choices(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 def _settles(words: str) -> bool:
     claim = claim_of(words)
-    reasons = any(map(cues.GIVES_REASON.match, clauses_of(words))) or words.startswith("so ")
+    reasons = any(map(cues.GIVES_REASON.match, clauses_of(words))) or words.startswith(
+        ("so ", "then ")
+    )
     return bool(claim.subject) and claim.shape != "word" and not reasons
 
 
@@ -153,14 +200,26 @@ def _statement(sentence: str, speaker: Speaker) -> Statement:
 def _decides(claim: Claim, clauses: list[str], speaker: Speaker, reasoned: bool) -> bool:
     if not (claim.values or claim.rejected):
         return False
-    if claim.chooses or claim.rejected:
-        return claim.chooses or claim.changes
-    if speaker == "user" and claim.permits:
+    if speaker == "agent" and not (claim.changes or any(map(cues.OWNS.search, clauses))):
+        return False  # "Configured with X", in a report on what it found
+    if (
+        speaker == "agent"
+        and not (claim.changes or reasoned)
+        and cues.A_STEP.search(" ".join(clauses))
+    ):
+        return False
+    if claim.chooses or (
+        speaker == "user" and (claim.permits or (claim.rejected and claim.changes))
+    ):
         return True
-    directs = any(cues.INTENDS.search(clause) or is_imperative(clause) for clause in clauses)
     # An agent says "I'll" of every step that it takes, but gives reasons for its choices.
     settles = claim.shape != "word" and (speaker == "user" or reasoned)
-    return directs and (claim.changes or settles)
+    return _directs(clauses, speaker) and (claim.changes or settles)
+
+
+def _directs(clauses: list[str], speaker: Speaker) -> bool:
+    orders = speaker == "user" and any(map(is_imperative, clauses))
+    return orders or any(map(cues.INTENDS.search, clauses))
 
 
 def _leads_to(before: Statement, after: Statement, sentences: int) -> bool:

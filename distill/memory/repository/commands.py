@@ -7,17 +7,18 @@ from dataclasses import dataclass
 
 from distill.memory.repository.tasks import Task
 
-_EACH = 3
-"""Commands for one purpose: from one folder's task runners, and again from CI."""
+_IN_CI = 3
+_VARIANTS = 2
+"""Commands for one purpose: from CI, and from task runners that have no plain one."""
 
 _PURPOSES = {
     "check the types": r"type-?checks?|check[-:]?types|typing|types|mypy|pyright|tsc",
     "check the formatting": r"(?:format|fmt|black|prettier|isort)\b.*\bcheck|check[-:](?:format|fmt)",
     "lint the code": r"\w*lint\w*|style|clippy|vet|flake8|rubocop|pre-commit|ruff(?! format)",
     "format the code": r"format|fmt|black|prettier|rustfmt|gofmt",
-    "run the tests": r"tests?|pytest|unittest|nextest|jest|vitest|mocha|rspec|phpunit|ctest|tox|nox|e2e",
+    "run the tests": r"tests?|pytest|unittest|nextest|jest|vitest|mocha|rspec|phpunit|ctest|^tox$|^nox$|^py\d*$",
     "build the project": r"build|compile|mvn package",
-    "run the checks": r"checks?|ci|verify|validate",
+    "run the checks": r"^(?:checks?|ci|verify|validate)$|(?:make|just|task|run|cargo) (?:check|ci|verify)$",
 }
 _OTHER_WORK = re.compile(
     r"(?:\b|_)(?:install|sync|setup|add|ci$(?<=npm ci)|publish|release|deploy|upload|push|clean|watch"
@@ -48,10 +49,17 @@ class Command:
 def purpose_of(task: Task) -> str:
     """From a task's name, or from the words of a command that are neither options nor paths."""
     words = re.sub(r"^cd \S+ && ", "", task.name).split()
+    if "-e" in words[:-1] and "tox" in words:  # the environment says what tox is run for
+        words = words[words.index("-e") + 1 :][:1]
     kept = [word.rpartition("/")[2] for word in words[:1]]
     kept += [w for w in words[1:] if w == "--check" or not re.search(r"^-|[/=.]", w)]
     name = " ".join(kept)
-    if _OTHER_WORK.search(" ".join(kept[:4])) or _OTHER_WORK.match(task.name) or "--version" in words:
+    if (
+        _OTHER_WORK.search(" ".join(kept[:4]))
+        or _OTHER_WORK.match(task.name)
+        or "--version" in words
+        or "{" in name
+    ):
         return ""
     for purpose, pattern in _PURPOSES.items():
         if re.search(rf"(?<![a-z])(?:{pattern})(?![a-z])", name):
@@ -60,15 +68,23 @@ def purpose_of(task: Task) -> str:
 
 
 def worth_telling(commands: Sequence[Command]) -> list[Command]:
-    """Plain names first: `test` before `test:e2e`. A tool's usual command only fills a gap."""
+    """Where there is a `test`, no `test:ci`. A tool's usual command only fills a gap."""
     chosen: list[Command] = []
     counts = Counter[tuple[str, str, bool]]()
+    plain = {(c.purpose, c.folder) for c in commands if _is_plain(c)}
     for command in sorted(commands, key=lambda c: (c.task.implied, c.in_ci, len(c.task.name))):
         key = command.purpose, command.folder, command.in_ci
-        if counts[key] < _EACH and not any(_covers(other, command) for other in chosen):
+        most = _IN_CI if command.in_ci else _VARIANTS * (key[:2] not in plain)
+        wanted = _is_plain(command) or command.task.implied or counts[key] < most
+        if wanted and not any(_covers(other, command) for other in chosen):
             counts[key] += 1
             chosen.append(command)
     return sorted(chosen, key=lambda command: (command.in_ci, command.file, command.task.line))
+
+
+def _is_plain(command: Command) -> bool:
+    named = re.fullmatch(_PURPOSES[command.purpose], command.task.name)
+    return bool(named) and not (command.in_ci or command.task.implied)
 
 
 def _covers(told: Command, other: Command) -> bool:

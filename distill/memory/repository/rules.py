@@ -18,7 +18,13 @@ AT_THE_TOP = (
 FOR_PEOPLE = ("CONTRIBUTING.md", ".github/CONTRIBUTING.md", "docs/[Cc][Oo][Nn][Tt][Rr][Ii]*.md")
 
 _EXPORTED = re.compile(rf"^[ \t]*{BEGIN}.*?{END}", re.M | re.S)
-_RULES_HEADING = re.compile(r"\b(?:rules|conventions|style|standards)\b", re.I)
+_RULES_HEADING = re.compile(
+    r"(?:\S+ ){0,3}(?:rules|conventions|style|standards|formatting)(?: \S+)?", re.I
+)
+_CODE_HEADING = re.compile(r"cod(?:e|ing)|test(?:s|ing)|(?:\S+ ){0,2}guidelines", re.I)
+_DIRECTS = re.compile(
+    r"\b(?:always|never|must|should|do not|don.t)\b|^(?:use|write|prefer)\b", re.I
+)
 
 
 def rules_in(text: str, file: str) -> Iterator[Item | Skip]:
@@ -37,11 +43,14 @@ def rules_in(text: str, file: str) -> Iterator[Item | Skip]:
     for item in read_markdown(body):
         if isinstance(item, Skip):
             yield item
-        elif len(re.findall(r"\w+", item.text)) < 2 and item.text.isascii() or item.text[:1] == "@":
+        elif (len(re.findall(r"\w+", item.text)) < 2 and item.text.isascii()) or item.text[:1] == "@":
             yield Skip(item.where, "it says nothing alone")
         else:
             yield replace(item, when=", ".join(filter(None, [item.when, when])))
 
 
 def is_headed_as_rule(item: Item) -> bool:
-    return bool(_RULES_HEADING.search(item.recorded.get("section", "")))
+    """In a guide for people, most is about accounts, forks and manners."""
+    heading = item.recorded.get("section", "")
+    about_code = _CODE_HEADING.fullmatch(heading) and _DIRECTS.search(item.text)
+    return bool(about_code or _RULES_HEADING.fullmatch(heading))

@@ -59,7 +59,9 @@ def survey(folder: Path) -> Survey:
         (found.lessons if command in told else found.lesser).append(lesson(item, command.file))
     guides = _matching(found.root, rules.FOR_PEOPLE)
     nested = [folder / name for folder in folders for name in rules.IN_ANY_FOLDER]
-    for path, file, text in _texts(found, [*nested, *_matching(found.root, rules.AT_THE_TOP), *guides]):
+    for path, file, text in _texts(
+        found, [*nested, *_matching(found.root, rules.AT_THE_TOP), *guides]
+    ):
         for item in rules.rules_in(text, file):
             if isinstance(item, Skip) or len(item.text) > LONGEST:
                 why = item.why if isinstance(item, Skip) else "it is too long to be one rule"

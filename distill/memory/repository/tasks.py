@@ -60,7 +60,12 @@ def _scripts(text: str, runner: str) -> Iterator[Task]:
     for name, body in _table(json.loads(text), "scripts").items():
         if isinstance(body, str) and "no test specified" not in body:
             line = _line(text, rf'"{re.escape(name)}"\s*:', r'"scripts"\s*:')
-            yield Task(name, f"{runner} {name}".replace("npm run test", "npm test", name == "test"), line, body)
+            yield Task(
+                name,
+                f"{runner} {name}".replace("npm run test", "npm test", name == "test"),
+                line,
+                body,
+            )
 
 
 def _package(text: str, folder: Path) -> Iterator[Task]:
@@ -89,7 +94,13 @@ def _taskfile(text: str, folder: Path) -> Iterator[Task]:
 
 
 def _joined(body: Any) -> str:
-    return "\n".join(map(str, body)) if isinstance(body, list) else body if isinstance(body, str) else ""
+    return (
+        "\n".join(map(str, body))
+        if isinstance(body, list)
+        else body
+        if isinstance(body, str)
+        else ""
+    )
 
 
 def _python_tools(text: str, folder: Path) -> Iterator[Task]:
@@ -111,7 +122,9 @@ def _pyproject(text: str, folder: Path) -> Iterator[Task]:
         if _table(tox, "env_run_base"):
             yield Task("test", "tox -e py", _line(text, r"^\[tool\.tox"))
         for name in _table(tox, "env"):
-            yield Task(name, f"tox -e {name}", _line(text, rf"^\[tool\.tox\.env\.{re.escape(name)}]"))
+            yield Task(
+                name, f"tox -e {name}", _line(text, rf"^\[tool\.tox\.env\.{re.escape(name)}]")
+            )
     yield from _python_tools(text, folder)
 
 

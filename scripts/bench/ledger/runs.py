@@ -23,8 +23,8 @@ UNRELATED = {
     "Who designed the logo?|What is the printer's timeout?|Which keyboard did we order?|Go on.",
 }
 _ROLES = {"u": "user", "a": "assistant", "t": "tool"}
-_PARTS = "parser scheduler uploader router formatter tokenizer sidebar validator".split()
-_CHORES = "docstrings imports comments type-hints error-messages helpers warnings".split()
+_PARTS = ["parser", "scheduler", "uploader", "router", "formatter", "tokenizer", "sidebar", "validator"]
+_CHORES = ["docstrings", "imports", "comments", "type-hints", "error-messages", "helpers", "warnings"]
 
 
 @dataclass(frozen=True)
