@@ -54,7 +54,7 @@ def handoff(
     if count > 1:
         warn(f"This is the last of {count:,} runs, {chosen.id}. Choose another with --run.")
     with _teacher(model, reach, budget) as teacher:
-        briefing = brief(chosen, tokens, teacher and teacher.review)
+        briefing = brief(chosen, tokens, teacher.review if teacher else None)
     if as_json:
         result = {"text": briefing.text, "tokens": briefing.tokens, "left_out": briefing.left_out}
         print_json({**result, "run": chosen.id, **reading.report_json(report)})

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import shutil
 import sqlite3
@@ -152,9 +151,7 @@ def test_anthropic_blocks_and_bad_messages(words_only):
     assert len(ledger.entries) == 1
 
 
-WORDS = (
-    ["use", "port", "80", "API", "to", "for", "never", "Redis", "instead,", "yes", "?", ".", "\n", "-", "`a_b`", "and", "not", "it", "from", ":", "```"]
-)
+WORDS = re.split(" ", "use port 80 API to for never instead, yes ? . \n - `a_b` and not it : ```")
 TEXTS = st.lists(st.sampled_from(WORDS), max_size=14).map(" ".join) | st.text(max_size=30)
 
 
@@ -189,7 +186,7 @@ os.kill(os.getpid(), 9)"""
         assert ledger.add(said(*PORT)) == 0
         ledger.add(said("u: Yes."))
         assert ledger.recall("API port").text.endswith("9090? [answer] Yes.")
-    assert os.stat(tmp_path / "l.db").st_mode & 0o077 == 0
+    assert (tmp_path / "l.db").stat().st_mode & 0o077 == 0
 
 
 def test_format_1_opens_and_other_files_are_left_alone(tmp_path):

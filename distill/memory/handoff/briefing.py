@@ -1,4 +1,4 @@
-"""A run's goal, constraints, decisions, work, failures and remainder, all in the run's own words."""
+"""A run's goal, constraints, decisions, work, failures and remainder, in its own words."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,8 @@ from dosing.render import without_dose
 TOKENS = 2000
 
 _DEAD_END = re.compile(
-    r"(?i)^(?!if\b).*\b(?:(?<!that )(?:did|does|wo)(?:n.t| not) (?:work|help|fix)|dead end|made it worse"
+    r"(?i)^(?!if\b).*\b(?:(?<!that )(?:did|does|wo)(?:n.t| not) (?:work"
+    r"|help|fix)|dead end|made it worse"
     r"|(?:i|we) tried|no effect|(?:failed|fails) because)\b"
 )
 _FOUND = re.compile(
@@ -30,7 +31,8 @@ _FOUND = re.compile(
 )
 _REMAINS = re.compile(
     r"(?i)\b(?:still (?:need|ha(?:ve|s) to|to do|fail|missing)|remain(?:s|ing)|left to do|not yet"
-    r"|ha(?:ve|s)(?:n.t| not)|next steps?|todo:|(?:next|then),? (?:i|we)(?:.ll| will| need))|^next[,:]"
+    r"|ha(?:ve|s)(?:n.t| not)|next steps?|todo:|(?:next|then),? (?:i"
+    r"|we)(?:.ll| will| need))|^next[,:]"
 )
 
 

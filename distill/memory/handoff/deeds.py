@@ -20,7 +20,10 @@ _LOOKS = re.compile(
     r"|^Kill|^Task(?:Create|Update|List|Get)$"
 )
 _NOT_WORTH_TELLING = frozenset(
-    ["awk", "cat", "cd", "echo", "fd", "file", "head", "less", "mkdir", "nl", "printf", "pwd", "rg", "sed", "sleep", "sort", "stat", "tail", "test", "tree", "true", "uniq", "wc", "which", "xargs"]
+    """
+    awk cat cd echo fd file head less mkdir nl printf pwd rg sed sleep sort stat tail test
+    tree true uniq wc which xargs
+    """.split()  # noqa: SIM905
 )
 
 

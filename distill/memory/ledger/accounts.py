@@ -95,9 +95,9 @@ class Accounts:
     def take(self, statement: Statement, speaker: Speaker, turn: int) -> None:
         if statement.core and not terms_of(statement.text):
             return
-        if statement.kind == "finding" and (speaker, statement.text) in self._seen:
-            if statement.aside or statement.claim.shape == "word":
-                return
+        idle = statement.kind == "finding" and (statement.aside or statement.claim.shape == "word")
+        if idle and (speaker, statement.text) in self._seen:
+            return
         entry = Entry(
             id=len(self.postings),
             turn=turn,

@@ -17,7 +17,8 @@ Shape = Literal["quantity", "name", "word"]
 Terms = frozenset[str]
 
 _TOKEN = re.compile(
-    r"`[^`\n]{1,80}`|\"[^\"\n]{1,80}\"|\w+://[^\s,;)]*\w|(?:[~.]?/|\.)*\w+(?:(?:[-.:/@]+|,(?=\d{3}))\w+)*"
+    r"`[^`\n]{1,80}`|\"[^\"\n]{1,80}\"|\w+://[^\s,;)]*\w|(?:[~.]?/"
+    r"|\.)*\w+(?:(?:[-.:/@]+|,(?=\d{3}))\w+)*"
     r"(?:['\u2019][a-z]{1,2}\b)?|="
 )
 _NUMBER = re.compile(r"v?(\d+(?:[.,:/-]\d+)*(?:e-?\d+)?)[a-z]{0,3}", re.IGNORECASE)
@@ -31,7 +32,7 @@ _ARTICLES = ("a", "an", "the", "our")
 class Claim:
     subject: Terms = frozenset()
     hints: Terms = frozenset()
-    """Verbs and units. They count when shared, but two wordings of one matter may differ in them."""
+    """Verbs and units: they count if shared, but two wordings of a matter may differ in them."""
     values: Terms = frozenset()
     shape: Shape = "word"
     rejected: Terms = frozenset()

@@ -56,7 +56,8 @@ INTENDS = _cue(rf"\b(?:{_WILL}|will|shall|should)\b")
 CHANGES = _cue(
     rf"{_DOER}{_ADVERB}(?:{_ALTER}|{_DROP})\b|\b(?:instead|rather than|no longer|any ?more"
     r"|actually|after all|on second thought|change of plans?|changed my mind|correction|revised"
-    r"|i meant|revers(?:e|ed|ing|al)|overrid(?:e|ing)|supersed\w+|(?:earlier|previous) (?:decision|choice)"
+    r"|i meant|revers(?:e|ed|ing|al)|overrid(?:e|ing)|supersed\w+"
+    r"|(?:earlier|previous) (?:decision|choice)"
     r"|from (?:now|here) on|going forward|back to|make (?:it|that)|(?:is|are|\w\ws) now|new \w+ is"
     r"|(?:has|have|was|were|is|are)(?: been)? (?:moved|changed|pushed|postponed|rescheduled"
     r"|replaced|renamed|raised|lowered|increased|reduced)|(?:moves?d?|changed) to)\b"
@@ -68,7 +69,8 @@ REJECTED = _cue(
     r" (?P<a>[^,;]+?)(?= for | as |[,;]|$)"
     r"|\bfrom (?P<b>(?:\S+ ){1,3}?)(?=to )"
     r"|\b(?:replac|swap)\w* (?P<c>(?:\S+ ){1,4}?)(?=with |by |for )"
-    rf"|(?:{_DOER}(?:{_DROP})|(?:n't|not|never) (?:be )?us(?:e|ing)) (?P<d>(?:[^ ,;]+ ){{0,3}}?[^ ,;]+)"
+    rf"|(?:{_DOER}(?:{_DROP})|(?:n't|not|never) (?:be )?us(?:e"
+    r"|ing)) (?P<d>(?:[^ ,;]+ ){{0,3}}?[^ ,;]+)"
     r"(?= (?:and|for|as|in|because|since) |[,;]|$)"
 )
 FORBIDS = _cue(
@@ -81,7 +83,8 @@ FORBIDS = _cue(
 )
 REQUIRES = _cue(
     r"^(?:always|only|ensure|keep .* (?:under|below|above|within))\b|\b(?:must|make sure|be sure"
-    r"|ha(?:s|ve) to|needs? to (?:be|stay|remain|work|support)|(?:should|we|you) (?:always|only|never)"
+    r"|ha(?:s|ve) to|needs? to (?:be|stay|remain|work|support)|(?:should|we"
+    r"|you) (?:always|only|never)"
     r"|at (?:most|least)|no (?:more|later|longer) than|no exceptions)\b"
     r"|^\W*(?:constraint|requirement|rule)s?\b|\b(?:constraint|requirement|rule)\W{0,2}:"
 )
@@ -95,9 +98,11 @@ UNDECIDED = _cue(
     r"|(?:not sure|unclear|unsure|don't know)(?: yet)? (?:whether|if|which|how|what|why|who))\b"
 )
 PROPOSES = _cue(
-    r"\b(?:(?<!how )(?:should|shall|could|can) (?:we|i)|(?:we|i|you) (?:could|might)(?! be\b| have\b)|what if|how about"
+    r"\b(?:(?<!how )(?:should|shall|could|can) (?:we|i)|(?:we|i"
+    r"|you) (?:could|might)(?! be\b| have\b)|what if|how about"
     r"|what about|i(?:'d| would)? (?:suggest|propose|recommend)|want me to|like me to|maybe"
-    r"|perhaps|(?:one|another) option|alternatively|(?:should|let's) consider|considering|thinking of)\b"
+    r"|perhaps|(?:one|another) option|alternatively|(?:should"
+    r"|let's) consider|considering|thinking of)\b"
 )
 ASKS_LEAVE = _cue(r"\W*(?:can|could|may) i\b")
 NOT_NOW = _cue(
@@ -122,18 +127,26 @@ CLAUSE_BREAK = _cue(
 GIVES_REASON = _cue(r"(?:because|since|so that|given|due to|as|which|it's|it is|that's)\b")
 
 INTRODUCES = frozenset(
-    ["use", "using", "with", "to", "on", "in", "at", "as", "by", "via", "through", "into", "under", "is", "are", "be", "was", "pick", "picked", "choose", "chose", "chosen", "select", "selected", "prefer", "adopt", "target", "do", "that", "it", "called", "named", "="]
+    """
+    use using with to on in at as by via through into under is are be was pick picked choose
+    chose chosen select selected prefer adopt target do that it called named =
+    """.split()  # noqa: SIM905
 )
 """Words that a value comes after."""
 QUANTITIES = frozenset(
-    ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "twelve", "twenty", "thirty", "fifty", "hundred", "january", "february", "march", "april", "june", "july", "august", "september", "october", "november", "december", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday", "hourly", "daily", "nightly", "weekly", "monthly"]
+    """
+    two three four five six seven eight nine ten twelve twenty thirty fifty hundred january
+    february march april june july august september october november december monday tuesday
+    wednesday thursday friday saturday sunday hourly daily nightly weekly monthly
+    """.split()  # noqa: SIM905
 )
 EMPTY = _cue(
     rf"{_CHOOSE}|{_ALTER}|{_DROP}|let's?|go(?:es|ing)?|went|gets?|got|ok(?:ay)?|yes|no|not|now|new"
     r"|back|instead|actually|rather|decid\w+|decisions?|agreed?|settled?|choices?|final(?:ly)?"
     r"|plans?|mind|thoughts?|updated?|correction|revised|shall|may|never|sure|still|again|stays?"
     r"|used?|uses|every|per|via|through|under|below|over|out|more|longer|anymore|forward|btw|fyi"
-    r"|too|called|named|noted|understood|done|good|great|fine|sounds|think|will|current(?:ly)?|end(?:ed)?"
+    r"|too|called|named|noted|understood|done|good|great|fine|sounds|think"
+    r"|will|current(?:ly)?|end(?:ed)?"
 )
 """Words that say that something is chosen, and not what."""
 

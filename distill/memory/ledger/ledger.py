@@ -33,6 +33,7 @@ class Ledger:
     ) -> None:
         self._lock = threading.Lock()
         self._resources = ExitStack()
+        self._unsaved = False
         self._review: Review | None = None
         self._journal = Journal(None if path is None else Path(path).expanduser())
         self._resources.callback(self._journal.close)
@@ -46,7 +47,7 @@ class Ledger:
         self._forget()
 
     def add(self, messages: Sequence[Any]) -> int:
-        """Takes the whole history or only its newest messages. Returns the number of new entries."""
+        """Takes the whole history or its newest messages. Returns how many entries are new."""
         if isinstance(messages, Mapping):
             messages = [messages]
         if not isinstance(messages, list | tuple):

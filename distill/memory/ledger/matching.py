@@ -96,9 +96,9 @@ class Matcher:
         """The words of each subject that the other statement has no word for."""
         ours = frozenset(t for t in new.subject if not _among(t, old.terms))
         theirs = frozenset(t for t in old.subject if not _among(t, new.terms))
-        if synonyms and len(ours) == len(theirs) == 1 and not new.subject & old.subject:
-            if self._cosine(new, ours, old, theirs) >= _SYNONYMS:
-                return frozenset(), frozenset()
+        single = synonyms and len(ours) == len(theirs) == 1 and not new.subject & old.subject
+        if single and self._cosine(new, ours, old, theirs) >= _SYNONYMS:
+            return frozenset(), frozenset()
         return ours, theirs
 
     def _alternatives(self, new: Claim, old: Claim) -> bool:

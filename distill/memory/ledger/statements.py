@@ -20,7 +20,8 @@ _MARKER = re.compile(r"^\s*(?:[-*+•]|\d{1,3}[.)]|#{1,6})\s+(?:\[[ xX]\] )?")
 _WRAPPED = 60
 """A line this long that ends in mid-sentence goes on in the next."""
 _SENTENCE = re.compile(
-    r"\S.*?(?:(?<!\b[eE]\.g)(?<!\b[iI]\.e)(?<!\bvs)(?<!\b[DM]r)[.!?]+[\"')*]*(?=\s)|[。\uff01\uff1f]|\Z)",
+    r"\S.*?(?:(?<!\b[eE]\.g)(?<!\b[iI]\.e)(?<!\bvs)(?<!\b[DM]r)[.!?]+[\"')*]*(?=\s)|[。\uff01\uff1f]|\Z"
+    r")",
     re.S,
 )
 _PIECE = re.compile(rf"\S.{{0,{LONGEST - 1}}}(?=\s|\Z)|\S{{{LONGEST}}}", re.S)

@@ -13,16 +13,19 @@ _VARIANTS = 2
 
 _PURPOSES = {
     "check the types": r"type-?checks?|check[-:]?types|typing|types|mypy|pyright|tsc",
-    "check the formatting": r"(?:format|fmt|black|prettier|isort)\b.*\bcheck|check[-:](?:format|fmt)",
+    "check the formatting": r"(?:format|fmt|black|prettier)\b.*\bcheck|check[-:](?:format|fmt)",
     "lint the code": r"\w*lint\w*|style|clippy|vet|flake8|rubocop|pre-commit|ruff(?! format)",
     "format the code": r"format|fmt|black|prettier|rustfmt|gofmt",
-    "run the tests": r"tests?|pytest|unittest|nextest|jest|vitest|mocha|rspec|phpunit|ctest|^tox$|^nox$|^py\d*$",
+    "run the tests": r"tests?|pytest|unittest|nextest|jest|vitest|mocha|rspec|phpunit|ctest"
+    r"|^(?:tox|nox|py\d*)$",
     "build the project": r"build|compile|mvn package",
-    "run the checks": r"^(?:checks?|ci|verify|validate)$|(?:make|just|task|run|cargo) (?:check|ci|verify)$",
+    "run the checks": r"(?:^|(?:make|just|task|run|cargo) )(?:checks?|ci|verify|validate)$",
 }
 _OTHER_WORK = re.compile(
-    r"(?:\b|_)(?:install|sync|setup|add|ci$(?<=npm ci)|publish|release|deploy|upload|push|clean|watch"
-    r"|update|docs?|docker|bench\w*|echo|cat|cd|ls|cp|mv|rm|mkdir|git|curl|wget|export|apt-get|rustup"
+    r"(?:\b|_)(?:install|sync|setup|add|ci$(?<=npm ci)|publish|release"
+    r"|deploy|upload|push|clean|watch"
+    r"|update|docs?|docker|bench\w*|echo|cat|cd|ls|cp|mv|rm|mkdir|git|curl"
+    r"|wget|export|apt-get|rustup"
     r"|chmod|grep|sed|if|for|debug)(?:\b|_)|^(?:pre|post)(?:test|build|lint)|^test [-\"!]|^\w+=\S*$"
 )
 

@@ -43,7 +43,7 @@ def rules_in(text: str, file: str) -> Iterator[Item | Skip]:
     for item in read_markdown(body):
         if isinstance(item, Skip):
             yield item
-        elif (len(re.findall(r"\w+", item.text)) < 2 and item.text.isascii()) or item.text[:1] == "@":
+        elif re.fullmatch(r"\W*[a-z]*\W*|@\S+", item.text, re.I):
             yield Skip(item.where, "it says nothing alone")
         else:
             yield replace(item, when=", ".join(filter(None, [item.when, when])))

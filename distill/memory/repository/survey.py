@@ -55,8 +55,8 @@ def survey(folder: Path) -> Survey:
     commands = list(_commands(found, folders))
     told = worth_telling(commands)
     for command in dict.fromkeys([*told, *commands]):
-        item = Item(where=f"line {command.task.line}", text=command.text)
-        (found.lessons if command in told else found.lesser).append(lesson(item, command.file))
+        stated = Item(where=f"line {command.task.line}", text=command.text)
+        (found.lessons if command in told else found.lesser).append(lesson(stated, command.file))
     guides = _matching(found.root, rules.FOR_PEOPLE)
     nested = [folder / name for folder in folders for name in rules.IN_ANY_FOLDER]
     for path, file, text in _texts(

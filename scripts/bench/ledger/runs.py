@@ -1,4 +1,4 @@
-"""Long runs with known answers: model-written matters, spread through filler or real coding logs."""
+"""Long runs with known answers: model-written matters, set in filler or real coding logs."""
 
 import json
 import random
@@ -23,8 +23,8 @@ UNRELATED = {
     "Who designed the logo?|What is the printer's timeout?|Which keyboard did we order?|Go on.",
 }
 _ROLES = {"u": "user", "a": "assistant", "t": "tool"}
-_PARTS = ["parser", "scheduler", "uploader", "router", "formatter", "tokenizer", "sidebar", "validator"]
-_CHORES = ["docstrings", "imports", "comments", "type-hints", "error-messages", "helpers", "warnings"]
+_PARTS = ["parser", "scheduler", "uploader", "router", "formatter", "sidebar", "validator"]
+_CHORES = ["docstrings", "imports", "comments", "type hints", "error messages", "warnings"]
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _message(written: str) -> dict:
 
 
 def _chore(rng: random.Random, number: int) -> list[dict]:
-    part, chore = rng.choice(_PARTS), rng.choice(_CHORES).replace("-", " ")
+    part, chore = rng.choice(_PARTS), rng.choice(_CHORES)
     return [
         {"role": "user", "content": f"Tidy the {chore} in the {part}, part {number}."},
         {"role": "tool", "content": f"{rng.randint(101, 199)} passed in {rng.random():.3f}s"},
