@@ -20,6 +20,7 @@ from memdose.cli import (
     episodes,
     failures,
     learning,
+    memory,
     mining,
     packs,
     redacting,
@@ -39,7 +40,7 @@ app = typer.Typer(
 )
 for _group in (
     *(demo, runs, mining, failures, audit, decisions, redacting),
-    *(episodes, learning, calibration, ablation, reporting, packs),
+    *(episodes, learning, calibration, ablation, reporting, packs, memory),
 ):
     app.add_typer(_group.app)
 app.add_typer(appworld.app, name="appworld", help="Set up AppWorld.", no_args_is_help=True)

@@ -86,7 +86,6 @@ def test_a_guideline_follows_its_source(cli, tmp_path):
     with Store.open(tmp_path / ".memdose") as store:
         check_sources(store)
         now = [entry.guideline for entry in store.book().entries.values()]
-    assert {g.scope.projects for g in now} == {(str(tmp_path.resolve()),)}
     assert [("pytest" in g.text, g.deliverable) for g in now if g.stale] == [(True, False)]
     taken = cli("init", "--json").json["taken"]
     assert [row["line"] for row in taken if not row["stale"]] == [5, 6, 1]

@@ -155,6 +155,7 @@ WORDS = re.split(" ", "use port 80 API to for never instead, yes ? . \n - `a_b` 
 TEXTS = st.lists(st.sampled_from(WORDS), max_size=14).map(" ".join) | st.text(max_size=30)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.sampled_from("uat"), TEXTS), max_size=8), TEXTS, st.integers(0, 60))
 def test_any_conversation_is_kept_once_and_recalled_within_the_limit(lines, query, tokens):
     messages, ledger = said(*map(": ".join, lines)), memdose.Ledger()

@@ -88,7 +88,9 @@ class Accounts:
         if posting.vector is not None:
             self.meanings.add(entry.id, posting.vector)
         if posting.core and self.holding[posting.matter][0] == entry.id:
-            self._claims.add(entry.id, posting.claim.terms | posting.claim.rejected)
+            claim = posting.claim
+            asked = claim.mentioned if entry.kind == "question" else claim.rejected
+            self._claims.add(entry.id, claim.terms | asked)
             if entry.kind in ("decision", "constraint"):
                 self._lately.append(entry.id)
 

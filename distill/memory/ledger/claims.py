@@ -150,7 +150,10 @@ _IMPERATIVE = re.compile(
 
 
 def _tokens(text: str) -> list[_Token]:
-    return [_Token(at, *_read(word, at == 0)) for at, word in enumerate(_TOKEN.findall(text))]
+    words = _TOKEN.findall(text)
+    # A capital at the start makes no name, except in "Georgia for captions".
+    first = -1 if words[1:2] == ["for"] else 0
+    return [_Token(at, *_read(word, at == first)) for at, word in enumerate(words)]
 
 
 @functools.lru_cache(maxsize=50_000)

@@ -69,8 +69,8 @@ REJECTED = _cue(
     r" (?P<a>[^,;]+?)(?= for | as |[,;]|$)"
     r"|\bfrom (?P<b>(?:\S+ ){1,3}?)(?=to )"
     r"|\b(?:replac|swap)\w* (?P<c>(?:\S+ ){1,4}?)(?=with |by |for )"
-    rf"|(?:{_DOER}(?:{_DROP})|(?:n't|not|never) (?:be )?us(?:e"
-    r"|ing)) (?P<d>(?:[^ ,;]+ ){{0,3}}?[^ ,;]+)"
+    rf"|(?:{_DOER}(?:{_DROP})|(?:n't|not|never) (?:be )?us(?:e|ing))"
+    r" (?P<d>(?:[^ ,;]+ ){0,3}?[^ ,;]+)"
     r"(?= (?:and|for|as|in|because|since) |[,;]|$)"
 )
 FORBIDS = _cue(

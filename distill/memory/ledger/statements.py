@@ -25,6 +25,7 @@ _SENTENCE = re.compile(
     re.S,
 )
 _PIECE = re.compile(rf"\S.{{0,{LONGEST - 1}}}(?=\s|\Z)|\S{{{LONGEST}}}", re.S)
+_ALSO_FOR = re.compile(r"(?!(?:not|but|only|even|also) )\S+ (?:for|as the) \w")
 _JOINT = re.compile(r"[,;] (?:and |but )?| and ")
 
 
@@ -162,6 +163,7 @@ def _choices(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         first, second = claim_of(left), claim_of(right)
         both = _settles(left) and _settles(right.split(", ")[0]) and not second.changes
         both &= start > opening or first.chooses or _directs(clauses_of(left), "user")
+        both |= first.chooses and bool(first.subject and _ALSO_FOR.match(right))
         limits = joint[0] != ", " and second.forbids and bool(first.values)
         apart = first.values.isdisjoint(terms_of(right)) and not cues.NOT_NOW.search(left)
         if (both or limits) and apart:
