@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from distill.actions.init import check_sources
+from distill.library.store import Store
 from distill.memory.repository.survey import survey
 from tests.support.model_server import ScriptedServer
 
@@ -74,6 +76,23 @@ def test_nothing_is_run_and_a_doubtful_command_waits_for_review(cli, tmp_path):
     result = cli("init", "--json").json
     assert (result["guidelines"], result["to_review"]) == (0, 1)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_guideline_follows_its_source(cli, tmp_path):
+    write(tmp_path, {"Makefile": "test:\n\tpytest\n", "AGENTS.md": RULES})
+    first = cli("init", "--json").json
+    assert cli("init", "--json").json["version"] == first["version"]
+    write(tmp_path, {"Makefile": "test:\n\tjest\n", "AGENTS.md": f"\n\n{RULES}"})
+    with Store.open(tmp_path / ".memdose") as store:
+        check_sources(store)
+        now = [entry.guideline for entry in store.book().entries.values()]
+    assert {g.scope.projects for g in now} == {(str(tmp_path.resolve()),)}
+    assert [("pytest" in g.text, g.deliverable) for g in now if g.stale] == [(True, False)]
+    taken = cli("init", "--json").json["taken"]
+    assert [row["line"] for row in taken if not row["stale"]] == [5, 6, 1]
+    write(tmp_path, {"Makefile": "test:\n\tpytest\n"})
+    taken = cli("init", "--json").json["taken"]
+    assert ["jest" in row["text"] for row in taken if row["stale"]] == [True]
 
 
 def test_an_export_neither_repeats_a_rule_nor_comes_back(cli, tmp_path):
