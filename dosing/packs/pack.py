@@ -10,6 +10,7 @@ from dosing.digest import digest
 from dosing.dose import Prescribed
 from dosing.errors import InputError
 from dosing.guideline import Guideline, Scope
+from dosing.holdout import held_out
 from dosing.packs.contents import Contents
 from dosing.packs.fingerprint import fingerprint
 from dosing.prescription import Prescription
@@ -86,11 +87,7 @@ class Pack:
 
         An id stays on its side in every process and with every pack.
         """
-        if not isinstance(holdout, int | float) or not 0 <= holdout <= 1:
-            raise InputError(f"holdout is a share from 0 to 1, such as 0.1, and not {holdout!r}.")
-        if conversation_id is None or conversation_id == "":
-            raise InputError("assign needs the conversation's id, and was given none.")
-        if int(digest("holdout", str(conversation_id), length=12), 16) / 16**12 < holdout:
+        if held_out(conversation_id, holdout):
             return "none"
         return Prescribed(self._contents.regimen(model, None).dose.name)
 

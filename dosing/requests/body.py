@@ -7,6 +7,7 @@ from typing import Any
 from dosing.delivery.messages import cache_marks
 from dosing.delivery.places import places
 from dosing.packs.pack import Pack, contents
+from dosing.projects import Project
 
 
 def conversation(request: Mapping[str, Any]) -> list[Any]:
@@ -20,6 +21,7 @@ def dose_request(
     model: str | None,
     served_by: str | None,
     dose: str | None = None,
+    project: Project | None = None,
 ) -> dict[str, Any]:
     """The fields to replace in a Chat Completions, Anthropic Messages or Responses request.
 
@@ -27,11 +29,11 @@ def dose_request(
     """
     turns, prompt = ("messages", "system") if "messages" in request else ("input", "instructions")
     inside, messages = contents(pack), conversation(request)
-    regimen = inside.warned(model, dose, None, None)
+    regimen = inside.warned(model, dose, project, None)
     # An agent that sends no tools may describe them in its prompt. And a dose of format 1 was
     # measured whole, so it stays whole.
     if request.get("tools") and (regimen.dose.by_turn or not inside.format_1):
-        regimen = inside.regimen(model, dose, tools=request["tools"])
+        regimen = inside.regimen(model, dose, project, request["tools"])
     system = [{"role": "system", "content": request[prompt]}] if request.get(prompt) else []
     if not any(place.role == "user" for place in places(messages)):
         # The server holds the conversation's start, and with it the core, unless that stood in

@@ -1,0 +1,66 @@
+"""A capability for pydantic-ai's agents."""
+
+import asyncio
+from dataclasses import replace
+from typing import Any, Unpack
+
+from dosing.errors import missing_extra
+from memdose.integrations.adapter import Adapter, PackSource, Settings
+
+try:
+    from pydantic_ai import AgentRunResult, RunContext
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.messages import InstructionPart, ModelMessage
+    from pydantic_ai.models import ModelRequestContext
+except ImportError as error:
+    raise ImportError(missing_extra("pydantic-ai", "This adapter")) from error
+
+__all__ = ["Memdose"]
+
+
+class Memdose(AbstractCapability[Any]):
+    """Doses each model call, and records each run under its `conversation_id`."""
+
+    def __init__(self, pack: PackSource = None, **settings: Unpack[Settings]) -> None:
+        self._adapter = Adapter("pydantic-ai", pack, **settings)
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        """Here the serving model is known, and a change does not enter the agent's history."""
+        parameters = request_context.model_request_parameters
+        parts = parameters.instruction_parts or []
+        system = "\n\n".join(part.content for part in parts)
+        dosed = await asyncio.to_thread(
+            self._adapter.dosed,
+            ctx.conversation_id,
+            {
+                "system": system,
+                "messages": request_context.messages,
+                "tools": [*parameters.function_tools, *parameters.output_tools],
+            },
+            request_context.model.model_name,
+        )
+        if core := dosed["system"].removeprefix(system).strip():
+            parameters = replace(parameters, instruction_parts=[*parts, InstructionPart(core)])
+        return replace(
+            request_context, messages=dosed["messages"], model_request_parameters=parameters
+        )
+
+    async def after_run(
+        self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
+    ) -> AgentRunResult[Any]:
+        await self._record(ctx, result.all_messages())
+        return result
+
+    async def on_run_error(
+        self, ctx: RunContext[Any], *, error: BaseException
+    ) -> AgentRunResult[Any]:
+        """A run that used up its retries has the most to teach."""
+        if isinstance(error, Exception):  # and not a cancellation
+            await self._record(ctx, ctx.messages)
+        raise error
+
+    async def _record(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> None:
+        id = ctx.conversation_id
+        await asyncio.to_thread(self._adapter.record, id, id, lambda: messages)
