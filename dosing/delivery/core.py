@@ -55,14 +55,15 @@ def _worth(guideline: Guideline) -> float:
 
 def choose_core(guidelines: Iterable[Guideline], budget: int) -> Core:
     chosen: list[Guideline] = []
-    left_out = []
+    left_out, text = [], ""
     for guideline in core_claims(guidelines):
         # The first test spares rendering the core again for each of thousands that cannot fit.
-        fits = estimate_tokens("".join(g.text for g in (*chosen, guideline))) <= budget and (
-            estimate_tokens(render_part(CORE_HEADING, [*chosen, guideline])) <= budget
+        fits = estimate_tokens(text + guideline.text) <= budget and (
+            estimate_tokens(longer := render_part(CORE_HEADING, [*chosen, guideline])) <= budget
         )
         if fits and (guideline.pinned or not any(excludes(g, guideline) for g in chosen)):
             chosen.append(guideline)
+            text = longer
         elif guideline.pinned:
             left_out.append(guideline)
     return Core(tuple(chosen), tuple(left_out))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from dosing.forks import LOADING
 from dosing.retrieval.model_files import UnwritableCache, model_file
+from dosing.retrieval.runtime import open_session
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("tokenizer.json", "onnx/model.onnx")
@@ -37,22 +38,12 @@ class _MiniLM:
     name = MODEL
 
     def __init__(self, tokenizer: Path, weights: Path) -> None:
-        # Read at import. Telemetry goes online, and hangs a forked worker as it exits.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
         from tokenizers import Tokenizer
 
         self._tokenizer = Tokenizer.from_file(str(tokenizer))
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MAX_TOKENS)
-        options = onnxruntime.SessionOptions()
-        # This runs inside other people's agents, and often beside a local model.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        # These two take locks, which a fork during another thread's call would leave held.
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
-        self._session = onnxruntime.InferenceSession(
-            str(weights), options, providers=["CPUExecutionProvider"]
-        )
+        self._session = open_session(weights)
 
     def embed(self, texts: Sequence[str]) -> Rows:
         # One at a time: padding to a batch's longest text changes the last bits, and so a pack's

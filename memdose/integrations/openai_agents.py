@@ -59,8 +59,9 @@ class _Run(RunHooks[Any]):
         if their_filter := self._config.call_model_input_filter:
             given = their_filter(call)
             given = await given if inspect.isawaitable(given) else given
-        held = self._history if self._only_news(given.input) else []
-        self._sent = [*held, *given.input]
+        held = self._history if _held_by_server(given.input) else []
+        # The SDK takes an item that we dosed for one that was not sent, and offers it again.
+        self._sent = [*held, *(item for item in given.input if item not in held)]
         agent = call.agent
         # The names of these tools are not known until the SDK has asked for them.
         tools = None if agent.mcp_servers or agent.handoffs else agent.tools
@@ -69,10 +70,6 @@ class _Run(RunHooks[Any]):
         name = model if isinstance(model, str) else getattr(model, "model", None)
         dosed = await asyncio.to_thread(self._adapter.dosed, self._key, request, name)
         return ModelInputData(dosed["input"][len(held) :], dosed["instructions"])
-
-    def _only_news(self, items: list[Any]) -> bool:
-        """Whether the server holds the conversation, so that nothing earlier is sent again."""
-        return not any(item in self._history for item in items)
 
     async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
         self._history = [*self._sent, *response.to_input_items()]
@@ -88,3 +85,9 @@ class _Run(RunHooks[Any]):
             tokens=context.usage.total_tokens or None,
         )
         await self._theirs.on_agent_end(context, agent, output)
+
+
+def _held_by_server(items: list[Any]) -> bool:
+    """Then a tool's output comes without the call that it answers."""
+    ids = [(str(item.get("type")).endswith("_output"), item.get("call_id")) for item in items]
+    return any(output and id and (False, id) not in ids for output, id in ids)

@@ -23,11 +23,13 @@ class Memdose(AbstractCapability[Any]):
 
     def __init__(self, pack: PackSource = None, **settings: Unpack[Settings]) -> None:
         self._adapter = Adapter("pydantic-ai", pack, **settings)
+        self._histories: dict[str | None, list[ModelMessage]] = {}
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         """Here the serving model is known, and a change does not enter the agent's history."""
+        self._histories[ctx.run_id] = ctx.messages  # a run that raises hands over none
         parameters = request_context.model_request_parameters
         parts = parameters.instruction_parts or []
         system = "\n\n".join(part.content for part in parts)
@@ -50,6 +52,7 @@ class Memdose(AbstractCapability[Any]):
     async def after_run(
         self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
     ) -> AgentRunResult[Any]:
+        self._histories.pop(ctx.run_id, None)
         await self._record(ctx, result.all_messages())
         return result
 
@@ -57,8 +60,9 @@ class Memdose(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, error: BaseException
     ) -> AgentRunResult[Any]:
         """A run that used up its retries has the most to teach."""
-        if isinstance(error, Exception):  # and not a cancellation
-            await self._record(ctx, ctx.messages)
+        history = self._histories.pop(ctx.run_id, None)
+        if history and isinstance(error, Exception):  # and not a cancellation
+            await self._record(ctx, history)
         raise error
 
     async def _record(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> None:
