@@ -8,7 +8,7 @@ _HARNESS_TAGS = (
     "|user_info|additional_data|project_layout|git_status"
 )
 _HARNESS = re.compile(
-    rf"<({_HARNESS_TAGS})(?: [^<>\n]*)?>.*?</\1>"
+    rf"<({_HARNESS_TAGS})(?: [^<>\n]*)?>(?:(?!<\1[ >]).)*?</\1>"
     r"|^# AGENTS\.md instructions[^\n]*\s*<INSTRUCTIONS>.*?</INSTRUCTIONS>",  # Codex
     re.S | re.M,
 )

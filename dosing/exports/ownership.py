@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import textwrap
 from collections.abc import Collection
 from pathlib import Path
 
@@ -41,6 +42,7 @@ def with_block(path: Path, old: bytes, text: str) -> bytes:
             f"{path} must hold one line {BEGIN} and, after it, one line {END}. Nothing was "
             "written: repair the markers, or delete them and the text between them."
         )
+    block = textwrap.indent(block, markers[0][0].decode().removesuffix(BEGIN))
     return old[: markers[0].start()] + _encoded(block, old) + old[markers[1].end() :]
 
 

@@ -29,8 +29,7 @@ def model_file(model: str, name: str) -> Path:
         if cached.is_file():
             return cached
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "refs").mkdir(exist_ok=True)
+        main.parent.mkdir(parents=True, exist_ok=True)
         commit, content = _download(model, name, folder)
         write_atomically(path := folder / "snapshots" / commit / name, content)
         write_atomically(main, commit.encode())
@@ -41,16 +40,18 @@ def model_file(model: str, name: str) -> Path:
 
 def _download(model: str, name: str, folder: Path) -> tuple[str, bytes]:
     import huggingface_hub as hub
+    from huggingface_hub.utils import build_hf_headers
 
-    silent = folder / f".silent-{digest(hub.constants.ENDPOINT, length=8)}"
+    url = hub.hf_hub_url(model, name)
+    silent = folder / f".silent-{digest(url, length=8)}"
     if silent.exists() and time.time() - silent.stat().st_mtime < 60 * _PAUSE_MINUTES:
         raise MemdoseError(
             f"the hub did not answer, and is left alone for {_PAUSE_MINUTES} minutes"
         )
     started = time.monotonic()
     try:
-        found = hub.get_hf_file_metadata(hub.hf_hub_url(model, name), timeout=_SILENCE)
-        reply = hub.get_session().get(found.location, timeout=_SILENCE)
+        found = hub.get_hf_file_metadata(url, timeout=_SILENCE)
+        reply = hub.get_session().get(url, headers=build_hf_headers(), timeout=_SILENCE)
         reply.raise_for_status()
     except Exception as failure:  # its HTTP library, and so its errors, change with its version
         if time.monotonic() - started >= _SILENCE:

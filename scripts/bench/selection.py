@@ -73,6 +73,12 @@ def peer_seconds(python, size):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def new_process_seconds(script):
+    """The least CPU time of five runs, the interpreter's start included."""
+    command = [sys.executable, "-c", f"{script}\nimport time; print(time.process_time())"]
+    return min(float(subprocess.check_output(command)) for _ in range(5))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--guidelines", type=int, default=10_000)
@@ -87,6 +93,9 @@ def main():
         _, writing = timed(write_pack, build_pack(guidelines), path)
         pack, loading = timed(load_pack, path)
         print(f"{len(guidelines):,} guidelines, {path.stat().st_size / 1e6:.1f} MB. CPU time:")
+        once = new_process_seconds(f"import memdose; memdose.load_pack({str(path)!r}).select('Hi')")
+        floor = new_process_seconds("import numpy")
+        print(f"a new process loads and selects in {once:.2f} s: {once / floor:.1f} numpy imports")
     _, indexing = timed(pack.select, tasks[0])
     print(f"write {writing:.1f} s, load {loading:.2f} s, first selection {indexing:.2f} s")
 

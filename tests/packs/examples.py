@@ -138,3 +138,4 @@ MINED_SINCE = (
     Guideline(id="deploy", text="Deploy to `blue`.", reach=0.1, scope=Scope(projects=("/srv/a",))),
 )
 """With the fields of format 2."""
+BRAKE = "Must press the brake fully before starting engine V8."

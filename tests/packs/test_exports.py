@@ -1,7 +1,10 @@
+import codecs
 import json
+import os
 import re
 import subprocess
 import sys
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +12,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from dosing.errors import InputError
+from dosing.errors import InputError, MemdoseError
 from dosing.exports.export import EXPORTERS, export
 from dosing.exports.ownership import BEGIN, END
 from dosing.guideline import Guideline, Scope
@@ -231,3 +234,98 @@ def test_select_and_check_from_the_command_line(cli, pack, pack_file):
     cli(*command)
     assert "Up to date" in cli(*command, "--check").out
     assert "memdose export" in cli("select", "x", "--pack", "missing.json", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("above", "indent", "below"),
+    [
+        ("```\nopen\n", "", "```sh\nmake\n```\n"),
+        ("````md\n```\n````\n", "", "```sh\nmake\n```\n"),
+        (f"````md\n```\n{BEGIN}\n{END}\n```\n````\n", "", ""),
+        ("~~~\n```\n~~~\n", "", "~~~\n"),
+        ("- A list\n", "  ", ""),
+    ],
+)
+def test_the_block_is_found_again_among_fences_and_indentation(
+    pack, tmp_path, above, indent, below
+):
+    path = tmp_path / "AGENTS.md"
+    export(pack, "agents-md", path)
+    path.write_text(above + textwrap.indent(path.read_text(), indent) + below)
+    export(pack, "agents-md", path, dose="full")
+    text = path.read_text()
+    assert text.count(GUIDELINES[0].text) == text.count(GUIDELINES[1].text) == 1
+    assert text.startswith(above + indent + BEGIN)
+    assert text.endswith(f"\n{indent}{END}\n{below}")
+
+
+@pytest.mark.parametrize("format", ["pack", "agents-md", "skill"])
+def test_a_read_only_file_is_refused_and_nothing_is_written(pack, project, format):
+    project.mkdir()
+    main = Path(export(build_pack(GUIDELINES[:2]), format, project).files[0])
+    main.chmod(0o444)
+    before = tree(project)
+    with pytest.raises(InputError, match="read-only"):
+        export(pack, format, project, dose="full")
+    assert tree(project) == before
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a file away")
+def test_a_file_keeps_its_owner(pack, tmp_path):
+    (path := tmp_path / "AGENTS.md").write_text("Mine\n")
+    os.chown(path, 1234, 5678)
+    export(pack, "agents-md", path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
+@pytest.mark.parametrize("format", ["skill", "cursor", "memory-bank"])
+def test_a_file_that_an_editor_gave_a_byte_order_mark_is_still_ours(pack, project, format):
+    export(pack, format, project)
+    for path, content in tree(project).items():
+        path.write_bytes(codecs.BOM_UTF8 + content)
+    export(pack, format, project, dose="none")
+    assert b"book_trip" not in b"".join(tree(project).values())
+
+
+def test_an_export_without_the_embedding_model_does_not_strip_a_packs_vectors(pack_file):
+    before, bare = pack_file.read_bytes(), build_pack(GUIDELINES, embedder=None)
+    with pytest.raises(MemdoseError, match="vectors"):
+        export(bare, "pack", pack_file)
+    assert pack_file.read_bytes() == before
+    pack_file.unlink()
+    assert "no vectors" in export(bare, "pack", pack_file).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("format", "usual"),
+    {
+        "pack": "pack.json",
+        "markdown": "guidelines.md",
+        "agents-md": "AGENTS.md",
+        "claude": ".claude/rules/memdose.md",
+        "copilot": ".github/copilot-instructions.md",
+        "cursor": ".cursor/rules/memdose.mdc",
+        "skill": ".claude/skills/learned-guidelines/SKILL.md",
+        "memory-bank": "memory-bank/index.md",
+    }.items(),
+)
+def test_a_stale_prescription_ships_as_that_to_the_usual_path_or_fails(
+    cli, tmp_path, format, usual
+):
+    stale = build_pack(GUIDELINES, [prescribe("m", "full", GUIDELINES[:1])], embedder=None)
+    write_pack(stale, tmp_path / "source.json")
+    command = ("export", "--pack", "source.json", "--format", format, "--model", "m")
+    assert "stale" in cli(*command, "--fail-if-stale", code=1).err
+    assert len(tree(tmp_path)) == 1
+    said, done = cli(*command).out, cli(*command, "--json").json
+    assert (done["files"][0], done["calibrated"], done["stale"]) == (usual, False, ["m"])
+    assert "not calibrated on these guidelines" in said
+    assert "calibrated for" not in said + (tmp_path / usual).read_text()
+    assert stale.select("x", "m").stale
+
+
+def test_the_settings_that_a_dose_was_calibrated_with_are_shown(tmp_path):
+    tuned = prescribe("m", "full", evidence={"model_args": {"reasoning_effort": "low"}})
+    pack = build_pack(GUIDELINES, [tuned], embedder=None)
+    export(pack, "markdown", tmp_path, "m", fail_if_stale=True)
+    assert "with reasoning_effort=low" in (tmp_path / "guidelines.md").read_text()

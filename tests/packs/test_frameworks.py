@@ -12,12 +12,11 @@ import memdose
 from distill.library.store import Store
 from dosing.packs.file import write_pack
 from dosing.packs.pack import build_pack
-from tests.packs.examples import MINED_SINCE, PAYMENT_TASK, prescribe
+from tests.packs.examples import BRAKE, MINED_SINCE, PAYMENT_TASK, prescribe
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text
 
 pytestmark = pytest.mark.slow
 
-BRAKE = "Must press the brake fully before starting engine V8."
 TEXTS = {guideline.id: guideline.text for guideline in MINED_SINCE}
 DOSE = [TEXTS[id] for id in ("confirm", "payment", "brake")]
 

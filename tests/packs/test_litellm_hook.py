@@ -15,7 +15,9 @@ import pytest
 
 from distill.library.store import Store
 from dosing.packs.file import write_pack
-from tests.packs.examples import GUIDELINES, PAYMENT_TASK
+from dosing.packs.pack import build_pack
+from tests.packs.dialects import chat, written
+from tests.packs.examples import BRAKE, GUIDELINES, MINED_SINCE, PAYMENT_TASK, prescribe
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text
 
 FETCHED_AT_START = (
@@ -182,3 +184,28 @@ def test_with_a_damaged_pack_requests_go_through_undosed_until_it_is_replaced(pr
         write_pack(pack, proxy.folder / "pack.json")
     ask(proxy, "large")
     assert proxy.sent[-1]["messages"] == pack.apply(MESSAGES, "strong")
+
+
+def test_a_conversation_keeps_the_pack_that_it_began_with(proxy, pack):
+    """Anthropic, "Preserved thinking": a changed earlier message voids replayed thinking."""
+    messages = [MESSAGES[0], {"role": "user", "content": f"{PAYMENT_TASK} (kept)"}]
+    ask(proxy, "small", messages)
+    opening = proxy.sent[-1]["messages"]
+    newer = build_pack(MINED_SINCE, [prescribe("weak", "curated:core=0,recall=turn", MINED_SINCE)])
+    write_pack(newer, proxy.folder / "pack.json")
+    try:
+        later = written(chat, [("call", "start_engine", BRAKE)])
+        ask(proxy, "small", messages + later)
+        assert proxy.sent[-1]["messages"][:2] == opening
+        assert proxy.sent[-1]["messages"][-1]["content"] == BRAKE
+
+        fresh = [{"role": "user", "content": f"{PAYMENT_TASK} (fresh)"}, *later]
+        tools = [{"type": "function", "function": {"name": "start_engine", "parameters": {}}}]
+        proxy.client.chat.completions.create(model="small", messages=fresh, tools=tools)
+        task, _, result = proxy.sent[-1]["messages"]
+        assert task == fresh[0]  # this agent cannot book
+        assert "press_brake" in result["content"]
+        (run,) = recorded(proxy, "(fresh)", 3)
+        assert run.steps[1].text == BRAKE
+    finally:
+        write_pack(pack, proxy.folder / "pack.json")

@@ -19,10 +19,9 @@ from dosing.retrieval.mending import says_it_failed
 from dosing.tokens import estimate_tokens
 from tests.packs import dialects
 from tests.packs.dialects import DIALECTS, chat, written
-from tests.packs.examples import MINED_SINCE, PAYMENT_TASK
+from tests.packs.examples import BRAKE, MINED_SINCE, PAYMENT_TASK
 
 TURN, BARE = "curated:recall=turn", "curated:core=0,recall=turn"
-BRAKE = "Must press the brake fully before starting engine V8."
 PROCEDURE = Guideline(
     id="refuel",
     text="Call `read_gauge` before `fill_tank`,\nand add only what is missing.",
