@@ -39,25 +39,26 @@ def model_file(model: str, name: str) -> Path:
 
 
 def _download(model: str, name: str, folder: Path) -> tuple[str, bytes]:
-    import huggingface_hub as hub
-    from huggingface_hub.utils import build_hf_headers
+    import httpx
+    from huggingface_hub import constants, get_token, hf_hub_url
 
-    url = hub.hf_hub_url(model, name)
+    if constants.HF_HUB_OFFLINE:
+        raise MemdoseError("it is not in the cache, and HF_HUB_OFFLINE is set")
+    url = hf_hub_url(model, name)
     silent = folder / f".silent-{digest(url, length=8)}"
     if silent.exists() and time.time() - silent.stat().st_mtime < 60 * _PAUSE_MINUTES:
-        raise MemdoseError(
-            f"the hub did not answer, and is left alone for {_PAUSE_MINUTES} minutes"
-        )
-    started = time.monotonic()
-    try:
-        found = hub.get_hf_file_metadata(url, timeout=_SILENCE)
-        reply = hub.get_session().get(url, headers=build_hf_headers(), timeout=_SILENCE)
-        reply.raise_for_status()
-    except Exception as failure:  # its HTTP library, and so its errors, change with its version
-        if time.monotonic() - started >= _SILENCE:
+        raise MemdoseError(f"the hub was silent, and is left alone for {_PAUSE_MINUTES} minutes")
+    headers = {"Authorization": f"Bearer {token}"} if (token := get_token()) else {}
+    with httpx.Client(headers=headers, timeout=_SILENCE, follow_redirects=True) as client:
+        try:
+            head = client.head(url).raise_for_status()
+            commit = max(step.headers.get("x-repo-commit", "") for step in (*head.history, head))
+            if not commit.isalnum():  # such as a network's sign-in page, which must not be cached
+                raise MemdoseError(f"{constants.ENDPOINT} does not answer as a model hub does")
+            return commit, client.get(url).raise_for_status().content
+        except httpx.TimeoutException as failure:
             silent.touch()
-        raise MemdoseError(str(failure) or type(failure).__name__) from failure
-    return Path(found.commit_hash or "main").name, reply.content
+            raise MemdoseError(f"the hub was silent for {_SILENCE} s") from failure
 
 
 def _hub_cache() -> Path:

@@ -16,7 +16,7 @@ from tests.packs.examples import PAYMENT_TASK
 pytestmark = pytest.mark.slow
 
 TELEMETRY = "ORT_DISABLE_TELEMETRY"
-SELECT = "print(*pack.select(TASK).retrieved, 'onnxruntime' in sys.modules)"
+SELECT = "print(*pack.select(TASK, 'weak').retrieved, 'onnxruntime' in sys.modules)"
 
 
 def run(pack_file, script=SELECT, **env):
@@ -39,24 +39,27 @@ def run(pack_file, script=SELECT, **env):
 def hub(fault=None):
     """Serves the real model's files, or hangs at the step that `fault` names."""
     closing, asked = threading.Event(), []
+    files = {
+        f"/{MODEL}/resolve/main/{name}": model_file(MODEL, name)
+        for name in ("tokenizer.json", "onnx/model.onnx")
+    }
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            asked.append(self.command)
+            asked.append(self.path)
             if fault == "answer":
                 closing.wait()
-                return b""
-            content = model_file(MODEL, self.path.partition("/main/")[2]).read_bytes()
+                return
             self.send_response(200)
             self.send_header("X-Repo-Commit", "c" * 40)
-            self.send_header("ETag", '"1"')
-            self.send_header("Content-Length", str(len(content)))
+            self.send_header("Content-Length", str(files[self.path].stat().st_size))
             self.end_headers()
-            return content
 
         def do_GET(self):
-            content = self.do_HEAD()
-            self.wfile.write(content[:100] if fault == "download" else content)
+            self.send_response(200)
+            self.send_header("Content-Length", str(files[self.path].stat().st_size))
+            self.end_headers()
+            self.wfile.write(files[self.path].read_bytes()[: 100 if fault else None])
             if fault:
                 closing.wait()
 
@@ -78,20 +81,18 @@ def test_a_download_lands_where_the_hubs_own_library_finds_it(pack_file, tmp_pat
     with hub() as (url, asked):
         for _ in "ab":
             assert run(pack_file, HF_HUB_CACHE=tmp_path, HF_ENDPOINT=url) == ("payment True", "")
-    assert asked == ["HEAD", "GET"] * 2
+    assert len(asked) == 2
     assert try_to_load_from_cache(MODEL, "onnx/model.onnx", tmp_path)
 
 
-@pytest.mark.parametrize(("fault", "requests"), [("answer", 1), ("download", 2)])
-def test_a_hub_that_hangs_is_asked_once_and_by_no_later_process(
-    pack_file, tmp_path, fault, requests
-):
+@pytest.mark.parametrize("fault", ["answer", "download"])
+def test_a_hub_that_hangs_is_asked_once_and_by_no_later_process(pack_file, tmp_path, fault):
     with hub(fault) as (url, asked):
         for _ in "ab":
             found, warning = run(pack_file, HF_HUB_CACHE=tmp_path, HF_ENDPOINT=url)
             assert found.endswith("False")
             assert "words alone" in warning
-    assert len(asked) == requests
+    assert len(asked) == 1
     assert not list(tmp_path.rglob("tokenizer.json"))
 
 
