@@ -33,6 +33,8 @@ def mine(
     context: options.ContextWindow = None,
     concurrency: options.Concurrency = 8,
     request_timeout: options.RequestTimeout = 300.0,
+    model_args: options.ModelArgs = None,
+    reply_tokens: options.ReplyTokens = None,
     logs: Annotated[
         list[str] | None,
         typer.Option(metavar="PATH", help="Logs to follow: only what is new in them is read."),
@@ -72,7 +74,7 @@ def mine(
     settings = None
     if model:
         settings = options.model_settings(
-            model, api_base, price, context, concurrency, request_timeout
+            model, api_base, price, context, concurrency, request_timeout, model_args, reply_tokens
         )
     with open_teacher(settings, budget, progress) if settings else nullcontext() as gateway:
         runs = _opened(paths or [], how, report)

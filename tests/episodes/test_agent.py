@@ -125,5 +125,4 @@ def test_only_a_train_task_keeps_its_answer_key(runner, server, job, practice, s
     [episode] = runner.run([replace(job, task=practice.tasks(split)[0])])
 
     run = runner.store.run(episode.key)
-    print(run.feedback)
     assert (bool(run.expected), "What was asked for is done" in run.feedback) == (told, told)

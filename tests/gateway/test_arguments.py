@@ -1,7 +1,9 @@
 import pytest
+from typer.main import get_command
 
 from distill.gateway.errors import ProviderDown
 from dosing.errors import InputError
+from memdose.cli.main import app
 from memdose.cli.options import model_settings
 from tests.support.model_server import Scripted
 from tests.support.teaching import say, scripted
@@ -46,3 +48,14 @@ def test_the_longest_reply_that_a_server_names_is_asked_for_from_then_on():
     with scripted(lambda r: refusal if r["max_tokens"] > 8192 else "ok") as (gateway, server):
         assert [say(gateway).text for _ in range(2)] == ["ok", "ok"]
     assert [request["max_tokens"] for request in server.requests] == [16_010, 8192, 8192]
+
+
+def test_every_command_that_reaches_a_model_takes_both_flags():
+    def flags(command):
+        yield {name for option in command.params for name in option.opts}
+        for child in getattr(command, "commands", {}).values():
+            yield from flags(child)
+
+    reaching = [own for own in flags(get_command(app)) if "--api-base" in own]
+    assert len(reaching) >= 6
+    assert all({"--model-arg", "--reply-tokens"} <= own for own in reaching)

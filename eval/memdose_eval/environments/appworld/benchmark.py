@@ -16,6 +16,8 @@ from memdose_eval.episodes.runner import Runner
 
 
 class _OnAppWorld(Benchmark):
+    has_answer_keys = False
+
     def tasks(self, setup: Setup, split: str) -> list[Task]:
         return open_dataset(setup.env).tasks(split)
 
@@ -35,7 +37,7 @@ class _OnAppWorld(Benchmark):
         else:
             worlds = stack.enter_context(WorldPool(dataset, gateway.concurrency))
 
-        keys = answer_keys() if dataset.name == "practice" else {}
+        keys = answer_keys() if self.has_answer_keys else {}
         environment = AppWorldEnvironment(
             dataset, worlds, gateway, prompt, store, setup.temperature, keys
         )
@@ -44,6 +46,7 @@ class _OnAppWorld(Benchmark):
 
 class Practice(_OnAppWorld):
     label = "These are memdose's practice tasks: not comparable with AppWorld's leaderboard."
+    has_answer_keys = True
 
 
 class Official(_OnAppWorld):
