@@ -28,7 +28,7 @@ _TAG = re.compile(
 )
 _CALL_TOKEN = re.compile(r"^\s*(?:\[TOOL_CALLS\]|<\|python_tag\|>)")
 _XML_TOOL = re.compile(r"<([a-z]+(?:_[a-z]+)+)>\s*((?:<\w+>.*?)?)(?:</\1>|\Z)", re.S)
-_XML_ARGUMENT = re.compile(r"<(\w+)>\n?(.*?)\n?</\1>", re.S)
+_XML_ARGUMENT = re.compile(r"<(\w+)>\n?(.*?)\n?(?:</\1>|\Z)", re.S)
 _CODE_TAG = re.compile(r"<code>(.*?)(?:</code>|\Z)", re.S)
 _REACT = re.compile(
     r"^Action ?\d*:\s*+(?:([\w.-]+)\s++Action Input:(.*?)|([\w.-]+)\[([^\n]*)\]\s*+|(\{.*?))"

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from distill.readers.fields import Json, count, dig, first, has, tokens_in
+from distill.readers.fields import Json, count, dig, first, has, keyword, tokens_in
+from distill.readers.items import call_in
 from distill.readers.messages import add_message, is_message, role_of, unwrap
 from distill.readers.shapes import is_block, kind_of, snake, text_of, type_of
+from distill.readers.tool_use import add_result
 from distill.readers.tools import tools_in
 from distill.readers.transcript import Transcript
 
@@ -15,18 +17,18 @@ def opened(line: Json) -> Json:
     """What an event says, out of its envelopes. Inner names and types overrule outer ones."""
     if snake(type_of(line)) in ("turn_begin", "steer_input"):  # Kimi CLI
         return {"role": "user", "content": dig(line, "payload", "user_input")}
-    if kind_of(line) != "call" or "part" in line or not has(line, "type"):
-        inner = next((line[key] for key in _ENVELOPES if isinstance(line.get(key), dict)), None)
-        if inner is not None and not is_spoken(line, outermost=True):
-            return opened(inner if type_of(inner) else {**inner, "type": line.get("type")})
-    return line
+    inner = next((line[key] for key in _ENVELOPES if isinstance(line.get(key), dict)), None)
+    if inner is None or (is_spoken(line) and not _has_envelope(line, inner)):
+        return line
+    return opened(inner if type_of(inner) or "role" in inner else {**inner, "type": type_of(line)})
 
 
-def is_spoken(item: Json, outermost: bool = False) -> bool:
-    if outermost and "part" in item:
-        return False
-    if outermost and isinstance(inner := item.get("message"), dict) and "payload" in inner:
-        return False
+def _has_envelope(line: Json, inner: Json) -> bool:
+    """Whether an event that reads as it stands only announces what lies deeper."""
+    return "part" in line or "payload" in inner or has(inner.get("message"), "role")
+
+
+def is_spoken(item: Json) -> bool:
     return is_message(item) and bool(role_of(message := unwrap(item)) or kind_of(message))
 
 
@@ -36,6 +38,10 @@ def add_event(transcript: Transcript, line: Json) -> None:
     if "arguments_part" in item:  # Kimi CLI streams the rest of a call's arguments
         for call in [turn for turn in transcript.turns[-1:] if turn.kind == "call"]:
             call.arguments = text_of(call.arguments) + text_of(item["arguments_part"])
+    elif not kind_of(item) and (ran := call_in(item)):
+        transcript.turns.append(ran)
+    elif _answers(item, type) and not is_block(item):
+        add_result(transcript, {"content": item["content"], "status": item.get("status")})
     elif is_spoken(item):
         add_message(transcript, item)
     elif is_block(item):
@@ -45,6 +51,14 @@ def add_event(transcript: Transcript, line: Json) -> None:
     else:
         _take_facts(transcript, item, type)
         transcript.pass_over_event(item)
+
+
+def _answers(item: Json, type: str) -> bool:
+    """Some harnesses log a result as the model's own step, and type it after the tool."""
+    speech = "message" in type or "response" in type or "tool_calls" in item
+    return (
+        bool(type) and not speech and keyword(item.get("source")) == "model" and "content" in item
+    )
 
 
 def _take_facts(transcript: Transcript, item: Any, type: str) -> None:

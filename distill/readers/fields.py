@@ -29,7 +29,7 @@ def first(value: Any, *keys: str) -> Any:
     """The first of these fields that is there and not blank."""
     if isinstance(value, dict):
         for key in keys:
-            if (found := value.get(key)) is not None and found != "":
+            if key in value and (found := value[key]) is not None and found != "":
                 return found
     return None
 
@@ -52,6 +52,8 @@ def maps(value: Any) -> list[dict[str, Any]]:
 
 def label(value: Any) -> str:
     """An id or a name. `7`, `7.0` and `"7"` are the same one."""
+    if value is None:
+        return ""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return whole(str(value).strip()) if isinstance(value, str | int | float) else ""

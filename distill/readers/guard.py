@@ -9,7 +9,7 @@ from distill.readers.options import ReadReport
 from distill.readers.strays import Stray, canonical, strays_in
 from distill.readers.transcript import Event, Transcript
 
-ADVICE = "write the log as plain runs, which docs/logs.md describes"
+ADVICE = "write the log as plain runs"
 
 
 def account(

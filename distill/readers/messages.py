@@ -31,12 +31,13 @@ _ROLES = {
     **dict.fromkeys(("system", "developer", "_system_prompt"), "system"),
     **dict.fromkeys(("tool", "function", "ipython", "observation", "environment"), "tool"),
     **dict.fromkeys(("tool_response", "tool_result", "toolresult", "function_response"), "tool"),
-    **dict.fromkeys(("exit", "remove", "reasoning"), "silent"),
+    **dict.fromkeys(("exit", "remove", "reasoning", "info"), "silent"),
     "tool_call": "agent",
     "function_call": "call",
 }
 _CONTENT = ("content", "parts", "contents", "value", "text", "refusal", "blocks")
 _CALLS = ("tool_calls", "toolCalls", "toolRequests", "toolInvocations", "tool_uses")
+_SPEAKER = ("source", "sender", "speaker", "author", "variant")
 _NOT_TYPED = ("harness", "synthetic", "isMeta")
 _READ = frozenset(
     (*_CONTENT, *_CALLS, *_NOT_TYPED, "invalid_tool_calls", "function_call", "role", "from", "type")
@@ -75,9 +76,11 @@ def unwrap(message: Json) -> Json:
 
 
 def _role_name(message: Json) -> str:
+    if isinstance(role := message.get("role"), str) and role in _ROLES:
+        return role
     if name := label(first(message, "role", "from")):
         return snake(name.lower().removeprefix("messagerole."))
-    speakers = (type_of(message), *(message.get(key) for key in ("source", "sender", "speaker")))
+    speakers = (type_of(message), *(message.get(key) for key in _SPEAKER))
     return next((r for name in speakers if isinstance(name, str) and (r := _role_in(name))), "")
 
 
@@ -112,7 +115,8 @@ def add_message(transcript: Transcript, message: Json) -> None:
 
 def _add(transcript: Transcript, message: Json) -> None:
     role, content = role_of(message), first(message, *_CONTENT)
-    kind = kind_of(message) if "role" not in message or first(message, *NAME, *CALL_ID) else ""
+    an_item = "role" not in message or ("type" in message and first(message, *NAME, *CALL_ID))
+    kind = kind_of(message) if an_item else ""
     if kind:
         listed: list[Json] = [
             item for item in maps(content) if first(item, *NAME) and not type_of(item)
@@ -150,8 +154,10 @@ def _add_results(transcript: Transcript, message: Json, content: Any) -> None:
 def _add_turn(transcript: Transcript, message: Json, role: str, content: Any) -> None:
     start = len(transcript.turns)
     blocks = content if isinstance(content, list) else [content]
+    if message.get("blocks") is not content:
+        blocks = [*blocks, *maps(message.get("blocks"))]
     calls = _calls_beside(message)
-    by_harness = any(map(message.get, _NOT_TYPED)) or _from_elsewhere(message.get("origin"))
+    by_harness = any(map(message.get, _NOT_TYPED)) or from_elsewhere(message.get("origin"))
     words: list[str] = []
 
     def flush() -> None:
@@ -208,7 +214,7 @@ def _calls_beside(message: Json) -> list[dict[str, Any]]:
     return calls or maps([parsed(message.get("function_call")) or dig(extra, "function_call")])
 
 
-def _from_elsewhere(origin: Any) -> bool:
+def from_elsewhere(origin: Any) -> bool:
     return isinstance(origin, dict) and origin.get("kind") not in (None, "user", "human")
 
 

@@ -49,5 +49,5 @@ def is_bookkeeping(value: Any) -> bool:
     """Whether an unknown record is an event, which a log of events may hold, and no broken run."""
     if not isinstance(value, dict):
         return False
-    typed = type_of(value) or label(value.get("kind")) or label(dig(value, "message", "type"))
+    typed = type_of(value) or label(dig(value, "message", "type"))
     return bool(typed) or label(value.get("role")).startswith("_")

@@ -51,7 +51,7 @@ def snake(name: str) -> str:
 
 
 def type_of(item: Json) -> str:
-    name = item.get("type") or first(item, "part_kind", "message_type", "event_type")
+    name = item.get("type") or first(item, "part_kind", "message_type", "event_type", "kind")
     return name if isinstance(name, str) else ""
 
 
@@ -65,9 +65,11 @@ def _kind_named(type: str) -> Kind:
 
 def kind_of(item: Json) -> Kind:
     type = type_of(item)
-    if "state" in item and type.startswith("tool"):
-        return "call"  # OpenCode's and Vercel's parts, which hold their own result
+    if type.startswith("tool") and ("state" in item or (type == "tool" and "input" in item)):
+        return "call"  # a part that holds its own result, as OpenCode's and Vercel's do
     if type == "function" and has(item.get("function"), "arguments"):
+        return "call"
+    if "request" in type and has(item.get("tool_call"), "name"):  # one that waited for approval
         return "call"
     if type or "role" in item:
         return _kind_named(type)
@@ -78,7 +80,7 @@ def kind_of(item: Json) -> Kind:
 
 def flat(item: Json) -> Json:
     """A call or a result with its fields at the top, wherever they were nested."""
-    if isinstance(inner := parsed(item.get("value")), dict) and has(inner, "name", "arguments"):
+    if "value" in item and has(inner := parsed(item["value"]), "name", "arguments"):
         return {**item, **inner, "value": None}  # LLaMA-Factory
     if len(item) == 1 and (name := next(iter(item))).endswith("ToolCall"):  # Cursor
         return {"name": name.removesuffix("ToolCall"), **as_map(item[name])}

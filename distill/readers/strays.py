@@ -19,6 +19,7 @@ _NOT_MADE = re.compile(
     re.IGNORECASE,
 )
 _OF_CALLS = re.compile(r"tool|call|action|invocation", re.IGNORECASE)
+_ENDING = re.compile(r"exit_?code|return_?code|stdout|output", re.IGNORECASE)
 _DEEPEST = 12
 
 
@@ -72,12 +73,14 @@ def _stray(item: dict[str, Any], under: str) -> Stray | None:
         return None  # a tool's definition
     if not tool and "observation" in fields and (action := label(fields.get("action"))):
         return Stray("call", under, tool=action)
+    if "command" in fields and not tool and any(map(_ENDING.fullmatch, fields)):
+        return Stray("call", under, id or label(fields.get("id")), "a command")
     any_id = id or label(fields.get("id"))
     if kind == "result" or fields.get("role") == "tool" or (id and output and not arguments):
         return Stray("result", under, any_id, tool, canonical(output)[:200])
     # Spans, models and scorers have a name and an input too.
-    telling = "name" not in fields or "arguments" in fields or _OF_CALLS.search(under)
-    telling = telling or ("args" in fields and (any_id or output))
+    telling = "name" not in fields or "arguments" in fields or bool(_OF_CALLS.search(under))
+    telling = telling or ("args" in fields and bool(any_id or output))
     named = tool and isinstance(arguments, dict) and telling
     if named or ((id or kind == "call") and (tool or arguments)):
         return Stray("call", under, any_id, tool, canonical(arguments))

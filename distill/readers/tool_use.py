@@ -26,19 +26,34 @@ _ENDED = ("success", "error", "output-available", "output-error")
 _FAILED = {"error", "failed", "failure", "output_error", "retry_prompt", "retried", "tool_error"}
 _REFUSED = {"rejected", "denied", "declined", "output_denied", "rejected_by_user"}
 _CALLED_OFF = {"cancelled", "canceled", "aborted", "interrupted", "skipped"}
-_FLAG = re.compile(r"error|fail", re.IGNORECASE)
+_FAILURE = re.compile(r"error|fail", re.IGNORECASE)
+_SUCCESS = re.compile(r"(?i:success(?:ful)?|succeeded)$|(?:^|_)ok$|Ok$")
+# The fields of the commonest calls and results, which say nothing of how a call ended.
+_SILENT = {
+    "id",
+    "name",
+    "arguments",
+    "input",
+    "function",
+    "role",
+    "content",
+    "tool_call_id",
+    "type",
+}
 
 
 def add_call(transcript: Transcript, item: Json) -> None:
     call, type = flat(item), type_of(item)
-    name = next((name for key in NAME if (name := label(call.get(key)))), "")
+    name = next((name for key in NAME if key in call and (name := label(call[key]))), "")
     if not name and type.startswith("tool-") and "state" in item:
         name = type.removeprefix("tool-")  # Vercel
     hosted = not name and type.endswith("_call") and type not in ("tool_call", "function_call")
     arguments = first(call, *ARGUMENTS)
+    id = label(first(call, *CALL_ID) or item.get("id") or call.get("id"))
+    if not name and transcript.session and transcript.awaits(id):
+        return  # it only says that the call has started
     if not (name or hosted) or (call.keys().isdisjoint(ARGUMENTS) and _has_more(call, dict)):
         transcript.miss("call", "a call's name or arguments")
-    id = label(first(call, *CALL_ID) or item.get("id") or call.get("id"))
     turn = transcript.call(name or type.removesuffix("_call") * hosted, arguments, id)
     # Tools that the provider runs carry their own result, as do calls that did not parse.
     if any(call.get(key) is not None for key in _OWN_RESULT.intersection(call)):
@@ -83,6 +98,13 @@ def _has_more(fields: Json, kind: type) -> bool:
 
 def _judge(turn: Event, fields: Json, content: Any) -> None:
     """Takes what the log itself says of how a call ended. Its silence leaves that to the text."""
+    plain = content is None or isinstance(content, str)
+    if (
+        plain
+        and _SILENT.issuperset(fields)
+        and fields.get("type") in (None, "function", "tool_use")
+    ):
+        return
     stated = (fields.get(key) for key in ("status", "state", "outcome", "type", "part_kind"))
     words = {snake(word) for word in stated if isinstance(word, str)}
     inner = label(dig(content, "type"))
@@ -97,8 +119,7 @@ def _judge(turn: Event, fields: Json, content: Any) -> None:
         or words & _FAILED
         or inner.startswith("error")
         or inner.endswith("_error")
-        or fields.get("success") is False
-        or any(fields[key] is True and _FLAG.search(key) for key in fields.keys() - _FRAME)
+        or any(_says_failed(key, fields[key]) for key in fields.keys() - _FRAME)
     ):
         turn.error = True
     elif (code := _exit_code(fields)) is not None:
@@ -106,6 +127,10 @@ def _judge(turn: Event, fields: Json, content: Any) -> None:
     elif fields.get("is_error") is False and fields.get("role") == "tool":
         # Set on purpose, unlike the defaults that SDKs write into other dialects.
         turn.error = bool(turn.error)
+
+
+def _says_failed(key: str, value: Any) -> bool:
+    return isinstance(value, bool) and bool((_FAILURE if value else _SUCCESS).search(key))
 
 
 def _exit_code(fields: Json) -> int | None:

@@ -105,6 +105,9 @@ class Transcript:
             self._waiting.setdefault(id, []).append(turn)
         return turn
 
+    def awaits(self, id: str) -> bool:
+        return any(not turn.answered for turn in self._waiting.get(id, ()))
+
     def waiting(self) -> int:
         return sum(not turn.answered for turn in self._latest)
 

@@ -15,7 +15,9 @@ _TAGS = (
     r"|current_datetime|reminder|hook_context|EXTRA_INFO"
 )
 _INSERTED = re.compile(rf"(<({_TAGS})(?: [^<>]{{0,200}})?>.*?(?:</\2>|\Z))", re.S)
-_TYPED = re.compile(r"\s*<(task|user_(?:query|message|input))(?: [^<>]*)?>(.*)</\1>\s*", re.S)
+_TYPED = re.compile(
+    r"\s*<(task|user_(?:query|message|input)|USER_REQUEST)(?: [^<>]*)?>(.*)</\1>\s*", re.S
+)
 _ANNOUNCED = re.compile(
     r"\s*(?:This session is being continued from|Caveat: The messages below|\[Request interrupted"
     r"|Another language model started to solve|\w+ hook (?:feedback|blocking error)"

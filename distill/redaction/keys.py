@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from distill.redaction.text import Text
+
 _BEGIN = r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----"
 _END = re.compile(r"-----END [A-Z0-9 ]{0,20}PRIVATE KEY[A-Z ]{0,10}-----")
 # How the base64 of a key opens: RSA, PKCS #8, OpenSSH, EC and Ed25519; then a PEM file's own.
@@ -27,9 +29,10 @@ _BETWEEN_LINES = 300
 """Room for a file name and a line number, or for the headers of an encrypted key."""
 
 
-def private_keys(text: str, lowered: str) -> Iterator[tuple[int, int]]:
+def private_keys(given: Text) -> Iterator[tuple[int, int]]:
     """Each key as a whole, and each of its lines, which may be shown again on their own."""
-    if not any(hint in lowered for hint in _HINTS):
+    text = given.text
+    if not given.having(_HINTS):
         return
     done = 0
     for start in _START.finditer(text):
@@ -40,22 +43,24 @@ def private_keys(text: str, lowered: str) -> Iterator[tuple[int, int]]:
             )
             done = closing.end() if closing else end
             yield from ((start.start(), done), *lines)
+    floor = 0
     for closing in _END.finditer(text):  # the tail of a key, as `tail` or `grep -B` shows it
         lines, start_at = [], closing.start()
-        for line in reversed(list(_BASE64.finditer(text, max(0, start_at - 20_000), start_at))):
+        for line in reversed(list(_BASE64.finditer(text, floor, start_at))):
             if start_at - line.end() > _BETWEEN_LINES:
                 break
             lines.append(line.span())
             start_at = line.start()
         if lines:
             yield from ((start_at, closing.end()), *lines)
+        floor = closing.end()
 
 
 def _lines_from(text: str, at: int) -> list[tuple[int, int]]:
     lines = []
-    while (line := _BASE64.search(text, at, at + 20_000)) and line.start() - at <= _BETWEEN_LINES:
-        if _END.search(text, at, line.start()):
-            break
-        lines.append(line.span())
-        at = line.end()
+    while (near := _BASE64.search(text, at, at + _BETWEEN_LINES)) and not _END.search(
+        text, at, near.start()
+    ):
+        at = (_BASE64.match(text, near.start()) or near).end()
+        lines.append((near.start(), at))
     return lines

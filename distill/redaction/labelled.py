@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from distill.redaction.named import names_secret, secret_part
+from distill.redaction.text import Text
 
 _LABELS = ("name", "key", "selector", "element", "label", "field", "locator", "placeholder")
 _VALUES = ("value", "text")
@@ -24,9 +25,10 @@ _IN_TEXT = (
 _HINTS = (("value",), ("fill(", "type(", "getenv(", "environ."))
 
 
-def labelled_in_text(text: str, lowered: str) -> Iterator[tuple[int, int]]:
+def labelled_in_text(given: Text) -> Iterator[tuple[int, int]]:
+    text = given.text
     for pattern, hints in zip(_IN_TEXT, _HINTS, strict=True):
-        for found in pattern.finditer(text) if any(hint in lowered for hint in hints) else ():
+        for found in pattern.finditer(text) if given.having(hints) else ():
             if secret := _secret(found["label"], found["value"]):
                 yield found.end("value") - len(secret), found.end("value")
 

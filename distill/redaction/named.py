@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from distill.redaction.languages import LABELS
 from distill.redaction.settings import setting_value
+from distill.redaction.text import Text
 
 _HINTS = (
     "pass",
@@ -101,11 +102,12 @@ def secret_part(name: str, value: str) -> str:
     return "" if is_placeholder(value) or (" " in value and _SENTENCE.search(value)) else value
 
 
-def named_secrets(text: str, lowered: str) -> Iterator[tuple[int, int]]:
-    if any(name in lowered for name in ("passwords", "secrets", "api_keys", "cookies")):
+def named_secrets(given: Text) -> Iterator[tuple[int, int]]:
+    text, lowered = given.text, given.lowered
+    if given.having(("passwords", "secrets", "api_keys", "cookies")):
         for table in _TABLE.finditer(text):
             yield from (entry.span(2) for entry in _ENTRY.finditer(text, *table.span(1)))
-    for hint in _HINTS:
+    for hint in given.having(_HINTS):
         at = lowered.find(hint)
         while at >= 0:
             end = at + len(hint)

@@ -20,6 +20,7 @@ from distill.redaction.named import (
 )
 from distill.redaction.settings import MARK, cookie_values
 from distill.redaction.shapes import shaped_secrets, without_personal_data
+from distill.redaction.text import Text
 from distill.run import Run, Step
 from dosing.digest import digest
 from dosing.errors import InputError
@@ -40,7 +41,6 @@ _PERSONAL_FIELD = re.compile(
 _PERSONAL_VALUE = re.compile(
     rf"""(["']{_PERSONAL_FIELD.pattern}["']: ?(["']))(?!\[[A-Z]+\])([^"'\n]{{1,200}})(?=\2)""", re.I
 )
-_ASCII_LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
 # The library redacts whatever it is given, which is usually what a reader redacted a moment ago.
 _JUST_DONE: deque[Run] = deque(maxlen=4)
 
@@ -162,10 +162,8 @@ class Redactor:
         return MARK if type(value) is int and self._in_field(name, str(value)) else value
 
     def _spans(self, text: str) -> list[tuple[int, int]]:
-        lowered = text.lower()
-        if len(lowered) != len(text):  # a few letters grow when lowered, which would shift places
-            lowered = text.translate(_ASCII_LOWER)
-        spans = [span for find in _FINDERS for span in find(text, lowered)]
+        given = Text(text)
+        spans = [span for find in _FINDERS for span in find(given)]
         spans = [(start, end) for start, end in spans if not is_placeholder(text[start:end])]
         for pattern in self._patterns:
             spans += [found.span() for found in pattern.finditer(text) if found[0]]

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 
+from distill.redaction.text import Text
+
 # detect-secrets' plugins, each with lower-case text that every match holds: looking for that first
 # is far cheaper than the pattern. Only their patterns are used, never `verify`, which goes online.
 # Its entropy plugins are left out, since they take ordinary ids and hashes for secrets.
@@ -102,8 +104,9 @@ def _by_hint() -> dict[str, list[re.Pattern[str]]]:
     return table
 
 
-def shaped_secrets(text: str, lowered: str) -> Iterator[tuple[int, int]]:
-    likely = {p: None for hint, patterns in _by_hint().items() if hint in lowered for p in patterns}
+def shaped_secrets(given: Text) -> Iterator[tuple[int, int]]:
+    text = given.text
+    likely = {p: None for hint in given.having(tuple(_by_hint())) for p in _by_hint()[hint]}
     for pattern in likely:
         for found in pattern.finditer(text):
             if "secret" in pattern.groupindex:

@@ -220,6 +220,7 @@ def test_errors_are_told_from_results(text, error):
     assert run_from_record({"messages": messages}).steps[1].error is error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIXTURES)
 def test_every_format_reads_the_same_however_it_was_saved(tmp_path, name):
     path = write(tmp_path / name, FIXTURES[name][0])
@@ -240,6 +241,7 @@ def test_codex_exec_has_calls_but_no_task(tmp_path):
     assert "prompt" in report.notes[0]
 
 
+@pytest.mark.slow
 def test_parquet_rows_are_plain_runs(tmp_path):
     import pyarrow
     import pyarrow.parquet
@@ -272,3 +274,37 @@ def test_a_folder_of_openhands_events_is_one_run(tmp_path):
         write(tmp_path / f"s/events/{event['id']}.json", event)
     [run], _ = read(tmp_path)
     assert [step.kind for step in run.steps] == ["user", "call", "call", "agent"]
+
+
+def _events(*listed):
+    return [{"type": kind, "data": data} for kind, data in listed]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        _events(
+            ("user/message", {"message": said("user", "Go")}),
+            ("tool/call", {"callId": "c", "name": "make", "arguments": "{}"}),
+            ("tool/start", {"callId": "c"}),
+            ("tool/result", {"message": said("tool", "No rule", callId="c", isError=True)}),
+        ),
+        _events(
+            ("userMessage", {"content": "Go"}),
+            ("commandExecution", {"command": "make", "aggregatedOutput": "No rule", "exitCode": 2}),
+        ),
+        [
+            {"kind": "user", "text": "Go"},
+            {"kind": "tool_call", "name": "make", "resultText": "No rule", "resultOk": False},
+        ],
+        [
+            {"type": "tool_return", "tool_return": "No rule", "status": "error", "date": 1.8e9},
+            {"type": "approval_request", "tool_call": {"name": "make"}, "date": 1.7e9},
+            {"type": "user_message", "content": "Go", "date": 1.6e9},
+        ],
+    ],
+)
+def test_events_are_known_by_their_shape_whoever_wrote_them(tmp_path, lines):
+    [run], report = read(write(tmp_path / "a.jsonl", lines), strict=True)
+    assert [(step.text, step.error) for step in run.steps] == [("Go", False), ("No rule", True)]
+    assert report.notes == []

@@ -34,6 +34,7 @@ def counts(runs):
     return [[step.error for step in run.steps if step.kind == "call"] for run in runs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIXTURES)
 def test_renamed_or_moved_keys_lose_nothing_in_silence(tmp_path, name):
     chance, example = random.Random(name), json.dumps(FIXTURES[name][0])

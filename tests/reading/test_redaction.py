@@ -94,6 +94,7 @@ def test_a_secret_is_known_by_its_place(form, secret):
         'API_KEY=os.getenv("API_KEY")\nTOKEN=response.json()\n    password=self.password,',
         "password: Optional[str]\ntoken: tokens.Token\nssh://git@host/a https://ana@host/b",
         "http://localhost:3000/@vite/client https://cdn.net/npm/vue@3 npm://a/b@1",
+        "x = 1\napi = connect(token=token)\ndef f(token: Token):\n    use(password=auth[1])",
         "Set-Cookie: [REDACTED]; Path=/account; SameSite=Strict",
         "Passwort: darf nicht leer sein\n密码\uff1a不能为空",
         "Invalid credentials: user_123 not found",

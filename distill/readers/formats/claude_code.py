@@ -20,7 +20,7 @@ from distill.readers.fields import (
     tokens_in,
 )
 from distill.readers.guard import report_unread
-from distill.readers.messages import add_message
+from distill.readers.messages import add_message, from_elsewhere
 from distill.readers.shapes import is_block, kind_of, text_of
 from distill.readers.tools import tools_in
 from distill.readers.transcript import Transcript
@@ -171,7 +171,8 @@ def _add_user_line(transcript: Transcript, message: Json, line: Json) -> None:
     if "<local-command-stdout>" in said and last and last.kind == "user" and last.text[:1] == "/":
         transcript.turns.pop()  # a command such as /model, which the agent never saw
     said = _COMMAND_TAG.sub(" ", _INJECTED.sub("", said)).strip()
-    transcript.say("user", "" if said == "/clear" else said, any(map(line.get, _NOT_TYPED)))
+    harness = any(map(line.get, _NOT_TYPED)) or from_elsewhere(line.get("origin"))
+    transcript.say("user", "" if said == "/clear" else said, harness)
 
 
 def _chain_by_chain(lines: list[Any]) -> list[Any]:

@@ -1,7 +1,6 @@
 """Codex CLI: its rollouts, and the events that `codex exec --json` prints. A file is one run."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,13 +13,13 @@ from distill.readers.fields import (
     dig,
     first,
     has,
-    keyword,
     label,
     maps,
     tokens_in,
 )
+from distill.readers.items import call_in
 from distill.readers.messages import add_message, is_message
-from distill.readers.shapes import snake, text_of, type_of
+from distill.readers.shapes import text_of, type_of
 from distill.readers.transcript import Event, Transcript
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
@@ -29,7 +28,6 @@ _INJECTED = ("<environment_context>", "<turn_aborted>", "<skill>", "<subagent_no
 _INSTRUCTIONS = ("<user_instructions>", "# AGENTS.md instructions")
 _FAILED_IN_SCRIPT = re.compile(r'"exit_code": ?-?[1-9]')
 _SCRIPT = re.compile(r"Script (?:completed|failed|terminated|running with cell).*\nWall time")
-_IN_A_SHELL = re.compile(r"\S*sh -l?c ")
 
 
 def _matches(line: Any) -> bool:
@@ -53,7 +51,9 @@ def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
             tokens = tokens_in(dig(payload, "info", "total_token_usage")) or tokens
         elif payload.get("type") == "thread_rolled_back":
             transcript.undo(count(payload.get("num_turns")) or 0)
-        elif payload.get("type") == "item_completed" and (ran := _ran(as_map(payload.get("item")))):
+        elif payload.get("type") == "item_completed" and (
+            ran := call_in(as_map(payload.get("item")))
+        ):
             open_calls = [turn for turn in transcript.turns[-50:] if turn.kind == "call"]
             waiting = [call for call in open_calls if not call.answered]
             if same := [call for call in open_calls if call.id == ran.id]:
@@ -122,42 +122,6 @@ def _add_item(transcript: Transcript, item: dict[str, Any]) -> None:
     transcript.say("user", "\n".join(said))
 
 
-def _ran(item: Json) -> Event | None:
-    """The call that a completed item reports. Rollouts spell its type in camel case."""
-    kind, status = snake(type_of(item)), keyword(item.get("status"))
-    output = first(item, "aggregated_output", "stderr", "stdout")
-    arguments: Any
-    if kind == "command_execution":
-        tool, arguments = "exec_command", {"cmd": _command(item.get("command"))}
-    elif kind == "file_change":
-        tool, arguments = "apply_patch", {"changes": item.get("changes")}
-    elif kind in ("mcp_tool_call", "collab_tool_call"):
-        tool, arguments = label(item.get("tool")), first(item, "arguments", "prompt")
-        output = dig(item, "error", "message") or dig(item, "result", "content")
-    elif kind == "web_search":
-        tool, arguments = kind, {"query": item.get("query")}
-    else:
-        return None
-    failed = status == "failed" or bool(item.get("exit_code") or dig(item, "result", "isError"))
-    error = failed or (False if "exit_code" in item else None)
-    ran = Event("call", text_of(output), tool, arguments, label(item.get("id")), error, True)
-    ran.rejected = status == "declined"
-    return ran
-
-
-def _command(given: Any) -> str:
-    """The command line, without the shell that Codex starts for it."""
-    if isinstance(given, str) and _IN_A_SHELL.match(given):
-        try:
-            given = shlex.split(given)
-        except ValueError:
-            return str(given)
-    if not isinstance(given, list):
-        return text_of(given)
-    words = [str(word) for word in given]
-    return words[2] if len(words) == 3 and _IN_A_SHELL.match(" ".join(words)) else shlex.join(words)
-
-
 def _open_script(script: Event, ran: list[Event]) -> None:
     """In code mode every call is a script that reports success, whatever its commands did."""
     failed = [call for call in ran if call.error]
@@ -181,7 +145,7 @@ def _read_stream(lines: list[Any], log: Log) -> Iterator[Draft]:
             name = name or label(line.get("thread_id"))
         elif kind == "turn.completed":
             transcript.tokens.append(tokens_in(line.get("usage")))
-        elif kind == "item.completed" and (ran := _ran(item)):
+        elif kind == "item.completed" and (ran := call_in(item)):
             transcript.turns.append(ran)
         elif kind == "item.completed" and item.get("type") == "agent_message":
             transcript.say("agent", text_of(item.get("text")))

@@ -7,7 +7,7 @@ from distill.readers import plain
 from distill.readers.branches import Node, rewound
 from distill.readers.draft import Draft, Format, Log
 from distill.readers.events import add_event, is_spoken, opened
-from distill.readers.fields import BadRecord, Json, dig, first, label
+from distill.readers.fields import BadRecord, Json, dig, first, label, utc
 from distill.readers.guard import report_unread
 from distill.readers.messages import add_message, is_message, role_of, unwrap
 from distill.readers.shapes import type_of
@@ -27,6 +27,9 @@ def _matches(line: Any) -> bool:
 
 
 def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
+    times = [utc(first(line, "timestamp", "date", "created_at")) for line in lines]
+    if all(times) and times[0] > times[-1] and times == sorted(times, reverse=True):
+        lines = lines[::-1]  # as an API lists them
     spoken = [line for line in lines if _matches(line)]
     transcript = Transcript(session=any(map(_is_event, lines)))
     nodes = [_node(line) for line in lines]
