@@ -78,7 +78,9 @@ def failures_in(book: Book, corpus: StoredCorpus) -> Failures:
 def _addresses(guideline: Guideline, cited: tuple[int, ...], cause: "Cause") -> bool:
     """A rule about an error that the run got past cites the run, but is not why it failed."""
     mends_errors = bool(guideline.errors) and not guideline.about_arguments
-    if not cause.tool:
-        return guideline.kind != "optimisation" and not mends_errors
+    if guideline.kind == "optimisation":
+        return False  # wasted calls cost tokens, and fail no task
+    if cause.tool is None:
+        return not mends_errors
     about = cause.error if mends_errors else not guideline.tools or cause.tool in guideline.tools
     return about and not cause.steps.isdisjoint(cited)

@@ -48,6 +48,7 @@ def list_(
 ) -> None:
     """List the deliverable guidelines, the most confident first."""
     from distill.actions.filters import Filter
+    from distill.actions.init import check_sources
     from distill.actions.tally import counted
     from distill.library.store import Store
     from memdose.cli.guideline_output import TERMS, describe, guideline_json
@@ -64,6 +65,7 @@ def list_(
         stale=stale,
     )
     with Store.open(library) as store:
+        check_sources(store)
         guidelines = store.guidelines(None if at is None else version_number(at))
     shown = [guideline for guideline in guidelines if wanted.allows(guideline)]
     if as_json:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from dosing.render import render_line
 from memdose.cli.console import print_json, say
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
 
@@ -38,7 +39,8 @@ def failures(
         say(f"{counted(len(group.runs), 'run')}: {group.summary}.")
         say(f"  For example run {group.runs[0]}: {textwrap.shorten(group.task, 110)}")
         advice = group.guideline
-        say(f"  Guideline {advice.id}: {advice.text}\n" if advice else "  No guideline.\n")
+        line = render_line(advice).removeprefix("- ") if advice else ""
+        say(f"  Guideline {advice.id}: {line}\n" if advice else "  No guideline.\n")
     if rest := sum(len(group.runs) for group in found.groups[len(shown) :]):
         say(f"--all shows {counted(rest, 'more run')}, in smaller groups.")
     say(share_addressed(found) if found.failed else "No mined run is known to have failed.")

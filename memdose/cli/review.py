@@ -9,6 +9,7 @@ from memdose.cli.console import print_json, say
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
 
 if TYPE_CHECKING:
+    from distill.actions.init import check_sources
     from distill.library.store import Store
 
 
@@ -48,6 +49,7 @@ def review(
         for id in ids or ()
     ]
     with Store.open(library) as store:
+        check_sources(store)
         known = {guideline.id for guideline in store.guidelines()}
         # Every id is checked first, so that a slip in one decides nothing.
         choices = [(decide, resolve(id, known)) for decide, id in choices]

@@ -14,7 +14,8 @@ from distill.miners.evidence.outcomes.feedback import sentences_of
 class Cause:
     summary: str
     """The same for runs that failed in the same way."""
-    tool: str = ""
+    tool: str | None = None
+    """Whose calls show it. `None` where nothing is known, so that any lesson may be the cause."""
     steps: frozenset[int] = frozenset()
     """Where it shows. Empty where only the outcome does."""
     error: bool = False
@@ -44,7 +45,7 @@ def _cause(trace: Trace, log: Log) -> Cause:
         return Cause("No tool was called")
     if trace.expected is None:
         return Cause("No error was left unmended, and the run has no `expected` or `feedback`")
-    return Cause("The expected changes were made, so the fault is in something else")
+    return Cause("The expected changes were made, so the fault is in something else", "")
 
 
 def _stuck(use: Use, others: list[Use]) -> Cause:

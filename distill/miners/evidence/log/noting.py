@@ -19,6 +19,7 @@ from distill.miners.evidence.log.records import Trace, Turn, Use
 from distill.miners.evidence.log.refusals import is_message, kind_of
 from distill.miners.evidence.log.traits import Bulk, Trait
 from distill.miners.evidence.log.values import Seen, flatten
+from distill.redaction.redact import MARKS
 from distill.run import Run
 from dosing.words import content_words
 
@@ -134,7 +135,9 @@ def _beside_the_key(
 
 def _stems(request: str, values: Sequence[str]) -> list[str]:
     own = content_words(" ".join(values))
-    return sorted(stem for stem in content_words(request[:1000]) - own if stem.isalpha())
+    return sorted(
+        stem for stem in content_words(MARKS.sub("", request[:1000])) - own if stem.isalpha()
+    )
 
 
 def _documented(run: Run) -> str:

@@ -1,25 +1,20 @@
 """The steps that requests of one kind share, in passing runs and in answer keys."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import reduce
-from itertools import combinations, groupby, pairwise
-from operator import and_, or_
+from itertools import combinations, pairwise
+from operator import or_
 
+from distill.calls.effects import only_reads
 from distill.calls.shell import EVERYDAY
-from distill.calls.templates import GAP
 from distill.miners.evidence.check import Occasion, check
-from distill.miners.evidence.learned import Advice, Learned
+from distill.miners.evidence.learned import Advice, Learned, series
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import Turn, Use, recurs
-from dosing.words import content_words
+from distill.miners.evidence.outcomes.cues import Examples, described, named_in
 
-_FOLLOWED = 0.75
-"""The share of such requests whose right answer must have all the steps."""
-_COVERED = 0.4
-"""The share of the answers with those steps that the request's words must pick out."""
 _MOST_STEPS = 6
 _MOST_PROPOSED = 300
 
@@ -54,38 +49,93 @@ def procedures(log: Log) -> Iterator[Learned]:
     """From passes first, since a key may list only the changes, and none of the look-ups."""
     runs = len(log.traces)
     everywhere = {name for name, uses in log.by_tool.items() if _runs(uses) >= 0.9 * runs}
+    idle = {name for name, uses in log.by_tool.items() if _tells_nothing(uses)}
     kept: list[Procedure] = []
     for answer in (_passed_with, _keyed):
-        for rule, members in _proposed(_examples(log, answer), kept):
-            record, own = check([rule], log), set(rule.steps) - everywhere
-            if record.usual and (len(own) > 1 or (own and recurs(record.broke_failed))):
+        shown = _examples(log, answer, idle)
+        preparing = _preparing(shown) - everywhere
+        for rule, members in _proposed(shown, kept):
+            turns, own = [turn for turn, _ in members], set(rule.steps) - everywhere
+            # What two tasks share may be their own, unless they ask for each change by name.
+            unasked = [s for s in own if not (log.harmless(s) or named_in(s, turns))]
+            when = described(rule.words, set(rule.steps), turns)
+            if not (own and when) or (unasked and not recurs(turns, 3)):
+                continue
+            record = check([rule], log)
+            omitted = recurs(record.broke_failed)
+            if record.usual and (len(own) > 1 or omitted or _one_of_several(own, members, log)):
                 kept.append(rule)
-                key = ("procedure", *sorted(rule.steps))
-                yield Learned(key, [rule], record, _advice(rule, members, log), True)
+                sometimes = _sometimes(rule, members, preparing)
+                text = _text(rule, members, sometimes, omitted)
+                cues = tuple(sorted(rule.words))
+                advice = Advice(text, when, [*sometimes, *rule.steps], by_request=True, cues=cues)
+                yield Learned(("procedure", *sorted(rule.steps)), [rule], record, advice, True)
 
 
-def _examples(log: Log, answer: Callable[[Turn], tuple[str, ...]]) -> list[_Example]:
+def _one_of_several(own: Set[str], members: Sequence[_Example], log: Log) -> bool:
+    """One call is worth naming where it is easily lost among the other things asked for."""
+    (step,) = own
+    among = [turn for turn, right in members if len(right) > 1]
+    # A look-up that was not asked for is half of a procedure, and misleads by itself.
+    asked = not log.harmless(step) or named_in(step, [turn for turn, _ in members]) > 1
+    return asked and recurs(among) and 4 * len(among) >= len(members)
+
+
+def _tells_nothing(uses: Sequence[Use]) -> bool:
+    """A look-up with one answer for every question, such as a tool to think aloud in."""
+    asked, answers = {use.signature for use in uses}, {use.answer for use in uses}
+    return (
+        only_reads(uses[0].name)
+        and len(asked) > 3
+        and len(answers) == 1
+        and uses[0].result == "value"
+    )
+
+
+def _preparing(shown: Sequence[_Example]) -> set[str]:
+    """Steps that are hardly ever an end in themselves, such as signing in or looking up."""
+    made = Counter(step for _, right in shown for step in right)
+    last = Counter(right[-1] for _, right in shown)
+    return {step for step, count in made.items() if 3 * last[step] <= count}
+
+
+def _sometimes(rule: Procedure, members: Sequence[_Example], preparing: Set[str]) -> list[str]:
+    """The preparations that many of its requests need, though not all."""
+    needing = defaultdict(list)
+    for turn, right in members:
+        for step in right[: right.index(rule.steps[-1])]:
+            if step in preparing and step not in rule.steps:
+                needing[step].append(turn)
+    often = [s for s, turns in needing.items() if recurs(turns) and 5 * len(turns) >= len(members)]
+    return sorted(often) if len(often) < 3 else []
+
+
+def _examples(
+    log: Log, answer: Callable[[Turn], tuple[str, ...]], idle: Set[str]
+) -> list[_Example]:
     """Trials of one task are one example, and a few thousand are enough to propose from."""
     turns = (turn for trace in sorted(log.traces, key=lambda t: t.run) for turn in trace.turns)
-    found = {(t.trace.task_id, t.text, right): (t, right) for t in turns if (right := answer(t))}
+    pairs = ((turn, tuple(step for step in answer(turn) if step not in idle)) for turn in turns)
+    found = {(t.trace.task_id, t.text, right): (t, right) for t, right in pairs if right}
     return list(found.values())[:2000]
 
 
 def _proposed(
     shown: Sequence[_Example], kept: Sequence[Procedure]
 ) -> Iterator[tuple[Procedure, list[_Example]]]:
-    by_step, by_word = _bits(right for _, right in shown), _bits(turn.stems for turn, _ in shown)
+    examples = Examples(shown)
     for steps in _shared_steps([right for _, right in shown]):
-        having = _all_of(by_step[step] for step in steps)
-        words, asked = _telling_words(having, shown, by_word)
-        # A part of a longer procedure is worth saying only for requests of its own.
         longer = [rule for rule in kept if steps.issubset(rule.steps)]
-        covered = _any_of(_all_of(by_word[word] for word in rule.words) for rule in longer)
-        fresh = [shown[i][0] for i in _positions(asked & having & ~covered)]
-        if recurs(fresh, 3) and all(len(rule.steps) > len(steps) for rule in longer):
-            members = [shown[i] for i in _positions(asked & having)]
-            order = _in_order(steps, [right for _, right in members])
-            yield Procedure(frozenset(words), order), members
+        if any(len(rule.steps) == len(steps) for rule in longer) or not (
+            cues := examples.cues(steps)
+        ):
+            continue
+        fitting = examples.with_words(cues) & examples.with_steps(steps)
+        # A part of a longer procedure is worth saying only for requests of its own.
+        covered = reduce(or_, (examples.with_words(rule.words) for rule in longer), 0)
+        if recurs([turn for turn, _ in examples.among(fitting & ~covered)]):
+            members = examples.among(fitting)
+            yield Procedure(frozenset(cues), _in_order(steps, [r for _, r in members])), members
 
 
 def _passed_with(turn: Turn) -> tuple[str, ...]:
@@ -116,80 +166,30 @@ def _shared_steps(answers: Sequence[Sequence[str]]) -> list[frozenset[str]]:
         s: sum(counts[c] for c in common if s <= c) for s in shared if 0 < len(s) <= _MOST_STEPS
     }
     best = sorted(support, key=lambda steps: (-support[steps], sorted(steps)))[:_MOST_PROPOSED]
-    return sorted((steps for steps in best if support[steps] > 2), key=len, reverse=True)
-
-
-def _telling_words(
-    having: int, shown: Sequence[_Example], by_word: dict[str, int]
-) -> tuple[tuple[str, ...], int]:
-    """Up to three words that pick out the requests with these steps, and the requests they pick."""
-    counts = Counter(word for i in _positions(having)[:200] for word in shown[i][0].stems)
-    size = min(having.bit_count(), 200)
-    usual = sorted(
-        (w for w in counts if counts[w] >= max(3, _COVERED * size)), key=lambda w: (-counts[w], w)
-    )
-    best: tuple[float, tuple[str, ...], int] = (0, (), 0)
-    for length in (1, 2, 3):
-        for words in combinations(usual[:12], length):
-            asked = _all_of(by_word[word] for word in words)
-            hits = (asked & having).bit_count()
-            precision, recall = hits / max(asked.bit_count(), 1), hits / having.bit_count()
-            if precision >= _FOLLOWED and recall >= _COVERED and precision**2 * recall > best[0]:
-                best = precision**2 * recall, words, asked
-    return best[1:]
+    return sorted((steps for steps in best if support[steps] > 1), key=len, reverse=True)
 
 
 def _in_order(steps: Iterable[str], answers: Sequence[Sequence[str]]) -> tuple[str, ...]:
     return tuple(sorted(steps, key=lambda step: (sum(a.index(step) for a in answers), step)))
 
 
-def _advice(rule: Procedure, members: Sequence[_Example], log: Log) -> Advice:
-    text = f"Call {log.documented.get(rule.steps[0], rule.steps[0])}"
+def _text(
+    rule: Procedure, members: Sequence[_Example], sometimes: Sequence[str], omitted: bool
+) -> str:
+    text = f"Call {rule.steps[0]}"
     for last, step in pairwise(rule.steps):
         after = sum(right.index(last) < right.index(step) for _, right in members)
-        then = ", then" if after >= 0.9 * len(members) else " and"
-        text += f"{then} {log.documented.get(step, step)}"
+        text += f", then {step}" if after >= 0.9 * len(members) else f" and {step}"
     if len(rule.steps) == 1:
-        text += ": runs that ended without it failed"
-    request = _request(rule.words, [turn for turn, _ in members])
-    return Advice(f"{text}.", request, rule.steps, by_request=True, cues=tuple(sorted(rule.words)))
-
-
-def _request(words: frozenset[str], turns: Sequence[Turn]) -> str:
-    """When it applies, in words that most of its requests have, and so in no one task's."""
-    counts = Counter(stem for turn in turns for stem in turn.stems)
-    usual = words | {stem for stem, count in counts.items() if count >= 0.6 * len(turns)}
-    shortest = min((turn.text for turn in turns), key=lambda text: (len(text), text))
-    said = [(word, content_words(word)) for word in re.findall(r"\w[\w']*", shortest.lower())]
-    spots = [i for i, (_, stems) in enumerate(said) if stems and stems <= usual]
-    span = said[spots[0] : spots[-1] + 1] if spots else []
-    if len(spots) > 1 and len(span) <= 9:
-        phrase = " ".join(w for w, _ in groupby(w if stems <= usual else GAP for w, stems in span))
-        return f'a request says something like "{phrase}"'
-    named = dict.fromkeys(said[i][0] for i in spots) or sorted(words)
-    return "a request speaks of " + " and ".join(f'"{word}"' for word in list(named)[:4])
+        text = (
+            f"Include a call to {rule.steps[0]}" + ": runs that ended without it failed" * omitted
+        )
+    return (
+        f"{text}. Only if it is needed, first call {series(sometimes)}."
+        if sometimes
+        else f"{text}."
+    )
 
 
 def _runs(uses: Iterable[Use]) -> int:
     return len({use.trace.run for use in uses})
-
-
-def _bits(rows: Iterable[Iterable[str]]) -> dict[str, int]:
-    """For each name, an integer with a bit for every row that has it."""
-    bits: dict[str, int] = defaultdict(int)
-    for position, names in enumerate(rows):
-        for name in names:
-            bits[name] |= 1 << position
-    return bits
-
-
-def _positions(bits: int) -> list[int]:
-    return [i for i, bit in enumerate(reversed(f"{bits:b}")) if bit == "1"]
-
-
-def _all_of(sets: Iterable[int]) -> int:
-    return reduce(and_, sets)
-
-
-def _any_of(sets: Iterable[int]) -> int:
-    return reduce(or_, sets, 0)

@@ -1,0 +1,105 @@
+"""The words by which a kind of request is known, and how to say them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence, Set
+from functools import reduce
+from itertools import combinations, groupby
+from operator import and_
+
+from distill.calls.templates import GAP
+from distill.miners.evidence.log.records import Turn
+from dosing.words import content_words
+
+_PRECISION = 0.75
+"""The share of the requests with those words whose right answer must have all the steps."""
+_RECALL = 0.25
+"""The share of the answers with those steps that the words must pick out."""
+
+
+class Examples:
+    """Requests with the tools that answer them rightly. A set of them is the bits of an integer."""
+
+    def __init__(self, pairs: Sequence[tuple[Turn, tuple[str, ...]]]) -> None:
+        self.pairs = pairs
+        self._by_step = _bits(right for _, right in pairs)
+        self._by_word = _bits(turn.stems for turn, _ in pairs)
+
+    def with_steps(self, steps: Iterable[str]) -> int:
+        return reduce(and_, (self._by_step[step] for step in steps))
+
+    def with_words(self, words: Iterable[str]) -> int:
+        return reduce(and_, (self._by_word[word] for word in words))
+
+    def among(self, bits: int) -> list[tuple[Turn, tuple[str, ...]]]:
+        return [self.pairs[i] for i, bit in enumerate(reversed(f"{bits:b}")) if bit == "1"]
+
+    def cues(self, steps: Set[str]) -> tuple[str, ...]:
+        """Up to three stems that pick out the requests with these steps, if any do."""
+        having = self.with_steps(steps)
+        turns = [turn for turn, _ in self.among(having)[:100]]
+        counts, own = Counter(word for turn in turns for word in turn.stems), _own(steps, turns)
+        # Two requests share many words by chance, but seldom those of the tools' own names.
+        usual = [word for word, count in counts.items() if count > (1 if word[:4] in own else 2)]
+        usual.sort(key=lambda word: (-(counts[word] ** 2) / self._by_word[word].bit_count(), word))
+        best: tuple[float, tuple[str, ...]] = 0, ()
+        for words in (w for length in (1, 2, 3) for w in combinations(usual[:10], length)):
+            asked = self.with_words(words)
+            hits = (asked & having).bit_count()
+            precision, recall = hits / max(asked.bit_count(), 1), hits / having.bit_count()
+            merit = precision * recall * 0.7 ** len(words) * (1 + any(w[:4] in own for w in words))
+            if precision >= _PRECISION and recall >= _RECALL and merit > best[0]:
+                best = merit, words
+        return best[1]
+
+
+def described(cues: Set[str], steps: Set[str], turns: Sequence[Turn]) -> str:
+    """When it applies, in words that most of its requests have, and so in no one task's.
+
+    Empty where those words neither form a phrase nor have to do with the tools: "payment" may
+    come before a change of flight every time, and still not ask for one.
+    """
+    counts = Counter(stem for turn in turns for stem in turn.stems)
+    usual = {*cues, *(stem for stem, count in counts.items() if count >= max(2, 0.7 * len(turns)))}
+    texts = sorted({turn.text.lower() for turn in turns}, key=lambda text: (len(text), text))
+    text = next((text for text in texts if cues <= content_words(text)), texts[0])
+    said = [(word, content_words(word)) for word in re.findall(r"\w[\w']*", text)]
+    spots = [i for i, (_, stems) in enumerate(said) if stems and stems <= usual]
+    span = said[spots[0] : spots[-1] + 1] if spots else []
+    phrase = [word for word, _ in groupby(w if stems <= usual else GAP for w, stems in span)]
+    if len(turns) > 2 and len(spots) > 2 and len(phrase) <= 10 and phrase.count(GAP) <= 2:
+        sentence = " ".join(phrase)
+        return f'a request says something like "{sentence}"'
+    named = {word[:4] for word in content_words(" ".join(steps))}
+    related = sorted(stem for stem in usual if stem[:4] in named)
+    # A name such as `cp` has no word to share.
+    if not related and (len(turns) < 3 or max(map(len, steps)) > 5):
+        return ""
+    others = sorted(
+        usual, key=lambda stem: (stem not in cues, stem not in related, -counts[stem], stem)
+    )
+    shown = set(others[: 4 if len(turns) > 2 else len({*cues, *related})])
+    words = {min(stems): word for word, stems in said if stems and stems <= shown}
+    return "a request speaks of " + " and ".join(f'"{w}"' for w in words.values() or sorted(shown))
+
+
+def named_in(step: str, turns: Sequence[Turn]) -> int:
+    """How many words of the tool's name nearly all of these requests have."""
+    said = Counter(start for turn in turns for start in {stem[:4] for stem in turn.stems})
+    return sum(said[word[:4]] >= 0.8 * len(turns) for word in content_words(step))
+
+
+def _own(steps: Set[str], turns: Iterable[Turn]) -> set[str]:
+    """How the words in the names of these tools, and of their arguments, begin."""
+    paths = {
+        path for turn in turns for use in turn.uses if use.name in steps for path in use.values
+    }
+    return {word[:4] for word in content_words(" ".join([*steps, *paths]))}
+
+
+def _bits(rows: Iterable[Iterable[str]]) -> dict[str, int]:
+    bits: dict[str, int] = defaultdict(int)
+    for position, names in enumerate(rows):
+        for name in names:
+            bits[name] |= 1 << position
+    return bits
