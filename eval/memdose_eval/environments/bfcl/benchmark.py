@@ -46,6 +46,7 @@ class WholeTasks(Benchmark):
         harness = BfclHarness(
             setup.env, session.stack.enter_context(gateway), store, steps, setup.temperature
         )
+        session.stack.callback(harness.gateway.note_bill)
         return Runner(harness, settings.name, store, session.progress, harness.gateway.repriced)
 
     def _parts(self, case: Case) -> Iterator[tuple[str, range]]:
