@@ -84,6 +84,23 @@ def test_what_only_looks_like_a_reversal_is_none(later, words_only):
     assert "5433" in ledger.recall("Which port does the staging database use?").text
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        ["u: Decision for {name}: use port {port}."],
+        ["u: Regarding {name}, use port {port}."],
+        ["u: Now {name}. Use port {port}."],
+        ["u: Which port for {name}?", "a: I'll use port {port}."],
+        ["a: Which port should I use for {name}?", "u: {port}"],
+    ],
+)
+def test_matters_stay_apart_wherever_their_subject_is_named(form, words_only):
+    ports = {"billing": 4001, "search": 4002, "mail": 4003}
+    ledger = ledger_of(*(x.format(name=n, port=p) for n, p in ports.items() for x in form))
+    for name, port in ports.items():
+        assert re.findall(r"400\d", ledger.recall(f"The port for {name}?").text) == [str(port)]
+
+
 def test_an_agent_cannot_lift_the_users_constraint(words_only):
     ledger = ledger_of(
         "u: The bundle must stay under 200 KB.", "a: I'm raising the bundle to 400 KB instead."

@@ -135,7 +135,7 @@ def _asked(request: str) -> str:
     """Without what another heading shows, or would show had it not been superseded."""
     found = (s for s in statements_in(request, "user") if s.kind not in ("decision", "constraint"))
     words = " ".join(s.text for s in found if terms_of(s.text))
-    return "" if cues.AGREES.match(words) and len(terms_of(words)) < 3 else clip(words, 600)
+    return "" if cues.AGREES.match(words) and len(words) < 30 else clip(words, 600)
 
 
 def _remains(statement: Statement) -> bool:

@@ -34,7 +34,7 @@ class Posting:
 
     @property
     def claim(self) -> Claim:
-        return _with_answer(claim_of(self.core), self.entry.answer)
+        return _with_answer(claim_of(self.core).within(self.entry.context), self.entry.answer)
 
 
 def keys_of(text: str) -> set[str]:
@@ -53,6 +53,7 @@ class Accounts:
         self.embedder = embedder
         self.postings: list[Posting] = []
         self.keys: list[set[str]] = []
+        self.subjects: dict[int, frozenset[str]] = {}
         self.said, self.quoted, self.meanings = Words(), Words(), Meanings()
         """Tools write far more than people, and have an index apart so as not to bury them."""
         self.holding: defaultdict[int, list[int]] = defaultdict(list)
@@ -80,7 +81,7 @@ class Accounts:
                 self.past[old.matter].append(id)
                 holding.clear()
         self.postings.append(posting)
-        self.keys.append(keys_of(f"{entry.text} {entry.answer}"))
+        self.keys.append(keys_of(entry.searched))
         self.holding[posting.matter].append(entry.id)
         self.by_kind[entry.kind].append(entry.id)
         self._seen.add((entry.speaker, entry.text))
@@ -89,6 +90,8 @@ class Accounts:
             self.meanings.add(entry.id, posting.vector)
         if posting.core and self.holding[posting.matter][0] == entry.id:
             claim = posting.claim
+            if entry.kind != "finding" and len(claim.subject) > 1:
+                self.subjects[entry.id] = claim.subject
             asked = claim.mentioned if entry.kind == "question" else claim.rejected
             self._claims.add(entry.id, claim.terms | asked)
             if entry.kind in ("decision", "constraint"):
@@ -106,6 +109,7 @@ class Accounts:
             speaker=speaker,
             kind=statement.kind,
             text=statement.text,
+            context=statement.context,
         )
         self._enter(entry, statement, statement.claim)
 
@@ -125,6 +129,7 @@ class Accounts:
             speaker=asker,
             kind="decision" if settles else "finding",
             text=asked.text,
+            context=asked.context,
             answer=words,
         )
         latest = self.by_kind["question"][-_CANDIDATES:]
@@ -138,7 +143,7 @@ class Accounts:
     ) -> None:
         vector = None
         if self.embedder and statement.core:
-            vector = self.embedder.embed([f"{entry.text} {entry.answer}".strip()])[0]
+            vector = self.embedder.embed([entry.searched])[0]
         matter, ended = entry.id, list(closed)
         if statement.replaces is not None:
             matter = self.postings[statement.replaces].matter

@@ -53,6 +53,9 @@ class Claim:
     def terms(self) -> Terms:
         return self.subject | self.hints | self.values
 
+    def within(self, context: str) -> "Claim":
+        return replace(self, subject=self.subject | (terms_of(context) - self.values))
+
     def with_values_of(self, other: "Claim") -> "Claim":
         spellings = self.spellings + other.spellings
         return replace(self, values=other.values, shape=other.shape, spellings=spellings)
@@ -87,9 +90,12 @@ def claim_of(sentence: str) -> Claim:
     main = max(clauses, key=_weight)
     # "For the cache, use Redis" and "Cache: Redis" put the subject in a clause of its own.
     lead = clauses[at - 1] if (at := clauses.index(main)) else ""
-    topic = lead.lower().startswith("for ") or (f"{lead}:" in sentence and lead.count(" ") < 3)
-    if topic and not cues.CHANGES.search(f"{lead}:"):
-        main = f"{main} for {lead}"
+    label = f"{lead}:" in sentence.replace("**", "") and lead.count(" ") < 6
+    label &= not re.match(r"(?i)(?:i|we|you|let)\b", lead)
+    about = cues.ABOUT.search(lead) if label else cues.ABOUT.match(lead)
+    topic = lead[about.end() :] if about else lead * (label and not cues.CHANGES.search(f"{lead}:"))
+    if topic and not cues.UNDECIDED.search(topic):
+        main = f"{main} for {topic}"
     rejected = frozenset().union(
         *(
             terms_of(found[found.lastgroup or 0])
@@ -112,7 +118,7 @@ def claim_of(sentence: str) -> Claim:
         rejected=rejected,
         mentioned=terms_of(sentence) - chosen,
         spellings=tuple((token.term, token.word) for token in tokens),
-        defines=topic or bool(values and tokens[values[0].at - 1].word in ("is", "are", "=")),
+        defines=label or bool(values and tokens[values[0].at - 1].word in ("is", "are", "=")),
         chooses=any(map(cues.CHOOSES.search, [sentence, *clauses])),
         changes=any(map(cues.CHANGES.search, [sentence, *clauses])),
         adds=bool(cues.ADDS.search(sentence)),

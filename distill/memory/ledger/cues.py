@@ -94,13 +94,13 @@ PERMITS = _cue(
 )
 UNDECIDED = _cue(
     r"\b(?:open (?:question|issue|point)|undecided|unresolved|tbd|to be decided|still open"
-    r"|(?:need|have|yet) to (?:decide|figure out|find out|work out)|(?:not|n't) (?:yet )?decided"
+    r"|(?:need|have|yet) to (?:decide|pick|choose|figure out|find out|work out)|(?:not|n't) (?:yet )?decided"
     r"|(?:not sure|unclear|unsure|don't know)(?: yet)? (?:whether|if|which|how|what|why|who))\b"
 )
 PROPOSES = _cue(
     r"\b(?:(?<!how )(?:should|shall|could|can) (?:we|i)|(?:we|i"
     r"|you) (?:could|might)(?! be\b| have\b)|what if|how about"
-    r"|what about|i(?:'d| would)? (?:suggest|propose|recommend)|want me to|like me to|maybe"
+    r"|what about|i(?:'d| would)? (?:suggest|propose|recommend)|i(?:\b'\bd| would) (?:go|use|pick)|want me to|like me to|maybe"
     r"|perhaps|(?:one|another) option|alternatively|(?:should"
     r"|let's) consider|considering|thinking of)\b"
 )
@@ -118,6 +118,8 @@ AGREES = _cue(
 )
 REFUSES = _cue(r"^\W*(?:no|nope|nah|not (?:now|yet)|don't|let's not|i'd rather not)\b")
 EXPLAINS = _cue(r"^\W*(?:it|its|that|this|they|because|since|otherwise|(?:the )?reason|why)\b")
+ABOUT = _cue(r"\b(?:as for|for|regarding|about|on|in) ")
+ASKS_NEXT = _cue(r"\W*(?:and|now|next|what about|how about)\b")
 FOLLOWS = _cue(r"\W*(?:so|therefore|hence|(?:that's|that is|this is) why|for that reason)\b")
 CLAUSE_BREAK = _cue(
     r"[,;:]\W? (?:so |and |but )?|\s[-\u2013\u2014]+\s|\u2014| \((?=\w+ \w)"

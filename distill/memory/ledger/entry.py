@@ -21,6 +21,8 @@ class Entry:
     kind: Kind
     text: str
     """Verbatim, with the sentences beside it that give its reason."""
+    context: str = ""
+    """What was said just before, where `text` does not name its subject."""
     answer: str = ""
     """Where `text` asks or proposes, the other side's reply."""
     superseded_by: int | None = None
@@ -35,7 +37,11 @@ class Entry:
 
     @property
     def words(self) -> str:
-        """The text and any answer, on one line."""
-        return " ".join(
-            (f"{self.text} [answer] {self.answer}" if self.answer else self.text).split()
-        )
+        """The text with its context and its answer, on one line."""
+        context = self.context and f"[on: {self.context}]"
+        answer = self.answer and f"[answer] {self.answer}"
+        return " ".join(f"{context} {self.text} {answer}".split())
+
+    @property
+    def searched(self) -> str:
+        return f"{self.context} {self.text} {self.answer}".strip()

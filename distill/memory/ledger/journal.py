@@ -104,4 +104,4 @@ def _addition(text: str, blob: bytes) -> Addition:
     ]
     place = record["place"]
     asked = place["asked"] and Statement(**place["asked"])
-    return Addition(record["hashes"], postings, Place(place["turn"], asked, place["asker"]))
+    return Addition(record["hashes"], postings, Place(**place | {"asked": asked}))

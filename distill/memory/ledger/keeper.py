@@ -1,14 +1,18 @@
 """Takes a run's steps into the accounts, one after another."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from distill.memory.ledger import cues
 from distill.memory.ledger.accounts import Accounts
+from distill.memory.ledger.claims import terms_of
 from distill.memory.ledger.entry import Speaker
 from distill.memory.ledger.statements import Statement, findings_in, statements_in
 from distill.run import Step
 from dosing.render import without_dose
+
+_BRIEF = 5
+"""Terms, in what names a subject and little else."""
 
 Review = Callable[[list[Statement], Speaker, Accounts], list[Statement]]
 """A second opinion on a message's statements, which may relabel them or leave some out."""
@@ -22,6 +26,8 @@ class Place:
     asked: Statement | None = None
     """The question or proposal that the last message ended with."""
     asker: Speaker = "user"
+    request: str = ""
+    """The user's last message, if that was short and settled nothing."""
 
 
 def keep(steps: Iterable[Step], accounts: Accounts, place: Place, review: Review | None) -> None:
@@ -40,6 +46,10 @@ def _keep_message(
     found, turn = list(statements_in(text, speaker)), max(place.turn, 1)
     if found and place.asked and place.asker != speaker:
         found = found[accounts.answer(place.asked, place.asker, found[0], turn) :]
+    found = list(_in_context(found, place.request if speaker == "agent" else ""))
+    idle = all(statement.kind in ("finding", "question") for statement in found)
+    if speaker == "user" or not idle:
+        place.request = text.strip() if idle and len(text) <= 40 * _BRIEF else ""
     questions = [statement for statement in found[-3:] if statement.kind == "question"]
     # "I suggest Redis. Shall I go ahead?" asks about the first.
     questions.sort(key=lambda statement: statement.claim.shape != "word")
@@ -47,6 +57,26 @@ def _keep_message(
     for statement in review(found, speaker, accounts) if review else found:
         if statement.kind != "question" or _stays_open(statement):
             accounts.take(statement, speaker, turn)
+
+
+def _in_context(found: list[Statement], request: str) -> Iterator[Statement]:
+    """After "And the admin console?", a bare "I'll use port 7001" is about that console."""
+    before = request
+    for statement in found:
+        claim, theirs = statement.claim, terms_of(before)
+        bare = len(claim.subject) < 2 and claim.shape != "word" and not claim.changes
+        asks = before is request and ("?" in before or cues.UNDECIDED.search(before))
+        tied = (
+            claim.subject & theirs or cues.ASKS_NEXT.match(before) or (asks and not claim.subject)
+        )
+        chooses = statement.kind in ("decision", "question")
+        if bare and chooses and tied and len(theirs) <= _BRIEF:
+            statement = replace(statement, context=before)
+        if statement.kind != "finding":
+            before = ""
+        elif not request:
+            before = statement.text
+        yield statement
 
 
 def _stays_open(question: Statement) -> bool:

@@ -86,7 +86,11 @@ class Matcher:
         if new.subject:
             return 0.4 * (alike and not old.subject and new.shape != "quantity")
         alike &= recent or new.shape != "quantity"
-        return 0.3 * (recent and old.shape == new.shape) + 0.4 * alike + 0.5 * same_verb
+        return (
+            0.3 * (recent and old.shape == new.shape)
+            + 0.4 * alike
+            + same_verb * (0.5 if old.subject else 1.1)
+        )
 
     def _same_limit(self, new: Claim, old: Claim) -> float:
         limits = new.shape == old.shape == "quantity" and new.values != old.values

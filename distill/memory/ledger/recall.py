@@ -5,19 +5,25 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from distill.memory.ledger import cues
-from distill.memory.ledger.accounts import Accounts, names_in
+from distill.memory.ledger.accounts import Accounts, Posting, names_in
 from distill.memory.ledger.claims import terms_of, word_keys
 from distill.memory.ledger.entry import Entry, Kind
 from dosing.tokens import estimate_tokens
 from dosing.words import content_words, identifiers
 
 _CANDIDATES = 16
+_QUERY_END = 1000
+# Set on the tuning part of scripts/bench/ledger.
 _MEANING_SHARE = 0.6
-_FLOOR = 0.36
-_STRANGE = 0.15
 _PARAPHRASE = 0.92
-_WORDS_FLOOR = 0.45
+"""What a cosine is worth alone, for a decision that is asked about in other words."""
+_FLOOR, _WORDS_FLOOR = 0.36, 0.45
+_WHOLE_SUBJECT = 0.7
+"""A long request that names all of a subject needs its decision, whatever else it says."""
+_STRANGE = 0.15
+_NAMED = 0.5
 _RELATIVE_CUT = 0.8
+_ASKED_FOR = 1.4
 _PRIOR: dict[Kind, float] = {"decision": 1.25, "constraint": 1.25, "finding": 1.0, "question": 0.9}
 
 _HISTORY = re.compile(
@@ -29,7 +35,9 @@ _HISTORY = re.compile(
 _PROPER = re.compile(r"(?<=[a-z] )[A-Z][a-z]+\b")
 _KINDS: dict[Kind, re.Pattern[str]] = {
     "question": re.compile(r"(?i)\b(?:open|undecided|unresolved|unanswered|questions?)\b"),
-    "constraint": re.compile(r"(?i)\b(?:constraints?|rules?|requirements?|restrictions?)\b"),
+    "constraint": re.compile(
+        r"(?i)\b(?:constraints?|rules?|requirements?|restrictions?|(?:must|should) (?:i|we) (?:not|never|avoid))\b"
+    ),
     "decision": re.compile(r"(?i)\b(?:decisions?|decided?)\b"),
     "finding": re.compile(r"(?i)\b(?:findings?|found|find out|learn(?:ed|t)?)\b"),
 }
@@ -53,6 +61,8 @@ class Recall:
 
 
 def recall(accounts: Accounts, query: str, tokens: int, history: bool | None) -> Recall:
+    if len(query) > 2 * _QUERY_END:
+        query = f"{query[:_QUERY_END]} {query[-_QUERY_END:]}"
     history = bool(_HISTORY.search(query)) if history is None else history
     kind = next((kind for kind, pattern in _KINDS.items() if pattern.search(query)), None)
     about = _HISTORY.sub(lambda found: found[0] * any(map(str.isdigit, found[0])), query)
@@ -78,33 +88,48 @@ def _ranked(
     vector = accounts.embedder.embed([query])[0] if accounts.embedder else None
     if vector is not None:
         ids.update(accounts.meanings.near(vector, _CANDIDATES))
-    whole, exact = sum(weights.values()), identifiers(query)
-    known = {name for name in named if name in accounts.said or name in accounts.quoted}
-    # A proper name that never came up: the question is about something else.
-    strangers = content_words(" ".join(_PROPER.findall(query)))
-    strange = any(name not in accounts.said and name not in accounts.quoted for name in strangers)
-    scores = {}
+    exact = identifiers(query)
+    pieces = word_keys(" ".join(exact))
+    # A name that never came up: the question is most likely about something else.
+    proper = exact | content_words(" ".join(_PROPER.findall(query)))
+    strange = any(name not in accounts.said and name not in accounts.quoted for name in proper)
+    whole, scores = sum(weights.values()), {}
     for id in ids:
         keys, posting = accounts.keys[id], accounts.postings[id]
-        if exact and exact.isdisjoint(keys) and (known or not identifiers(posting.core) <= exact):
+        alike = pieces & keys and identifiers(posting.entry.text)
+        if exact and exact.isdisjoint(keys) and (alike or terms <= pieces | named):
             continue  # ERR_4417 is no answer about ERR_4471, however alike they look
-        cover = sum(weight for term, weight in weights.items() if term in keys) / whole
-        cosine = accounts.meanings.cosine(id, vector)
-        if cosine is not None:
-            score = cover + _MEANING_SHARE * (cosine - cover)
-            if posting.entry.kind in ("decision", "constraint") and not strange:
-                score = max(score, _PARAPHRASE * cosine)
-        else:
-            score = cover * _FLOOR / _WORDS_FLOOR if posting.core else 0.55 * cover**2
-        score += 0.5 * len(named & keys) / max(len(named), 1)
         if cues.REFUSES.match(posting.entry.answer) and posting.claim.values.isdisjoint(terms):
             continue  # a proposal that was turned down is told only to one who asks about it
+        cover = sum(weight for term, weight in weights.items() if term in keys) / whole
+        if id in accounts.subjects and accounts.subjects[id] <= terms:
+            cover = max(cover, _WHOLE_SUBJECT)
+        score = _relevance(posting, cover, accounts.meanings.cosine(id, vector), strange)
+        score += _NAMED * len(named & keys) / max(len(named), 1)
         if score >= _FLOOR + _STRANGE * strange:
             own = posting.entry.kind
-            scores[id] = score * (1.4 if own == kind != "finding" else _PRIOR[own])
-    cut = _RELATIVE_CUT * max(scores.values(), default=0)
-    order = sorted((id for id in scores if scores[id] >= cut), key=lambda id: (-scores[id], -id))
-    return [id for id in order if not _looks_alike(accounts, id, order[0], terms)]
+            scores[id] = score * (_ASKED_FOR if own == kind != "finding" else _PRIOR[own])
+    order = sorted(scores, key=lambda id: (-scores[id], -id))
+    # A line of output, however well it matches, does not displace what was said.
+    best = next((id for id in order if accounts.postings[id].core), None)
+    kept = []
+    for id in order:
+        rival = best if best is not None and accounts.postings[id].core else order[0]
+        if scores[id] >= _RELATIVE_CUT * scores[rival] and not _looks_alike(
+            accounts, id, rival, terms
+        ):
+            kept.append(id)
+    return kept
+
+
+def _relevance(posting: Posting, cover: float, cosine: float | None, strange: bool) -> float:
+    """`cover` is the share of the query's words that it holds, by their rarity."""
+    if not posting.core:  # a line of output has to hold nearly all of them
+        return 0.55 * cover**2
+    if cosine is None:
+        return cover * _FLOOR / _WORDS_FLOOR
+    paraphrased = posting.entry.kind in ("decision", "constraint") and not strange
+    return max(cover + _MEANING_SHARE * (cosine - cover), _PARAPHRASE * cosine * paraphrased)
 
 
 def _looks_alike(accounts: Accounts, id: int, best: int, terms: set[str]) -> bool:

@@ -20,7 +20,7 @@ _MARKER = re.compile(r"^\s*(?:[-*+•]|\d{1,3}[.)]|#{1,6})\s+(?:\[[ xX]\] )?")
 _WRAPPED = 60
 """A line this long that ends in mid-sentence goes on in the next."""
 _SENTENCE = re.compile(
-    r"\S.*?(?:(?<!\b[eE]\.g)(?<!\b[iI]\.e)(?<!\bvs)(?<!\b[DM]r)[.!?]+[\"')*]*(?=\s)|[。\uff01\uff1f]|\Z"
+    r"\S.*?(?:(?<!\b[eE]\.g)(?<!\b[iI]\.e)(?<!\bvs)(?<!\b[DM]r)(?<![.!?])[.!?]++[\"')*]*+(?=\s)|[。\uff01\uff1f]|\Z"
     r")",
     re.S,
 )
@@ -37,6 +37,8 @@ class Statement:
     """The sentence within `text` that makes the claim."""
     aside: bool = False
     """Quoted, supposed or past, so that it never supersedes anything."""
+    context: str = ""
+    """What was said just before, where that names the subject which this leaves out."""
     listed: bool = False
     """Its kind is stated, by a heading above it or by a teacher."""
     replaces: int | None = None
@@ -44,7 +46,7 @@ class Statement:
 
     @property
     def claim(self) -> Claim:
-        claim = claim_of(self.core)
+        claim = claim_of(self.core).within(self.context)
         if self.core in ("", self.text):
             return claim
         before = [claim_of(found[0]) for found in _SENTENCE.finditer(self.text.split(self.core)[0])]
