@@ -2,7 +2,7 @@
 
     python scripts/bench/turns.py FOLDER [--split dev]
 
-FOLDER is `bfcl_eval/data` in BFCL's package. The reference solutions of the train tasks are mined as
+FOLDER is `bfcl_eval/data` in BFCL's package. The train tasks' reference solutions are mined as
 passing runs, with no results, and each turn of another split is a query. A procedure is right when
 the turn's reference calls all its tools. No model runs, so this shows no gain.
 """
