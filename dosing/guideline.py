@@ -44,7 +44,7 @@ class Guideline:
     by_request: bool = False
     """It holds only for requests like its source tasks, as a procedure does."""
     cues: tuple[str, ...] = ()
-    """Stems, as `content_words` gives them, that such a request has: all of them."""
+    """Stems, as `content_words` gives them, that together mark such a request."""
     source_tasks: tuple[str, ...] = ()
     """Wordings of a few of the tasks that it came from. A pack holds only their vectors."""
     scope: Scope = Scope()

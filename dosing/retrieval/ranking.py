@@ -83,6 +83,9 @@ class Retriever:
         relevant = combined >= self._floor(tuning)
         combined *= 1 + tuning.number_boost * self._numbers.rarest(numbers(text)) * relevant
         combined += tuning.named_bonus * named**2
+        if self._meaning and tuning.like_enough and task:
+            alike = self._meaning.like_sources(gist(task), tuning) >= tuning.like_enough
+            combined = np.where(alike, np.maximum(combined, tuning.floor), combined)
         if self._by_request.any():
             requested = self._requested(task, combined, tuning)
             combined = np.where(self._by_request, requested, combined)
@@ -91,13 +94,15 @@ class Retriever:
     def _requested(self, task: str, by_words: Rows, tuning: Tuning) -> Rows:
         """Scores for guidelines that hold only for like requests: 0 unless this is clearly one."""
         stems = content_words(task)
-        has_cues = np.array([stems.issuperset(g.cues) for g in self.guidelines])
+        cued = self._cued & np.array([stems.issuperset(g.cues) for g in self.guidelines])
         if self._meaning:
             like = self._meaning.like_sources(gist(task), tuning)
-            like *= like >= np.where(self._cued, tuning.cued_floor, tuning.request_floor)
+            floors = (tuning.cued_floor, tuning.uncued_floor)
+            passed = like >= np.select((cued, self._cued), floors, tuning.request_floor)
         else:
-            like = np.where(self._cued, np.maximum(by_words, tuning.words_floor), by_words)
-        scores: Rows = like * has_cues
+            like = by_words
+            passed = np.where(self._cued, cued, like >= tuning.words_floor)
+        scores: Rows = np.maximum(like, self._floor(tuning)) * passed
         return scores
 
     def retrieve(

@@ -39,8 +39,11 @@ class Tuning:
 
     request_floor: float = 0.55
     """The least likeness to its source tasks, for a guideline that holds only for like requests."""
-    cued_floor: float = 0.35
-    """The same, where the request also has the guideline's cues."""
+    cued_floor: float = 0.25
+    uncued_floor: float = 0.65
+    """The same for a guideline with cues, where the request has them all, and where it does not."""
+    like_enough: float | None = None
+    """A likeness to its source tasks that takes any other guideline over `floor`."""
     request_neighbours: int = 3
     request_alone: float = 0.2
     """Likeness is the mean cosine to this many source tasks, or the nearest one's less this."""
@@ -51,5 +54,5 @@ class Tuning:
 
 
 TUNING = Tuning()
-TURN_TUNING = Tuning(floor=0.35, words_floor=0.4, sibling_limit=0)
+TURN_TUNING = Tuning(floor=0.35, words_floor=0.4, sibling_limit=0, like_enough=0.5)
 """Every turn is a query, and most need nothing."""

@@ -249,7 +249,14 @@ def test_recall_is_part_of_a_doses_name():
 
 
 @pytest.mark.parametrize("options", [{}, {"embedder": None}])
-def test_a_procedure_with_cues_comes_only_with_a_request_that_has_them_all(options):
+def test_a_procedure_needs_all_its_cues_or_a_close_likeness(options):
     pack = build_pack([replace(PROCEDURE, cues=("tank", "doubl")), *MINED_SINCE], **options)
-    assert pack.select("Double the fuel in the tank.", dose=BARE).retrieved == ("refuel",)
-    assert pack.select(PROCEDURE.source_tasks[0], dose=BARE).retrieved == ()
+    assert pack.select("Double what the tank holds.", dose=BARE).retrieved == ("refuel",)
+    assert pack.select("Say what the tank holds.", dose=BARE).retrieved == ()
+    alike = pack.select(PROCEDURE.source_tasks[0], dose=BARE).retrieved
+    assert alike == (() if options else ("refuel",))
+
+
+def test_a_request_like_one_that_taught_a_guideline_gets_it(pack):
+    assert pack.select("Wake me up at six.", dose=BARE).retrieved == ("alarm-time",)
+    assert pack.select("What time is it?", dose=BARE).retrieved == ()
