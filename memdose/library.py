@@ -121,9 +121,11 @@ class Library:
 
     def pack(self) -> "Pack":
         """What `memdose export` would write now."""
+        from distill.actions.gather import follow_repositories
         from distill.actions.pack import pack_library
 
         with Store.open(self._path) as store:
+            follow_repositories(store)
             return pack_library(store)
 
     def episodes(self) -> "pandas.DataFrame":

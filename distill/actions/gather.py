@@ -5,8 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from distill.actions.init import check_sources
 from distill.actions.tally import counted
 from distill.library import followed
+from distill.library.database import LibraryUnwritable
 from distill.library.recorded import recorded_ids, rewrite, unmined_ids
 from distill.library.runs import get_run
 from distill.library.store import Store
@@ -25,12 +27,19 @@ from dosing.errors import InputError
 def gather(store: Store, logs: Sequence[str] | None, how: ReadOptions, report: ReadReport) -> None:
     """`logs` is `None` when the caller reads logs of its own, and joins the outcomes to those."""
     store.database.check()
+    follow_repositories(store)
     if how.redact or how.redact_personal:
         _redact_recorded(store, Redactor(how.redact, how.redact_personal), report)
     if logs:
         follow(store, logs, replace(how, outcomes=None), report)
     if logs is not None and how.outcomes:
         _join_outcomes(store, how, report)
+
+
+def follow_repositories(store: Store) -> None:
+    """Holds back what `init` read and its files no longer say, unless the library is read-only."""
+    with suppress(LibraryUnwritable):
+        check_sources(store)
 
 
 def follow(

@@ -15,6 +15,7 @@ from memdose.cli import (
     audit,
     bfcl,
     calibration,
+    daily,
     decisions,
     demo,
     episodes,
@@ -39,7 +40,7 @@ app = typer.Typer(
     epilog="Add --debug to any command to see the traceback of a failure.",
 )
 for _group in (
-    *(demo, runs, mining, failures, audit, decisions, redacting),
+    *(demo, daily, runs, mining, failures, audit, decisions, redacting),
     *(episodes, learning, calibration, ablation, reporting, packs, memory),
 ):
     app.add_typer(_group.app)
@@ -80,6 +81,8 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 def main() -> None:
     arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
+    if arguments[:1] == ["hook"] and {"-h", "--help"}.isdisjoint(arguments):
+        return daily.hook()  # past Typer and the settings, whose errors exit 2
     debug = len(arguments) < len(sys.argv) - 1
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)

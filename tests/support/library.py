@@ -61,7 +61,7 @@ def about(store, words):
 
 
 def bytes_of(folder):
-    return b"".join(file.read_bytes() for file in folder.iterdir())
+    return b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
 
 
 def teacher(advise, merge=lambda texts: {"merges": [], "conflicts": []}):

@@ -1,0 +1,1 @@
+"""memdose inside Claude Code: advice through its hooks, and learning from its transcripts."""
