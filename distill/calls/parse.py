@@ -2,15 +2,14 @@
 
 import shlex
 
+from distill.calls.effects import words_of
 from distill.calls.python_code import Namespace, python_calls
 from distill.calls.records import Call
 from distill.calls.shell import shell_calls
 from distill.run import Run, Step
 
-_SHELLS = frozenset(
-    {"bash", "sh", "shell", "terminal", "execute_bash", "exec_command", "run_shell_command"}
-    | {"run_command", "run_shell", "shell_command", "local_shell", "run_terminal_cmd"}
-)
+_SHELLS = frozenset({"bash", "sh", "shell", "terminal", "command", "commands", "exec", "execute"})
+"""A tool with one of these words in its name, and a command among its arguments, is a shell."""
 _PYTHONS = frozenset(
     {"python", "ipython", "python_interpreter", "execute_python", "run_python", "execute_code"}
     | {"execute_ipython_cell", "code_interpreter", "run_code"}
@@ -51,8 +50,10 @@ def calls_of(run: Run) -> list[Call]:
 
 
 def _command(step: Step) -> str:
-    if step.tool.lower() not in _SHELLS:
+    if _SHELLS.isdisjoint(words_of(step.tool)):
         return ""
+    if isinstance(several := step.arguments.get("commands"), list):
+        return "\n".join(map(str, several))
     command = step.arguments.get("command") or step.arguments.get("cmd")
     if isinstance(command, list):
         words = [str(word) for word in command]

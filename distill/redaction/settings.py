@@ -34,9 +34,11 @@ def setting_value(text: str, name: str, link: str, start: int) -> tuple[int, int
     ends_line = _LINE_ENDS.match(text, word.end())
     if name.isupper() and link == "=":
         value = value if ends_line else value.rstrip(",;)]}")
-    elif not ends_line or value.endswith((",", ";")):
-        return None
-    elif _may_be_code(value) and not (link == "=" and _opens_line(text, named_at)):
+    elif (
+        not ends_line
+        or value.endswith((",", ";"))
+        or (_may_be_code(value) and not (link == "=" and _opens_line(text, named_at)))
+    ):
         return None
     if value.startswith(MARK):  # release 0.1 hid some values only up to a comma or a semicolon
         start, value = start + len(MARK), value.removeprefix(MARK)

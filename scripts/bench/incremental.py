@@ -25,7 +25,9 @@ def seconds_to_mine(runs, library: Path) -> float:
     log = library.with_suffix(".jsonl")
     log.write_text("".join(json.dumps(record_from_run(run)) + "\n" for run in runs))
     command = [sys.executable, "-m", "memdose", "mine", log, "--library", library]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    # An installed package has its bytecode, and a checkout should be allowed to keep its own.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env) as process:
         _, status, used = os.wait4(process.pid, 0)
     assert status == 0
     return used.ru_utime + used.ru_stime

@@ -118,4 +118,6 @@ def _without_collecting() -> Iterator[None]:
         yield
     finally:
         if collecting:
+            gc.freeze()  # and back: that files them as old, which spares a collection now
+            gc.unfreeze()
             gc.enable()

@@ -154,18 +154,18 @@ def explain(
     strange -= {path for use in working for path in use.values}
     options = [*candidates, *(_measure(path, ABSENT, working) for path in sorted(strange))]
     left = list(cases)
+    breaking = [
+        (c, [case for case in cases if case.use.keeps(c.path, c.trait) is False]) for c in options
+    ]
     while left:
-        covers = [
-            (c, [case for case in left if case.use.keeps(c.path, c.trait) is False])
-            for c in options
-        ]
+        still = set(left)
+        covers = [(c, [case for case in found if case in still]) for c, found in breaking]
         sound = [(c, covered) for c, covered in covers if covered and _sound(c, covered, left)]
         if not sound:
             return
         best = min(sound, key=_rank)
         yield best
-        done = {id(case) for case in best[1]}
-        left = [case for case in left if id(case) not in done]
+        left = [case for case in left if case not in best[1]]
 
 
 def _rank(option: Explained) -> tuple[Any, ...]:
@@ -194,6 +194,8 @@ def _sound(c: Candidate, covered: Sequence[Case], cases: Sequence[Case]) -> bool
             return False
     if kind in ("one_of", "worked_as") and any(case.fault.traits for case in covered):
         return False  # the error gave a list of its own, and that did not hold
+    if kind == "lacking" and any(" " in str(case.use.values[c.path][0]) for case in covered):
+        return False  # free text holds all sorts of characters
     accident = kind == "layout" or (kind == "prefix" and c.trait.term.isalpha())
     if accident and any(states_a_rule(case.fault.template) for case in covered):
         return False

@@ -15,7 +15,7 @@ from distill.miners.evidence.log.records import Use, scenarios
 
 T = TypeVar("T")
 
-_SIZE = 60
+_SIZE = 50
 
 
 class Group(NamedTuple):

@@ -1,7 +1,7 @@
 """One environment's runs, in the order of time, with each failure linked to what followed it."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -34,6 +34,18 @@ class Log:
     @cached_property
     def projects(self) -> set[str]:
         return {trace.project for trace in self.traces}
+
+    @cached_property
+    def peers(self) -> list[list[Trace]]:
+        """Runs that are alike but for their outcome: of one agent and task or, where a task ran
+        once, one scenario, and stuck on the same tools."""
+        judged = sorted((t for t in self.traces if t.success is not None), key=lambda t: t.run)
+        trials, groups = Counter(trace.task_id for trace in judged), defaultdict(list)
+        for trace in judged:
+            task = trace.task_id if trials[trace.task_id] > 1 else ""
+            stuck = frozenset(use.name for use in trace.uses if use.name not in trace.first)
+            groups[trace.scenario, task, trace.agent, stuck].append(trace)
+        return [group for group in groups.values() if len({t.success for t in group}) == 2]
 
     @cached_property
     def keyed(self) -> set[str]:

@@ -24,11 +24,9 @@ class Convention:
 
     def replay(self, log: Log) -> Iterator[Occasion]:
         for use in log.calls(self.name):
-            kept = use.keeps(self.path, self.trait)
-            if self.path not in use.values and self.trait.kind == "one_of":
-                kept = False
+            kept = self._kept_by(use)
             if self.path in use.wanted and not use.trace.success:
-                yield Occasion(use, bool(kept), None if kept is None and self._testable else False)
+                yield Occasion(use, bool(kept), False if kept or self.broken_by(use) else None)
                 # What the key wanted is one more call that worked.
                 for value in use.wanted[self.path][:1]:
                     if (right := holds(self.trait, value)) is not None:
@@ -36,9 +34,14 @@ class Convention:
             elif kept is not None and (use.key in ("right", "wrong") or use.trace.success):
                 yield Occasion(use, kept, None if use.failed else True)
 
-    @property
-    def _testable(self) -> bool:
-        return self.trait.kind != "said"
+    def broken_by(self, wrong: Use) -> bool:
+        """A unit cannot be seen in one value, but a call that the key corrects has missed it."""
+        return self.trait.kind == "said" or self._kept_by(wrong) is False
+
+    def _kept_by(self, use: Use) -> bool | None:
+        if self.trait.kind == "one_of" and self.path not in use.values:
+            return False
+        return use.keeps(self.path, self.trait)
 
 
 def conventions(log: Log) -> Iterator[Learned]:
@@ -48,9 +51,11 @@ def conventions(log: Log) -> Iterator[Learned]:
             for path in use.wanted:
                 wrong[use.name, path].append(use)
     for (name, path), uses in sorted(wrong.items()):
-        uses = sorted(uses, key=lambda use: (use.trace.run, use.index))[:200]
+        uses = sorted(uses, key=lambda use: (use.trace.run, use.index))[:60]
         for proposed in _proposals(path, uses) if recurs(uses) else ():
             rule = Convention(name, path, proposed)
+            if not recurs([use for use in uses if rule.broken_by(use)]):
+                continue
             record = check([rule], log)
             if record.needed and not record.broke_worked and recurs(record.broke_failed):
                 how = (

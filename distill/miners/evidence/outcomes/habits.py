@@ -1,8 +1,10 @@
 """What passing runs do that failing runs of the same task do not, with no error to show it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from distill.calls.records import POSITIONAL
@@ -15,7 +17,7 @@ from distill.miners.evidence.log.traits import phrase, spelled, trait
 from distill.miners.evidence.outcomes.significance import LEVEL, Table, least_p, p_value, threshold
 
 _MOST_TOOLS = 25
-_MOST_RUNS = 800
+_MOST_RUNS = 500
 """Habits are looked for in so many runs. One that these cannot show is too slight to matter."""
 
 
@@ -33,16 +35,16 @@ _KINDS = ("calls", "passes", "sets", "varies", "order")
 class _Trial:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.scenario, self.success = trace, trace.scenario, bool(trace.success)
-        self.first: dict[str, Use] = {}
-        self.habits: set[Habit] = set()
-        previous: dict[str, Use] = {}
-        for use in trace.uses:
-            self.first.setdefault(use.name, use)
-            if use.worked:
-                self.habits.update(_habits(use, previous.get(use.name)))
-                previous[use.name] = use
-        self.stuck = tuple(sorted(self.first.keys() - previous.keys()))
-        """The tools whose errors were never overcome."""
+        self.first = {use.name: use for use in reversed(trace.uses)}
+
+    @cached_property
+    def habits(self) -> set[Habit]:
+        return {habit for name in self.first for habit in _habits(self._worked(name))}
+
+    @cached_property
+    def tools(self) -> list[str]:
+        """In the order of their first calls."""
+        return sorted(self.first, key=lambda name: self.first[name].index)
 
     def has(self, habit: Habit) -> bool | None:
         """None where the run had no occasion for it."""
@@ -50,10 +52,14 @@ class _Trial:
             return habit.name in self.first
         if habit.name not in self.first:
             return None
-        if habit.kind != "order":
-            return habit in self.habits
-        other = self.first.get(habit.detail)
-        return self.first[habit.name].index < other.index if other else None
+        if habit.kind == "order":
+            other = self.first.get(habit.detail)
+            return self.first[habit.name].index < other.index if other else None
+        known = "habits" in vars(self)  # working them all out for one question would be waste
+        return habit in (self.habits if known else _habits(self._worked(habit.name), habit.detail))
+
+    def _worked(self, name: str) -> list[Use]:
+        return [use for use in self.trace.uses if use.name == name and use.worked]
 
     def moment(self, names: Sequence[str]) -> Moment:
         return next((self.first[n] for n in names if n in self.first), self.trace.turns[0])
@@ -68,9 +74,10 @@ class _Kept:
     names: tuple[str, ...]
 
     def replay(self, log: Log) -> Iterator[Occasion]:
-        for stratum in _strata(
-            [t for t in log.traces if self.names[-1] in t.first or len(self.names) < 2]
-        ):
+        for group in log.peers:
+            if not any(self.names[-1] in trace.first for trace in group):
+                continue
+            stratum = list(map(_Trial, group))
             if any(trial.success and trial.has(self.habit) is self.good for trial in stratum):
                 for trial in stratum:
                     if (has := trial.has(self.habit)) is not None:
@@ -79,7 +86,9 @@ class _Kept:
 
 def habits(log: Log, taught: Collection[tuple[str, ...]]) -> Iterator[Learned]:
     """`taught` holds the keys of the rules that errors have already given."""
-    strata = _strata(log.traces, _MOST_RUNS)
+    taken = accumulate((len(group) for group in log.peers), initial=0)
+    groups = (group for group, before in zip(log.peers, taken, strict=False) if before < _MOST_RUNS)
+    strata = [list(map(_Trial, group[:_MOST_RUNS])) for group in groups]
     tables = _tables(strata)
     floors = {habit: least_p(found) for habit, found in tables.items()}
     limit = threshold(list(floors.values()), LEVEL)
@@ -118,38 +127,19 @@ def habits(log: Log, taught: Collection[tuple[str, ...]]) -> Iterator[Learned]:
         tables = _tables(strata, tried)
 
 
-def _strata(traces: Sequence[Trace], most: int | None = None) -> list[list[_Trial]]:
-    """Like runs of one task, or where a task ran once, of the variants of its scenario."""
-    judged = sorted((t for t in traces if t.success is not None), key=lambda trace: trace.run)
-    counts = Counter(trace.task_id for trace in judged)
-    groups: dict[tuple[str, ...], list[Trace]] = defaultdict(list)
-    for trace in judged:
-        task = trace.task_id if counts[trace.task_id] > 1 else ""
-        groups[trace.scenario, task, trace.agent].append(trace)
-    strata: dict[tuple[object, ...], list[_Trial]] = defaultdict(list)
-    taken = 0
-    for key, group in groups.items():
-        if len({trace.success for trace in group}) == 2 and taken < (most or len(judged)):
-            taken += len(group)
-            for trial in map(_Trial, group[:most]):
-                strata[key, trial.stuck].append(trial)
-    return _mixed(list(strata.values()))
-
-
-def _habits(use: Use, previous: Use | None) -> Iterator[Habit]:
-    for path, held in use.values.items():
-        if path.startswith(POSITIONAL) or path.endswith("[]"):
-            continue
-        yield Habit("passes", use.name, path)
-        word = spelled(held[0])
-        if (
-            held[0] is not None
-            and len(word) <= 20
-            and word.replace("_", "").replace("-", "").isalpha()
-        ):
-            yield Habit("sets", use.name, path, word)
-        if previous and previous.values.get(path) != held:
-            yield Habit("varies", use.name, path)
+def _habits(uses: Sequence[Use], only: str = "") -> Iterator[Habit]:
+    """Of one tool's working calls: in every argument, or `only` in one."""
+    for previous, use in zip([None, *uses], uses, strict=False):
+        for path in use.values.keys() & {only} if only else use.values:
+            if path.startswith(POSITIONAL) or path.endswith("[]"):
+                continue
+            held = use.values[path]
+            yield Habit("passes", use.name, path)
+            word = spelled(held[0]) if isinstance(held[0], str | bool) else ""
+            if len(word) <= 20 and word.replace("_", "").replace("-", "").isalpha():
+                yield Habit("sets", use.name, path, word)
+            if previous and previous.values.get(path) != held:
+                yield Habit("varies", use.name, path)
 
 
 def _mixed(strata: list[list[_Trial]]) -> list[list[_Trial]]:
@@ -163,7 +153,7 @@ def _tables(
     where: dict[Habit, set[str]] = defaultdict(set)
     for stratum in strata:
         habits = {habit for trial in stratum for habit in trial.habits}
-        for names in {tuple(trial.first)[:_MOST_TOOLS] for trial in stratum}:
+        for names in {tuple(trial.tools)[:_MOST_TOOLS] for trial in stratum}:
             habits.update(Habit("calls", name) for name in names)
             habits.update(
                 Habit("order", a, b) for i, a in enumerate(names) for b in names[:i] if a < b
@@ -232,7 +222,7 @@ def _only_value(habit: Habit, trials: Sequence[_Trial]) -> str:
 
 def _neighbour(name: str, trials: Sequence[_Trial]) -> tuple[str, str]:
     """The call that the habit goes with: the nearest that follows it, or else precedes it."""
-    orders = [list(trial.first) for trial in trials if trial.success]
+    orders = [trial.tools for trial in trials if trial.success]
     skipping = [trial.first for trial in trials if not trial.success]
     for place, direction in (("before", 1), ("after", -1)):
         gaps: dict[str, list[int]] = defaultdict(list)
