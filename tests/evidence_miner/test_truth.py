@@ -28,6 +28,12 @@ def test_a_limit_with_failures_and_successes_on_its_two_sides_gives_both():
     assert "no greater than 490 (the most that has worked; 600 and more" in texts(runs)[0]
 
 
+def test_a_form_that_only_another_mode_of_the_tool_has_is_no_rule():
+    refused = [run(n, tool("set", "E5", field="owner", to=f"u{n}@a.io")) for n in range(5)]
+    titles = [run(t, tool("set", field="title", to=t)) for t in ("Red", "Tan", "Jet", "Sky", "Fig")]
+    assert texts(refused + titles) == []
+
+
 def test_an_offered_option_is_a_rule_once_a_fix_has_used_it():
     refused = tool("save", "The file exists. Set clobber to true to replace it.", to="a")
     fresh = [run(n, tool("save", to=f"f{n}")) for n in range(3, 9)]

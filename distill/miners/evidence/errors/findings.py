@@ -226,6 +226,8 @@ def _contrasted(
             c for c in peers if all(a.keeps(c.path, c.trait) is not False for a in working)
         ]
         for c, covered in explain(group, working, options):
+            if _confounded(c, covered, working):
+                continue
             key = _argument(name, c.path)
             source = source_of(working, c.path) if c.trait == REQUIRED else ""
             if c.trait.kind == "after":
@@ -263,6 +265,18 @@ def _contrasted(
     if len(groups) > 1 and (rest := _unexplained(cases, found)):
         examine(rest[:300])
     return found
+
+
+def _confounded(c: Candidate, cases: Sequence[Case], working: Sequence[Use]) -> bool:
+    """The failures were all of one mode, as `field` is to `new_value`, and no call that keeps the
+    rule is of that mode. Then the rule may only describe the other modes."""
+    keepers = [use for use in working if use.keeps(c.path, c.trait)]
+    for path, held in cases[0].use.values.items() if keepers and spread(cases) > 1 else ():
+        mode = path != c.path and isinstance(held[0], str) and held[0].isidentifier()
+        mode = mode and all(case.use.values.get(path) == held for case in cases)
+        if mode and not any(use.values.get(path) == held for use in keepers):
+            return True
+    return False
 
 
 def _fitted(finding: Finding, log: Log) -> Finding:

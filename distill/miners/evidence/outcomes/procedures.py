@@ -1,7 +1,7 @@
 """The steps that requests of one kind share, in passing runs and in answer keys."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations, pairwise
@@ -53,7 +53,7 @@ def procedures(log: Log) -> Iterator[Learned]:
     kept: list[Procedure] = []
     for answer in (_passed_with, _keyed):
         shown = _examples(log, answer, idle)
-        preparing = _preparing(shown) - everywhere
+        preparing = _preparing(shown)
         for rule, members in _proposed(shown, kept):
             turns, own = [turn for turn, _ in members], set(rule.steps) - everywhere
             # What two tasks share may be their own, unless they ask for each change by name.
@@ -63,19 +63,22 @@ def procedures(log: Log) -> Iterator[Learned]:
                 continue
             record = check([rule], log)
             omitted = recurs(record.broke_failed)
-            if record.usual and (len(own) > 1 or omitted or _one_of_several(own, members, log)):
+            sometimes = _sometimes(rule, members, preparing)
+            worth = len(own) > 1 or omitted or _one_of_several(own, members, preparing, log)
+            if record.usual and (worth or (sometimes and not log.harmless(rule.steps[-1]))):
                 kept.append(rule)
-                sometimes = _sometimes(rule, members, preparing)
                 text = _text(rule, members, sometimes, omitted)
                 cues = tuple(sorted(rule.words))
                 advice = Advice(text, when, [*sometimes, *rule.steps], by_request=True, cues=cues)
                 yield Learned(("procedure", *sorted(rule.steps)), [rule], record, advice, True)
 
 
-def _one_of_several(own: Set[str], members: Sequence[_Example], log: Log) -> bool:
+def _one_of_several(
+    own: Set[str], members: Sequence[_Example], preparing: Container[str], log: Log
+) -> bool:
     """One call is worth naming where it is easily lost among the other things asked for."""
     (step,) = own
-    among = [turn for turn, right in members if len(right) > 1]
+    among = [turn for turn, right in members if sum(s not in preparing for s in right) > 1]
     # A look-up that was not asked for is half of a procedure, and misleads by itself.
     asked = not log.harmless(step) or named_in(step, [turn for turn, _ in members]) > 1
     return asked and recurs(among) and 4 * len(among) >= len(members)
@@ -92,21 +95,28 @@ def _tells_nothing(uses: Sequence[Use]) -> bool:
     )
 
 
-def _preparing(shown: Sequence[_Example]) -> set[str]:
-    """Steps that are hardly ever an end in themselves, such as signing in or looking up."""
+def _preparing(shown: Sequence[_Example]) -> dict[str, float]:
+    """Steps that are seldom an end in themselves, such as signing in, and how common each is."""
     made = Counter(step for _, right in shown for step in right)
     last = Counter(right[-1] for _, right in shown)
-    return {step for step, count in made.items() if 3 * last[step] <= count}
+    return {step: n / len(shown) for step, n in made.items() if 3 * last[step] <= n}
 
 
-def _sometimes(rule: Procedure, members: Sequence[_Example], preparing: Set[str]) -> list[str]:
+def _sometimes(
+    rule: Procedure, members: Sequence[_Example], preparing: dict[str, float]
+) -> list[str]:
     """The preparations that many of its requests need, though not all."""
     needing = defaultdict(list)
     for turn, right in members:
         for step in right[: right.index(rule.steps[-1])]:
             if step in preparing and step not in rule.steps:
                 needing[step].append(turn)
-    often = [s for s, turns in needing.items() if recurs(turns) and 5 * len(turns) >= len(members)]
+    often = [
+        step
+        for step, turns in needing.items()
+        # A step that is as common after any other request is the agent's habit, and no need.
+        if recurs(turns) and len(turns) / len(members) >= max(0.2, 2 * preparing[step])
+    ]
     return sorted(often) if len(often) < 3 else []
 
 

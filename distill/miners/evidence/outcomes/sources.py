@@ -102,7 +102,9 @@ def _advice(kind: str, taken: Sequence[tuple[Use, str]], broken: Sequence[Use], 
         what = f"an email address ({', '.join(f'`{name}`' for name, _ in names)})"
     else:
         what = f"`{kind}` for {series(users)}"
-    if lookups:
+    if lookups and not named and sum(origins[name] for name in lookups) < 0.95 * len(taken):
+        how = f"take it from a look-up, such as {series(lookups)}"
+    elif lookups:
         how = f"take it from the result of {series(lookups)}"
     else:
         how = "use the one that an earlier result in the conversation gave"
