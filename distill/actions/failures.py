@@ -82,5 +82,7 @@ def _addresses(guideline: Guideline, cited: tuple[int, ...], cause: "Cause") -> 
         return False  # wasted calls cost tokens, and fail no task
     if cause.tool is None:
         return not mends_errors
+    if guideline.about_arguments and not cause.guessed:
+        return False
     about = cause.error if mends_errors else not guideline.tools or cause.tool in guideline.tools
     return about and not cause.steps.isdisjoint(cited)

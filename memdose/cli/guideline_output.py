@@ -122,11 +122,11 @@ def _facts(explanation: Explanation) -> Iterator[str]:
 def _counts(counts: Checked | None) -> str:
     if not counts:
         return ""
-    return (
-        f"keeping it worked in {counted(counts.kept_worked, 'scenario')} and failed in "
-        f"{counts.kept_failed:,}; breaking it failed in {counts.broke_failed:,} and worked in "
-        f"{counts.broke_worked:,}"
+    text = (
+        f"keeping it worked in {counted(counts.kept_worked, 'scenario')}; breaking it failed in "
+        f"{counts.broke_failed:,} and worked in {counts.broke_worked:,}"
     )
+    return text + f"; {counts.kept_failed:,} kept it and failed anyway" * bool(counts.kept_failed)
 
 
 def _source(lesson: Lesson) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from distill.miners.evidence.errors.quotes import quoted
 from distill.miners.evidence.learned import shown
 from distill.miners.evidence.log.log import Log
-from distill.miners.evidence.log.records import Trace, Use
+from distill.miners.evidence.log.records import MADE_UP, Trace, Use
 from distill.miners.evidence.outcomes.feedback import sentences_of
 
 
@@ -19,6 +19,8 @@ class Cause:
     steps: frozenset[int] = frozenset()
     """Where it shows. Empty where only the outcome does."""
     error: bool = False
+    guessed: bool = False
+    """A value in those calls was made up."""
 
 
 def causes(log: Log) -> Iterator[tuple[str, Cause]]:
@@ -51,20 +53,27 @@ def _cause(trace: Trace, log: Log) -> Cause:
 def _stuck(use: Use, others: list[Use]) -> Cause:
     error = quoted(use.faults[0].template, 90) if use.faults else ""
     summary = f"{use.name} failed{f' with {error}' if error else ''}, and never worked"
-    return Cause(summary, use.tool, frozenset(u.step for u in others if u.name == use.name), True)
+    return _shown_by(summary, [other for other in others if other.name == use.name])
+
+
+def _shown_by(summary: str, uses: list[Use]) -> Cause:
+    steps = frozenset(use.step for use in uses)
+    paths = ((use, path) for use in uses for path in use.wanted or use.origins)
+    guessed = any(use.origins.get(path) == MADE_UP for use, path in paths)
+    return Cause(summary, uses[-1].tool, steps, uses[-1].failed, guessed)
 
 
 def _astray(use: Use, trace: Trace) -> Cause:
     if use.wanted:
         # Where one list differs, so do all the paths inside it.
-        path = min(use.wanted, key=lambda path: (use.origins.get(path) != "", path))
+        path = min(use.wanted, key=lambda path: (use.origins.get(path) != MADE_UP, path))
         what = f"was given a wrong {shown(path.partition('[')[0])}"
     elif use.name in (trace.expected or ()):
         what = "was called more often than was due"
     else:
         what = "was called when it was not due"
-    steps = frozenset(u.step for u in trace.uses if (u.name, u.key) == (use.name, use.key))
-    return Cause(f"{use.name} {what}", use.tool, steps)
+    alike = [other for other in trace.uses if (other.name, other.key) == (use.name, use.key)]
+    return _shown_by(f"{use.name} {what}", alike)
 
 
 def _omitted(name: str, trace: Trace) -> Cause:
@@ -73,11 +82,5 @@ def _omitted(name: str, trace: Trace) -> Cause:
         return Cause(f"{name} was called less often than was due", tool)
     if looked and looked[-1] is trace.uses[-1]:
         how = "found nothing" if looked[-1].empty else "failed"
-        steps = frozenset(use.step for use in looked)
-        return Cause(
-            f"{name} was never called, after {looked[-1].name} {how}",
-            looked[-1].tool,
-            steps,
-            looked[-1].failed,
-        )
+        return _shown_by(f"{name} was never called, after {looked[-1].name} {how}", looked)
     return Cause(f"{name} was never called", tool, frozenset(turn.step for turn in trace.turns))

@@ -110,7 +110,7 @@ def _advice(kind: str, taken: Sequence[tuple[Use, str]], broken: Sequence[Use], 
         how = "use the one that an earlier result in the conversation gave"
     return Advice(
         f"Never make up {what}: unless the user gave it, {how}.",
-        f"calling {series(users)}",
+        f"passing an {kind}" if kind == _ADDRESS else f"calling {series(users)}",
         [*sorted(set(users) - set(lookups[:1])), *lookups[:1]],
         errors=[fault.template for use in broken if use.failed for fault in use.faults],
         by_request=not recurs(broken),
