@@ -94,13 +94,15 @@ PERMITS = _cue(
 )
 UNDECIDED = _cue(
     r"\b(?:open (?:question|issue|point)|undecided|unresolved|tbd|to be decided|still open"
-    r"|(?:need|have|yet) to (?:decide|pick|choose|figure out|find out|work out)|(?:not|n't) (?:yet )?decided"
+    r"|(?:need|have|yet) to (?:decide|pick|choose|figure out|find out|work out)"
+    r"|(?:not|n't) (?:yet )?decided"
     r"|(?:not sure|unclear|unsure|don't know)(?: yet)? (?:whether|if|which|how|what|why|who))\b"
 )
 PROPOSES = _cue(
     r"\b(?:(?<!how )(?:should|shall|could|can) (?:we|i)|(?:we|i"
     r"|you) (?:could|might)(?! be\b| have\b)|what if|how about"
-    r"|what about|i(?:'d| would)? (?:suggest|propose|recommend)|i(?:\b'\bd| would) (?:go|use|pick)|want me to|like me to|maybe"
+    r"|what about|i(?:'d| would)? (?:suggest|propose|recommend)"
+    r"|i(?:\b'\bd| would) (?:go|use|pick)|want me to|like me to|maybe"
     r"|perhaps|(?:one|another) option|alternatively|(?:should"
     r"|let's) consider|considering|thinking of)\b"
 )

@@ -36,7 +36,8 @@ _PROPER = re.compile(r"(?<=[a-z] )[A-Z][a-z]+\b")
 _KINDS: dict[Kind, re.Pattern[str]] = {
     "question": re.compile(r"(?i)\b(?:open|undecided|unresolved|unanswered|questions?)\b"),
     "constraint": re.compile(
-        r"(?i)\b(?:constraints?|rules?|requirements?|restrictions?|(?:must|should) (?:i|we) (?:not|never|avoid))\b"
+        r"(?i)\b(?:constraints?|rules?|requirements?|restrictions?"
+        r"|(?:must|should) (?:i|we) (?:not|never|avoid))\b"
     ),
     "decision": re.compile(r"(?i)\b(?:decisions?|decided?)\b"),
     "finding": re.compile(r"(?i)\b(?:findings?|found|find out|learn(?:ed|t)?)\b"),
@@ -93,7 +94,8 @@ def _ranked(
     # A name that never came up: the question is most likely about something else.
     proper = exact | content_words(" ".join(_PROPER.findall(query)))
     strange = any(name not in accounts.said and name not in accounts.quoted for name in proper)
-    whole, scores = sum(weights.values()), {}
+    rest = {term: weights[term] for term in weights if term not in pieces | exact}
+    scores = {}
     for id in ids:
         keys, posting = accounts.keys[id], accounts.postings[id]
         alike = pieces & keys and identifiers(posting.entry.text)
@@ -101,7 +103,8 @@ def _ranked(
             continue  # ERR_4417 is no answer about ERR_4471, however alike they look
         if cues.REFUSES.match(posting.entry.answer) and posting.claim.values.isdisjoint(terms):
             continue  # a proposal that was turned down is told only to one who asks about it
-        cover = sum(weight for term, weight in weights.items() if term in keys) / whole
+        asked = rest if exact.isdisjoint(keys) and not strange else weights
+        cover = sum(asked[term] for term in asked if term in keys) / (sum(asked.values()) or 1)
         if id in accounts.subjects and accounts.subjects[id] <= terms:
             cover = max(cover, _WHOLE_SUBJECT)
         score = _relevance(posting, cover, accounts.meanings.cosine(id, vector), strange)
