@@ -85,7 +85,7 @@ class Retriever:
         combined += tuning.named_bonus * named**2
         if self._meaning and tuning.like_enough and task:
             alike = self._meaning.like_sources(gist(task), tuning) >= tuning.like_enough
-            combined = np.where(alike, np.maximum(combined, tuning.floor), combined)
+            combined = np.where(alike, self._lifted(combined, tuning), combined)
         if self._by_request.any():
             requested = self._requested(task, combined, tuning)
             combined = np.where(self._by_request, requested, combined)
@@ -102,7 +102,7 @@ class Retriever:
         else:
             like = by_words
             passed = np.where(self._cued, cued, like >= tuning.words_floor)
-        scores: Rows = np.maximum(like, self._floor(tuning)) * passed
+        scores: Rows = self._lifted(like, tuning) * passed
         return scores
 
     def retrieve(
@@ -163,6 +163,9 @@ class Retriever:
         passed = np.flatnonzero(score >= cut)
         order = np.argsort(-score[passed], kind="stable")[: wanted + _SPARE_CANDIDATES]
         return [int(position) for position in passed[order]]
+
+    def _lifted(self, scores: Rows, tuning: Tuning) -> Rows:
+        return np.maximum(scores, self._floor(tuning) + 1e-6)  # or rounding may put it just below
 
     def _floor(self, tuning: Tuning) -> float:
         return tuning.words_floor if self.words_only else tuning.floor
