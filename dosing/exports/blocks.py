@@ -54,10 +54,15 @@ def _block(material: Material, path: Path, fits: Callable[[bytes], bool], limit:
 
     wanted = [*material.always, *material.own]
     users_words = _words(with_block(path, old, "").decode(errors="replace"))
-    there = {g.id: g for g in wanted if g.imported_from and _words(g.text) in users_words}
+    there = {g.id: g for g in wanted if g.imported_from and _as_written(g) in users_words}
     new = [guideline for guideline in wanted if guideline.id not in there]
     kept = most_that_fit(new, lambda guidelines: fits(content(guidelines)))
     return Files({path: content(kept)}, kept, limit=limit, already_there=[*there.values()])
+
+
+def _as_written(guideline: Guideline) -> str:
+    """Importing puts these words before a bullet that stood under a heading such as "Don't"."""
+    return _words(guideline.text.removeprefix("Avoid this: "))
 
 
 def _words(text: str) -> str:

@@ -179,10 +179,12 @@ def _pack(path: Path | None, library: Path, scope: Scope) -> "Pack":
         if scope != Scope():
             raise InputError("The --from-* flags narrow a library. Leave them or --pack out.")
         return load_pack(path)
+    from distill.actions.gather import follow_repositories
     from distill.actions.pack import pack_library
     from distill.library.store import Store
 
     with Store.open(library) as store:
+        follow_repositories(store)
         return pack_library(store, scope)
 
 

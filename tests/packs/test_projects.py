@@ -72,9 +72,10 @@ def test_a_persons_own_rules_reach_the_default_export(tmp_path):
     assert export(pack, "claude", tmp_path, dose="none").guidelines == 0
 
 
-def test_a_rule_is_not_repeated_into_the_file_that_it_came_from(tmp_path):
+@pytest.mark.parametrize("prefix", ["", "Avoid this: "])
+def test_a_rule_is_not_repeated_into_the_file_that_it_came_from(tmp_path, prefix):
     (tmp_path / "AGENTS.md").write_text("* Run **make lint**\n  first\n")
-    pack = build_pack([ADDED, IMPORTED], embedder=None)
+    pack = build_pack([ADDED, replace(IMPORTED, text=prefix + IMPORTED.text)], embedder=None)
     for _ in "ab":
         done = export(pack, "agents-md", tmp_path)
         assert (done.guidelines, done.already_there) == (1, ["imported"])
