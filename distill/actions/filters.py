@@ -34,7 +34,8 @@ class Filter:
         )
 
     def _shown(self, guideline: Guideline) -> bool:
-        return self.everything or guideline.deliverable
+        held = self.stale and guideline.status == "candidate"
+        return self.everything or guideline.deliverable or held
 
 
 def _about(guideline: Guideline, tool: str, text: str) -> bool:

@@ -1,5 +1,7 @@
 """The entry point: gathers the commands, and turns failures into one line and an exit code."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -84,6 +86,7 @@ def main() -> None:
     if arguments[:1] == ["hook"] and {"-h", "--help"}.isdisjoint(arguments):
         return daily.hook()  # past Typer and the settings, whose errors exit 2
     debug = len(arguments) < len(sys.argv) - 1
+    atexit.register(gc.freeze)  # or Python would tidy a large log, object by object, as it exits
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
     try:

@@ -9,7 +9,6 @@ from memdose.cli.console import print_json, say
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
 
 if TYPE_CHECKING:
-    from distill.actions.init import check_sources
     from distill.library.store import Store
 
 
@@ -48,6 +47,8 @@ def review(
         )
         for id in ids or ()
     ]
+    from distill.actions.init import check_sources
+
     with Store.open(library) as store:
         check_sources(store)
         known = {guideline.id for guideline in store.guidelines()}

@@ -117,7 +117,8 @@ def _without_collecting() -> Iterator[None]:
     try:
         yield
     finally:
-        if collecting:
+        if not gc.get_freeze_count():
             gc.freeze()  # and back: that files them as old, which spares a collection now
             gc.unfreeze()
+        if collecting:
             gc.enable()

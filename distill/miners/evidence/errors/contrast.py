@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from distill.calls.effects import words_of
@@ -124,6 +125,7 @@ def constant_of(working: Sequence[Use], path: str) -> Trait | None:
     return found if found and len(found.terms) == 1 and found.term != "true" else None
 
 
+@lru_cache(maxsize=4096)
 def names_someone(path: str) -> bool:
     return not _IDENTITY.isdisjoint(words_of(leaf(path))[-1:])
 

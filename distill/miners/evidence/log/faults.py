@@ -95,6 +95,7 @@ def faults_of(call: Call, values: Values) -> tuple[Fault, ...]:
     return tuple(found) or (Fault("", ""),)
 
 
+@lru_cache(maxsize=4096)
 def leaf(path: str) -> str:
     """`size` of `items[].size`, and `tags` of `tags[]`."""
     return path.removesuffix("[]").rpartition(".")[2]

@@ -7,13 +7,17 @@ from functools import cached_property
 from typing import Any
 
 from distill.calls.effects import only_reads
+from distill.calls.records import POSITIONAL
+from distill.miners.evidence.log.faults import leaf
 from distill.miners.evidence.log.noting import trace_of
 from distill.miners.evidence.log.operands import mark_operands
-from distill.miners.evidence.log.records import Trace, Turn, Use
+from distill.miners.evidence.log.records import RECASED, TOLD, Trace, Turn, Use
 from distill.miners.evidence.log.refusals import mark_refusals
 
 _LOOK_AHEAD = 12
 _WITHOUT_A_FIX = 4
+ADDRESS = "email address"
+"""The one kind of value that is known by its look, whatever its argument is called."""
 
 
 class Log:
@@ -46,6 +50,18 @@ class Log:
             stuck = frozenset(use.name for use in trace.uses if use.name not in trace.first)
             groups[trace.scenario, task, trace.agent, stuck].append(trace)
         return [group for group in groups.values() if len({t.success for t in group}) == 2]
+
+    @cached_property
+    def traced(self) -> dict[str, list[tuple[Use, str]]]:
+        """By their kind, the arguments whose values the user did not give."""
+        found = defaultdict(list)
+        for uses in self.by_tool.values():
+            for use in uses if uses[0].form != "shell" else ():
+                for path, origin in use.origins.items():
+                    if origin not in (TOLD, RECASED):
+                        found[value_kind(use, path)].append((use, path))
+        found.pop("", None)
+        return found
 
     @cached_property
     def keyed(self) -> set[str]:
@@ -85,6 +101,13 @@ class Log:
             if len(extra) > sum(use.key == "right" for use in uses) + 1:
                 found.add(name)
         return found
+
+
+def value_kind(use: Use, path: str) -> str:
+    value = use.values[path][0]
+    if isinstance(value, str) and "@" in value[1:] and "." in value and " " not in value:
+        return ADDRESS
+    return "" if path.startswith(POSITIONAL) else leaf(path)
 
 
 def logs_of(notes: Iterable[tuple[str, Any]]) -> dict[str, Log]:

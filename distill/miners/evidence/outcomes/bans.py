@@ -66,14 +66,14 @@ def bans(log: Log) -> Iterator[Learned]:
 
 def _proposed(writes: Sequence[str], log: Log) -> Iterator[tuple[Ban, Record | None]]:
     """Each sort of call that recurs, with its record unless passing runs often make it."""
-    found: dict[Ban, list[Use]] = defaultdict(list)
+    found: dict[tuple[tuple[str, ...], _Sort], list[Use]] = defaultdict(list)
     for use in log.calls(*writes):
         for sort in _sorts(use) if use.worked else ():
-            found[Ban(tuple(writes) if sort == _AGAIN else (use.name,), sort)].append(use)
-    for ban in sorted(found, key=lambda ban: (ban.names, ban.sort)):
-        if (met := scenarios(found[ban])) > 2:
-            good = scenarios(use for use in found[ban] if _was_right(use, ban.sort))
-            yield ban, check([ban], log) if 10 * good <= met else None
+            found[tuple(writes) if sort == _AGAIN else (use.name,), sort].append(use)
+    for (names, sort), uses in sorted(found.items(), key=lambda item: item[0]):
+        if (met := scenarios(uses)) > 2:
+            good = scenarios(use for use in uses if _was_right(use, sort))
+            yield Ban(names, sort), check([Ban(names, sort)], log) if 10 * good <= met else None
 
 
 def _test(ban: Ban, record: Record | None, log: Log) -> tuple[float, float, Record]:

@@ -125,7 +125,8 @@ def _examples(
 ) -> list[_Example]:
     """Trials of one task are one example, and a few thousand are enough to propose from."""
     turns = (turn for trace in sorted(log.traces, key=lambda t: t.run) for turn in trace.turns)
-    pairs = ((turn, tuple(step for step in answer(turn) if step not in idle)) for turn in turns)
+    pairs = ((turn, right) for turn in turns if (right := answer(turn)))
+    pairs = ((turn, tuple(step for step in right if step not in idle)) for turn, right in pairs)
     found = {(t.trace.task_id, t.text, right): (t, right) for t, right in pairs if right}
     return list(found.values())[:2000]
 
@@ -149,7 +150,9 @@ def _proposed(
 
 
 def _passed_with(turn: Turn) -> tuple[str, ...]:
-    uses = [use for use in turn.uses if turn.trace.success and not (use.failed or use.empty)]
+    if not (turn.uses and turn.trace.success):
+        return ()
+    uses = [use for use in turn.uses if not (use.failed or use.empty)]
     # Moving about and looking at files is every command line's business, and no one request's.
     return tuple(
         dict.fromkeys(u.name for u in uses if not (u.words and EVERYDAY.fullmatch(u.name)))

@@ -1,19 +1,15 @@
 """Where an argument comes from: a look-up in the runs that pass, thin air in those that fail."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from distill.calls.effects import only_reads, words_of
-from distill.calls.records import POSITIONAL
 from distill.miners.evidence.check import Occasion, check
 from distill.miners.evidence.learned import Advice, Learned, series
 from distill.miners.evidence.log.faults import leaf
-from distill.miners.evidence.log.log import Log
-from distill.miners.evidence.log.records import MADE_UP, RECASED, TOLD, Use, recurs
-
-_ADDRESS = "email address"
-"""The one kind of value that is known by its look, whatever its argument is called."""
+from distill.miners.evidence.log.log import ADDRESS, Log, value_kind
+from distill.miners.evidence.log.records import MADE_UP, Use, recurs
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,43 +21,33 @@ class Source:
     """Or any tool."""
 
     def replay(self, log: Log) -> Iterator[Occasion]:
-        for use in log.calls(*(self.tools or log.by_tool)):
-            for path, origin in use.origins.items():
-                if origin not in (TOLD, RECASED) and _kind(use, path) == self.kind:
-                    yield Occasion(use, origin != MADE_UP, _went_well(use, path))
+        for use, path in log.traced.get(self.kind, ()):
+            if use.name in self.tools or not self.tools:
+                yield Occasion(use, use.origins[path] != MADE_UP, _went_well(use, path))
 
 
 def sources(log: Log) -> Iterator[Learned]:
-    found: dict[str, list[tuple[Use, str]]] = defaultdict(list)
-    for uses in log.by_tool.values():
-        for use in uses if uses[0].form != "shell" else ():
-            for path, origin in use.origins.items():
-                if origin not in (TOLD, RECASED, MADE_UP, use.name) and _went_well(use, path):
-                    found[_kind(use, path)].append((use, path))
-    found.pop("", None)
-    for kind, taken in sorted(found.items()):
-        values = {repr(use.values[path]) for use, path in taken}
+    for kind, traced in sorted(log.traced.items()):
+        taken = [
+            (use, path) for use, path in traced if use.origins[path] not in (MADE_UP, use.name)
+        ]
+        taken = [(use, path) for use, path in taken if _went_well(use, path)]
+        values = {use.values[path][0] for use, path in taken}
         if (len(values) < 3 and not kind.endswith(("id", "token"))) or not recurs(
             [use for use, _ in taken]
         ):
             continue  # a constant, or one task's doing
         # A tool whose working calls do make such values up, as a search may, is left out.
+        guessing = {use.name for use, path in traced if use.origins[path] == MADE_UP}
         names = sorted({use.name for use, _ in taken})
-        names = [name for name in names if check([Source(kind, (name,))], log).usual]
+        names = [n for n in names if n not in guessing or check([Source(kind, (n,))], log).usual]
         taken = [(use, path) for use, path in taken if use.name in names]
-        rule = Source(kind, () if kind == _ADDRESS else tuple(names))
+        rule = Source(kind, () if kind == ADDRESS else tuple(names))
         if names and (record := check([rule], log)).usual and recurs(record.kept_worked):
             advice = _advice(
                 kind, taken, [at for at in record.broke_failed if isinstance(at, Use)], log
             )
             yield Learned(("source", kind), [rule], record, advice, not recurs(record.broke_failed))
-
-
-def _kind(use: Use, path: str) -> str:
-    value = use.values[path][0]
-    if isinstance(value, str) and "@" in value[1:] and "." in value and " " not in value:
-        return _ADDRESS
-    return "" if path.startswith(POSITIONAL) else leaf(path)
 
 
 def _went_well(use: Use, path: str) -> bool | None:
@@ -96,8 +82,8 @@ def _advice(kind: str, taken: Sequence[tuple[Use, str]], broken: Sequence[Use], 
     elif sum(origins[name] for name in lookups) < 0.7 * len(taken):
         lookups = []
     users = [use.name for use, _ in taken] + [use.name for use in broken]
-    if kind == _ADDRESS:
-        paths = [path for use in broken for path in use.origins if _kind(use, path) == kind]
+    if kind == ADDRESS:
+        paths = [path for use in broken for path in use.origins if value_kind(use, path) == kind]
         names = Counter(sorted(map(leaf, [*paths, *(path for _, path in taken)]))).most_common(3)
         what = f"an email address ({', '.join(f'`{name}`' for name, _ in names)})"
     else:
@@ -110,7 +96,7 @@ def _advice(kind: str, taken: Sequence[tuple[Use, str]], broken: Sequence[Use], 
         how = "use the one that an earlier result in the conversation gave"
     return Advice(
         f"Never make up {what}: unless the user gave it, {how}.",
-        f"passing an {kind}" if kind == _ADDRESS else f"calling {series(users)}",
+        f"passing an {kind}" if kind == ADDRESS else f"calling {series(users)}",
         [*sorted(set(users) - set(lookups[:1])), *lookups[:1]],
         errors=[fault.template for use in broken if use.failed for fault in use.faults],
         by_request=not recurs(broken),
