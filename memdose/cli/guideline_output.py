@@ -58,7 +58,8 @@ def _lesson_json(lesson: Lesson) -> dict[str, Any]:
 def describe(guideline: Guideline) -> str:
     marks = {
         "pinned": guideline.pinned,
-        "edited by a person": guideline.edited,
+        "added by a person": guideline.added,
+        "edited by a person": guideline.edited and not guideline.added,
         "private": guideline.private,
         "imported": any(origin.startswith("import:") for origin in guideline.origins),
         "stale": guideline.stale,
@@ -69,8 +70,8 @@ def describe(guideline: Guideline) -> str:
         guideline.id,
         guideline.status,
         guideline.kind,
-        f"confidence {guideline.confidence:.2f}",
-        f"support {guideline.support}{against}",
+        "" if guideline.added else f"confidence {guideline.confidence:.2f}",
+        "" if guideline.added else f"support {guideline.support}{against}",
         "" if guideline.reach is None else f"reach {max(guideline.reach, 0.01):.0%}",
         ", ".join(mark for mark, holds in marks.items() if holds),
     ]
@@ -106,7 +107,7 @@ def _facts(explanation: Explanation) -> Iterator[str]:
     facts = {
         "Status": explanation.standing and f"{guideline.status}: {explanation.standing}",
         "Stale": guideline.stale,
-        "Confidence": explanation.confidence,
+        "Confidence": "" if guideline.added else explanation.confidence,
         "Checked": _counts(checked(explanation.lessons)),
         "Source": "; ".join(filter(None, map(_source, explanation.lessons))),
         "Tools": ", ".join(guideline.tools),

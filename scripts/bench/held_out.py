@@ -53,9 +53,8 @@ def broken(rules, runs) -> None:
             for k in kinds
         }
         count = len(ids & breaking)
-        print(
-            f"{count} of {len(ids)} {name} runs break one ({count / len(ids):.0%}): {+Counter(by_kind)}"
-        )
+        print(f"{count} of {len(ids)} {name} runs break one ({count / len(ids):.0%}).")
+        print("  By kind of rule:", dict(+Counter(by_kind)))
 
 
 def results(runs) -> None:

@@ -58,7 +58,7 @@ def bans(log: Log) -> Iterator[Learned]:
         if (name,) not in banned and _often_uncalled_for(record):
             text = (
                 f"Before you call {name}, check that the request needs it and your instructions "
-                "allow it: calling it when it was not due has failed tasks."
+                "allow it: it is often called when it should not be."
             )
             advice = Advice(text, f"calling {name}", [name])
             yield Learned(("uncalled", name), [Uncalled(name)], record, advice)
