@@ -66,6 +66,8 @@ class Lesson:
     """Stems of the words that such a request has, all of them."""
     about_arguments: bool = False
     """It says where its tools' arguments come from, which may mend an error of no known kind."""
+    verbatim: bool = False
+    """A person's own words, which no model rewords and no count of runs overrules."""
     checked: Checked | None = None
     superseded: str = ""
     """Why it no longer holds."""

@@ -8,7 +8,7 @@ from dosing.digest import digest
 
 _LATER = (
     *("projects", "errors", "requests", "by_request", "cues", "about_arguments"),
-    *("checked", "superseded", "replaces"),
+    *("checked", "superseded", "replaces", "verbatim"),
 )
 
 

@@ -11,13 +11,16 @@ from typing import NamedTuple
 
 from distill.consolidation import lexicon
 from distill.consolidation.reading import Part, Reading
+from distill.consolidation.small_words import exchanged, one_small_word_apart, switched
 
 _LONG = 20
 """Terms. In a shorter text every word, and its place, counts."""
 _CLAUSE = 8
 """Terms. More than this, added in the middle, is another step and not another wording."""
+_IN_COMMON = 3
+"""Terms that advice about different tools must share, to be one rule."""
 _FORBIDDING = re.compile(r"^(?:never|do not|don't) ")
-_NEVER_EXTRA = {lexicon.stem(word) for word in lexicon.RESTRICTIONS} | {"not"}
+_NEVER_EXTRA = {lexicon.stem(word) for word in lexicon.RESTRICTIONS | lexicon.TURNING} | {"not"}
 _HAS_OPPOSITE = {word for word, _ in lexicon.OPPOSITES}
 
 
@@ -45,6 +48,7 @@ def repeats(a: Reading, b: Reading) -> bool:
         and _amounts(a) == _amounts(b)
         and not _other_tools(a, b)
         and not opposition(a, b)
+        and not exchanged(a, b)
     )
 
 
@@ -78,7 +82,8 @@ def _swapped(a: _Edit, b: _Edit) -> bool:
 
 def conflict(a: Reading, b: Reading) -> str:
     """How the two contradict each other about the same situation, or nothing."""
-    if not _same_subject(a.advice.subject, b.advice.subject) or about_different_things(a, b):
+    same = _same_subject(a.advice.subject, b.advice.subject) or switched(a, b)
+    if not same or about_different_things(a, b):
         return ""
     first, second = a.condition, b.condition
     if first.terms and second.terms:
@@ -91,6 +96,17 @@ def conflict(a: Reading, b: Reading) -> str:
 def opposition(a: Reading, b: Reading) -> str:
     """A difference that rules out a merge, whether or not the situation is the same."""
     return _opposed_advice(a, b) or _opposed_parts(a.condition, b.condition)
+
+
+def mergeable(a: Reading, b: Reading) -> bool:
+    """Whether a judge may be believed that they say the same."""
+    if opposition(a, b) or one_small_word_apart(a, b):
+        return False
+    if not about_different_things(a, b):
+        return True
+    # One rule may serve several tools. But one sentence about another name is another rule.
+    ours, theirs = (set(reading.terms) - reading.identifiers for reading in (a, b))
+    return len((ours & theirs) - {"not", "then"}) >= _IN_COMMON and overlap(ours, theirs) < 0.8
 
 
 def about_different_things(a: Reading, b: Reading) -> bool:
@@ -148,6 +164,8 @@ def _opposed_advice(a: Reading, b: Reading) -> str:
     for one, other in ((a, b), (b, a)):
         if _FORBIDDING.sub("", one.key) == other.key.removeprefix("always ") != one.key:
             return "negation"
+    if switched(a, b):
+        return "opposite word"
     for earlier, later in a.order:
         if any(earlier & last and later & first for first, last in b.order):
             # "Never B before A" agrees with "A before B".
@@ -180,7 +198,8 @@ def _denies(a: Part, b: Part) -> bool:
     for denial in a.denials:
         denied = denial - a.asserted
         flipped = denied & b.asserted
-        if flipped and denial.isdisjoint(b.denied):
+        # "Never disable it" agrees with "Enable it".
+        if flipped and denial.isdisjoint(b.denied) and not _opposites(denial, b.asserted):
             # "Never send drafts" does not deny "Send finals": each has a word of its own.
             replaced = denied - b.asserted and b.asserted - a.asserted - a.denied
             if not replaced or len(flipped) >= 0.75 * len(denied):

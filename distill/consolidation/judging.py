@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import product, starmap
 
 from distill.consolidation.book import Book
 from distill.consolidation.compare import (
     about_different_things,
+    mergeable,
     opposition,
     overlap,
     unknown_names,
@@ -16,10 +17,12 @@ from distill.consolidation.judge import Advice, Judge, Merge, Ruling
 from distill.consolidation.meaning import EmbedderSource, vectors
 from distill.consolidation.placing import link, unlink
 from distill.consolidation.reading import Reading, read
-from distill.consolidation.wording import read_entry, read_lesson, sound, spokesman
+from distill.consolidation.wording import read_entry, read_lesson, sound, spokesman, wording_of
 from distill.lesson import Lesson
 
 _GROUP = 12
+_LONGEST = 900
+"""Characters. Lessons that take more to say together stay apart."""
 _ROUNDS = 3  # thirty wordings of one rule fill three groups, whose results must meet
 
 
@@ -72,14 +75,15 @@ def _groups(
         group = [ids[leader]]
         if group[0] in taken:
             continue
-        reading = read_entry(book, book.entries[group[0]])
+        reading = read_lesson(spokesman(sound(book, book.entries[group[0]])))
         for position in nearest:
             id = ids[position]
             if len(group) == _GROUP or rows[leader] @ rows[position] < alike:
                 break
             if id in taken or id == group[0] or (group[0], id) in met:
                 continue
-            if not about_different_things(reading, read_entry(book, book.entries[id])):
+            other = read_lesson(spokesman(sound(book, book.entries[id])))
+            if mergeable(reading, other) or not about_different_things(reading, other):
                 group.append(id)
         if len(group) > 1:
             taken.update(group)
@@ -94,11 +98,12 @@ def _apply(book: Book, group: Sequence[str], ruling: Ruling, new: set[str]) -> N
     for merge in ruling.merges:
         members = [book.entries[free.pop(at)] for at in merge.members if at in free]
         members.sort(key=lambda entry: (_movable(entry, new), not entry.decision.retired, entry.id))
-        moved = [
-            _absorb(book, members[0].id, entry.id) for entry in members[1:] if _movable(entry, new)
-        ]
-        if moved and all(moved):
-            _reword(book, members[0].id, merge)
+        homes: list[str] = []  # those that the first cannot take may still merge with each other
+        for entry in members:
+            if not (_movable(entry, new) and any(_absorb(book, id, entry.id) for id in homes)):
+                homes.append(entry.id)
+        if len(homes) == 1 < len(members):
+            _reword(book, homes[0], merge)
 
 
 def _movable(entry: Entry, new: set[str]) -> bool:
@@ -119,12 +124,22 @@ def _readings(book: Book, entry: Entry) -> list[Reading]:
     return [read_lesson(lesson) for lesson in distinct.values()]
 
 
+def _audience(book: Book, entry: Entry) -> set[object]:
+    """A merge must not narrow or widen where either side's advice is given."""
+    lessons = sound(book, entry)
+    return {(bool(x.projects), x.by_request, x.verbatim, bool(x.superseded)) for x in lessons}
+
+
 def _absorb(book: Book, into: str, id: str) -> bool:
     home, entry = book.entries[into], book.entries[id]
     pairs = product(_readings(book, home), _readings(book, entry))
-    if id in home.rivals or any(opposition(*p) or about_different_things(*p) for p in pairs):
+    if id in home.rivals or _audience(book, home) != _audience(book, entry):
         return False
-    book.entries[into] = replace(home, lessons=home.lessons + entry.lessons)
+    merged = replace(home, lessons=home.lessons + entry.lessons)
+    longest = max(_LONGEST, len(wording_of(book, home).text))
+    if not all(starmap(mergeable, pairs)) or len(wording_of(book, merged).text) > longest:
+        return False
+    book.entries[into] = merged
     unlink(book, id, entry.rivals)
     for rival in entry.rivals:
         link(book, into, rival)

@@ -37,9 +37,17 @@ FILLER = _words(
 )
 NEGATIONS = _words(
     "not no never none nothing neither nor cannot without avoid avoids avoiding refrain skip omit"
+    " skips skipped skipping omits omitted omitting ignore ignored ignoring bypass bypassed"
+    " bypassing neglect overlook"
     " forbidden prohibited disallowed unnecessary"
     " nunca jamás não nie niemals nicht kein keine jamais pas non mai не никогда"
 )
+ARTICLES = _words("a an the")
+POINTING = _words("to of in on at by for with and first then any always must before after your our")
+"""Small words that cannot stand in for another: "raise it to 5" is not "raise it by 5"."""
+TURNING = _words("off out last up down from against or some all may rarely seldom sometimes")
+"""Small words whose mere presence changes advice."""
+SWITCHES = frozenset({_words("on off"), _words("first last")})
 RESTRICTIONS = _words("only except unless until")
 CODE_LABELS = _words("error errors status code http exit errno port version python")
 """A number after one of these names something, and is no amount."""
@@ -59,6 +67,14 @@ UNITS = _table(
     " fahrenheit kelvin degree radian pixel/px"
 )
 SYNONYMS = _table("get/fetch/retrieve/obtain check/verify delete/remove each/every id/ids api/apis")
+_ALIKE = _table("not/never/no/avoid if/when/whenever")
+
+
+def term(word: str) -> str:
+    """One form for a word's inflections and its plain synonyms."""
+    root = stem(NUMBER_WORDS.get(word, word))
+    return UNITS.get(root) or SYNONYMS.get(root) or _ALIKE.get(root, root)
+
 
 _PAIRS = _words(
     "ascending/descending uppercase/lowercase upper/lower minimum/maximum min/max least/most"

@@ -1,10 +1,10 @@
 """A model as the judge of merges. It proposes, code checks its words, consolidation decides."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from distill.consolidation.judge import Advice, Merge, Ruling
+from distill.consolidation.pooling import facts
 from distill.gateway.errors import JobStopped, ModelError
 from distill.gateway.gateway import Gateway
 from distill.gateway.pool import as_finished
@@ -12,7 +12,7 @@ from distill.grounding.untrusted import suspicion
 from distill.paid import PaidWork
 from distill.progress import SILENT, Progress
 from dosing.digest import digest
-from dosing.words import content_words, identifiers
+from dosing.words import content_words
 
 PROMPT_VERSION = 1
 _REPLY_TOKENS = 1000
@@ -40,7 +40,8 @@ class ModelJudge:
 
     def _judge(self, group: Sequence[Advice]) -> Ruling:
         texts = [(advice.text, advice.when) for advice in group]
-        key = digest("merges", PROMPT_VERSION, self._gateway.settings.name, texts)
+        settings = self._gateway.settings
+        key = digest("merges", PROMPT_VERSION, settings.name, texts, *settings.key_parts)
         try:
             reply = self._paid.paid(key)
             if reply is None:
@@ -62,11 +63,11 @@ class ModelJudge:
     def _ask(self, group: Sequence[Advice]) -> dict[str, Any]:
         if self.stopped:
             raise JobStopped(self.stopped)
-        from distill.consolidation.judge_program import CompareAdvice, MergeJudge, Opposed, Same
+        from distill.consolidation.judge_program import MergeJudge, Opposed, Same
         from distill.gateway.bridge import ask
 
         advice = "\n".join(_line(number, item) for number, item in enumerate(group))
-        reply = ask(MergeJudge(), CompareAdvice, self._gateway, _REPLY_TOKENS, advice=advice)
+        reply = ask(MergeJudge(), self._gateway, _REPLY_TOKENS, advice=advice)
         merges = [item.model_dump() for item in reply["merges"] if isinstance(item, Same)]
         conflicts = [[c.first, c.second] for c in reply["conflicts"] if isinstance(c, Opposed)]
         if unreadable := sum(map(len, reply.values())) - len(merges) - len(conflicts):
@@ -97,12 +98,7 @@ def _is_faithful(text: str, when: str, members: Sequence[Advice]) -> bool:
         text.endswith((".", "!", ")", "`"))
         and (text + when).isprintable()
         and not suspicion(new)
-        and _facts(new) == _facts(old)
+        and facts(new) == facts(old)
         and len(words & theirs) >= _FAITHFUL * len(words)
         and 2 * len(words) >= min(len(content_words(member.text)) for member in members) > 0
     )
-
-
-def _facts(text: str) -> set[str]:
-    quoted = re.findall(r"(?<!\w)[`'\"]([\w-]+)[`'\"](?!\w)", text)
-    return identifiers(text) | set(re.findall(r"\d+", text)) | {q for q in quoted if q.isalpha()}

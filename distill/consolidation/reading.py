@@ -26,8 +26,8 @@ _REWRITES = tuple(
             "",
         ),  # an example is not the advice, unless it names or counts
         (r"\b(?:e\.g|i\.e|etc)\.|(?<!\S)\d\d?\)|\(\)", " "),
-        (r"\b(?:can't|won't|\w+n't|dont)\b", "not"),
-        (r"\b(?:do not|never) (?:forget|fail) to\b", ""),
+        (r"\b(?:can't|won't|\w+n't|dont)\b", "do not"),
+        (r"\b(?:do not|never) (?:(?:forget|fail|neglect)(?: to)?|miss|leave out|go without)\b", ""),
         (r"\b(?:instead of|rather than)\b", ", not"),
         (r"\b(prefer\b[^.;]{1,80}?) over\b", r"\1, not"),
         (r"\bprior to\b", "before"),
@@ -67,6 +67,8 @@ class Reading:
     key: str
     """Equal for texts that differ only in letter case, spacing and punctuation."""
     tools: frozenset[str]
+    words: list[str] = field(default_factory=list)
+    """All but the articles, in order."""
     condition: Part = field(default_factory=Part)
     advice: Part = field(default_factory=Part)
     reason: Part = field(default_factory=Part)
@@ -86,6 +88,8 @@ def plain_key(text: str) -> str:
 
 def read(text: str, when: str = "", tools: tuple[str, ...] = ()) -> Reading:
     reading = Reading(plain_key(text), frozenset(tools))
+    words = _TOKEN.findall(_rewritten(text).casefold())
+    reading.words = [word for word in words if word not in lexicon.ARTICLES]
     reading.identifiers = {(a or b).casefold() for a, b in _QUOTED.findall(f"{when} {text}")}
     _take(reading, reading.condition, _CONDITION_WORD.sub("", _rewritten(when)))
     text = _rewritten(text).strip()
@@ -121,8 +125,8 @@ def _take_in_order(reading: Reading, sentence: str) -> None:
         right, _, left = right.partition(",")
     earlier, later = (right, left) if word == "after" else (left, right)
     # "Never A before B" also denies B, whichever of the two is read first.
-    denied = not lexicon.NEGATIONS.isdisjoint(_CLAUSE_END.split(left)[-1].casefold().split())
-    flip = denied and word != "then"
+    negations = sum(w in lexicon.NEGATIONS for w in _CLAUSE_END.split(left)[-1].casefold().split())
+    flip = negations % 2 == 1 and word != "then"
     first = _take(reading, reading.advice, earlier, flip and word == "after")
     reading.advice.terms.append("then")
     second = _take(reading, reading.advice, later, flip and word == "before")
@@ -140,7 +144,10 @@ def _take(reading: Reading, part: Part, text: str, denied: bool = False) -> set[
             a_name = token == "A" and (position == len(tokens) - 1 or (position and mixed_case))
             if word in lexicon.NEGATIONS:
                 denied = not denied or word == "nor"
-                part.terms.append("not")
+                if not denied and part.terms[start:][-1:] == ["not"]:  # "never skip" is "do"
+                    part.terms.pop()
+                else:
+                    part.terms.append("not")
             elif word not in lexicon.FILLER or a_name:
                 term = _term(reading, part, token, previous)
                 part.terms.append(term)

@@ -63,8 +63,18 @@ def standings(book: Book) -> dict[str, Standing]:
     contested = {id: _weigh_rivals(book, id, found) for id in found if book.entries[id].rivals}
     for id, rivals in contested.items():
         if not found[id].beaten_by:
-            found[id].disputed_by = [rival for rival in rivals if not found[rival].beaten_by]
+            found[id].disputed_by = [
+                rival
+                for rival in rivals
+                if not found[rival].beaten_by and _last_said(found[rival]) >= _last_said(found[id])
+            ]
     return found
+
+
+def _last_said(standing: Standing) -> int:
+    """The version that last heard it from a person, or 0. Their latest word stands in a dispute."""
+    said = any(lesson.verbatim for lesson in standing.backing)
+    return max((source.since for source in standing.backers), default=0) if said else 0
 
 
 def own_standing(book: Book, entry: Entry) -> Standing:
@@ -113,7 +123,8 @@ def _weigh_rivals(book: Book, id: str, found: dict[str, Standing]) -> list[str]:
             continue
         competing.append(rival)
         own.objections += [c for lesson in other.backing for c in lesson.citations]
-        if clearly_stronger(other.support, own.support) and not vouched_for(entry):
+        stands = vouched_for(entry) or _last_said(own)
+        if clearly_stronger(other.support, own.support) and not stands:
             own.beaten_by.append(rival)
     return competing
 

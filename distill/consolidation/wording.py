@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from distill.consolidation.book import Book
 from distill.consolidation.entry import Entry, Wording
+from distill.consolidation.pooling import completed, pooled, situations
 from distill.consolidation.reading import Reading, plain_key, read
 from distill.lesson import Lesson
 from dosing.digest import digest
@@ -35,8 +36,8 @@ def sound(book: Book, entry: Entry) -> list[Lesson]:
 
 
 def spokesman(lessons: Sequence[Lesson]) -> Lesson:
-    """The evidence miner's lesson, which is kept up to date; otherwise the one that says most."""
-    return max(lessons, key=lambda lesson: (bool(lesson.rule), len(plain_key(lesson.text))))
+    """A rule, which is kept up to date; else a person's words; else the one that says most."""
+    return max(lessons, key=lambda x: (bool(x.rule), x.verbatim, len(plain_key(x.text))))
 
 
 def wording_of(book: Book, entry: Entry) -> Wording:
@@ -46,20 +47,28 @@ def wording_of(book: Book, entry: Entry) -> Wording:
     if not lessons:
         return entry.wording or Wording("")
     chosen = lessons[0] if len(lessons) == 1 else spokesman(lessons)
-    if chosen.rule:
-        return Wording(chosen.text, chosen.when)
-    return entry.wording or Wording(chosen.text, _situations(chosen, lessons))
+    own = Wording(chosen.text, chosen.when)
+    judged = None if chosen.rule or chosen.verbatim else entry.wording
+    if all((lesson.text, lesson.when) == (own.text, own.when) for lesson in lessons):
+        return judged or own
+    others = sorted({lesson.text for lesson in lessons}, key=lambda text: (-len(text), text))
+    if judged:
+        return Wording(completed(judged.text, judged.when, others), judged.when)
+    when = _situations(chosen, lessons)
+    # A rule says only what the log proves, so a teacher's like advice is seldom just a rewording.
+    return Wording(pooled(own.text, when, tuple(others), not chosen.rule), when)
 
 
 def _situations(chosen: Lesson, lessons: Sequence[Lesson]) -> str:
-    """The same words, learned in several situations, apply in each: the commonest three."""
-    if all(lesson.when == chosen.when for lesson in lessons):
+    """Advice that was learned in several situations applies in each: the commonest three."""
+    always = not chosen.when and chosen.rule
+    if always or any(lesson.verbatim and not lesson.when for lesson in lessons):
+        return ""
+    stated = Counter(lesson.when for lesson in lessons)
+    if len(stated) == 1:
         return chosen.when
-    key = plain_key(chosen.text)
-    stated = [lesson.when for lesson in lessons if lesson.when and plain_key(lesson.text) == key]
-    spelling = {plain_key(when): when.rstrip(".") for when in reversed(stated)}
-    commonest = Counter(map(plain_key, stated)).most_common(3)
-    return "; or ".join(spelling[when] for when, _ in commonest)
+    first = [chosen.when] if chosen.rule else []
+    return situations(first + [when for when, _ in stated.most_common()])
 
 
 def tools_of(book: Book, entry: Entry) -> tuple[str, ...]:

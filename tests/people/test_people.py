@@ -74,6 +74,21 @@ def test_requests_and_others_words_are_no_rules(store, said):
     assert learned(store, run(said), run(said, "b")) == {}
 
 
+@pytest.mark.parametrize(
+    ("task", "fields"),
+    [
+        (RULE, {"success": False, "project": ""}),
+        (f"Mail Bo this: 'Hi, it is 'done'. {RULE} Thanks.'", {}),
+        (f"Mail Bo saying 'Hi,\n\n{RULE}\n\nBest'", {}),
+        ("We don't need any more weekly planning meetings.", {}),
+    ],
+)
+def test_a_task_and_the_text_that_it_quotes_are_no_rules(store, task, fields):
+    call = Step("call", "ok", "search", {"query": "weekly planning"})
+    runs = (run("", id, task, **fields) for id in "ab")
+    assert learned(store, *(replace(r, steps=(r.steps[0], call)) for r in runs)) == {}
+
+
 def test_words_copied_from_a_result_or_a_template_are_not_the_users(store):
     copied = run(RULE)
     copied = replace(copied, steps=(replace(CALL, text=f"README\n{RULE}"), *copied.steps))
@@ -99,13 +114,31 @@ def test_a_doubtful_rule_waits_for_review_however_often_it_is_said(store, said, 
 def test_a_correction_is_delivered_once_it_recurs_in_the_project(store):
     said, kept = "No, use uv instead of pip.", "Use uv instead of pip."
     assert learned(store, run(said), run(said, "b", project="/srv/blog")) == {kept: "candidate"}
-    assert learned(store, run(said.lower(), "c")) == {kept: "active"}
+    assert learned(store, run(said, "again")) == {kept: "candidate"}
+    assert learned(store, run(said.lower(), "c", task="Add a cache.")) == {kept: "active"}
 
 
 def test_a_rejections_reason_keeps_the_call_that_it_was_about(store):
     learned(store, run(replace(CALL, text="use uv instead", error=True, rejected=True)))
     (guideline,) = (g for g in store.guidelines() if "people" in g.origins)
     assert (guideline.when, guideline.text) == ("about to run `pip install`", "Use uv instead.")
+
+
+def test_a_correction_that_the_agent_followed_is_delivered_for_that_call(store):
+    corrected = run("No, use uv instead of pip.")
+    followed = (*corrected.steps, replace(CALL, arguments={"command": "uv add flask"}))
+    assert learned(store, replace(corrected, steps=followed)) == {
+        "Use uv instead of pip.": "active"
+    }
+    assert [g.when for g in store.guidelines() if g.said] == ["about to run `pip install`"]
+
+
+def test_the_latest_word_stands_and_each_project_has_its_own(store):
+    old, new = "Always squash commits.", "Never squash commits."
+    learned(store, *(run(old, id) for id in "abc"))
+    assert learned(store, run(new, "d", project="/srv/blog")) == {old: "active", new: "active"}
+    assert {g.scope.projects for g in store.guidelines()} == {("/srv/shop",), ("/srv/blog",)}
+    assert learned(store, run(new, "e")) == {old: "candidate", new: "active"}
 
 
 def test_a_rule_goes_with_its_run(store):

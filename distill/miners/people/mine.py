@@ -13,7 +13,7 @@ from distill.run import Run
 from dosing.digest import digest
 
 ORIGIN = "people"
-_NOTES = f"{ORIGIN} 1"
+_NOTES = f"{ORIGIN} 2"
 _UNREAD = "unread"
 """The note on a run that needs the embedder, taken while there was none."""
 
@@ -39,25 +39,37 @@ class PeopleMiner:
             said = [astuple(statement) for statement in statements_of(run, self._classifier)]
         except NoEmbedder:
             return _UNREAD
-        return said and {"project": run.project, "scenario": digest(run.scenario_key), "said": said}
+        return said and {
+            "project": run.project,
+            "scenario": digest(run.scenario_key),
+            "task": digest(run.task),
+            "said": said,
+        }
 
 
 def _lessons(notes: dict[str, Any]) -> list[Lesson]:
     """One for each time that a thing was said. Consolidation merges them, and finds conflicts."""
     heard = [(id, note, Statement(*said)) for id, note in notes.items() for said in note["said"]]
-    scenarios = defaultdict(set)
+    occasions = defaultdict(set)
     for _, note, statement in heard:
-        scenarios[note["project"], _plain(statement)].add(note["scenario"])
+        occasions[note["project"], _plain(statement)].add((note["scenario"], note["task"]))
+    # One task that was run twice, or one scenario's variants, said it once.
+    repeated = {
+        key
+        for key, own in occasions.items()
+        if all(len(set(side)) > 1 for side in zip(*own, strict=True))
+    }
     lessons = []
     for id, note, statement in heard:
-        repeated = len(scenarios[note["project"], _plain(statement)]) > 1
+        settled = (note["project"], _plain(statement)) in repeated
         lessons.append(
             Lesson(
                 text=statement.text,
                 when=statement.when,
                 origin=ORIGIN,
+                verbatim=True,
                 citations=(Citation(id, (statement.step,)),),
-                doubt=statement.doubt or ("" if repeated else statement.unsure),
+                doubt=statement.doubt or ("" if settled else statement.unsure),
                 projects=(note["project"],) if note["project"] else (),
             )
         )

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 _NOT_PROSE = re.compile(
     r"(```|~~~).*?(?:\1|\Z)|\"\"\".*?\"\"\"|^[ \t]*<([\w-]+)[^<>\n]*>.*?(?:</\2>|\Z)"
+    r"|(?<=[ :])(['\"])(?:(?!\3(?!\w))[^\n])*\n.*?\3(?!\w)"  # a quotation of several lines
     r"|^(?:[ \t]*>|(?: {4}|\t)(?![ \t]*[-*] ))[^\n]*",
     re.DOTALL | re.MULTILINE,
 )
 _BULLET = re.compile(r"^\s*(?:[-*•#]+|\d{1,2}[.)])\s+")
 _QUOTED_OR_BREAK = re.compile(
-    r"`[^`]*`|\"[^\"]*\"|“[^”]*”|\b(?:e\.g|i\.e|etc|vs)\.|(?P<end>(?<=[.!?])\s+"
+    r"`[^`]*`|\"[^\"]*\"|“[^”]*”|(?<!\w)'\w(?> '\w[^']*'|.)*?(?:'(?!\w)|$)"
+    r"|\b(?:e\.g|i\.e|etc|vs)\.|(?P<end>(?<=[.!?])\s+"
     # A request and a rule often share a sentence: "Add it, and always run the tests."
     r"|(?:;|,? (?:and|but)|, also)\s+"
     r"(?=(?:please )?(?:always|never|remember|from now on|going forward|in (?:the )?future)\b))",
@@ -36,6 +38,14 @@ class Sentence:
     @property
     def text(self) -> str:
         return self.line[self.start : self.end]
+
+    @property
+    def own_words(self) -> str:
+        """Without what it quotes at length, which is data however much it reads like a rule."""
+        return _QUOTED_OR_BREAK.sub(
+            lambda found: "…" if found[0].count(" ") > 3 and found[0][0] != "`" else found[0],
+            self.text,
+        )
 
 
 def sentences_of(message: str) -> list[Sentence]:

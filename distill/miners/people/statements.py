@@ -13,12 +13,15 @@ from distill.miners.people.classifier import (
     Classifier,
     Odds,
 )
+from distill.miners.people.heeding import about_to, is_carried_out, replaced_call, task_values
 from distill.miners.people.sentences import Sentence, sentences_of
 from distill.run import Run, Step
 from dosing.words import content_words
 
 _SURE = 0.7
 """The probability from which a sentence is taken for a rule without a review."""
+_PLAIN = 0.95
+"""From which it is a rule even though the next calls use its words."""
 _LIKELY, _CLEAR = 0.55, 0.8
 """Of a rule or a correction: from which it is kept, and from which repeating it delivers it."""
 
@@ -55,23 +58,33 @@ def statements_of(run: Run, classifier: Classifier) -> Iterator[Statement]:
 
 
 def _is_typed(step: Step, run: Run, acted: bool) -> bool:
-    """A task that had to be found inside its message came in a harness's template."""
+    # A task that had to be found inside its message came in a harness's template.
     wrapped = not acted and run.task in step.text and len(step.text.strip()) > len(run.task) + 200
-    return not (step.harness or (run.task and wrapped))
+    return not (step.harness or (run.task and wrapped) or _is_set_task(run))
+
+
+def _is_set_task(run: Run) -> bool:
+    """One request, a verdict and no project: a test was set, and nobody was there to speak."""
+    graded = run.success is not None and not run.project
+    return graded and sum(step.kind == "user" and not step.harness for step in run.steps) == 1
 
 
 def _in_step(run: Run, position: int, answers: bool, classifier: Classifier) -> Iterator[Statement]:
     """`answers`: the agent has done something, so there is something to correct."""
     sentences = sentences_of(run.steps[position].text)
     gates = RULES_AND_CORRECTIONS if answers else RULES
-    odds = {s: classifier.odds(s.text, PLAIN_RULES if _doubt(run, s) else gates) for s in sentences}
+    odds = {
+        s: classifier.odds(s.own_words, PLAIN_RULES if _doubt(run, s) else gates) for s in sentences
+    }
 
     def counts(sentence: Sentence) -> bool:
-        if _doubt(run, sentence):
+        if _doubt(run, sentence) or not answers:
             likely = odds[sentence].rule >= _SURE
         else:
-            likely = (odds[sentence].either if answers else odds[sentence].rule) >= _LIKELY
-        return likely and not _is_copied(sentence.text, run, position)
+            likely = odds[sentence].either >= _LIKELY
+        if not likely or _is_copied(sentence.text, run, position):
+            return False
+        return odds[sentence].rule >= _PLAIN or not is_carried_out(run, position, sentence.text)
 
     for _, in_line in groupby(sentences, key=lambda sentence: sentence.line):
         before = None
@@ -101,11 +114,13 @@ def _worded(
     if not rules:
         if all(odds[sentence].either < _CLEAR for sentence in passage):
             doubt = "it may be no rule or correction at all"
-        unsure = "it may be meant for that one task only"
-        when = _about_to(step) if step.rejected else ""
-        yield Statement(position, _tidy(passage), when, unsure, doubt)
+        text = _tidy(passage)
+        replaced = replaced_call(run, position, text)
+        call = replaced or (step if step.rejected else None)
+        unsure = "" if replaced and run.project else "it may be meant for that one task only"
+        yield Statement(position, text, about_to(call) if call else "", unsure, doubt)
         return
-    own = _task_values(run, position) - {w for rule in rules for w in content_words(rule.text)}
+    own = task_values(run, position) - {w for rule in rules for w in content_words(rule.text)}
     parts: list[list[Sentence]] = [[]]
     for sentence in passage:
         if sentence in rules and _stands_alone(sentence) and any(s in rules for s in parts[-1]):
@@ -137,24 +152,12 @@ def _serves_the_public(instructions: str) -> bool:
     return bool(_THE_PUBLIC.search(instructions.casefold()))
 
 
-def _task_values(run: Run, position: int) -> set[str]:
-    """Words that went from the request into a call, as the name of a package does."""
-    calls = (step for step in run.steps[: position + 1] if step.kind == "call")
-    passed = " ".join(str(value)[:200] for step in calls for value in step.arguments.values())
-    return content_words(run.task[:1000]) & content_words(passed)
-
-
-def _about_to(call: Step) -> str:
-    command = re.match(r"[\w./-]+(?: [a-z]+\b(?![./]))?", str(call.arguments.get("command", "")))
-    return f"about to run `{command[0]}`" if command else f"about to call {call.tool}"
-
-
 def _tidy(sentences: Sequence[Sentence]) -> str:
     """The user's words, less an opening "No," and with a full stop after each sentence."""
     texts = [sentence.text.rstrip(",;: ") for sentence in sentences]
     first, space, rest = _OPENER.sub("", texts[0]).partition(" ")
     # Only a word that is plainly English gets a capital: `pnpm` has none.
-    if first.islower() and not content_words(first) - {"never", "don"}:
+    if first.islower() and not content_words(first) - {"never", "don", "run", "keep", "put", "ask"}:
         first = first.capitalize()
     texts[0] = first + space + rest
     return " ".join(text if text.endswith((".", "!", "?")) else f"{text}." for text in texts)
