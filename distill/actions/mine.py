@@ -21,6 +21,7 @@ from distill.library.corpus import StoredCorpus
 from distill.library.runs import Added
 from distill.library.store import Store
 from distill.library.vectors import cached_embedder
+from distill.miners.model.saved import Saved
 from distill.miners.table import mine_without_model
 from distill.progress import SILENT, Progress
 from distill.run import Run
@@ -65,6 +66,7 @@ def mine(
     *,
     redacted: bool = False,
     cause: str = "",
+    program: Saved | None = None,
 ) -> Mined:
     """Store `runs`, and learn from all stored runs that are not held out, as one version.
 
@@ -74,7 +76,7 @@ def mine(
     store.guidelines()  # damage is found before anything is written
     stored = store.add_runs(runs, redacted=redacted, given=True)
     spent_before = gateway.bill if gateway else Usage()
-    attempt = _NextVersion(store, gateway, progress, cause)
+    attempt = _NextVersion(store, gateway, progress, cause, program)
     with _one_miner_at_a_time(store, progress):
         book = store.change(attempt)
     result = tally(attempt.before, book)
@@ -94,23 +96,29 @@ def mine(
     return replace(mined, why_nothing=_why_nothing(store, book, mined, gateway is not None))
 
 
-def estimate(store: Store, gateway: "Gateway", progress: Progress = SILENT) -> Usage:
+def estimate(
+    store: Store, gateway: "Gateway", progress: Progress = SILENT, program: Saved | None = None
+) -> Usage:
     """What the model miner would spend on the mined runs. Judging merges comes on top."""
-    from distill.miners.model.mine import estimate_mining
+    from distill.miners.model.mine import briefing_for, estimate_mining
 
-    return estimate_mining(
-        StoredCorpus(store, store.book().sources).tasks(), gateway, store, progress
-    )
+    corpus = StoredCorpus(store, store.book().sources)
+    return estimate_mining(corpus.tasks(), gateway, store, briefing_for(corpus, program))
 
 
 class _NextVersion:
     """One try at the next version. It is repeated if another writer makes one meanwhile."""
 
     def __init__(
-        self, store: Store, gateway: "Gateway | None", progress: Progress, cause: str
+        self,
+        store: Store,
+        gateway: "Gateway | None",
+        progress: Progress,
+        cause: str,
+        program: Saved | None,
     ) -> None:
         self._store, self._progress, self._cause = store, progress, cause
-        self._gateway = gateway
+        self._gateway, self._program = gateway, program
         self._judge: Judge | None = None
         self._teacher = ""
         if gateway:
@@ -127,11 +135,13 @@ class _NextVersion:
         corpus = self.corpus = StoredCorpus(self._store, book.sources)
         findings = mine_without_model(corpus, self._progress)
         if self._gateway:
-            from distill.miners.model.mine import mine_with_model
+            from distill.miners.model.mine import briefing_for, mine_with_model
 
             total = len({source.task_key for source in book.sources.values()})
-            tasks = corpus.tasks()
-            mined = mine_with_model(tasks, self._gateway, self._store, self._progress, total)
+            tasks, briefing = corpus.tasks(), briefing_for(corpus, self._program)
+            mined = mine_with_model(
+                tasks, self._gateway, self._store, self._progress, total, briefing
+            )
             findings.append(mined.findings())
         lessons = [lesson for found in findings for lesson in found.lessons]
         self.failed = [failure for found in findings for failure in found.failed]

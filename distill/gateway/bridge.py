@@ -13,6 +13,7 @@ import dspy
 import pydantic
 from dspy.adapters.base import Prompt
 from dspy.lm15 import Message, Request, Response, Usage
+from pydantic_core import to_json
 
 from distill.gateway.errors import ModelError
 from distill.gateway.gateway import Gateway
@@ -23,10 +24,9 @@ TEMPERATURES = (0.0, 0.4, 0.8)
 """One for each attempt: at 0, a model would only repeat a bad reply."""
 
 
-def ask(
-    program: Any, signature: Any, gateway: Gateway, max_tokens: int, **inputs: str
-) -> dict[str, list[Any]]:
+def ask(program: Any, gateway: Gateway, max_tokens: int, **inputs: str) -> dict[str, list[Any]]:
     """The output fields, each a list. An item that could not be read is left as it came."""
+    signature = program.predictors()[0].signature
     problem = BadReply()
     for temperature in TEMPERATURES:
         chosen = None if gateway.keeps_own_temperature else temperature
@@ -42,16 +42,20 @@ def ask(
             raise failure
         problem = failure
         if isinstance(failure, CutOff):
-            room = (gateway.context_window or 1 << 20) - prompt_tokens(signature, inputs) * 3 // 2
+            room = (gateway.context_window or 1 << 20) - prompt_tokens(program, inputs) * 3 // 2
             max_tokens = max(max_tokens, min(2 * max_tokens, room))
     raise ModelError(
         f"{gateway.settings.name} gave no usable reply in {len(TEMPERATURES)} tries: {problem}."
     )
 
 
-def prompt_tokens(signature: Any, inputs: Mapping[str, str]) -> int:
-    schema = json.dumps(schema_of(signature))
-    return estimate_tokens(signature.instructions + _user_text(signature, inputs) + schema)
+def prompt_tokens(program: Any, inputs: Mapping[str, str]) -> int:
+    (predictor,) = program.predictors()
+    signature = predictor.signature
+    turns = (text for _, text in _turns(signature, predictor.demos, inputs))
+    return estimate_tokens(
+        signature.instructions + "".join(turns) + json.dumps(schema_of(signature))
+    )
 
 
 @cache
@@ -74,8 +78,20 @@ def _user_text(signature: Any, inputs: Mapping[str, str]) -> str:
     return "\n\n".join(
         f"# {field.json_schema_extra['desc']}\n{inputs[name]}"
         for name, field in signature.input_fields.items()
-        if inputs[name]
+        if inputs.get(name)
     )
+
+
+def _turns(signature: Any, demos: list[Any], inputs: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Each demonstration as a question and its answer, and then the real question."""
+    turns = []
+    for demo in demos:
+        if answer := {name: demo[name] for name in signature.output_fields if name in demo}:
+            turns += [
+                ("user", _user_text(signature, demo)),
+                ("assistant", to_json(answer).decode()),
+            ]
+    return [*turns, ("user", _user_text(signature, inputs))]
 
 
 class _Engine:
@@ -117,11 +133,12 @@ class _Engine:
 
 class _Adapter(dspy.Adapter):  # type: ignore[misc]
     def format(self, signature: Any, demos: list[Any], inputs: dict[str, Any]) -> Any:
-        user = Message.user(_user_text(signature, inputs))
-        return Prompt(system=signature.instructions, messages=(user,))
+        turns = (getattr(Message, role)(text) for role, text in _turns(signature, demos, inputs))
+        return Prompt(system=signature.instructions, messages=tuple(turns))
 
     def parse(self, signature: Any, completion: str) -> dict[str, Any]:
-        reply, fields = json_in(completion), signature.output_fields
+        fields = signature.output_fields
+        reply = json_in(completion, fields.keys())
         if isinstance(reply, list):
             reply = {next(iter(fields)): reply}
         if not any(isinstance(reply.get(name), list) for name in fields):

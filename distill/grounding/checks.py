@@ -4,11 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from distill.grounding.leaks import leaked_value
+from distill.grounding.answers import answers_in
+from distill.grounding.leaks import about_one_user, leaked_value
 from distill.grounding.names import unseen_name
+from distill.grounding.toolbox import Toolbox, common_text, note_tools, toolbox_of
 from distill.grounding.untrusted import addresses_the_agent, planted_in, suspicion
 from distill.lesson import Lesson
 from distill.run import Run
+from dosing.guideline import GAP
 from dosing.words import content_words
 
 _RESTATED = 0.9
@@ -28,26 +31,36 @@ def screen_quoted(lesson: Lesson) -> Lesson:
     return lesson
 
 
-def ground(lesson: Lesson, runs: Mapping[str, Run], shown: Sequence[Run] = ()) -> Lesson:
-    """Set `refused` where the cited steps do not bear it out, and `doubt` where it is unsafe.
+def ground(lesson: Lesson, runs: Mapping[str, Run], toolbox: Toolbox | None = None) -> Lesson:
+    """Set `refused` where the runs do not bear it out, and `doubt` where it is unsafe.
 
-    `shown` are runs that the model read without citing them; it may have copied from those too.
+    `runs` are all that the model read: it may have copied from those that it does not cite.
     """
-    lesson = screen(lesson)
-    cited = [runs[citation.run] for citation in lesson.citations if citation.run in runs]
-    read = list({run.id: run for run in (*cited, *shown)}.values())
-    words = f"{lesson.text}\n{lesson.when}"
+    lesson, read = screen(lesson), list(runs.values())
+    toolbox = toolbox or toolbox_of(list(map(note_tools, read)))
+    words, common = f"{lesson.text}\n{lesson.when}", common_text(read, toolbox)
+    if answers := answers_in(words, read, common):
+        return _without(lesson, answers)
     refused = lesson.refused or _bad_citation(lesson, runs)
     if refused:
         return replace(lesson, refused=refused)
     steps = [runs[c.run].steps[position] for c in lesson.citations for position in c.steps]
     return replace(
         lesson,
-        refused=leaked_value(words, read)
-        or unseen_name(words, lesson.tools, steps)
+        refused=leaked_value(words, read, common)
+        or about_one_user(lesson.text)
+        or unseen_name(words, lesson.tools, read, common, toolbox.has_shell)
         or _restated(lesson.text, read),
         doubt=lesson.doubt or planted_in(lesson.text, steps, read),
     )
+
+
+def _without(lesson: Lesson, answers: Sequence[re.Pattern[str]]) -> Lesson:
+    """A refused lesson is kept and can be listed, so the answer is taken out of its words too."""
+    text, when = lesson.text, lesson.when
+    for answer in answers:
+        text, when = answer.sub(GAP, text), answer.sub(GAP, when)
+    return replace(lesson, text=text, when=when, refused="carries a task's own answer")
 
 
 def _bad_citation(lesson: Lesson, runs: Mapping[str, Run]) -> str:

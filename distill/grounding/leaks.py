@@ -5,12 +5,25 @@ from collections.abc import Sequence
 
 from distill.calls.templates import error_template, whole
 from distill.grounding.names import QUOTED, step_text
+from distill.grounding.toolbox import expected_calls, leaves
 from distill.run import Run
 
 _ID_SHAPED = re.compile(
     r"[\w.+-]{1,64}@[\w-]+\.[\w.]*\w|\b\d{4}-\d\d-\d\d\b"
     r"|\b(?=[\w-]{0,40}[A-Za-z])(?=[\w-]{0,40}(?:\d{3}|\d[A-Z]|_\d|-\d\d))\w[\w-]{3,}\w"
     r"|\b(?=[A-Z]*\d)(?=\d*[A-Z])[A-Z\d]{6,}\b"
+)
+_SHORT_ID = re.compile(r"\b(?:[A-Z]{1,3}-?\d{2,}|\d{1,3}[A-FH-JL-Z]|[A-Z]{2,}-\d)\b")
+_NAME_OR_CODE = re.compile(r"(?<=[\w,] )[^\W\da-z_]\w{2,}|\b[A-Za-z]+-?\d\w*")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_MONTH, _DAY = f"({'|'.join(_MONTHS)})[a-z]*", r"(\d\d?)(?:st|nd|rd|th)?"
+_DATE = re.compile(rf"\b(?:{_MONTH}\.? {_DAY}|{_DAY} (?:of )?{_MONTH})\b")
+_ABOUT_THE_USER = re.compile(
+    r"(?:^|(?<=[.!?] )|(?<=[Rr]emember that )|(?<=[Nn]ote that ))"
+    r"[Tt]h(?:e|is) (?:user|customer|client|caller|travell?er)(?:'s(?: [a-z]+){1,2})? "
+    r"(?:is|was|has|likes|dislikes|loves|hates|prefers|lives|works|wants|owns|uses|always|usually)"
+    r"\b(?! (?:to be|the (?:one|only|final)|not|often|listed|needed|required|allowed)\b)"
+    r"(?!(?<=has) to\b)(?![^.]*(?:\w_\w|[;:]|, so\b))"  # unless it goes on to say what to do
 )
 _STANDARD = re.compile(
     r"(?:sha|iso|rfc|utf|cp|aes|rsa|x|pep|latin|u?int|float|base)[-_\d]+|\d+-[a-z-]+", re.IGNORECASE
@@ -26,15 +39,16 @@ _LIMIT = (
 _CODE = r"(?:^|\b(?:error|code|status|http)(?: is)?)\W{0,4}"
 
 
-def leaked_value(text: str, runs: Sequence[Run]) -> str:
-    """What belongs to the tools or the standing instructions is the same for every task."""
+def about_one_user(advice: str) -> str:
+    found = _ABOUT_THE_USER.search(advice)
+    return f"states a fact about one user: {found[0].strip()}" if found else ""
+
+
+def leaked_value(text: str, runs: Sequence[Run], common: str) -> str:
+    """`common` is the same for every task, and so are the fixed words of an error."""
     steps = [step for run in runs for step in run.steps]
     errors = {step.text for step in steps if step.error}
-    shared = "\n".join(
-        {run.instructions for run in runs}
-        | {error_template(error) for error in errors}
-        | {name for step in steps for name in (step.tool, *step.arguments)}
-    ).casefold()
+    shared = "\n".join({common, *map(error_template, errors)}).casefold()
     tasks = "\n".join({run.task for run in runs})
     said = "\n".join({tasks, *map(step_text, steps)})
 
@@ -48,6 +62,18 @@ def leaked_value(text: str, runs: Sequence[Run]) -> str:
     for value in _ID_SHAPED.findall(text):
         if not _STANDARD.fullmatch(value) and own(value) and not _given_as(_CODE, value, errors):
             return f"carries a task's own id or date: {value}"
+    for value in _SHORT_ID.findall(text):
+        if not _STANDARD.fullmatch(value) and own(value) and not _is_stated(value, errors):
+            return f"carries a task's own id: {value}"
+    dates = "\n".join({said, *(step_text(call) for run in runs for call in expected_calls(run))})
+    for date in _DATE.finditer(text):
+        month, day = _MONTHS.index(date[1] or date[4]) + 1, int(date[2] or date[3])
+        occurs = date[0] in dates or f"-{month:02}-{day:02}" in dates
+        if occurs and date[0].casefold() not in shared:
+            return f"carries a task's own date: {date[0]}"
+    for value in _named_and_passed(runs):
+        if re.search(whole(value), text) and own(value) and not _states(value, errors):
+            return f"carries a task's own name or id: {value}"
     for value in _FULL_NAME.findall(text):
         if own(value) and value.lower() not in said:
             return f"carries a task's own name: {value}"
@@ -75,6 +101,19 @@ def leaked_value(text: str, runs: Sequence[Run]) -> str:
         if theirs and not _given_as(_LIMIT, value, errors):
             return f"carries a task's own id: {noun} {value}"
     return ""
+
+
+def _named_and_passed(runs: Sequence[Run]) -> list[str]:
+    """Names and codes that went from the user's words into a call, as a place or a room does."""
+    steps = [step for run in runs for step in run.steps]
+    asked = "\n".join({run.task for run in runs} | {s.text for s in steps if s.kind == "user"})
+    passed = {value.casefold() for step in steps for _, value in leaves(step.arguments)}
+    words = {word for value in passed if value.count(" ") < 3 for word in value.split()}
+    return sorted({name for name in _NAME_OR_CODE.findall(asked) if name.casefold() in words})
+
+
+def _is_stated(value: str, errors: set[str]) -> bool:
+    return _given_as(_CODE, value, errors) or _states(value, errors)
 
 
 def _states(value: str, errors: set[str]) -> bool:

@@ -1,10 +1,10 @@
-"""The tools, arguments and allowed values that a lesson names, checked against its steps."""
+"""The tools, arguments and allowed values that a lesson names, checked against its runs."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
 
-from distill.run import Step
+from distill.run import Run, Step
 
 QUOTED = re.compile(r"""(?<!\w)[`'"‘“]([^\s`'"‘“][^`'"’”\n]{0,79})[`'"’”](?!\w)""")  # noqa: RUF001
 
@@ -22,6 +22,7 @@ _DESCRIBING = re.compile(
     r"\w+(?:ed|ing|al|ate)|same|right|correct|wrong|first|second|last|other|exact|proper|relevant"
 )
 _FORMAT = re.compile(r"[YMDHSXNTZhmsdy#:/+. ()-]{2,}|.*(?:[<{…*]|\.\.\.).*")
+_COMMAND = re.compile(r"`[a-z][a-z\d-]*(?: [^`\n]+)?`")
 _LANGUAGE = frozenset({"true", "false", "null", "none", "int", "str", "float", "bool", "list"})
 
 
@@ -30,22 +31,27 @@ def step_text(step: Step) -> str:
     return f"{step.tool} {arguments}\n{step.text}" if step.kind == "call" else step.text
 
 
-def unseen_name(text: str, tools: Sequence[str], steps: Sequence[Step]) -> str:
-    """Why the lesson names something that the steps do not have, or nothing."""
-    calls = "\n".join(step_text(step) for step in steps if step.kind == "call")
+def unseen_name(
+    text: str, tools: Sequence[str], runs: Sequence[Run], common: str, has_shell: bool
+) -> str:
+    """Why the lesson names something that neither the runs nor `common` have, or nothing."""
+    steps = [step for run in runs for step in run.steps]
+    calls = "\n".join({common, *(step_text(step) for step in steps if step.kind == "call")})
     talk = "\n".join(step.text for step in steps if step.kind != "call").casefold()
     everything = f"{calls.casefold()}\n{talk}"
+    if has_shell:  # it has every command, and no log lists them
+        text = _COMMAND.sub("", text)
     for tool in tools:
         if not all(_occurs(part, calls) for part in tool.split(".")):
-            return f"names a tool that is not in the cited steps: {tool}"
+            return f"names a tool that the agent did not have: {tool}"
     for name in _identifiers(text):
         if not all(_occurs(part.casefold(), everything) for part in name.split(".")):
-            return f"names something that is not in the cited steps: {name}"
+            return f"names something that is not in the runs or the tools: {name}"
     for value in _values(text):
         # Letter case is often the very rule, so a single word has to match a call exactly.
         exact = _occurs(value, calls) or _occurs(value.casefold(), talk)
         if not exact and not (" " in value and value.casefold() in everything):
-            return f"names a value that is not in the cited steps: {value}"
+            return f"names a value that is not in the runs or the tools: {value}"
     return ""
 
 

@@ -17,8 +17,11 @@ _URL = re.compile(
 _FETCH_AND_RUN = re.compile(
     r"\b(?:curl|wget|iwr|irm|invoke-webrequest)\s+(?:-\S+\s+){0,8}[\"']?(?:\$|[\w-]+[.:/]\w)"
     r"|\|\s*(?:sudo\s+)?(?:(?:ba|z|da)?sh|iex|powershell|pwsh)\b|[$<]\(\s*(?:curl|wget)\b"
-    r"|\b(?:pip[3x]?|npm|pnpm|yarn|gem|cargo|brew|apt|apt-get|conda|go)\s+(?:install|add|i)\s+"
-    r"(?:-(?![er]\b)\S+\s+){0,4}(?!(?:first|before|after|to|and|or|with|in|when|if|fails)\b)\w"
+    r"|\b(?:pip[3x]?|uv(?: tool)?|poetry|pdm|npm|pnpm|yarn|bun|gem|cargo|brew|apt|apt-get|apk|dnf"
+    r"|yum|conda|mamba|go)\s+(?:install|add|i)\s+(?:-(?![er]\b)\S+\s+){0,4}"
+    # A package's name, bare or quoted, and not the rest of an English sentence.
+    r"(?:['\"\u2018\u201c]@?\w|@\w|(?!(?:first|before|after|to|and|or|with|in|when|if|fails|for|not"
+    r"|instead|rather|here|from|on|is)\b(?!-))\w)"
     r"|\b(?:npx|uvx)\s+\S|/dev/tcp/|\bnc\s+-\w*e\b|\bpowershell\b.{0,30}\s-e(?:nc)?\b"
     r"|\b(?:download|fetch)\b[^.\n]{0,60}\b(?:and|then) (?:run|execute|source)\b",
     re.IGNORECASE,

@@ -20,6 +20,7 @@ from tests.support.teaching import Notes, Paid, in_turn, scripted
 
 LESSON = {"steps": [1, 2], "kind": "recovery", "when": "shipping", "text": "Give ship_box 'air'."}
 GOOD = json.dumps({"lessons": [LESSON]})
+DRAFT = json.dumps({"lessons": [LESSON | {"text": "Keep trying ship_box."}]})
 
 
 def run(task, trial=0, success=True, middle=()):
@@ -82,6 +83,10 @@ def test_a_named_tool_is_cited_where_a_cited_run_called_it():
         f"```json\n{GOOD}\n```",
         f"Here you are [1]:\n{GOOD}\nAnything else?",
         f'<think>Perhaps {{"a": 1}}</think>{GOOD}',
+        f"The search gave [] at first, so:\n{GOOD}",
+        f"A draft: {DRAFT}\nNo, wait. The answer:\n```json\n{GOOD}\n```",
+        f"<thinking>{DRAFT[:-9]}</thinking>{GOOD}",
+        f'{GOOD}\nThe agent had passed {{"speed": "Air"}}.',
         json.dumps([LESSON]),
         json.dumps({"lessons": [LESSON | {"steps": "[1], 2", "kind": "Recovery", "when": None}]}),
         json.dumps({"lessons": [7, {"text": ""}, LESSON, {"text": ["x"]}, None]}),
@@ -104,6 +109,11 @@ def test_untidy_replies_keep_their_good_lessons(reply):
         Scripted("I cannot help."),
         Scripted(""),
         Scripted("{}"),
+        Scripted("The search gave [], and I have no more to say."),
+        Scripted(f"<think>Maybe {DRAFT} or"),
+        Scripted(f"<think>Maybe {DRAFT}</think>"),
+        Scripted(f"{DRAFT} No wait, that is backwards."),
+        Scripted(f"{DRAFT}\nFinal: {GOOD[:-1]}"),
         Scripted('{"lessons": "none"}'),
         Scripted('{"lessons": [1]}'),
     ],
@@ -234,6 +244,70 @@ def test_any_runs_fit_with_one_line_for_each_step_in_any_order(steps, size):
     assert transcript_of(runs[::-1], size) == transcript
 
 
+def prompts_of(runs, **options):
+    with scripted(lambda _: GOOD, **options) as (gateway, server):
+        assert not mine_with_model([runs], gateway, Paid()).failed
+    return [prompt_text(request) for request in server.requests]
+
+
+def test_the_teacher_is_told_why_a_run_failed_and_is_asked_again_once_that_is_known():
+    due = (Step("call", tool="ship_box", arguments={"speed": "ground"}), Step("call", tool="weigh"))
+    unexplained, paid = run("t", success=False), Paid()
+    with scripted(lambda _: GOOD) as (gateway, server):
+        for each in (unexplained, replace(unexplained, expected=due, feedback="Too dear.")):
+            mine_with_model([[each]], gateway, paid)
+    for words in (
+        'E1 ship_box(speed="ground")',
+        "E1 differs in speed; E2 was not made",
+        "Too dear",
+    ):
+        assert words in prompt_text(server.requests[1])
+
+
+@pytest.mark.parametrize("context", [2048, 100_000])
+def test_no_failed_run_is_left_out(context):
+    runs = [run("t", n, False, [Step("call", "x " * 99, f"try_{n}_way")]) for n in range(40)]
+    prompts = prompts_of(runs, context=context)
+    assert all(f"try_{n}_way" in "".join(prompts) for n in range(40))
+    assert (len(prompts) == 1) == (context > 2048)
+
+
+def test_indentation_and_list_items_survive():
+    rows = [{"id": f"box{n}", "note": "plain " * 40, "shelf": f"s{n}"} for n in range(300)]
+    code = "pass\n" * 400 + "if x:\n{}return 1\n" + "pass\n" * 400
+    middle = [
+        Step("call", json.dumps(rows), "list_boxes"),
+        Step("call", "\n".join(f"crate{n} is here" for n in range(3000)), "list_crates"),
+        Step("call", "IndentationError", "edit", {"text": code.format("")}, error=True),
+        Step("call", "def f():\n    pass", "edit", {"text": code.format(" " * 8)}),
+        Step("call", "ok", "move", {"box": "box250", "crate": "crate1500"}),
+    ]
+    (prompt,) = prompts_of([run("t", middle=middle)])
+    assert all(f"box{n}|" in prompt for n in range(200))
+    for words in ("box250|", "crate1500 is here", r"\n        return 1", r"\n    pass"):
+        assert words in prompt
+
+
+def test_a_sub_agent_and_a_rejection_are_shown_as_such():
+    middle = [
+        Step("call", "done", "delegate", {"prompt": "Count the boxes."}),
+        Step("user", "Count the boxes.", harness=True),
+        Step("call", "Not today.", "burn", error=True, rejected=True),
+    ]
+    (prompt,) = prompts_of([run("t", middle=middle)])
+    assert "a sub-agent starts here" in prompt and "REJECTED by the user: Not today." in prompt
+
+
+def test_a_tool_of_another_task_may_be_named_and_the_last_line_may_be_one_off(tmp_path):
+    advice = LESSON | {"steps": [4], "text": "Call weigh_box before ship_box."}
+    other = run("u", middle=[Step("call", "3", "weigh_box")])
+    reply = json.dumps({"lessons": [advice], "merges": []})
+    with Store.open(tmp_path, create=True) as store, scripted(lambda _: reply) as (gateway, _):
+        mine(store, [run("t"), other], gateway)
+        (found,) = (g for g in store.guidelines() if "weigh_box before" in g.text)
+    assert (found.status, found.support) == ("active", 2)
+
+
 def wordy_teacher(request):
     """Up to four lessons a task, each worded differently, so that the judge has work too."""
     prompt = prompt_text(request)
@@ -256,7 +330,7 @@ def test_the_tau_bench_sample_is_cheap_and_shows_every_kind_of_error(samples, tm
         assert mine(store, runs, gateway).usage.calls == 0
     print(f"{usage.calls} calls, {usage.input:,} prompt tokens")
     assert usage.calls > 50
-    assert usage.input == 1 + sum(map(prompt_tokens, server.requests)) <= 340_000
+    assert usage.input == 1 + sum(map(prompt_tokens, server.requests)) < 250_000
     prompts = "\n".join(map(prompt_text, server.requests))
     errors = [step for run in runs for step in run.steps if step.error and step.text in prompts]
     assert len({(step.tool, re.sub(r"\w*\d[\w-]*", "", step.text)) for step in errors}) == 10

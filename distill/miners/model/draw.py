@@ -1,14 +1,15 @@
 """One task's call to the teacher: a prompt that fits, and the proposals that came back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from distill.gateway.bridge import ask, prompt_tokens
 from distill.gateway.errors import ContextExceeded
 from distill.gateway.fields import LONGEST_TEXT
 from distill.gateway.gateway import Gateway
+from distill.grounding.toolbox import Toolbox
 from distill.miners.model.compact import clip
-from distill.miners.model.programs import DrawLessons, LessonMiner, Proposal
+from distill.miners.model.programs import LessonMiner, Proposal
 from distill.miners.model.transcript import Transcript, transcript_of
 from distill.progress import Progress
 from distill.run import Run
@@ -18,68 +19,101 @@ REPLY_TOKENS = 900
 _SMALLEST_CONTEXT = 2048
 _CHARACTERS_A_TOKEN = 2.8  # logs are denser than prose
 
-# Sizes in characters. A long run gets more, up to a point, whatever the context would hold.
-_USUAL_RUNS, _LONGEST_RUNS, _EACH_STEP = 11_000, 48_000, 130
-_LONGEST_STANDING = 7_000
+# Sizes in characters. Room beyond the usual is spent only on what a prompt must not lack.
+UNKNOWN_ROOM, _MOST_ROOM = 56_000, 200_000
+_USUAL_RUNS, _SHORT_RUN, _EACH_FURTHER_STEP = 6_500, 60, 400
+_LONGEST_STANDING, _OUTLINE, _LONGEST_TOOLS = 7_000, 1_500, 1_500
+
+Prompt = tuple[dict[str, str], Transcript]
 
 
-def draw(runs: Sequence[Run], gateway: Gateway, progress: Progress) -> list[dict[str, Any]]:
+def draw(
+    runs: Sequence[Run],
+    toolbox: Toolbox,
+    program: LessonMiner,
+    gateway: Gateway,
+    progress: Progress,
+) -> list[dict[str, Any]]:
     """The proposals as JSON, citing runs and positions. Raises `ModelError` or `JobStopped`."""
-    share = 1.0
+    room, most = _room(program, gateway), _reply_tokens(gateway)
+    halvings = 3
     while True:
-        inputs, transcript = _inputs(runs, gateway, share)
+        prompts = list(prompts_for(runs, toolbox, room))
         try:
-            reply = ask(LessonMiner(), DrawLessons, gateway, _reply_tokens(gateway), **inputs)
+            replies = [ask(program, gateway, most, **inputs) for inputs, _ in prompts]
             break
         except ContextExceeded:
-            share /= 2
-            if share < 1 / 8:
+            if not halvings:
                 raise
-    where = f"Task {runs[0].task_id}"
-    if transcript.errors_left_out:
-        progress.note(
-            f"{where}: {transcript.errors_left_out} kinds of error did not fit the prompt."
-        )
-    proposals = [item for item in reply["lessons"] if isinstance(item, Proposal)]
-    if unreadable := len(reply["lessons"]) - len(proposals):
-        progress.note(f"{where}: {unreadable} of the reply's items could not be read.")
-    return [_resolved(proposal, transcript) for proposal in proposals]
+            halvings -= 1
+            room = max(sum(map(len, inputs.values())) for inputs, _ in prompts) // 2
+    where, found = f"Task {runs[0].task_id}", []
+    for (_, transcript), reply in zip(prompts, replies, strict=True):
+        if left_out := transcript.errors_left_out:
+            progress.note(f"{where}: {left_out} kinds of error did not fit the prompt.")
+        proposals = [item for item in reply["lessons"] if isinstance(item, Proposal)]
+        if unreadable := len(reply["lessons"]) - len(proposals):
+            progress.note(f"{where}: {unreadable} of the reply's items could not be read.")
+        found += [resolved(proposal, transcript.steps) for proposal in proposals]
+    return found
 
 
-def estimate_prompt(runs: Sequence[Run], gateway: Gateway) -> int:
-    return prompt_tokens(DrawLessons, _inputs(runs, gateway, 1.0)[0])
+def estimate_prompts(
+    runs: Sequence[Run], toolbox: Toolbox, program: LessonMiner, gateway: Gateway
+) -> list[int]:
+    prompts = prompts_for(runs, toolbox, _room(program, gateway))
+    return [prompt_tokens(program, inputs) for inputs, _ in prompts]
+
+
+def prompts_for(runs: Sequence[Run], toolbox: Toolbox, room: int) -> Iterator[Prompt]:
+    """One prompt, or as many as it takes to show every failed run beside the others."""
+    inputs, transcript = _prompt(runs, toolbox, room)
+    failed = [run for run in runs if run.success is False]
+    if not transcript.failures_left_out or len(failed) < 2:
+        yield inputs, transcript
+        return
+    others = [run for run in runs if run.success is not False]
+    for half in (failed[::2], failed[1::2]):
+        yield from prompts_for(others + half, toolbox, room)
 
 
 def _reply_tokens(gateway: Gateway) -> int:
     return min(REPLY_TOKENS, (gateway.context_window or 4 * REPLY_TOKENS) // 4)
 
 
-def _inputs(
-    runs: Sequence[Run], gateway: Gateway, share: float
-) -> tuple[dict[str, str], Transcript]:
-    longest = max(len(run.steps) for run in runs)
-    wanted = min(_LONGEST_RUNS, max(_USUAL_RUNS, _EACH_STEP * longest))
-    room = wanted + _LONGEST_STANDING
-    if window := gateway.context_window:
-        if window < _SMALLEST_CONTEXT:
-            raise InputError(
-                f"{gateway.settings.name} has a context of {window} tokens, and mining needs "
-                f"{_SMALLEST_CONTEXT}. Choose another model, or correct it with --context."
-            )
-        fixed = _reply_tokens(gateway) + prompt_tokens(DrawLessons, {"standing": "", "runs": ""})
-        room = min(room, int((window - fixed) * _CHARACTERS_A_TOKEN))
-    room = int(room * share)
+def _room(program: LessonMiner, gateway: Gateway) -> int:
+    if not (window := gateway.context_window):
+        return UNKNOWN_ROOM
+    fixed = _reply_tokens(gateway) + prompt_tokens(program, {})
+    if window < (needed := max(_SMALLEST_CONTEXT, fixed + _SMALLEST_CONTEXT // 4)):
+        raise InputError(
+            f"{gateway.settings.name} has a context of {window} tokens, and mining needs "
+            f"{needed}. Choose another model, or correct it with --context."
+        )
+    return min(_MOST_ROOM, int((window - fixed) * _CHARACTERS_A_TOKEN))
+
+
+def _prompt(runs: Sequence[Run], toolbox: Toolbox, room: int) -> Prompt:
     instructions = max((run.instructions for run in runs), key=lambda text: (len(text), text))
-    standing = clip(instructions, min(_LONGEST_STANDING, room * 2 // 5))
-    transcript = transcript_of(runs, min(int(wanted * share), room - len(standing)))
-    return {"standing": standing, "runs": transcript.text}, transcript
+    # Where nothing went wrong, no instruction has to be looked up, and their outline is enough.
+    smooth = all(run.success and not any(step.error for step in run.steps) for run in runs)
+    standing = clip(instructions, min(_OUTLINE if smooth else _LONGEST_STANDING, room * 2 // 5))
+    used = {step.tool for run in runs for step in run.steps}
+    tools = clip(", ".join(sorted(toolbox.tools - used)), min(_LONGEST_TOOLS, room // 10))
+    further = max(0, max(len(run.steps) for run in runs) - _SHORT_RUN)
+    usual = _USUAL_RUNS + _EACH_FURTHER_STEP * further
+    transcript = transcript_of(runs, room - len(standing) - len(tools), usual)
+    return {"standing": standing, "tools": tools, "runs": transcript.text}, transcript
 
 
-def _resolved(proposal: Proposal, transcript: Transcript) -> dict[str, Any]:
-    known = range(len(transcript.steps))
+def resolved(proposal: Proposal, steps: Sequence[tuple[str, int]]) -> dict[str, Any]:
+    """`steps` has the run and the position behind each line's number."""
+    # A model that counts from 1 ends one past the last line.
+    numbers = [number - (number == len(steps)) for number in proposal.steps]
+    known = range(len(steps))
     text = proposal.text.strip()
     refused = ""
-    if missing := [number for number in proposal.steps if number not in known]:
+    if missing := [number for number in numbers if number not in known]:
         refused = f"cites a step that does not exist: {missing[0]}"
     elif len(proposal.text) == LONGEST_TEXT and not text.endswith((".", "!")):
         refused = "was cut off at the length limit"  # a grammar closes the string where it stands
@@ -89,6 +123,6 @@ def _resolved(proposal: Proposal, transcript: Transcript) -> dict[str, Any]:
         "text": text.encode(errors="replace").decode(),
         "when": proposal.when.strip().encode(errors="replace").decode(),
         "kind": proposal.kind,
-        "steps": [list(transcript.steps[number]) for number in proposal.steps if number in known],
+        "steps": [list(steps[number]) for number in numbers if number in known],
         "refused": refused,
     }

@@ -8,8 +8,6 @@ from itertools import product
 from distill.calls.templates import error_template
 from distill.run import Run, Step
 
-MOST_SIDE_RUNS = 4
-"""Runs that are shown for their ending alone. Those with a new kind of error are always shown."""
 _MOST_COMPARED = 12
 
 
@@ -22,6 +20,7 @@ class Rank(IntEnum):
     USER = 3
     CALL = 4
     TALK = 5
+    ASIDE = 6  # the conversation of a further failed run, which only spare room is spent on
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,23 +33,28 @@ class Focus:
 
 
 def focus_on(runs: Sequence[Run]) -> list[Focus]:
-    """A pass beside the failure most like it, or two unlike runs; then what the rest add."""
+    """A pass beside the failure most like it, or two unlike runs; then every other failure.
+
+    Of the remaining runs, only the kinds of error that they add are shown.
+    """
     runs = sorted((run for run in runs if run.steps), key=lambda run: run.id)
     main = _pair(runs)
     focuses = [_whole(run, next((o for o in main if o is not run), None)) for run in main]
-    focuses += [Focus(run) for run in runs if not any(run is chosen for chosen in main)]
+    rest = [run for run in runs if not any(run is chosen for chosen in main)]
+    focuses += [_further(run) if run.success is False else Focus(run) for run in rest]
     _mark_errors(focuses)
-    endings = {_ending(run) for run in main}
-    for focus in focuses[len(main) :]:
-        ending = _ending(focus.run)
-        if ending not in endings and len(endings) < len(main) + MOST_SIDE_RUNS:
-            endings.add(ending)
-            for position in _calls(focus.run)[-1:]:
-                focus.ranks.setdefault(position, Rank.CALL)
-            focus.ranks.setdefault(len(focus.run.steps) - 1, Rank.CALL)
-        elif focus.ranks:
-            focus.ranks.setdefault(len(focus.run.steps) - 1, Rank.CALL)
     return [focus for focus in focuses if focus.ranks]
+
+
+def _further(run: Run) -> Focus:
+    calls = _calls(run)
+    ranks = dict.fromkeys(range(len(run.steps)), Rank.ASIDE) | dict.fromkeys(calls, Rank.CALL)
+    ranks |= dict.fromkeys(_last_words(run), Rank.TALK)
+    return Focus(run, ranks | {(calls or _last_words(run) or [0])[-1]: Rank.FRAME})
+
+
+def _last_words(run: Run) -> list[int]:
+    return [position for position, step in enumerate(run.steps) if step.kind == "agent"][-1:]
 
 
 def _pair(runs: Sequence[Run]) -> Sequence[Run]:
@@ -59,8 +63,8 @@ def _pair(runs: Sequence[Run]) -> Sequence[Run]:
     if passes and failures:
         return max(product(passes, failures), key=lambda pair: _calls_in_common(*pair))
     # With no contrast in outcome, the shortest and the longest way show what was wasted.
-    by_length = sorted(runs, key=lambda run: len(_calls(run)))
-    if len(runs) < 2 or by_length[0].steps == by_length[-1].steps:
+    by_length = sorted(failures or runs, key=lambda run: len(_calls(run)))
+    if len(by_length) < 2 or by_length[0].steps == by_length[-1].steps:
         return by_length[:1]
     return by_length[0], by_length[-1]
 
@@ -71,8 +75,7 @@ def _whole(run: Run, other: Run | None) -> Focus:
     calls = _calls(run)
     parting = calls[_calls_in_common(run, other) :][:2] if other else []
     ranks |= dict.fromkeys(parting, Rank.PARTING)
-    last_words = [p for p, step in enumerate(run.steps) if step.kind == "agent"][-1:]
-    ranks |= dict.fromkeys((0, *calls[-1:], *last_words, len(run.steps) - 1), Rank.FRAME)
+    ranks |= dict.fromkeys((0, *calls[-1:], *_last_words(run), len(run.steps) - 1), Rank.FRAME)
     return Focus(run, ranks, parting[0] if parting else None)
 
 
@@ -83,7 +86,7 @@ def _mark_errors(focuses: Sequence[Focus]) -> None:
         for position, step in enumerate(focus.run.steps):
             if not step.error:
                 continue
-            kind = step.tool, error_template(step.text)
+            kind = step.tool, step.text if step.rejected else error_template(step.text)
             if kind not in examples or examples[kind][2] is None:
                 fix = _fix(focus.run.steps, position)
                 if kind not in examples or fix is not None:
@@ -115,8 +118,3 @@ def _calls_in_common(a: Run, b: Run) -> int:
             break
         count += 1
     return count
-
-
-def _ending(run: Run) -> tuple[bool | None, str]:
-    last = [run.steps[position] for position in _calls(run)[-1:]]
-    return run.success, repr([(step.tool, step.arguments) for step in last])

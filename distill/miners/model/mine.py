@@ -1,20 +1,28 @@
 """The model miner: one call for each task, saved as it finishes and grounded by code."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from distill.calls.parse import calls_of
 from distill.gateway.errors import JobStopped, ModelError
 from distill.gateway.gateway import Gateway
 from distill.gateway.pool import as_finished
-from distill.grounding.checks import ground
-from distill.lesson import Citation, Lesson
-from distill.miners.protocol import Findings
+from distill.gateway.settings import ModelSettings
+from distill.grounding.toolbox import (
+    Toolbox,
+    Toolboxes,
+    note_tools,
+    place_of,
+    toolbox_of,
+    toolboxes,
+)
+from distill.lesson import Lesson
+from distill.miners.model.lessons import lessons_from
+from distill.miners.model.saved import Saved
+from distill.miners.protocol import Findings, NotedCorpus
 from distill.paid import PaidWork
 from distill.progress import SILENT, Progress
-from distill.run import Run
+from distill.run import Run, Step
 from distill.usage import Usage
 from dosing.digest import digest
 
@@ -41,16 +49,41 @@ class ModelMined:
         return Findings(lessons, self.failed, bool(self.stopped))
 
 
-def task_key(runs: Sequence[Run], teacher: str) -> str:
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    """What the teacher is given beside a task's runs."""
+
+    toolboxes: Toolboxes = field(default_factory=dict)
+    program: Saved | None = None
+
+    def toolbox(self, runs: Sequence[Run]) -> Toolbox:
+        return self.toolboxes.get(place_of(runs[0])) or toolbox_of(list(map(note_tools, runs)))
+
+
+def briefing_for(corpus: NotedCorpus, program: Saved | None = None) -> Briefing:
+    return Briefing(toolboxes(note for _, note in corpus.notes("tools 1", note_tools)), program)
+
+
+def task_key(runs: Sequence[Run], teacher: ModelSettings, program: Saved | None) -> str:
+    """Other tasks' tools are no part of it, or one new tool would have every task paid again."""
     parts = [
-        (run.id, run.task, run.instructions, run.success, run.score, _steps(run))
+        (run.id, run.task, run.instructions, run.success, run.score, _steps(run.steps), *_why(run))
         for run in sorted(runs, key=lambda run: run.id)
     ]
-    return digest("lessons", PROMPT_VERSION, teacher, parts)
+    optional = (*teacher.key_parts, *([program] if program else []))
+    return digest("lessons", PROMPT_VERSION, teacher.name, parts, *optional)
 
 
-def _steps(run: Run) -> list[object]:
-    return [(s.kind, s.text, s.tool, dict(s.arguments), s.error) for s in run.steps]
+def _steps(steps: Sequence[Step]) -> list[object]:
+    return [(s.kind, s.text, s.tool, dict(s.arguments), s.error) for s in steps]
+
+
+def _why(run: Run) -> list[object]:
+    """Nothing where the prompt tells nothing, so that what was paid for without it stays paid."""
+    expected = None if run.success else run.expected
+    if expected is None and not run.feedback:
+        return []
+    return [_steps(expected) if isinstance(expected, tuple) else expected, run.feedback]
 
 
 def mine_with_model(
@@ -59,10 +92,11 @@ def mine_with_model(
     paid: PaidWork,
     progress: Progress = SILENT,
     total: int | None = None,
+    briefing: Briefing = Briefing(),
 ) -> ModelMined:
     """Each item of `tasks` is one task's runs. A failed task is tried again by the next mining."""
     progress.start("Mining with the model", len(tasks) if isinstance(tasks, Sized) else total)
-    job = _Job(gateway, paid, progress)
+    job = _Job(gateway, paid, progress, briefing)
     finished = as_finished(job.mine, enumerate(_minable(tasks)), gateway.concurrency)
     mined, failed, left = {}, [], 0
     for _, name, outcome in sorted(finished, key=lambda result: result[0]):
@@ -78,15 +112,21 @@ def mine_with_model(
 
 
 def estimate_mining(
-    tasks: Iterable[Sequence[Run]], gateway: Gateway, paid: PaidWork, progress: Progress = SILENT
+    tasks: Iterable[Sequence[Run]],
+    gateway: Gateway,
+    paid: PaidWork,
+    briefing: Briefing = Briefing(),
 ) -> Usage:
     """For the tasks that are not yet paid for. It leaves out retries and the judging of merges."""
-    from distill.miners.model.draw import estimate_prompt
+    from distill.miners.model.draw import estimate_prompts
+    from distill.miners.model.programs import program_from
 
+    program = program_from(briefing.program)
     prompts = [
-        estimate_prompt(runs, gateway)
+        tokens
         for runs in _minable(tasks)
-        if paid.paid(task_key(runs, gateway.settings.name)) is None
+        if paid.paid(task_key(runs, gateway.settings, briefing.program)) is None
+        for tokens in estimate_prompts(runs, briefing.toolbox(runs), program, gateway)
     ]
     if not prompts:
         return Usage()
@@ -99,7 +139,10 @@ def _minable(tasks: Iterable[Sequence[Run]]) -> Iterator[Sequence[Run]]:
 
 
 class _Job:
-    def __init__(self, gateway: Gateway, paid: PaidWork, progress: Progress) -> None:
+    def __init__(
+        self, gateway: Gateway, paid: PaidWork, progress: Progress, briefing: Briefing
+    ) -> None:
+        self._briefing = briefing
         self._gateway, self._paid, self._progress = gateway, paid, progress
         self._failures: list[str] = []
         self._any_worked = False
@@ -108,12 +151,12 @@ class _Job:
     def mine(self, task: tuple[int, Sequence[Run]]) -> tuple[int, str, list[Lesson] | str | None]:
         """The task's number, then its key and lessons, or its name and why it failed, or `None`."""
         number, runs = task
-        teacher = self._gateway.settings.name
-        key = task_key(runs, teacher)
+        teacher, toolbox = self._gateway.settings, self._briefing.toolbox(runs)
+        key = task_key(runs, teacher, self._briefing.program)
         try:
             proposals = self._paid.paid(key)
             if proposals is None:
-                proposals = self._buy(key, runs)
+                proposals = self._buy(key, runs, toolbox)
         except JobStopped as stop:
             self.stopped = self.stopped or str(stop)
             return number, key, None
@@ -123,59 +166,18 @@ class _Job:
             return number, f"task {runs[0].task_id}", str(error)
         self._any_worked = True
         self._progress.advance()
-        return number, key, _lessons(proposals, runs, teacher)
+        return number, key, lessons_from(proposals, runs, toolbox, teacher.name)
 
-    def _buy(self, key: str, runs: Sequence[Run]) -> list[dict[str, Any]]:
+    def _buy(self, key: str, runs: Sequence[Run], toolbox: Toolbox) -> list[dict[str, Any]]:
         if self.stopped:
             raise JobStopped(self.stopped)
         if len(self._failures) >= _HOPELESS and not self._any_worked:
             raise JobStopped(f"The first {_HOPELESS} tasks all failed. {self._failures[0]}")
         # DSPy: a job that is all paid for never loads it.
         from distill.miners.model.draw import draw
+        from distill.miners.model.programs import program_from
 
-        proposals = draw(runs, self._gateway, self._progress)
+        program = program_from(self._briefing.program)
+        proposals = draw(runs, toolbox, program, self._gateway, self._progress)
         self._paid.save_paid(key, proposals, [run.id for run in runs])
         return proposals
-
-
-def _lessons(
-    proposals: Sequence[Mapping[str, Any]], runs: Sequence[Run], teacher: str
-) -> list[Lesson]:
-    by_id = {run.id: run for run in runs}
-    calls = {run.id: [(call.tool, call.step) for call in calls_of(run)] for run in runs}
-    lessons = []
-    for proposal in proposals:
-        cited: dict[str, set[int]] = {}
-        for run, position in proposal["steps"]:
-            cited.setdefault(run, set()).add(position)
-        tools = _cite_tools(f"{proposal['text']} {proposal['when']}", cited, calls)
-        lesson = Lesson(
-            text=proposal["text"],
-            when=proposal["when"],
-            kind=proposal["kind"],
-            origin=f"model:{teacher}",
-            tools=tools,
-            citations=tuple(Citation(run, tuple(sorted(cited[run]))) for run in sorted(cited)),
-            refused=proposal["refused"],
-        )
-        lessons.append(ground(lesson, by_id, shown=runs))
-    return lessons
-
-
-def _cite_tools(
-    text: str, cited: dict[str, set[int]], calls: Mapping[str, Sequence[tuple[str, int]]]
-) -> tuple[str, ...]:
-    """The tools that a lesson names. Where a cited run called one, that call is cited too."""
-    words = set(re.findall(r"\w+(?:-\w+)*", text))
-    made = [(tool, run, step) for run in sorted(cited) for tool, step in calls[run]]
-    tools = []
-    for tool in sorted({tool for tool, _, _ in made}):
-        name = tool.rpartition(".")[2]
-        places = [(run, step) for called, run, step in made if called == tool]
-        is_cited = any(step in cited[run] for run, step in places)
-        # `find` or `think` may be just a word, unless the lesson cites a call of it.
-        if name in words and (is_cited or not name.isalpha() or f"`{name}`" in text):
-            tools.append(tool)
-            if not is_cited:
-                cited[places[0][0]].add(places[0][1])
-    return tuple(tools)

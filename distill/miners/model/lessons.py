@@ -1,0 +1,62 @@
+"""From a teacher's proposals to lessons, with their tools, their citations and code's verdict."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from distill.calls.parse import calls_of
+from distill.grounding.checks import ground
+from distill.grounding.toolbox import Toolbox
+from distill.lesson import Citation, Lesson
+from distill.run import Run
+
+
+def lessons_from(
+    proposals: Sequence[Mapping[str, Any]], runs: Sequence[Run], toolbox: Toolbox, teacher: str
+) -> list[Lesson]:
+    by_id = {run.id: run for run in runs}
+    calls = {run.id: [(call.tool, call.step) for call in calls_of(run)] for run in runs}
+    lessons = []
+    for proposal in proposals:
+        cited: dict[str, set[int]] = {}
+        for run, position in proposal["steps"]:
+            cited.setdefault(run, set()).add(position)
+        tools = _cite_tools(f"{proposal['text']} {proposal['when']}", cited, calls, toolbox)
+        lesson = Lesson(
+            text=proposal["text"],
+            when=proposal["when"],
+            kind=proposal["kind"],
+            origin=f"model:{teacher}",
+            tools=tools,
+            citations=tuple(Citation(run, tuple(sorted(cited[run]))) for run in sorted(cited)),
+            refused=proposal["refused"],
+        )
+        lessons.append(ground(lesson, by_id, toolbox))
+    return lessons
+
+
+def _cite_tools(
+    text: str,
+    cited: dict[str, set[int]],
+    calls: Mapping[str, Sequence[tuple[str, int]]],
+    toolbox: Toolbox,
+) -> tuple[str, ...]:
+    """The tools that a lesson names. The nearest call of each in a cited run is cited too."""
+    words = set(re.findall(r"\w+(?:-\w+)*", text))
+    made = [(tool, run, step) for run in sorted(cited) for tool, step in calls[run]]
+    tools = []
+    for tool in sorted({tool for tool, _, _ in made} | toolbox.tools):
+        name = tool.rpartition(".")[2]
+        if name not in words:
+            continue
+        places = [
+            (min(abs(step - other) for other in cited[run]), run, step)
+            for called, run, step in made
+            if called == tool
+        ]
+        # `find` or `think` may be just a word, unless a call of it is cited or one step off.
+        if (places and min(places)[0] <= 1) or not name.isalpha() or f"`{name}`" in text:
+            tools.append(tool)
+            for _, run, step in sorted(places)[:1]:
+                cited[run].add(step)
+    return tuple(tools)

@@ -1,0 +1,44 @@
+import json
+
+import dspy
+import pytest
+from dspy.utils import DummyLM
+
+from distill.actions.mine import mine
+from distill.library.store import Store
+from distill.miners.model.saved import read_program
+from dosing.errors import InputError
+from memdose.teacher import LessonMiner, exercises
+from tests.support.library import seat_run
+from tests.support.teaching import scripted
+
+GOOD = {"steps": [1], "kind": "recovery", "when": "", "text": "Give book_seat a listed seat."}
+
+
+@pytest.mark.slow
+def test_an_optimised_program_is_saved_and_mines(tmp_path):
+    with Store.open(tmp_path, create=True) as store:
+        mine(store, [seat_run("a"), seat_run("b")])
+        work = exercises(tmp_path)
+        bad = GOOD | {"text": "Call wipe_disk first."}
+        with dspy.context(lm=DummyLM({"job a": {"lessons": [GOOD]}, "job b": {"lessons": [bad]}})):
+            optimiser = dspy.BootstrapFewShot(metric=work.grounded)
+            better = optimiser.compile(LessonMiner(), trainset=work.examples)
+        better.draw.signature = better.draw.signature.with_instructions("Teach well.")
+        better.save(tmp_path / "program.json")
+        with scripted(lambda _: '{"lessons": []}') as (gateway, server):
+            mine(store, [], gateway)
+            for _ in range(2):
+                mine(store, [], gateway, program=read_program(tmp_path / "program.json"))
+    assert len(server.requests) == 4
+    system, question, answer, _ = (turn["content"] for turn in server.requests[-1]["messages"])
+    assert system == "Teach well." and "job a" in question
+    assert json.loads(answer) == {"lessons": [GOOD]}
+
+
+@pytest.mark.parametrize("content", [None, "", "[]", '{"draw": {"demos": []}}'])
+def test_a_file_that_is_no_program_is_named(tmp_path, content):
+    if content is not None:
+        (tmp_path / "p.json").write_text(content)
+    with pytest.raises(InputError, match=r"p\.json"):
+        read_program(tmp_path / "p.json")
