@@ -19,8 +19,8 @@ def account(
     transcript = draft.transcript
     calls = [turn for turn in turns if turn.kind == "call"]
     strays = transcript.strays
-    if not calls:  # a reader that knows none of a log's calls cannot have set them aside
-        strays = strays + list(dict.fromkeys(strays_in(draft.logged, "the record")))
+    if not (calls or strays):  # a reader that knows none of a log's calls set none aside
+        strays = list(dict.fromkeys(strays_in(draft.logged, "the record")))
     if lost := _lost(strays, calls):
         under = ", ".join(dict.fromkeys(stray.under[:40] for stray in lost[:3]))
         if strict or 2 * len(lost) >= len(calls):

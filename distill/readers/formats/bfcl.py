@@ -7,7 +7,7 @@ from typing import Any
 
 from distill.readers.actions import Action
 from distill.readers.draft import Draft, Format, Log
-from distill.readers.fields import as_list, count, dig, has, label, maps, total
+from distill.readers.fields import as_list, count, dig, has, keyword, label, maps, total
 from distill.readers.neighbours import beside
 from distill.readers.shapes import text_of
 from distill.readers.transcript import Transcript
@@ -16,7 +16,7 @@ from distill.readers.transcript import Transcript
 def _read(record: Any, log: Log) -> Iterator[Draft]:
     transcript = Transcript(literal=True)
     for turn in maps(record["inference_log"]):  # the lists between them hold the hidden state
-        for key, messages in turn.items():
+        for key, messages in sorted(turn.items(), key=lambda step: _number(step[0])):
             if not isinstance(messages, list):
                 transcript.miss("call", key)
             _add_step(transcript, maps(messages))
@@ -42,6 +42,11 @@ def _read(record: Any, log: Log) -> Iterator[Draft]:
     )
 
 
+def _number(key: str) -> int:
+    """`begin_of_turn_query` comes before `step_0`, and `step_2` before `step_10`."""
+    return -1 if (number := count(key.rpartition("_")[2])) is None else number
+
+
 def _score_file(results: Path) -> Path:
     """It lists the tasks that failed, after a line of totals."""
     root = next(folder for folder in results.parents[1:] if folder.name == "result")
@@ -52,7 +57,7 @@ def _score_file(results: Path) -> Path:
 def _add_step(transcript: Transcript, messages: list[dict[str, Any]]) -> None:
     decoded = [call for m in messages for call in as_list(m.get("model_response_decoded"))]
     for message in messages:
-        role, content = message.get("role"), message.get("content")
+        role, content = keyword(message.get("role")), message.get("content")
         if role == "system":
             transcript.instruct(text_of(content))
         elif role == "user":
@@ -66,7 +71,7 @@ def _add_step(transcript: Transcript, messages: list[dict[str, Any]]) -> None:
         elif role == "tool" and content is not None:
             transcript.result(text_of(content))
         elif role not in ("handler_log", "inference_input", "state_info"):
-            transcript.miss("result", f"a message with the role {label(role)!r}")
+            transcript.miss("result", f"a message with the role {role!r}")
 
 
 def _parsed_call(text: str) -> Action:

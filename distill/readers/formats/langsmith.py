@@ -5,7 +5,18 @@ from typing import Any, Literal
 
 from distill.readers.containers import moment
 from distill.readers.draft import Draft, Format, Log
-from distill.readers.fields import BadRecord, Json, as_map, count, dig, first, has, label, maps
+from distill.readers.fields import (
+    BadRecord,
+    Json,
+    as_map,
+    count,
+    dig,
+    first,
+    has,
+    keyword,
+    label,
+    maps,
+)
 from distill.readers.tools import tools_in
 from distill.readers.traces import Span, draft_of_trace
 
@@ -38,7 +49,7 @@ def _read(runs: list[Any], log: Log) -> Iterator[Draft]:
 
 
 def _span(run: Json) -> Span:
-    stated, output = label(run.get("run_type")), run.get("outputs")
+    stated, output = keyword(run.get("run_type")), run.get("outputs")
     kind: Literal["model", "tool", "agent", "other"] = "other"
     if stated in ("llm", "tool"):
         kind = "model" if stated == "llm" else "tool"
