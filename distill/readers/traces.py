@@ -67,7 +67,7 @@ def draft_of_trace(trace_id: str, spans: list[Span]) -> Draft:
     parents = {span.parent for span in spans}
     for span in spans:
         # What lies inside a call is told by that call, and a parent is told by its children.
-        leaf = span.kind == "other" and span.output and span.id not in parents
+        leaf = span.kind == "other" and (span.output or span.error) and span.id not in parents
         if leaf and not any(outer.kind in ("model", "tool") for outer in _ancestors(span, by_id)):
             transcript.unread.add((f"of type {span.type[:40] or 'span'!r}", span.id))
     models = (span.model for span in spans if span.kind == "model" and span.model)

@@ -10,6 +10,7 @@ from distill.redaction.text import Text
 # detect-secrets' plugins, each with lower-case text that every match holds: looking for that first
 # is far cheaper than the pattern. Only their patterns are used, never `verify`, which goes online.
 # Its entropy plugins are left out, since they take ordinary ids and hashes for secrets.
+# Kingfisher has more rules, but compiles them for seconds in each process, and a hook cannot wait.
 _PLUGINS = {
     "artifactory.ArtifactoryDetector": ("artifactory", "jfrog"),
     "aws.AWSKeyDetector": ("akia", "asia", "abia", "acca", "a3t", "aws"),
