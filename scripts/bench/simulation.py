@@ -1,6 +1,8 @@
-"""How often the calibration rule is right on SIMULATED models, and what it spends.
+"""How the calibration rule does in SIMULATED and REPLAYED worlds, beside a grid of as many episodes.
 
-python scripts/bench/simulation.py [--runs 200] [--world base ...]
+python scripts/bench/simulation.py [--put-aside] [--runs 300] [--scenarios 19 56] [--world NAME ...]
+
+The replayed worlds read `paired-results` in the folder that MEMDOSE_SAMPLES names.
 """
 
 import argparse
@@ -10,79 +12,84 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from scipy.special import expit
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from memdose import choose_dose
 from memdose.cli.console import table
-from tests.support.simulated_models import DOSES, MODELS, WORLDS, right_dose, simulate
+from scripts.bench.worlds import PUT_ASIDE, TUNING
+from tests.support.simulated_models import DOSES
 
-COLUMNS = {
-    "right": "right %",
-    "episodes": "episodes",
-    "false proof": "false proof %",
-    "proven": "proven %",
-    "pattern": "pattern %",
-    "conclusive": "conclusive %",
-    "sure and right": "of those, right %",
-    "sure and near": "or a near tie %",
-    "top score": "grid, top %",
-    "margin": "grid, margin %",
-}
+MARGIN = 3.0
+GRIDS = 16
+"""The grid's figures are means over this many orders of the scenarios."""
 
 
-def any_rates(seed):
-    """A model with effects of any size, many of them close to the margin."""
-    rng = np.random.default_rng([seed, 1])
-    odds = rng.uniform(-2, 2) + np.array([0, *rng.normal(0.15, 0.4, 2)])
-    return tuple(np.round(100 * expit(odds)).clip(1, 99).tolist())
+def cheapest_near_best(scores, by_cost):
+    scores = np.asarray(scores)[..., by_cost]
+    near = scores >= scores.max(axis=-1, keepdims=True) - MARGIN - 1e-9
+    return np.array(by_cost)[near.argmax(axis=-1)]
 
 
-def one_run(world, model, seed, confidence):
-    rates = MODELS.get(model) or any_rates(seed)
-    tasks, run = simulate(world, rates, seed)
-    verdict = choose_dose(tasks, run, seed=seed, confidence=confidence)
-    grid = [100 * fmean([run(task, dose).success for task in tasks]) for dose in DOSES]
-    truth, chosen = right_dose(rates), DOSES.index(verdict.dose)
-    # A near tie: no dose is more than 6 points better, and no cheaper one is as good as the best.
-    near = rates[chosen] >= max(rates) - 6 and max(rates) not in rates[:chosen]
+def grid_choices(case, episodes, seed):
+    """Every dose on whole scenarios, until it has had as many episodes as the rule took."""
+    passed = np.array([[case.run(task, dose).success for dose in DOSES] for task in case.tasks])
+    _, of = np.unique([task.scenario for task in case.tasks], return_inverse=True)
+    places = np.random.default_rng([seed, 3]).random((GRIDS, of.max() + 1))[:, of]
+    taken = places.argsort(axis=1, kind="stable")[:, : -(-episodes // len(DOSES))]
+    return cheapest_near_best(100 * passed[taken].mean(axis=1), list(case.by_cost))
+
+
+def one_run(world, seed, scenarios):
+    case = world(seed, scenarios)
+    verdict = choose_dose(case.tasks, case.run, seed=seed)
+    rates, chosen = np.array(case.rates), DOSES.index(verdict.dose)
+    right = cheapest_near_best(rates, list(case.by_cost))
+    grid, gains = grid_choices(case, verdict.episodes, seed), rates - rates[0]
+    versus = [verdict.doses[dose].versus for dose in DOSES]
+    saturated = verdict.pattern == "saturated"
     return {
-        "right": verdict.dose == truth,
-        "episodes": verdict.episodes / 100,
-        "false proof": verdict.gain_proven and rates[chosen] <= rates[0],
-        "proven": verdict.gain_proven,
-        "pattern": verdict.pattern == model if model in MODELS else None,
-        "conclusive": verdict.conclusive,
-        "sure and right": verdict.dose == truth if verdict.conclusive else None,
-        "sure and near": near if verdict.conclusive else None,
-        "top score": right_dose(grid, margin=0) == truth,
-        "margin": right_dose(grid) == truth,
+        "episodes": verdict.episodes,
+        "right %": 100 * (chosen == right),
+        "grid right %": 100 * np.mean(grid == right),
+        "regret": rates.max() - rates[chosen],
+        "grid regret": rates.max() - rates[grid].mean(),
+        "conclusive %": 100 * verdict.conclusive,
+        "wrong %": 100 * (chosen != right) if verdict.conclusive else None,
+        "stated %": 100 * (1 - verdict.confidence) if verdict.conclusive else None,
+        "saturated %": 100 * saturated,
+        "hide 5 %": 100 * (gains.max() > 5) if saturated else None,
+        "false proof %": 100 * any(versus[d].gain_proven and gains[d] <= 0 for d in (1, 2)),
+        "false harm %": 100 * (verdict.pattern == "harmed" and gains.min() >= 0),
+        "seen too high": versus[chosen].gain - gains[chosen] if chosen else None,
+        "quoted too high": verdict.expected_gain - gains[chosen] if chosen else None,
     }
 
 
-def row(name, runs):
-    columns = ([run[key] for run in runs if run[key] is not None] for key in COLUMNS)
-    return [name, *(f"{100 * fmean(values):.1f}" if values else "-" for values in columns)]
+def means(runs):
+    columns = {key: [run[key] for run in runs if run[key] is not None] for key in runs[0]}
+    return {
+        key: format(fmean(values), ".2f" if "regret" in key else ".1f") if values else "-"
+        for key, values in columns.items()
+    }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200, help="for each model in each world")
-    parser.add_argument("--world", nargs="+", choices=WORLDS, default=list(WORLDS))
-    parser.add_argument("--confidence", type=float, default=0.85)
+    parser.add_argument("--runs", type=int, default=300, help="for each row")
+    parser.add_argument("--scenarios", type=int, nargs="+", default=[19, 56])
+    parser.add_argument("--put-aside", action="store_true", help="never tune on these")
+    parser.add_argument("--world", nargs="+", choices=TUNING | PUT_ASIDE)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print(f"SIMULATION: 56 scenarios, about 168 tasks, {options.runs} runs a row.")
-    for name in options.world:
-        runs = {}
-        for number, model in enumerate([*MODELS, "any effects"]):
-            first = options.seed + 100_000 * number + 1_000_000 * list(WORLDS).index(name)
-            seeds = range(first, first + options.runs)
-            runs[model] = [one_run(WORLDS[name], model, s, options.confidence) for s in seeds]
-        rows = [row(model, each) for model, each in runs.items()]
-        rows.insert(-1, row("all five", [run for model in MODELS for run in runs[model]]))
-        print("\n" + table([name, *COLUMNS.values()], rows), flush=True)
+    seeds, rows = range(options.seed, options.seed + options.runs), {}
+    for name in options.world or (PUT_ASIDE if options.put_aside else TUNING):
+        for size in options.scenarios:
+            runs = [one_run((TUNING | PUT_ASIDE)[name], seed, size) for seed in seeds]
+            rows[name, size] = means(runs)
+    print(f"SIMULATED and REPLAYED: no model is called. {options.runs} runs a row.\n")
+    head = ["world", "scenarios", *next(iter(rows.values()))]
+    print(table(head, [[*key, *row.values()] for key, row in rows.items()]))
     print(f"\n{time.process_time():.0f} s of CPU")
 
 
