@@ -1,11 +1,11 @@
-"""How likely each dose is to be the right one, given the scenarios run so far.
+"""Which dose the scores point to, and how likely that is to be the right one.
 
-Scores are a matrix with a row for each scenario and a column for each dose, and NaN where a dose
-has not run. Only differences within a row are used, so a scenario's difficulty drops out.
+Scores are a matrix with a column for each dose, and NaN where a dose has not run. Only differences
+within a row are used, so a task's difficulty drops out.
 
-The prior is a mixture of normals, which keeps the posterior in closed form. It says what dose
-studies find: doses either score about the same, or differ by a good deal. That is why a lead of
-four points on forty tasks does not buy a dearer dose, as it would by taking the top score.
+The choice follows the measured leads alone: any prior that helps one kind of model costs another
+kind points. Priors only say how far to trust it. They are mixtures of normals, which keeps the
+posterior in closed form.
 """
 
 from dataclasses import dataclass
@@ -18,43 +18,67 @@ from dosing.rule.intervals import Floats
 
 # Sizes are in units of sqrt(p(1-p)) at the pass rate p, as there is less room near 0 and 1. At a
 # pass rate of a half, 0.2 is ten points.
-ALIKE = 0.028
-"""The spread between doses that work alike."""
-APART = ((0.72, 0.23, 0.15), (0.18, -0.23, 0.15), (0.1, 0.0, 0.8))
-"""Weight, mean and spread of the lead of doses that stand out: a gain, a loss, or anything."""
-UNRELATED = ((0.85, 0.1, 0.28), (0.15, 0.0, 0.8))
-"""The same where every dose has an effect of its own."""
-SHAPES = (0.25, 0.58, 0.17)
-"""The chances that all doses are alike, that some neighbours stand out, and that all differ."""
-NOISE = 1.4
-"""The variance of one task's difference between two doses, before any is seen."""
+SPREADS = np.array([0.02, 0.14, 0.4, 0.9])
+"""How far apart two doses may be: from working alike to anything at all."""
+GAINS = np.array([0.0, 0.08, 0.25, 0.2])
+"""The gain over the smallest dose that goes with each spread, on average."""
+PRIORS = np.array([[0.05, 0.4, 0.45, 0.1], [0.2, 0.2, 0.45, 0.15]])
+"""The chance of each spread, for one who expects small gains and for one who expects none."""
+NOISE = 1.2
+"""The variance of one row's difference between two doses, before any is seen."""
 NOISE_WEIGHT = 5
-"""How many scenarios that guess is worth."""
-NEAR_TIE = 0.04
-"""A choice that is this much beyond the margin is wrong, but not by much."""
-_DRAWS = 2048
+"""How many rows that guess is worth."""
+KINSHIP = 0.15
+"""The correlation of that difference between a scenario's variants, before any is seen."""
+KINSHIP_WEIGHT = 20
+"""How many pairs of variants that guess is worth."""
+FEW = 15
+"""With this many scenarios, errors count double: their size is itself a guess. It soon fades."""
+CLOSE_CALL = 5 / 6
+"""Once the cheapest dose is beaten, a doubtful lead of this much of the margin is enough."""
+_DRAWS = 512
+
+
+@dataclass(frozen=True, slots=True)
+class ScoreTable:
+    matrix: Floats
+    scenario: NDArray[np.intp]
+    """The number of each row's scenario."""
+    rate: float
+    """The pass rate over all doses."""
+    bias: float = 0.0
+    """The variance of a dose's error that no number of scenarios would remove."""
 
 
 @dataclass(frozen=True, slots=True)
 class Belief:
+    """Its doses are numbered from the cheapest, and its scores are known up to a shift."""
+
+    leads: Floats
+    """As measured."""
+    error: Floats
+    """Their covariance."""
     draws: Floats
-    """Plausible true scores, up to a shift: a row for each dose, from the cheapest."""
-    unaided: Floats
-    """The same from the data alone, with a flat prior."""
+    """Plausible true scores: a row for each dose."""
+    weights: Floats
+    """Of the draws: a row for each of `PRIORS`."""
     margin: float
 
     def choice(self) -> tuple[int, float]:
-        """The dose most likely to be the cheapest within the margin of the best, and how surely.
+        """The dose, and how sure the less sure prior is that it is the right one.
 
-        The prior may not settle it alone: the confidence is no higher than the data's own that no
-        other dose is much better.
+        The cheapest dose within the margin of the top score wins if it is probably right. Failing
+        that, each dearer dose has to earn its price, by beating the best so far.
         """
-        votes = np.bincount(self._right(self.draws))
-        dose = int(votes.argmax())
-        shortfall = self.unaided.max(axis=0) - self.unaided[dose]
-        return dose, min(
-            float(votes[dose] / _DRAWS), float(np.mean(shortfall <= self.margin + NEAR_TIE))
-        )
+        right = self._right(self.draws)
+        votes = np.min([np.bincount(right, each, len(self.leads)) for each in self.weights], axis=0)
+        dose = int(self._right(self.leads))
+        if votes[dose] <= 0.5:
+            dose = 0
+            for dearer, lead in enumerate(self.leads):
+                if lead - self.leads[dose] > self.margin * (CLOSE_CALL if dose else 1) + 1e-9:
+                    dose = dearer
+        return dose, float(votes[dose])
 
     def stakes(self) -> Floats:
         """For each dose, the chance that the right choice would be another without it."""
@@ -63,53 +87,76 @@ class Belief:
         for dose in range(len(self.draws)):
             without = self.draws.copy()
             without[dose] = -np.inf
-            stakes.append(np.count_nonzero(self._right(without) != right) / _DRAWS)
+            stakes.append((self.weights @ (self._right(without) != right)).max())
         return np.array(stakes)
 
-    def beats(self, dose: int, other: int, by: float = 0.0) -> float:
-        return float(np.mean(self.draws[dose] - self.draws[other] > by))
+    def expected_lead(self, dose: int, other: int) -> float:
+        """Unlike the measured lead, this is not flattered by picking the dose that came first."""
+        return float(self.weights.mean(axis=0) @ (self.draws[dose] - self.draws[other]))
 
-    def _right(self, draws: Floats) -> NDArray[np.intp]:
-        return np.asarray(np.argmax(draws >= draws.max(axis=0) - self.margin, axis=0))
+    def times_to_settle(self, sureness: float) -> float:
+        """How many times the data would, three times in four, put the truth clear of the margin.
+
+        `sureness` is how clear, in standard errors.
+        """
+        right, columns = self._right(self.draws), np.arange(self.draws.shape[1])
+        behind = self.draws.max(axis=0) - self.draws
+        cheaper = np.where(np.arange(len(behind))[:, None] < right, behind, np.inf).min(axis=0)
+        rivals = behind.copy()
+        rivals[right, columns] = np.inf
+        room = np.minimum(
+            cheaper - self.margin, self.margin + rivals.min(axis=0) - behind[right, columns]
+        )
+        slack = np.quantile(room, 0.25, weights=self.weights[0], method="inverted_cdf")
+        own = np.diag(self.error)
+        variances = (own[:, None] + own - 2 * self.error)[self.choice()[0]]
+        return float(np.sort(variances)[1] * (sureness / max(slack, 1e-3)) ** 2)
+
+    def _right(self, scores: Floats) -> NDArray[np.intp]:
+        return np.asarray(np.argmax(scores >= scores.max(axis=0) - self.margin - 1e-9, axis=0))
 
 
-@dataclass(frozen=True, slots=True)
-class ScoreTable:
-    matrix: Floats
-    rate: float
-    """The pass rate over all doses."""
-    size: float
-    """Tasks in a scenario, on average."""
-    bias: float = 0.0
-    """The variance of a dose's error that no number of scenarios would remove."""
-
-
-def believe(scores: ScoreTable, margin: float, by_cost: list[int], times: float = 1.0) -> Belief:
-    """The posterior. With `times`, what it would be if that many times the data said the same."""
+def believe(scores: ScoreTable, margin: float, by_cost: list[int]) -> Belief:
     doses = scores.matrix.shape[1]
     seen = np.count_nonzero(~np.isnan(scores.matrix))
-    rate = (scores.rate * seen + 1) / (seen + 2)
-    unit = rate * (1 - rate)
-    estimate, error = _contrasts(scores.matrix, NOISE * unit / scores.size)
-    error = error / times + scores.bias * (np.eye(doses - 1) + 1)
+    rate = (scores.rate * seen + 2) / (seen + 4)
+    unit, pairs = rate * (1 - rate), np.eye(doses - 1) + 1
+    estimate, error = _contrasts(scores.matrix, NOISE * unit)
+    doubt = 1 + (FEW / max(scores.scenario.max() + 1, FEW)) ** 3
+    widening = np.sqrt(doubt * _design_effects(scores))
+    error = error * np.outer(widening, widening) + scores.bias * pairs
 
-    weights, centres, priors = _prior(doses)
-    centres, priors = centres * np.sqrt(unit), priors * unit
-    surprise = estimate - centres
-    inverse = np.linalg.inv(priors + error)
-    distance = np.einsum("ci,cij,cj->c", surprise, inverse, surprise)
-    fit = np.log(weights) + (np.linalg.slogdet(inverse)[1] - distance) / 2
-    shares = np.cumsum(np.exp(fit - fit.max()))
+    priors = SPREADS[:, None, None] ** 2 * unit * pairs / 2
+    centres = GAINS[:, None] * np.sqrt(unit)
+    inverse, surprise = np.linalg.inv(priors + error), (estimate - centres)[:, :, None]
+    fit = (np.linalg.slogdet(inverse)[1] - (surprise * (inverse @ surprise)).sum(axis=(1, 2))) / 2
+    shares = PRIORS * np.exp(fit - fit.max())
     gain = priors @ inverse
-    means = centres + np.einsum("cij,cj->ci", gain, surprise)
     roots = np.linalg.cholesky(gain @ error + 1e-12 * np.eye(doses - 1))
+    draws = np.zeros((doses, len(SPREADS) * _DRAWS))
+    draws[1:] = np.hstack(centres[:, :, None] + gain @ surprise + roots @ _noise(doses - 1))
+    weights = np.repeat(shares / shares.sum(axis=1, keepdims=True) / _DRAWS, _DRAWS, axis=1)
+    padded = np.zeros((doses, doses))
+    padded[1:, 1:] = error
+    leads = np.append(0.0, estimate)
+    return Belief(leads[by_cost], padded[by_cost][:, by_cost], draws[by_cost], weights, margin)
 
-    ends = np.rint(shares / shares[-1] * _DRAWS).astype(int)
-    noise, draws = _noise(doses - 1), np.zeros((doses, _DRAWS))
-    for mean, root, start, end in zip(means, roots, [0, *ends], ends, strict=False):
-        draws[1:, start:end] = mean[:, None] + root @ noise[:, start:end]
-    unaided = np.vstack([np.zeros(_DRAWS), estimate[:, None] + np.linalg.cholesky(error) @ noise])
-    return Belief(draws[by_cost], unaided[by_cost], margin)
+
+def _design_effects(scores: ScoreTable) -> Floats:
+    """How much the variance of each dose's lead grows because variants move together."""
+    products = pairs = 0.0
+    company = []
+    for column in scores.matrix.T[1:]:
+        gaps = column - scores.matrix[:, 0]
+        gaps = gaps[~np.isnan(gaps)]
+        scenario, gaps = scores.scenario[: len(gaps)], gaps - gaps.mean()
+        sizes, sums = np.bincount(scenario), np.bincount(scenario, gaps)
+        company.append(sizes @ sizes / len(gaps) - 1)
+        if (squares := gaps @ gaps) > 1e-9:
+            products += (sums @ sums - squares) / (2 * squares / len(gaps))
+            pairs += company[-1] * len(gaps) / 2
+    kinship = (products + KINSHIP * KINSHIP_WEIGHT) / (pairs + KINSHIP_WEIGHT)
+    return 1 + max(kinship, 0.0) * np.array(company)
 
 
 def _contrasts(matrix: Floats, guess: float) -> tuple[Floats, Floats]:
@@ -149,29 +196,8 @@ def _noise_covariance(matrix: Floats, guess: float) -> Floats:
 
 
 @cache
-def _prior(doses: int) -> tuple[Floats, Floats, Floats]:
-    """The mixture's weights, and its means and covariances of each dose's lead over the first."""
-    index = np.arange(1, doses)
-    independent = (np.eye(doses - 1) + 1) / 2
-    alike = ALIKE**2 * independent
-    groups = [(index >= first) & (index <= last) for first in index for last in index[first - 1 :]]
-    odds = np.array([1.0 if group.sum() == 1 else 0.4 for group in groups])
-    parts = [(SHAPES[0], np.zeros(doses - 1), alike)]
-    parts += [
-        (SHAPES[1] * share * weight, mean * group, alike + spread**2 * np.outer(group, group))
-        for group, share in zip(groups, odds / odds.sum(), strict=True)
-        for weight, mean, spread in APART
-    ]
-    parts += [
-        (SHAPES[2] * weight, np.full(doses - 1, mean), spread**2 * independent)
-        for weight, mean, spread in UNRELATED
-    ]
-    weights, means, covariances = map(np.array, zip(*parts, strict=True))
-    return weights, means, covariances
-
-
-@cache
 def _noise(dimensions: int) -> Floats:
-    """The same draws every time, in opposite pairs, so that a verdict depends on the data alone."""
+    """The same draws every time, so that a verdict depends on the data alone."""
     half = np.random.default_rng(0).standard_normal((dimensions, _DRAWS // 2))
-    return np.stack([half, -half], axis=2).reshape(dimensions, _DRAWS)
+    noise = np.hstack([half, -half])
+    return np.linalg.solve(np.linalg.cholesky(noise @ noise.T / _DRAWS), noise).astype(np.float64)

@@ -28,11 +28,12 @@ def choose_dose(
     grid: bool = False,
     retries: int = 2,
 ) -> Verdict:
-    """The cheapest dose whose score is within `margin` of the best, in as few episodes as it can.
+    """The cheapest dose whose score is within `margin` of the best.
 
     `run(task, dose)` is called once for each episode. An exception from it is never scored: it is
-    logged and the call is made again, up to `retries` times, and then it is raised. List doses of
-    your own from the smallest: that order stands for their cost unless the outcomes show another.
+    logged and the call is made again, up to `retries` times, and then it is raised. So for a crash
+    or a time-out that is the dose's fault, return a failure. List doses of your own from the
+    smallest: that order stands for their cost unless the outcomes show another.
     """
     names = (doses,) if isinstance(doses, str) else tuple(doses)
     rule = Rule(

@@ -6,7 +6,7 @@ from typing import Literal
 
 Interval = tuple[float, float]
 Metric = Literal["tgc", "sgc"]
-Pattern = Literal["headroom", "selective", "saturated", "floor", "harmed"]
+Pattern = Literal["headroom", "selective", "saturated", "floor", "harmed", "undetermined"]
 Ending = Literal["settled", "tasks", "stopped"]
 
 
@@ -26,6 +26,8 @@ class Summary:
     tokens_per_task: float | None
     cost_per_task: float | None
     """US dollars, with cached tokens at their price."""
+    pass_k: tuple[float, ...] = ()
+    """The chance that k trials of a task all pass, from k = 1 to as many as every task had."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,6 +51,11 @@ class Comparison:
     broken: int
     gain_proven: bool
     harm_proven: bool
+    sgc_scenarios: int = 0
+    """Those that both ran whole."""
+    token_change: float | None = None
+    """Percent of the baseline's tokens."""
+    token_interval: Interval | None = None
 
     def on(self, metric: Metric) -> tuple[float | None, Interval | None]:
         return (self.gain, self.interval) if metric == "tgc" else (self.sgc_gain, self.sgc_interval)
@@ -66,6 +73,8 @@ class DoseResult:
     """It ran on fewer tasks than another dose."""
     same_as: str | None = None
     """A dose that showed the same text on every task, and whose episodes these are."""
+    crashes: int = 0
+    """Episodes that count as failures because the agent crashed, or ran out of time."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -82,7 +91,13 @@ class Verdict:
     grid_episodes: int
     """What every dose on every task would have taken."""
     more_scenarios: int | None
-    """About how many more would settle an inconclusive verdict; `None` where there is no saying."""
+    """About how many more would settle a verdict that is inconclusive or undetermined."""
+    more_episodes: int | None = None
+    more_tokens: int | None = None
+    more_cost: float | None = None
+    """What those scenarios would take, for all the doses. The cost is in US dollars."""
+    expected_gain: float | None = None
+    """Of `dose` over the baseline on new tasks, allowing for its having been picked as the best."""
     ended: Ending
     """More episodes would not change the choice, the tasks ran out, or the work was stopped."""
     baseline: str

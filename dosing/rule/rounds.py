@@ -1,21 +1,27 @@
 """The sequential rule: ask for a round of episodes, look, drop doses, and stop."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
+from itertools import takewhile
 
 import numpy as np
 
 from dosing.rule.belief import Belief, believe
 from dosing.rule.intervals import tail_for
-from dosing.rule.paired import compare_arms
-from dosing.rule.schedule import plan_looks, shuffle, tail_at_each_look
+from dosing.rule.paired import Arm, compare_arms
+from dosing.rule.results import Comparison, Interval
+from dosing.rule.schedule import plan, tail_at_each_look
 from dosing.rule.scoreboard import Request, Scoreboard, Shown
 from dosing.rule.settings import Rule, check_tasks
 from dosing.task import Outcome, Task
 
-DROP_BELOW = 0.08
-"""A dose rests while the chance that it matters to the choice is below this."""
-_PROOF_WITHIN = 1.5
-"""Go on for a proof that is expected within this many times the scenarios so far."""
+_REST_BELOW = 0.08
+"""A dose rests while the chance that it matters to the choice is below this..."""
+_REST_BEHIND = 0.25
+"""...or below this share of the main rival's."""
+_USEFUL_GAIN = 5.0
+_WITHIN = 1.5
+"""Go on to prove a gain, or to rule one out, if this many times the work so far should do it."""
 
 
 def _by_name(task: Task, dose: str) -> str:
@@ -29,9 +35,17 @@ class Rounds:
     replays its saved episodes and goes on where it was.
     """
 
-    def __init__(self, tasks: Sequence[Task], rule: Rule, shown: Shown = _by_name) -> None:
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        rule: Rule,
+        shown: Shown = _by_name,
+        crashing: Collection[str] = (),
+    ) -> None:
         check_tasks(tasks)
         self.tasks, self.rule = tasks, rule
+        self.crashing = crashing
+        """Doses that break the agent, and so never win on price."""
         first: dict[tuple[object, ...], str] = {}
         self.twins = {
             dose: first.setdefault(tuple(shown(task, dose) for task in tasks), dose)
@@ -39,8 +53,8 @@ class Rounds:
         }
         """For each dose, the smallest that shows the same on every task: usually itself."""
         self.doses = list(first.values())
-        self.scoreboard = Scoreboard(shuffle(tasks, rule.seed), self.doses, shown)
-        self.looks = plan_looks([len(each) for each in self.scoreboard.scenarios], rule.trials)
+        self.schedule = plan(tasks, rule)
+        self.scoreboard = Scoreboard(self.schedule.rows, self.doses, shown)
         self.done = 0
         """Rounds that are finished."""
         self.active = list(self.doses)
@@ -48,57 +62,94 @@ class Rounds:
 
     def ask(self) -> list[Request]:
         while self.active:
-            if requests := self.scoreboard.needed(self.active, self.looks[self.done]):
+            if requests := self.scoreboard.needed(self.active, self._reach()):
                 return requests
             self.tell([], [])
         return []
 
     def tell(self, requests: Sequence[Request], outcomes: Sequence[Outcome]) -> None:
-        self.scoreboard.record(
-            self.active, self.looks[self.done], zip(requests, outcomes, strict=True)
-        )
+        scoreboard, reach = self.scoreboard, self._reach()
+        scoreboard.record(self.active, reach, zip(requests, outcomes, strict=True))
         self.done += 1
-        if self.done == len(self.looks) or self.scoreboard.deterministic():
-            self.active = []
-        elif not self.rule.grid:
-            self.active = self._worth_running()
+        wanted = self.doses if self.rule.grid else self._worth_running()
+        # When the tasks have run out, a dose that rested and matters again still catches up.
+        behind = [dose for dose in wanted if scoreboard.reach[dose] < self._reach()]
+        self.active = [] if scoreboard.deterministic() else behind
 
-    def belief(self, times: float = 1.0) -> Belief:
-        """Its doses are in the order of `Scoreboard.by_cost`."""
-        scores = self.scoreboard.scores(self.rule.metric)
-        return believe(scores, self.rule.margin, self.scoreboard.by_cost(), times)
+    def belief(self) -> tuple[list[str], Belief]:
+        """The doses from the cheapest, and the belief that numbers them so."""
+        order = sorted(self.scoreboard.by_cost(), key=lambda i: self.doses[i] in self.crashing)
+        belief = believe(self.scoreboard.scores(), self.rule.margin, order)
+        return [self.doses[i] for i in order], belief
 
     def tail(self) -> float:
         """Each side's chance of error for one dose's interval, at any look."""
         tail = tail_for(len(self.doses) - 1)
         if self.rule.grid and not self.active:
             return tail
-        return tail_at_each_look(self.looks, tail)
+        return tail_at_each_look(self.schedule.looks, tail)
+
+    def useful_gain(self) -> float:
+        """In points: the least gain that a model must be shown not to have, to be saturated."""
+        return max(_USEFUL_GAIN, 100 * self.rule.margin)
+
+    def versus(self, dose: str) -> Comparison:
+        arms = self.scoreboard.arms
+        pair = arms[self.doses[0]], arms[dose]
+        return compare_arms(
+            self.tasks, *pair, tail=self.tail(), metric=self.rule.metric, sgc_of=self.whole(*pair)
+        )
+
+    def whole(self, *arms: Arm) -> set[str]:
+        """The scenarios before the first that is unfinished in one of these arms.
+
+        Small ones are finished soonest and are the easiest to solve, so SGC may not count them all.
+        """
+        finished = takewhile(
+            lambda variants: all(task.id in arm for task in variants for arm in arms),
+            self.schedule.scenarios,
+        )
+        return {variants[0].scenario for variants in finished}
+
+    def _reach(self) -> int:
+        return self.schedule.looks[min(self.done, len(self.schedule.looks) - 1)]
 
     def _worth_running(self) -> list[str]:
         if len(self.doses) == 1:
             return []
-        belief, names = self.belief(), [self.doses[i] for i in self.scoreboard.by_cost()]
+        names, belief = self.belief()
         best, confidence = belief.choice()
-        choice = names[best]
         if confidence >= self.rule.confidence:
-            return [self.doses[0], choice] if self._proof_is_near(choice) else []
+            return self._to_finish(names[best])
         stakes = belief.stakes()
-        cut = min(DROP_BELOW, np.sort(stakes)[-2])
+        stakes[best] = np.inf
+        rival = np.sort(stakes)[-2]
+        cut = min(rival, max(_REST_BELOW, _REST_BEHIND * rival))
         return [dose for dose in self.doses if stakes[names.index(dose)] >= cut]
 
-    def _proof_is_near(self, choice: str) -> bool:
-        """Whether the gain is unproven, but would be proven by a little more of the same."""
-        baseline, arms = self.doses[0], self.scoreboard.arms
-        if choice == baseline:
-            return False
-        metric = self.rule.metric
-        seen = compare_arms(
-            self.tasks, arms[baseline], arms[choice], tail=self.tail(), metric=metric
-        )
-        gain, interval = seen.on(metric)
-        if seen.gain_proven or gain is None or interval is None or gain <= 0:
-            return False
-        needed = seen.scenarios * ((gain - interval[0]) / gain) ** 2
-        reach = self.looks[self.done - 1]
-        return needed <= min(_PROOF_WITHIN * reach, len(self.scoreboard.scenarios))
+    def _to_finish(self, choice: str) -> list[str]:
+        """The choice is made. These would, with a little more, let the verdict say why."""
+        baseline, reach = self.doses[0], self.scoreboard.reach
+        if choice != baseline and min(reach[baseline], reach[choice]) < self.schedule.with_sgc:
+            return [baseline, choice]
+        most = min(_WITHIN * max(reach.values()), len(self.schedule.rows))
+        doses = self.doses[1:] if choice == baseline else [choice]
+        wanted = []
+        for dose in doses:
+            gain, interval = self.versus(dose).on(self.rule.metric)
+            times = times_to_tell(gain, interval, self.useful_gain())
+            if times * min(reach[baseline], reach[dose]) > most:
+                return []
+            wanted += [dose] * (times > 1)
+        return [baseline, *wanted] if wanted else []
+
+
+def times_to_tell(gain: float | None, interval: Interval | None, useful: float) -> float:
+    """How many times the data, saying the same, would prove a gain or rule out a useful one."""
+    if gain is None or interval is None:
+        return math.inf
+    low, high = interval
+    if low > 0 or high <= useful:
+        return 1.0
+    room = max(gain, useful - gain)
+    return max(((gain - low if room == gain else high - gain) / room) ** 2, 1.01)

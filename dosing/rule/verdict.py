@@ -1,49 +1,61 @@
 """From the rounds that were run to the verdict."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
-from dosing.rule.belief import Belief
-from dosing.rule.paired import compare_arms, summarise
+from scipy.special import ndtri
+
+from dosing.rule.paired import summarise
 from dosing.rule.results import DoseResult, Ending, Pattern, Verdict
-from dosing.rule.rounds import Rounds
+from dosing.rule.rounds import Rounds, times_to_tell
 from dosing.rule.schedule import FEWEST_SCENARIOS
 from dosing.rule.settings import kind_of
 
 _FLOOR = 10.0
 """A model is at the floor when no dose takes its TGC to this."""
-_SIGN_OF_HARM = 0.25
-"""Low, because a dose that is losing is dropped before its harm can be shown beyond doubt."""
-_TIMES = (1.25, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_CLEAR = 0.5
+"""A truth this many standard errors from the margin, beyond `confidence`, mostly settles it."""
 
 
 def reach_verdict(rounds: Rounds) -> Verdict:
     """Needs one finished round. While the rule still wants more, the verdict is `stopped`."""
-    scoreboard, rule = rounds.scoreboard, rounds.rule
-    names = [rounds.doses[i] for i in scoreboard.by_cost()]
-    belief = rounds.belief() if len(names) > 1 else None
-    best, confidence = belief.choice() if belief else (0, 1.0)
-    dose = names[best]
+    scoreboard, rule, baseline = rounds.scoreboard, rounds.rule, rounds.doses[0]
     doses = _dose_results(rounds)
-    scenarios = max(result.own.scenarios for result in doses.values())
-    enough = scenarios >= FEWEST_SCENARIOS or belief is None
-    conclusive = confidence >= rounds.rule.confidence and enough and not rounds.active
+    dose, confidence, expected, times = baseline, 1.0, None, 1.0
+    conclusive = not rounds.active
+    if len(rounds.doses) > 1:
+        names, belief = rounds.belief()
+        best, confidence = belief.choice()
+        dose = names[best]
+        if confidence < rule.confidence:
+            times = max(belief.times_to_settle(float(ndtri(rule.confidence)) + _CLEAR), 1.5)
+        conclusive &= confidence >= rule.confidence and _scenarios(doses) >= FEWEST_SCENARIOS
+        confidence = round(min(confidence, 0.99), 3)
+        if versus := doses[dose].versus:
+            lead = 100 * belief.expected_lead(best, names.index(baseline))
+            seen, interval = versus.on(rule.metric)
+            if seen is not None and interval is not None:
+                expected = round(max(min(lead, seen), interval[0]), 2)
     versus = doses[dose].versus
-    return Verdict(
+    verdict = Verdict(
         dose=dose,
-        pattern=_pattern(rounds, names, belief, dose, doses),
+        pattern="undetermined",
         conclusive=conclusive,
-        confidence=round(min(confidence, 0.99), 3) if belief else 1.0,
+        confidence=confidence,
         gain_proven=versus is not None and versus.gain_proven,
+        expected_gain=expected,
         episodes=len(scoreboard.outcomes),
         grid_episodes=len(rounds.tasks) * len(rule.doses) * rule.trials,
-        more_scenarios=None if conclusive else _more_scenarios(rounds, scenarios, confidence),
+        more_scenarios=None,
         ended=_ending(rounds),
-        baseline=rounds.doses[0],
+        baseline=baseline,
         metric=rule.metric,
         margin=rule.margin,
         deterministic=scoreboard.deterministic(),
         doses=doses,
     )
+    return _with_outlook(rounds, replace(verdict, pattern=_pattern(rounds, verdict)), times)
 
 
 def _dose_results(rounds: Rounds) -> dict[str, DoseResult]:
@@ -52,62 +64,72 @@ def _dose_results(rounds: Rounds) -> dict[str, DoseResult]:
     results = {}
     for dose, twin in rounds.twins.items():
         arm = arms[twin]
-        versus = (
-            compare_arms(tasks, arms[baseline], arm, tail=rounds.tail(), metric=rounds.rule.metric)
-            if dose != baseline
-            else None
-        )
+        own = common = summarise(tasks, arm, rounds.whole(arm))
+        if len(arm) > len(shared):
+            common = summarise(tasks, {id: arm[id] for id in shared}, rounds.whole(shared))
         results[dose] = DoseResult(
-            own=summarise(tasks, arm),
-            shared=summarise(tasks, {id: arm[id] for id in shared}),
-            versus=versus,
+            own=own,
+            shared=common,
+            versus=None if dose == baseline else rounds.versus(twin),
             dropped=len(arm) < max(map(len, arms.values())),
             same_as=None if twin == dose else twin,
         )
     return results
 
 
-def _pattern(
-    rounds: Rounds, names: list[str], belief: Belief | None, dose: str, doses: dict[str, DoseResult]
-) -> Pattern:
-    chosen, baseline = names.index(dose), names.index(rounds.doses[0])
-    margin, versus = rounds.rule.margin, doses[dose].versus
-    # A dose dearer than the baseline is chosen only for a gain; a cheaper one has to show it.
-    if (
-        belief
-        and versus
-        and (
-            chosen > baseline or versus.gain_proven or belief.beats(chosen, baseline, margin) > 0.5
-        )
-    ):
-        largest = rounds.twins[list(rounds.twins)[-1]] == dose and kind_of(dose) != "curated"
-        return "headroom" if largest else "selective"
-    if all(result.own.tgc < _FLOOR for result in doses.values()):
+def _pattern(rounds: Rounds, verdict: Verdict) -> Pattern:
+    """Only what the figures show, so that the word never says more than the table beside it."""
+    others = [each for dose in rounds.doses if (each := verdict.doses[dose].versus)]
+    chosen = verdict.doses[verdict.dose].versus
+    gain = (chosen.on(verdict.metric)[0] or 0) if chosen else 0
+    if verdict.gain_proven or (verdict.conclusive and gain > 100 * verdict.margin):
+        largest, twin = list(rounds.twins.items())[-1]
+        return "headroom" if twin == verdict.dose and kind_of(largest) != "curated" else "selective"
+    if any(each.gain_proven for each in others):
+        return "undetermined"
+    if any(each.harm_proven for each in others):
+        return "harmed"
+    if all(result.own.tgc < _FLOOR for result in verdict.doses.values()):
         return "floor"
-    for other, name in enumerate(names):
-        seen = doses[name].versus
-        lower = seen is not None and (seen.on(rounds.rule.metric)[0] or 0) < -100 * margin
-        if lower and belief and belief.beats(baseline, other, margin) > _SIGN_OF_HARM:
-            return "harmed"
-    return "saturated"
+    intervals = [each.on(verdict.metric)[1] for each in others]
+    ruled_out = others and all(each and each[1] <= rounds.useful_gain() for each in intervals)
+    return "saturated" if ruled_out else "undetermined"
+
+
+def _with_outlook(rounds: Rounds, verdict: Verdict, times: float) -> Verdict:
+    """Adds what it would take to settle the choice, which needs `times` the data, and the pattern."""
+    others = [each for dose in rounds.doses if (each := verdict.doses[dose].versus)]
+    if not others or (verdict.conclusive and verdict.pattern != "undetermined"):
+        return verdict
+    seen = _scenarios(verdict.doses)
+    needed = [seen * times, FEWEST_SCENARIOS]
+    if verdict.pattern == "undetermined":
+        chosen = verdict.doses[verdict.dose].versus
+        needed += [
+            each.scenarios * times_to_tell(*each.on(verdict.metric), rounds.useful_gain())
+            for each in ([chosen] if chosen else others)
+        ]
+    if max(needed) == math.inf or (max(needed) <= seen and verdict.pattern != "undetermined"):
+        return verdict
+    more = max(math.ceil(max(needed)) - seen, 1)
+    tasks = math.ceil(more * len(rounds.tasks) / len(rounds.schedule.scenarios))
+    own = [verdict.doses[dose].own for dose in rounds.doses]
+    tokens, costs = [each.tokens_per_task for each in own], [each.cost_per_task for each in own]
+    return replace(
+        verdict,
+        more_scenarios=more,
+        more_episodes=tasks * len(own),
+        more_tokens=None if None in tokens else round(tasks * sum(filter(None, tokens))),
+        more_cost=None if None in costs else tasks * sum(filter(None, costs)),
+    )
+
+
+def _scenarios(doses: Mapping[str, DoseResult]) -> int:
+    return max(result.own.scenarios for result in doses.values())
 
 
 def _ending(rounds: Rounds) -> Ending:
     if rounds.active:
         return "stopped"
-    return (
-        "tasks"
-        if rounds.done == len(rounds.looks) or rounds.scoreboard.deterministic()
-        else "settled"
-    )
-
-
-def _more_scenarios(rounds: Rounds, scenarios: int, confidence: float) -> int | None:
-    """How many more would make it conclusive, if they came out like those so far."""
-    missing = FEWEST_SCENARIOS - scenarios
-    if confidence >= rounds.rule.confidence:
-        return missing if missing > 0 else None
-    for times in _TIMES:
-        if rounds.belief(times).choice()[1] >= rounds.rule.confidence:
-            return max(math.ceil(scenarios * (times - 1)), missing)
-    return None
+    ran_out = rounds.done >= len(rounds.schedule.looks) or rounds.scoreboard.deterministic()
+    return "tasks" if ran_out else "settled"

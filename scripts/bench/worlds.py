@@ -41,7 +41,9 @@ def five_models(noise, seed, scenarios):
 def gaps(noise, mean, spread, seed, scenarios):
     rng = np.random.default_rng([seed, 1])
     rates = rng.uniform(15, 85) + np.array([0, *rng.normal(mean, spread, 2)])
-    rates = tuple((np.round(2 * rates) / 2).clip(1, 99) + np.array([0, 0.01, -0.01]) * np.sign(spread))
+    rates = tuple(
+        (np.round(2 * rates) / 2).clip(1, 99) + np.array([0, 0.01, -0.01]) * np.sign(spread)
+    )
     return Case(*simulate(WORLDS[noise], rates, seed, scenarios), rates)
 
 
@@ -81,7 +83,10 @@ def _tables(rows, arm, triples):
     for row in rows:
         passes[row["scenario"]][row["task_id"]][row[arm]] = float(row["success"])
     return [
-        [np.array([[task[a] for a in triple] for task in each.values()]) for each in passes.values()]
+        [
+            np.array([[task[a] for a in triple] for task in each.values()])
+            for each in passes.values()
+        ]
         for triple in triples
     ]
 
@@ -111,7 +116,9 @@ def airline(identical):
         [
             [
                 np.mean([trial["success"] for trial in task["trials"]])
-                for task in sorted(json.loads(file.read_text())["results"], key=lambda t: t["task_id"])
+                for task in sorted(
+                    json.loads(file.read_text())["results"], key=lambda t: t["task_id"]
+                )
             ]
             for file in sorted(PAIRED.glob("ace_*.json"))
         ]

@@ -34,10 +34,11 @@ def estimate_calibration(
 ) -> Estimate:
     dosing = clear(runner, store, pack, tasks, plan).dosing
     rounds = dosing.rounds(tasks, plan.rule)
-    one_trial = len(rounds.scoreboard.scenarios)  # repeats end early where they come out identical
+    looks = rounds.schedule.looks
+    one_trial = len(rounds.schedule.rows)  # repeats end early where they come out identical
     least, most = (
         [dosing.job(request) for request in rounds.scoreboard.needed(rounds.doses, reach)]
-        for reach in (one_trial if plan.rule.grid else rounds.looks[0], rounds.looks[-1])
+        for reach in (one_trial if plan.rule.grid else looks[0], looks[-1])
     )
     most += dosing.jobs(plan.confirm_on, ["none", rounds.doses[-1]])
     return Estimate(_spend(runner, least, dosing.share), _spend(runner, most, dosing.share))
