@@ -36,6 +36,14 @@ class Episode:
     """`None` when the agent did not report its tokens."""
     error: str = ""
     """A failure of the provider or the worker. Never scored, and run again next time."""
+    crash: str = ""
+    """The last crash or time-out among its tries. A provider's failure is none."""
+    crashed_alone: bool = False
+    """A try crashed just after another episode had worked, so not in the middle of an outage."""
+    charged: bool = False
+    """It counts as a failure, because a calibration found the crash to be the dose's doing."""
+    time_limit: float | None = None
+    """The seconds that it was allowed, where it crashed."""
 
     def outcome(self) -> Outcome:
         if self.success is None:

@@ -1,21 +1,26 @@
 """`memdose.calibrate`: calibrate an agent that is a Python function."""
 
-from collections.abc import Iterable
+import logging
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dosing.errors import MemdoseError
 from dosing.rule.results import Metric, Verdict
 from dosing.rule.settings import DOSES, Rule
 from dosing.task import Task
-from memdose.library import Library, PathName, _folder
+from memdose.home import library_folder
+from memdose.library import Library, PathName
 
 if TYPE_CHECKING:
     from memdose_eval.environments.own_agent.function import Agent
 
+_log = logging.getLogger("memdose")
+
 
 def calibrate(
-    tasks: Iterable[Task],
+    tasks: Iterable[Task | Mapping[str, Any]] | PathName,
     agent: "Agent",
     *,
     model: str,
@@ -32,8 +37,12 @@ def calibrate(
     concurrency: int = 1,
     timeout: float | None = 600.0,
     version: str = "",
+    model_args: Mapping[str, Any] | None = None,
 ) -> Verdict:
     """Choose a dose of the library's guidelines for `model`, and record it there.
+
+    `tasks` may also be a file of tasks, or its lines as mappings. Those of the test split are left
+    out if there are others.
 
     `agent` takes `{task, model, dose, guidelines, trial}` and returns an `Outcome`, or a mapping
     with `success`. Episodes are saved as they finish; change `version` to have them run afresh.
@@ -58,15 +67,37 @@ def calibrate(
         grid=grid,
         seed=seed,
     )
-    settings = ModelSettings(model, concurrency=concurrency)
-    # Runs with no split could be mined later, which would spoil these tasks for measuring.
-    held_out = [replace(task, split=task.split or "dev") for task in tasks]
+    settings = ModelSettings(model, concurrency=concurrency, args=model_args or {})
+    held_out = _to_choose_on(tasks)
     with (
-        Store.open(library.path if isinstance(library, Library) else _folder(library)) as store,
+        Store.open(
+            library.path if isinstance(library, Library) else library_folder(library)
+        ) as store,
         CallableEnvironment(agent, settings, Budget(budget), timeout, version) as environment,
     ):
-        runner, plan = Runner(environment, model, store), Plan(rule, allow_overlap=allow_overlap)
+        runner = Runner(environment, model, store)
+        plan = Plan(rule, allow_overlap=allow_overlap, model_args=settings.args)
         result = calibrate_model(runner, store, pack_library(store), held_out, plan)
+    for note in result.notes:
+        _log.warning("%s", note)
     if result.incomplete or result.verdict is None:
         raise MemdoseError(f"The calibration of {model} is incomplete. {result.incomplete}")
     return result.verdict
+
+
+def _to_choose_on(given: Iterable[Task | Mapping[str, Any]] | PathName) -> list[Task]:
+    from memdose_eval.calibration.guards import is_test
+    from memdose_eval.environments.own_agent.task_file import read_tasks, task_from
+
+    listed = read_tasks(os.fspath(given)) if isinstance(given, str | os.PathLike) else given
+    tasks = [
+        each
+        if isinstance(each, Task)
+        else task_from(dict(each) if isinstance(each, Mapping) else each, f"tasks[{number}]")
+        for number, each in enumerate(listed)
+    ]
+    kept = [task for task in tasks if not is_test(task)] or tasks
+    if left := len(tasks) - len(kept):
+        _log.warning("Left out %d tasks of the test split: choosing on them would spoil it.", left)
+    # Runs with no split could be mined later, which would spoil these tasks for measuring.
+    return [replace(task, split=task.split or "dev") for task in kept]

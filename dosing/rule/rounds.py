@@ -19,8 +19,10 @@ _REST_BELOW = 0.08
 """A dose rests while the chance that it matters to the choice is below this..."""
 _REST_BEHIND = 0.25
 """...or below this share of the main rival's."""
-_USEFUL_GAIN = 5.0
-_WITHIN = 1.5
+FLOOR = 10.0
+"""A model is at the floor when no dose takes its TGC to this."""
+_USEFUL_GAIN = 6.0
+_TO_PROVE, _TO_RULE_OUT = 1.5, 3.0
 """Go on to prove a gain, or to rule one out, if this many times the work so far should do it."""
 
 
@@ -132,15 +134,22 @@ class Rounds:
         baseline, reach = self.doses[0], self.scoreboard.reach
         if choice != baseline and min(reach[baseline], reach[choice]) < self.schedule.with_sgc:
             return [baseline, choice]
-        most = min(_WITHIN * max(reach.values()), len(self.schedule.rows))
-        doses = self.doses[1:] if choice == baseline else [choice]
-        wanted = []
-        for dose in doses:
-            gain, interval = self.versus(dose).on(self.rule.metric)
+        seen = {dose: self.versus(dose) for dose in self.doses[1:]}
+        if any(each.harm_proven for each in seen.values()) and choice == baseline:
+            return []
+        if all(max(each.tgc, each.baseline_tgc) < FLOOR for each in seen.values()):
+            return []
+        gains = choice in seen and seen[choice].gain > 100 * self.rule.margin
+        within = _TO_PROVE if gains else _TO_RULE_OUT
+        most, wanted = min(within * max(reach.values()), len(self.schedule.rows)), []
+        for dose in [choice] if gains else seen:
+            gain, interval = seen[dose].on(self.rule.metric)
             times = times_to_tell(gain, interval, self.useful_gain())
+            if times == 1:
+                continue
             if times * min(reach[baseline], reach[dose]) > most:
                 return []
-            wanted += [dose] * (times > 1)
+            wanted.append(dose)
         return [baseline, *wanted] if wanted else []
 
 

@@ -8,12 +8,10 @@ from scipy.special import ndtri
 
 from dosing.rule.paired import summarise
 from dosing.rule.results import DoseResult, Ending, Pattern, Verdict
-from dosing.rule.rounds import Rounds, times_to_tell
+from dosing.rule.rounds import FLOOR, Rounds, times_to_tell
 from dosing.rule.schedule import FEWEST_SCENARIOS
 from dosing.rule.settings import kind_of
 
-_FLOOR = 10.0
-"""A model is at the floor when no dose takes its TGC to this."""
 _CLEAR = 0.5
 """A truth this many standard errors from the margin, beyond `confidence`, mostly settles it."""
 
@@ -89,7 +87,7 @@ def _pattern(rounds: Rounds, verdict: Verdict) -> Pattern:
         return "undetermined"
     if any(each.harm_proven for each in others):
         return "harmed"
-    if all(result.own.tgc < _FLOOR for result in verdict.doses.values()):
+    if all(result.own.tgc < FLOOR for result in verdict.doses.values()):
         return "floor"
     intervals = [each.on(verdict.metric)[1] for each in others]
     ruled_out = others and all(each and each[1] <= rounds.useful_gain() for each in intervals)

@@ -45,8 +45,8 @@ def print_calibration(result: "Calibration") -> None:
         return
     say(f"{sentence(verdict)}\n")
     _print_doses(verdict)
-    pattern = f"Pattern: {verdict.pattern}. " if verdict.conclusive else ""
-    say(f"\n{pattern}Episodes: {result.episodes:,} of a full grid's {verdict.grid_episodes:,}.")
+    spent = f"Episodes: {result.episodes:,} of a full grid's {verdict.grid_episodes:,}."
+    say(f"\nPattern: {verdict.pattern}. {spent}")
     if result.confirmation:
         say(confirmation_sentence(result.confirmation, verdict.metric))
     for note in result.notes:
@@ -61,14 +61,19 @@ def print_summaries(head: str, summaries: "dict[str, Summary]") -> None:
     from memdose_eval.calibration.wording import with_interval
 
     rows = [
-        (
+        [
             *(name, f"{each.passes}/{each.episodes}"),
             with_interval(each.tgc, each.tgc_interval, ".1f"),
             *(points(each.sgc), whole(each.tokens_per_task), dollars(each.cost_per_task)),
-        )
+        ]
         for name, each in summaries.items()
     ]
-    say(table((head, "passed", "TGC (95%)", "SGC", "tokens/task", "cost/task"), rows))
+    heads = [head, "passed", "TGC (95%)", "SGC", "tokens/task", "cost/task"]
+    if (k := min(len(each.pass_k) for each in summaries.values())) > 1:
+        heads.append(f"pass^{k}")
+        for row, each in zip(rows, summaries.values(), strict=True):
+            row.append(points(each.pass_k[k - 1]))
+    say(table(heads, rows))
 
 
 def print_gains(head: str, comparisons: "dict[str, Comparison]") -> None:

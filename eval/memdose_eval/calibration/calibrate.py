@@ -12,18 +12,14 @@ from dosing.packs.pack import Pack
 from dosing.prescription import Prescription
 from dosing.rule.results import Verdict
 from dosing.rule.rounds import Rounds
-from dosing.rule.scoreboard import Request
-from dosing.rule.settings import Rule
 from dosing.rule.verdict import reach_verdict
 from dosing.task import Task
 from memdose_eval.calibration.confirmation import Confirmation, Unconfirmed, confirm, split_of
-from memdose_eval.calibration.guards import clear
-from memdose_eval.calibration.plan import Dosing, Plan
+from memdose_eval.calibration.guards import clear, is_test
+from memdose_eval.calibration.plan import Plan
 from memdose_eval.calibration.wording import sentence
+from memdose_eval.calibration.work import Work
 from memdose_eval.episodes.runner import Runner
-
-_MOST_LOST = 0.25
-"""The share of scenarios that may be lost to errors before the calibration stops."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,6 +34,7 @@ class Calibration:
     """All that were scored, those of an unfinished round included."""
     episode_keys: Mapping[str, Sequence[str]]
     """Of the episodes behind the verdict, for each dose."""
+    model_args: Mapping[str, Any] = field(default_factory=dict)
     errors: Sequence[Episode] = ()
     incomplete: str = ""
     """Why the work did not finish, and what to do; empty when it did."""
@@ -51,6 +48,7 @@ class Calibration:
         facts = {
             "split": self.split,
             "sentence": sentence(self.verdict) if self.verdict else "Too few episodes to tell.",
+            "model_args": dict(self.model_args),
             "notes": self.notes,
             "errors": len(self.errors),
             "complete": not self.incomplete,
@@ -67,12 +65,11 @@ def calibrate_model(
     plan = plan or Plan()
     version = store.version
     cleared = clear(runner, store, pack, tasks, plan)
-    work = _Work(runner, cleared.dosing)
+    work = Work(runner, cleared.dosing)
     rounds = work.finish(tasks, plan.rule)
-    verdict = reach_verdict(rounds) if rounds.done else None
-    if verdict and work.errors:
-        # What breaks the machinery may be what a dose does badly, so the rest proves nothing.
-        verdict = replace(verdict, conclusive=False, gain_proven=False, ended="stopped")
+    grid_episodes = len(tasks) * len(plan.rule.doses) * plan.rule.trials
+    verdict = _verdict(work, rounds, grid_episodes) if rounds.done else None
+    episodes = work.episodes(rounds)
     result = Calibration(
         model=runner.model,
         environment=runner.environment.name,
@@ -80,11 +77,12 @@ def calibrate_model(
         library_version=version,
         verdict=verdict,
         episodes=len(work.scored),
-        episode_keys=work.keys(rounds),
+        episode_keys={dose: [e.key for e in each] for dose, each in episodes.items()},
+        model_args=plan.model_args,
         errors=work.errors,
         incomplete=work.stopped or work.losses(),
         contaminated=bool(cleared.overlap),
-        notes=_notes(runner, tasks, plan, verdict, cleared.overlap),
+        notes=[*_notes(runner, tasks, plan, verdict, cleared.overlap), *_crash_notes(episodes)],
     )
     if verdict is None:
         return result
@@ -100,84 +98,43 @@ def calibrate_model(
     return _record(store, pack, plan, result, verdict)
 
 
-@dataclass
-class _Work:
-    runner: Runner
-    dosing: Dosing
-    scored: dict[tuple[str, object, int], Episode] = field(default_factory=dict)
-    errors: list[Episode] = field(default_factory=list)
-    stopped: str = ""
-
-    def finish(self, tasks: Sequence[Task], rule: Rule) -> Rounds:
-        """A scenario with a failed episode is left out for every dose, and the rule starts over.
-
-        That is free, since what was run is saved, and one broken task cannot block the rest.
-        """
-        scenarios = {task.scenario for task in tasks}
-        rounds = self.dosing.rounds(tasks, rule)
-        while not self._play(rounds) and not self.stopped:
-            lost = {episode.scenario for episode in self.errors}
-            if lost == scenarios or len(lost) > max(1, _MOST_LOST * len(scenarios)):
-                break
-            rounds = self.dosing.rounds([t for t in tasks if t.scenario not in lost], rule)
-        return rounds
-
-    def keys(self, rounds: Rounds) -> dict[str, list[str]]:
-        return {
-            dose: [
-                self.scored[self._key(Request(task, twin, trial))].key
-                for task in rounds.tasks
-                for trial in range(len(rounds.scoreboard.arms[twin].get(task.id, ())))
-            ]
-            for dose, twin in rounds.twins.items()
-        }
-
-    def losses(self) -> str:
-        if not self.errors:
-            return ""
-        first = self.errors[0]
-        return (
-            f"Episodes ended in errors ({len(self.errors)}), and their scenarios were left out. "
-            f"The first, {first.task_id} with {first.dose}: {first.error.rstrip('.')}. Run the "
-            "same command again to retry them."
-        )
-
-    def _play(self, rounds: Rounds) -> bool:
-        while requests := rounds.ask():
-            jobs = [self.dosing.job(request) for request in requests]
-            label = f"{self.runner.model}, round {rounds.done + 1} ({', '.join(rounds.active)})"
-            episodes: Sequence[Episode | None]
-            try:
-                episodes = self.runner.run(jobs, any_dose=self.dosing.share, label=label)
-            except JobStopped as stop:
-                self.stopped = str(stop)
-                episodes = [self.runner.saved(job, any_dose=self.dosing.share) for job in jobs]
-            outcomes = []
-            for request, episode in zip(requests, episodes, strict=True):
-                if episode and episode.error:
-                    self.errors.append(episode)
-                elif episode:
-                    self.scored[self._key(request)] = episode
-                    outcomes.append(episode.outcome())
-            if self.stopped or len(outcomes) < len(requests):
-                return False
-            rounds.tell(requests, outcomes)
-        return True
-
-    def _key(self, request: Request) -> tuple[str, object, int]:
-        return request.task.id, self.dosing.shown(request.task, request.dose), request.trial
+def _verdict(work: Work, rounds: Rounds, grid_episodes: int) -> Verdict:
+    verdict, episodes = reach_verdict(rounds), work.episodes(rounds)
+    doses = {
+        dose: replace(result, crashes=sum(episode.charged for episode in episodes[dose]))
+        for dose, result in verdict.doses.items()
+    }
+    verdict = replace(verdict, doses=doses, episodes=len(work.scored), grid_episodes=grid_episodes)
+    if not work.errors:
+        return verdict
+    # What breaks the machinery may be what a dose does badly, so the rest proves nothing.
+    for dose, result in doses.items():
+        if result.versus:
+            versus = replace(result.versus, gain_proven=False, harm_proven=False)
+            doses[dose] = replace(result, versus=versus)
+    return replace(
+        verdict,
+        doses=doses,
+        pattern="undetermined",
+        conclusive=False,
+        gain_proven=False,
+        ended="stopped",
+    )
 
 
 def _notes(
     runner: Runner, tasks: Sequence[Task], plan: Plan, verdict: Verdict | None, overlap: list[str]
 ) -> list[str]:
     notes = [runner.label] if runner.label else []
+    if plan.model_args:
+        given = ", ".join(f"{name}={value}" for name, value in plan.model_args.items())
+        notes.append(f"Calibrated with {given}.")
     if overlap:
         notes.append(
             f"Contaminated: the guidelines were mined from {len(overlap)} of these scenarios, so "
             "the gains are likely to be overstated."
         )
-    if any("test" in task.split.lower() for task in tasks):
+    if any(map(is_test, tasks)):
         notes.append("The dose was chosen on test tasks, so they are no longer an unbiased test.")
     if verdict is None:
         return notes
@@ -193,6 +150,15 @@ def _notes(
     if plan.confirm_on and verdict.dose == "none":
         notes.append("With none chosen there is nothing to confirm. The test split was not used.")
     return notes
+
+
+def _crash_notes(episodes: Mapping[str, Sequence[Episode]]) -> list[str]:
+    return [
+        f"{dose} crashed or timed out on {len(crashed)} of {len(own)} episodes, on tasks that none "
+        f"completes. They count as failures. The first, {crashed[0].task_id}: {crashed[0].crash}"
+        for dose, own in episodes.items()
+        if (crashed := [episode for episode in own if episode.charged])
+    ]
 
 
 def _record(

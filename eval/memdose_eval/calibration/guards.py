@@ -47,6 +47,10 @@ def clear(runner: Runner, store: Store, pack: Pack, tasks: Sequence[Task], plan:
     return Cleared(dosing, overlap)
 
 
+def is_test(task: Task) -> bool:
+    return "test" in task.split.lower()
+
+
 def check_guidelines(pack: Pack, scope: Scope) -> None:
     if pack.guidelines:
         return

@@ -1,6 +1,7 @@
 """Calibrate several models in turn, on one budget."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from distill.actions.pack import pack_library
 from distill.gateway.budget import Budget
@@ -35,5 +36,5 @@ def calibrate_models(
     work = estimate_calibration if dry_run else calibrate_model
     for settings in models:
         with open_runner(setup, settings, store, budget, progress) as runner:
-            result = work(runner, store, pack, tasks, plan)
+            result = work(runner, store, pack, tasks, replace(plan, model_args=settings.args))
         yield runner, result

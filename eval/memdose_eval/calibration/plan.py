@@ -1,7 +1,8 @@
 """What to calibrate, and the jobs that it comes to."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from dosing.dose import Dose
 from dosing.guideline import Scope
@@ -35,6 +36,8 @@ class Plan:
     """Go on with no guidelines, as the demo must when the runs taught nothing."""
     share_episodes: bool = True
     """Where two doses show the same text for a task, run it once for both."""
+    model_args: Mapping[str, Any] = field(default_factory=dict)
+    """Those that the model is called with, to be recorded with its prescription."""
 
 
 def dose_names(given: Iterable[str] = (), search: bool = False) -> tuple[str, ...]:
@@ -59,9 +62,9 @@ class Dosing:
             for dose, jobs in by_dose.items()
         }
 
-    def rounds(self, tasks: Sequence[Task], rule: Rule) -> Rounds:
+    def rounds(self, tasks: Sequence[Task], rule: Rule, crashing: Collection[str] = ()) -> Rounds:
         by_size = tuple(sorted(rule.doses, key=self._sizes.__getitem__))
-        return Rounds(tasks, replace(rule, doses=by_size), self.shown)
+        return Rounds(tasks, replace(rule, doses=by_size), self.shown, crashing)
 
     def shown(self, task: Task, dose: str) -> Hashable:
         return self._jobs[task.id, dose].shown if self.share else dose

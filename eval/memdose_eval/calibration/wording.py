@@ -6,9 +6,9 @@ from memdose_eval.calibration.confirmation import Confirmation
 
 
 def sentence(verdict: Verdict) -> str:
-    if verdict.conclusive:
-        return f"Ship {verdict.dose}. {_finding(verdict)}"
-    return f"Inconclusive: ship {verdict.dose} for now. {_finding(verdict)} {_outlook(verdict)}"
+    dose = verdict.dose
+    advice = f"Ship {dose}." if verdict.conclusive else f"Inconclusive: ship {dose} for now."
+    return " ".join(filter(None, (advice, _finding(verdict), _outlook(verdict))))
 
 
 def confirmation_sentence(confirmation: Confirmation, metric: Metric) -> str:
@@ -39,25 +39,39 @@ def _number(value: float, style: str = "+.1f") -> str:
 
 
 def _finding(verdict: Verdict) -> str:
-    baseline, versus = verdict.baseline, verdict.doses[verdict.dose].versus
+    baseline, metric, versus = verdict.baseline, verdict.metric, verdict.doses[verdict.dose].versus
     others = {name: r.versus for name, r in verdict.doses.items() if r.versus and not r.same_as}
     if not others:
         return "No other dose showed anything different, so there was nothing to compare."
-    if versus and verdict.pattern in ("headroom", "selective"):
+    gain = (versus.on(metric)[0] or 0) if versus else 0
+    if versus and (verdict.gain_proven or gain > 100 * verdict.margin):
         proof = "a proven gain" if verdict.gain_proven else "which is not proven"
-        return f"Against {baseline} it scored {_gain(versus, verdict.metric)}, {proof}."
-    saving = f" It costs less to run than {baseline}." if versus else ""
+        return (
+            f"Expect about {_number(verdict.expected_gain or 0)} points over {baseline}, allowing "
+            f"for its having been picked as the best: it scored {_gain(versus, metric)}, {proof}."
+        )
+    saving = (
+        f" It costs less to run than {baseline}."
+        if versus and (versus.cost_change or 0) < 0
+        else ""
+    )
     if verdict.pattern == "floor":
         return f"The model solved almost nothing at any dose.{saving}"
     if verdict.pattern == "harmed":
-        worst = min(others, key=lambda name: others[name].gain)
-        proven = others[worst].harm_proven
-        harm, proof = ("harm", "a proven loss") if proven else ("may harm", "which is not proven")
+        worst = next(name for name, each in others.items() if each.harm_proven)
         return (
-            f"Guidelines {harm} this model: against {baseline}, {worst} scored "
-            f"{_gain(others[worst], verdict.metric)}, {proof}.{saving}"
+            f"The dose {worst} harms this model: against {baseline} it scored "
+            f"{_gain(others[worst], metric)}, a proven loss.{saving}"
         )
-    return f"No dose showed a gain over {baseline} that is likely to hold.{saving}"
+    bounds = {name: (each.on(metric)[1] or (-100, 100))[1] for name, each in others.items()}
+    if verdict.pattern == "saturated":
+        most = _number(max(bounds.values()))
+        return f"A useful gain is ruled out: no dose adds more than {most} points.{saving}"
+    best = max(others, key=lambda name: (others[name].gain_proven, bounds[name]))
+    status = "a proven gain" if others[best].gain_proven else "which is not proven"
+    if not others[best].gain_proven and verdict.ended != "stopped":
+        status = "so a useful gain is neither shown nor ruled out"
+    return f"Against {baseline}, {best} scored {_gain(others[best], metric)}, {status}.{saving}"
 
 
 def _gain(versus: Comparison, metric: Metric) -> str:
@@ -69,13 +83,16 @@ def _gain(versus: Comparison, metric: Metric) -> str:
 
 
 def _outlook(verdict: Verdict) -> str:
-    more = verdict.more_scenarios
-    if more:
-        scenarios = max(result.own.scenarios for result in verdict.doses.values())
-        few = f"A verdict needs {FEWEST_SCENARIOS} scenarios or more. " * (
-            scenarios < FEWEST_SCENARIOS
-        )
-        return f"{few}About {more} more scenario{'s' * (more > 1)} would settle it."
     if verdict.ended == "stopped":
         return "The calibration did not finish."
-    return "The doses differ by about the margin, so more scenarios might never settle it."
+    if not (more := verdict.more_scenarios):
+        return ""
+    scenarios = max(result.own.scenarios for result in verdict.doses.values())
+    few = f"A verdict needs {FEWEST_SCENARIOS} scenarios or more. " * (scenarios < FEWEST_SCENARIOS)
+    spend = f"{verdict.more_episodes:,} episodes"
+    if verdict.more_cost:
+        spend += f", ${verdict.more_cost:,.2f}"
+    elif verdict.more_tokens:
+        spend += f", {verdict.more_tokens:,} tokens"
+    aim = "Finding out" if verdict.conclusive else "Settling it"
+    return f"{few}{aim} would take about {more:,} more scenario{'s' * (more > 1)} ({spend})."

@@ -2,10 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from distill.readers.draft import Log
 from distill.readers.fields import first, label
@@ -16,6 +15,7 @@ from dosing.errors import InputError
 from dosing.task import Outcome
 
 _APPWORLD_ID = re.compile(r"[0-9a-f]{7}_\d")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*((?!\1)[.,]\d+)?")
 _TABLES = {".csv", ".tsv"}
 
 
@@ -73,10 +73,10 @@ def _from_row(row: Row, options: ReadOptions, report: ReadReport) -> Result:
     success = passes(row.value, options.threshold, report)
     numbered = "_" in task and ("num_tests" in fields or bool(_APPWORLD_ID.fullmatch(task)))
     scenario = label(first(fields, "scenario_id", "scenario"))
-    cost = _amount(fields, "cost", "cost_usd", "total_cost_usd", "total_cost")
+    cost = _amount(row, report, "cost", "cost_usd", "total_cost_usd", "total_cost")
     return Result(
         task=task,
-        outcome=None if success is None else Outcome(success, _tokens(fields), cost=cost),
+        outcome=None if success is None else Outcome(success, _tokens(row, report), cost=cost),
         scenario=scenario or (task.rpartition("_")[0] if numbered else ""),
         environment=row.environment,
         model=row.model,
@@ -86,19 +86,32 @@ def _from_row(row: Row, options: ReadOptions, report: ReadReport) -> Result:
     )
 
 
-def _tokens(fields: Mapping[str, Any]) -> int | None:
-    total = _amount(fields, "tokens", "total_tokens")
-    read = _amount(fields, "input_tokens", "prompt_tokens")
-    written = _amount(fields, "output_tokens", "completion_tokens")
+def _tokens(row: Row, report: ReadReport) -> int | None:
+    total = _amount(row, report, "tokens", "total_tokens", whole=True)
+    read = _amount(row, report, "input_tokens", "prompt_tokens", whole=True)
+    written = _amount(row, report, "output_tokens", "completion_tokens", whole=True)
     if total is None and read is not None and written is not None:
         total = read + written
     return None if total is None else round(total)
 
 
-def _amount(fields: Mapping[str, Any], *names: str) -> float | None:
-    """What is not a plain amount is unknown, and the output then says that cost is unknown."""
-    try:
-        amount = float(str(first(dict(fields), *names)).lstrip("$"))
-    except ValueError:
+def _amount(row: Row, report: ReadReport, *names: str, whole: bool = False) -> float | None:
+    """Tokens are `whole`, so a mark before their last three digits can only group thousands."""
+    value = first(dict(row.fields), *names)
+    if value in (None, ""):
         return None
-    return amount if 0 <= amount < math.inf else None
+    text = re.sub(r"[$\s']", "", str(value))
+    if isinstance(value, str) and (grouped := _GROUPED.fullmatch(text)):
+        mark, decimals = grouped.groups()
+        if whole or decimals or text.count(mark) > 1:
+            text = text.replace(mark, "")
+        elif mark == ",":
+            raise InputError(
+                f"{row.where}: the {names[0]} {value!r} could be {text.replace(',', '')} or "
+                f"{text.replace(',', '.')}. Write it as one of those."
+            )
+    with suppress(ValueError):
+        if 0 <= (amount := float(text.replace(",", "."))) < math.inf:
+            return amount
+    report.note(f"Some values of `{names[0]}` are not amounts, and count as unknown.")
+    return None

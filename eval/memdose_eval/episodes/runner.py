@@ -1,5 +1,6 @@
 """Run jobs in an environment, several at once, saving each episode as it finishes."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -21,6 +22,14 @@ GIVE_UP_AFTER = 4
 """Episodes lost before any has worked. The fault is then in the set-up, and not in a task."""
 GIVE_UP_LATER = 12
 """Episodes lost in a row after some have worked: an agent's own provider may have gone down."""
+
+
+class Outage(EpisodeError):
+    """An agent says that what it depends on is down. Tried again, and never a dose's fault."""
+
+
+class ErrorsInARow(ProviderDown):
+    """So many episodes were lost that the runner gave up."""
 
 
 @dataclass
@@ -45,6 +54,8 @@ class Runner:
     launched: int = field(default=0, init=False)
     """Episodes that this runner ran, as opposed to found saved."""
     _worked: bool = field(default=False, init=False)
+    _healthy: bool = field(default=False, init=False)
+    """The latest try worked."""
     _counting: threading.Lock = field(default_factory=threading.Lock, init=False)
 
     def check(self, jobs: Sequence[Job]) -> None:
@@ -57,7 +68,7 @@ class Runner:
         episode = self.store.episode(key)
         if any_dose and (episode is None or episode.error):
             episode = self.store.episode_by_input(input_key)
-        if episode is None or episode.error:
+        if episode is None or episode.error or (episode.charged and self._has_more_time(episode)):
             return None
         if self.reprice and episode.usage:
             return replace(episode, usage=self.reprice(episode.usage))
@@ -104,6 +115,24 @@ class Runner:
         new = self._launch(waiting)
         return [self.saved(job, any_dose) or new[self._key(job, any_dose)] for job in jobs]
 
+    def works(self, job: Job) -> bool:
+        """Whether the job can be run at this moment. The attempt is paid for, and is not kept."""
+        try:
+            self.environment.attempt(job)
+        except (EpisodeError, ModelError):
+            return False
+        self.store.drop_paid(self._key(job, any_dose=False))
+        return True
+
+    def try_again(self, job: Job) -> Episode:
+        return self._play(job, _Launch(), tries=1)
+
+    def _time_limit(self) -> float | None:
+        return getattr(self.environment, "timeout", None)
+
+    def _has_more_time(self, episode: Episode) -> bool:
+        return (self._time_limit() or math.inf) > (episode.time_limit or math.inf)
+
     def _key(self, job: Job, any_dose: bool) -> str:
         key, input_key = episode_keys(self.environment, self.model, job)
         return input_key if any_dose else key
@@ -123,7 +152,7 @@ class Runner:
                 lost = lost + (futures[future] not in failed_before) if episode.error else 0
                 most = GIVE_UP_LATER if self._worked else GIVE_UP_AFTER
                 if lost >= most and len(episodes) < len(jobs):
-                    raise ProviderDown(
+                    raise ErrorsInARow(
                         f"Stopped, because {lost} episodes in a row ended in errors. Run the same "
                         f"command again to go on. The last error: {episode.error}"
                     )
@@ -136,24 +165,32 @@ class Runner:
             pool.shutdown(wait=False, cancel_futures=True)
         return episodes
 
-    def _play(self, job: Job, launch: _Launch) -> Episode:
+    def _play(self, job: Job, launch: _Launch, tries: int = TRIES) -> Episode:
         episode = self._blank(job)
-        for tries_left in reversed(range(TRIES)):
+        if (earlier := self.store.episode(episode.key)) and not self._has_more_time(earlier):
+            episode = replace(
+                episode,
+                crash=earlier.crash,
+                crashed_alone=earlier.crashed_alone,
+                time_limit=earlier.time_limit,
+            )
+        for tries_left in reversed(range(tries)):
             try:
                 attempt = self.environment.attempt(job)
             except (EpisodeError, ModelError) as error:
                 if launch.interrupted:
                     raise
-                episode = replace(episode, error=str(error))
+                episode = self._after(episode, error)
                 # The gateway has already retried a model's failure.
                 again = tries_left and isinstance(error, EpisodeError) and not launch.stopped
-                outlook = "trying again" if again else "recorded as an error, and not scored"
+                outlook = "trying again" if again else "recorded as an error"
                 self.progress.note(f"{job.task.id}: {error} ({outlook})")
                 if not again:
                     if isinstance(error, EpisodeError):  # its replies may be what kills the worker
                         self.store.drop_paid(episode.key)
                     break
             else:
+                self._healthy = True
                 episode = self._save(episode, job, attempt)
                 break
         if episode.success is None:
@@ -161,6 +198,18 @@ class Runner:
         with self._counting:  # here, since a job that stops collects no more results
             self.launched += 1
         return episode
+
+    def _after(self, episode: Episode, error: Exception) -> Episode:
+        alone, self._healthy = self._healthy, False
+        if isinstance(error, Outage | ModelError):
+            return replace(episode, error=str(error))
+        return replace(
+            episode,
+            error=str(error),
+            crash=str(error),
+            crashed_alone=episode.crashed_alone or alone,
+            time_limit=self._time_limit(),
+        )
 
     def _blank(self, job: Job) -> Episode:
         key, input_key = episode_keys(self.environment, self.model, job)

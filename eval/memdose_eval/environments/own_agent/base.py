@@ -34,7 +34,7 @@ class OwnAgent(ABC):
         if timeout is not None and not timeout > 0:
             raise InputError(f"An episode's time limit must be above 0 seconds, not {timeout}.")
         self._settings = settings
-        self._timeout = None if timeout == math.inf else timeout
+        self.timeout = None if timeout == math.inf else timeout
         self._spending = Spending(budget)
         self.concurrency = settings.concurrency
 
@@ -49,7 +49,9 @@ class OwnAgent(ABC):
 
     def fingerprint(self, task: Task) -> str:
         settings = self._settings
-        return digest(self.name, self._code, settings.name, settings.api_base, task_line(task))
+        agent = self.name, self._code, settings.name, settings.api_base
+        limit = [settings.reply_tokens] if settings.reply_tokens else []
+        return digest(*agent, task_line(task), *settings.key_parts, *limit)
 
     def check(self, job: Job) -> None:
         # The agent's own prompt is unknown, so this refuses only what certainly cannot fit.
@@ -73,6 +75,11 @@ class OwnAgent(ABC):
 
     def _attempt(self, job: Job) -> Attempt:
         asked, asking = request(job, self._settings.name), Asking(job, self._settings.name)
+        given = {
+            "model_args": dict(self._settings.args),
+            "reply_tokens": self._settings.reply_tokens,
+        }
+        asked |= {name: value for name, value in given.items() if value}
         result, stderr = self._ask((asked | {"recall": asking}) if job.adviser else asked)
         try:
             attempt = read_result(result, job, partial(priced, self._settings))
@@ -90,6 +97,8 @@ class OwnAgent(ABC):
             else attempt
         )
 
-    def _broken(self, problem: str, stderr: str = "") -> EpisodeError:
+    def _broken(
+        self, problem: str, stderr: str = "", kind: type[EpisodeError] = EpisodeError
+    ) -> EpisodeError:
         note = f" Its standard error ends: {quoted(stderr)}" if stderr else ""
-        return EpisodeError(f"{self.agent} {problem}.{note}")
+        return kind(f"{self.agent} {problem}.{note}")

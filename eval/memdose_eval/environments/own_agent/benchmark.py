@@ -9,7 +9,7 @@ from dosing.task import Task
 from memdose_eval.environments.benchmark import Benchmark, Session, Setup
 from memdose_eval.environments.own_agent.base import OwnAgent
 from memdose_eval.environments.own_agent.command import CommandEnvironment
-from memdose_eval.environments.own_agent.task_file import read_tasks
+from memdose_eval.environments.own_agent.task_file import read_tasks, split_name
 from memdose_eval.episodes.runner import Runner
 
 
@@ -21,7 +21,7 @@ class Command(Benchmark):
         if not (setup.tasks_file and setup.command):
             raise InputError("--env command needs --tasks FILE and --command 'python agent.py'.")
         tasks = read_tasks(setup.tasks_file)
-        splits = {task.split for task in tasks}
+        split, splits = split_name(split), {task.split for task in tasks}
         if splits == {""}:
             return [replace(task, split=split) for task in tasks]
         if "" in splits:

@@ -22,6 +22,7 @@ from memdose_eval.environments.own_agent.process import Launcher, Processes
 from memdose_eval.environments.own_agent.protocol import quoted
 from memdose_eval.environments.own_agent.recall import served
 from memdose_eval.episodes.environment import Job
+from memdose_eval.episodes.runner import Outage
 
 _SHELL_WORDS = frozenset({"|", "||", "&&", "&", "<", ">", ">>", "2>", "2>&1"})
 
@@ -66,12 +67,14 @@ class CommandEnvironment(OwnAgent):
             if "recall" in asked:
                 asked = asked | {"recall": stack.enter_context(served(asked["recall"]))}
             ended = self._processes.run(
-                self._arguments, json.dumps(asked) + "\n", self._address(), self._timeout
+                self._arguments, json.dumps(asked) + "\n", self._address(), self.timeout
             )
         if ended.code is None:
-            problem = f"was stopped at the time limit of {self._timeout:g} s"
+            problem = f"was stopped at the time limit of {self.timeout:g} s"
         elif ended.code < 0:
             problem = f"was ended by signal {-ended.code}"
+        elif ended.code == os.EX_TEMPFAIL:
+            raise self._broken(f"reported an outage (status {ended.code})", ended.stderr, Outage)
         elif ended.code:
             problem = f"exited with status {ended.code} (a task that merely failed should exit 0)"
         else:

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from distill.gateway.budget import Budget
-from distill.gateway.errors import JobStopped
+from distill.gateway.errors import JobStopped, ModelError
 from distill.gateway.settings import ModelSettings
 from dosing.digest import digest
 from dosing.errors import InputError
@@ -17,6 +17,7 @@ from memdose_eval.environments.own_agent.base import DEFAULT_TIMEOUT, OwnAgent
 from memdose_eval.environments.own_agent.identity import callable_digest
 from memdose_eval.environments.own_agent.protocol import quoted
 from memdose_eval.episodes.environment import EpisodeError
+from memdose_eval.episodes.runner import Outage
 
 Agent = Callable[[dict[str, Any]], Mapping[str, Any] | Outcome]
 """Takes what a command reads, and returns what a command prints, or an `Outcome`."""
@@ -57,14 +58,15 @@ class CallableEnvironment(OwnAgent):
                 answer.set_exception(failure)
 
         threading.Thread(target=call, daemon=True).start()
-        if not wait([answer], self._timeout).done:
-            raise EpisodeError(f"{self.agent} passed the time limit of {self._timeout:g} s.")
+        if not wait([answer], self.timeout).done:
+            raise EpisodeError(f"{self.agent} passed the time limit of {self.timeout:g} s.")
         failure = answer.exception()
         if isinstance(failure, JobStopped | KeyboardInterrupt):
             raise failure
         if failure is not None:
             said = quoted(str(failure))
-            raise EpisodeError(f"{self.agent} raised {type(failure).__name__}: {said}") from failure
+            kind = Outage if _is_outage(failure) else EpisodeError
+            raise kind(f"{self.agent} raised {type(failure).__name__}: {said}") from failure
         result = answer.result()
         return asdict(result) if isinstance(result, Outcome) else result, ""
 
@@ -73,3 +75,11 @@ class CallableEnvironment(OwnAgent):
 
         result: object = self._function(asked)
         return asyncio.run(result) if asyncio.iscoroutine(result) else result
+
+
+def _is_outage(failure: BaseException) -> bool:
+    """Providers' clients put the HTTP status on the exception, or on its response."""
+    holders = failure, getattr(failure, "response", None)
+    statuses = [getattr(holder, "status_code", None) for holder in holders]
+    busy = any(isinstance(status, int) and (status == 429 or status >= 500) for status in statuses)
+    return busy or isinstance(failure, ConnectionError | ModelError)

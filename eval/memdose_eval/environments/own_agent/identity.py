@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import itertools
+import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -21,6 +22,8 @@ _DEFINING = frozenset(
     | {".yaml", ".yml", ".toml", ".ini", ".cfg", ".md", ".j2", ".jinja", ".prompt"}
 )
 _LOGS = frozenset({".log", ".out", ".jsonl", ".ndjson", ".csv", ".db", ".sqlite"})
+# Whole words, since `--catalog` and `--routes` name what the agent reads.
+_WRITTEN = re.compile(r"[-_](log|(std)?out|output|cache|state|trace|result)s?(file|path)?([-_]|$)")
 
 
 def command_digest(arguments: Sequence[str]) -> str:
@@ -64,10 +67,11 @@ def _own_program(name: str) -> list[Path]:
 
 def _defines(path: Path, flag: str, first: bool) -> bool:
     suffix = path.suffix.lower()
-    if suffix in _LOGS or any(word in flag for word in ("log", "out") if flag.startswith("-")):
+    option = flag.lower() if flag.startswith("-") else ""
+    if suffix in _LOGS or _WRITTEN.search(option):
         return False
-    named = flag.startswith("-") and any(word in flag for word in ("config", "prompt", "setting"))
-    return first or named or suffix in _DEFINING
+    named = any(word in option for word in ("config", "prompt", "setting"))
+    return first or named or suffix in _DEFINING or bool(option and suffix == ".json")
 
 
 def _contents(files: Iterable[Path]) -> list[str]:

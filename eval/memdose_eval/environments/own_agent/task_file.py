@@ -37,11 +37,19 @@ def read_tasks(path: str | Path) -> list[Task]:
     return tasks
 
 
+def split_name(written: str) -> str:
+    return written.strip().lower()
+
+
 def _task(line: str, where: str) -> Task:
     try:
         record = json.loads(line)
     except (ValueError, RecursionError) as failure:
         raise InputError(f"{where}: not JSON ({failure}). {_SHAPE}") from failure
+    return task_from(record, where)
+
+
+def task_from(record: object, where: str) -> Task:
     if not isinstance(record, dict):
         raise InputError(f"{where}: not a JSON object. {_SHAPE}")
     task_id, instruction = _name(record, "id", where), record.get("instruction")
@@ -55,7 +63,7 @@ def _task(line: str, where: str) -> Task:
         task_id,
         _name(record, "scenario", where) or _name(record, "scenario_id", where),
         instruction,
-        split=_name(record, "split", where),
+        split=split_name(_name(record, "split", where)),
         difficulty=difficulty if type(difficulty) is int else None,
         tools=_names(record.get("tools")),
         guidelines=_names(record.get("guidelines")),
