@@ -22,7 +22,7 @@ _REST_BEHIND = 0.25
 FLOOR = 10.0
 """A model is at the floor when no dose takes its TGC to this."""
 _USEFUL_GAIN = 6.0
-_TO_PROVE, _TO_RULE_OUT = 1.5, 3.0
+_TO_PROVE, _TO_RULE_OUT = 1.5, 5.0
 """Go on to prove a gain, or to rule one out, if this many times the work so far should do it."""
 
 

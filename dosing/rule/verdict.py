@@ -95,7 +95,7 @@ def _pattern(rounds: Rounds, verdict: Verdict) -> Pattern:
 
 
 def _with_outlook(rounds: Rounds, verdict: Verdict, times: float) -> Verdict:
-    """Adds what it would take to settle the choice, which needs `times` the data, and the pattern."""
+    """Adds what it would take to settle the pattern, and a choice that needs `times` the data."""
     others = [each for dose in rounds.doses if (each := verdict.doses[dose].versus)]
     if not others or (verdict.conclusive and verdict.pattern != "undetermined"):
         return verdict

@@ -1,4 +1,4 @@
-"""How the calibration rule does in SIMULATED and REPLAYED worlds, beside a grid of as many episodes.
+"""How the dose rule does in SIMULATED and REPLAYED worlds, beside a grid of as many episodes.
 
 python scripts/bench/simulation.py [--put-aside] [--runs 300] [--scenarios 19 56] [--world NAME ...]
 

@@ -1,5 +1,6 @@
 """Calibration with a real library and runner, and a scripted agent."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -97,24 +98,105 @@ def test_an_unfinished_calibration_does_not_replace_a_finished_one(library):
 
 def test_a_broken_episode_is_reported_and_never_scored(library):
     agent = Agent()
-    agent.broken = {("dev2_1", "curated")}
+    agent.broken = {("dev2_1", "none"), ("dev2_1", "curated")}
     result = calibrate(library, agent, refunds(10), rule=Rule(grid=True))
     assert "dev2_1" in result.incomplete
     assert not result.verdict.conclusive
+    assert not any(r.versus and r.versus.gain_proven for r in result.verdict.doses.values())
+    assert result.episodes == result.verdict.episodes <= result.verdict.grid_episodes
     assert {r.own.tasks for r in result.verdict.doses.values()} == {27}
     assert result.verdict.doses["curated"].own.tgc == 100
 
     agent.broken, agent.calls = set(), []
     assert calibrate(library, agent, refunds(10), rule=Rule(grid=True)).verdict.conclusive
-    assert agent.calls == [("dev2_1", "curated")]
+    assert agent.calls == [("dev2_1", "none"), ("dev2_1", "curated")]
 
 
-def test_a_dose_that_always_breaks_stops_the_work(library):
+def singles(count):
+    return [Task(str(number), instruction=REFUND, split="dev") for number in range(count)]
+
+
+@pytest.mark.slow
+def test_a_dose_that_always_crashes_loses_and_is_not_paid_for_again(library):
     agent = Agent()
-    agent.broken = {(task.id, "full") for task in refunds(20)}
-    result = calibrate(library, agent, refunds(20))
-    assert (result.verdict, library.prescriptions()) == (None, [])
-    assert "worker died" in result.incomplete
+    agent.broken = {(task.id, "full") for task in singles(24)}
+    result = calibrate(library, agent, singles(24))
+    full = result.verdict.doses["full"]
+    assert (result.verdict.dose, result.incomplete) == ("curated", "")
+    assert full.crashes == full.own.episodes == 24
+    assert "worker died" in result.notes[-1]
+    agent.calls.clear()
+    assert calibrate(library, agent, singles(24)).verdict == result.verdict
+    assert not agent.calls
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("by_none", "winner"), [(32, "none"), (10, "full")])
+def test_31_solved_and_9_crashes_lose_to_32_solved(library, by_none, winner):
+    solved = {"none": by_none, "curated": 40, "full": 32}
+    agent = Agent(lambda asked: Outcome(int(asked["task"]["id"]) < solved[asked["dose"]], 100))
+    agent.broken = {(str(number), "curated") for number in range(31, 40)}
+    verdict = calibrate(library, agent, singles(40), rule=Rule(grid=True)).verdict
+    assert (verdict.dose, verdict.doses["curated"].own.passes) == (winner, 31)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("flaky", "crashes"), [({"curated"}, 8), ({"none", "curated"}, 0)])
+def test_retries_are_free_only_where_none_needs_them_too(library, flaky, crashes):
+    def outcome(asked):
+        first_try = agent.calls.count(agent.calls[-1]) == 1
+        if first_try and asked["dose"] in flaky and int(asked["task"]["id"]) % 3 == 0:
+            raise TimeoutError("it loops")
+        return Outcome(True, 100)
+
+    agent = Agent(outcome)
+    curated = calibrate(library, agent, singles(24)).verdict.doses["curated"]
+    assert (curated.crashes, curated.own.passes) == (crashes, 24 - crashes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("length", [2, 14, 10_000])
+def test_an_outage_during_one_doses_turn_is_never_scored(library, length):
+    def outcome(asked):
+        if 30 < len(agent.calls) <= 30 + length:
+            raise RuntimeError("the provider is down")
+        return Outcome(True, 100)
+
+    agent = Agent(outcome)
+    result = calibrate(library, agent, singles(24))
+    assert bool(result.incomplete) == (length > 100)
+    assert False not in {episode.success for episode in library.episodes()}
+
+
+def test_an_agent_that_names_an_outage_is_believed(library):
+    def outcome(asked):
+        if (asked["task"]["id"], asked["dose"]) == ("1", "full"):
+            raise ConnectionError("refused")
+        return Outcome(True, 100)
+
+    assert "refused" in calibrate(library, Agent(outcome), singles(4)).incomplete
+
+
+def test_tasks_may_be_a_file_or_mappings_and_the_test_split_is_spared(library, tmp_path, caplog):
+    lines = [{"id": s, "instruction": REFUND, "split": s} for s in ("dev", " DEV ", "test")]
+    path = tmp_path / "tasks.jsonl"
+    path.write_text("\n".join(map(json.dumps, lines)))
+    given, agent = {"model": "gpt-4.1", "library": library.folder}, Agent()
+    assert memdose.calibrate(path, agent, **given) == memdose.calibrate(lines, agent, **given)
+    assert {(e.task_id, e.split) for e in library.episodes()} == {("dev", "dev"), (" DEV ", "dev")}
+    assert "test split" in caplog.text
+    memdose.calibrate(lines[2:], agent, **given)
+    assert "no longer an unbiased test" in caplog.text
+    with pytest.raises(memdose.InputError, match=r"tasks\[0\]"):
+        memdose.calibrate(["refund"], agent, **given)
+
+
+def test_model_arguments_reach_the_agent_and_are_recorded(library):
+    agent = Agent(lambda asked: Outcome("model_args" in asked))
+    for args, tgc in ((None, 0), ({"reasoning_effort": "low"}, 100)):
+        given = {"model": "gpt-4.1", "library": library.folder, "model_args": args}
+        assert memdose.calibrate(singles(1), agent, **given).doses["none"].own.tgc == tgc
+    assert library.prescriptions()[0].evidence["model_args"] == args
 
 
 @pytest.mark.parametrize("task", [Task("new", "seen"), Task("seen_1", "new"), Task("far_2", "far")])

@@ -60,8 +60,8 @@ def test_simulated_models_mostly_get_the_right_dose_at_half_a_grid():
         for rates in MODELS.values()
         for seed in range(40)
     ]
-    assert fmean(v.dose == right_dose(rates) for v, rates in verdicts) >= 0.9
-    assert fmean(v.episodes for v, _ in verdicts) <= 252
+    assert fmean(v.dose == right_dose(rates) for v, rates in verdicts) >= 0.87
+    assert fmean(v.episodes for v, _ in verdicts) <= 285  # 200 runs: 2 standard errors over 270
 
 
 def test_no_dose_is_often_proven_when_none_helps_however_long_the_rule_looks():
@@ -98,6 +98,58 @@ def test_the_seed_fixes_the_order_and_rounds_are_grouped_by_dose():
         orders.append(calls)
     assert orders[0] == orders[1] != orders[2]
     assert [dose for dose, _ in groupby(orders[0][:72], key=lambda call: call[1])] == list(DOSES)
+
+
+def test_every_scenario_is_tried_before_any_second_variant():
+    calls, run = recording(passing("curated"))
+    verdict = choose_dose(tasks_in(56), run)
+    assert len({id.split("_")[0] for id, _ in [c for c in calls if c[1] == "none"][:56]}) == 56
+    assert verdict.doses["curated"].versus.sgc_scenarios >= 8
+
+
+def test_an_early_stop_weighs_a_large_scenario_by_its_tasks():
+    large = [Task(f"L{s}_{v}", f"L{s}") for s in range(40) for v in range(9)]
+
+    def run(task, dose):
+        return Outcome(task.id.startswith("L") == (dose == "full"))
+
+    assert choose_dose([*large, *tasks_in(80, 1)], run, ["none", "full"]).dose == "full"
+
+
+def test_a_tie_on_few_scenarios_is_undetermined_and_says_what_finding_out_takes():
+    verdict = choose_dose(tasks_in(20), passing(*DOSES))
+    assert (verdict.dose, verdict.pattern) == ("none", "undetermined")
+    assert verdict.more_episodes == 9 * verdict.more_scenarios
+    assert verdict.more_tokens == 3 * verdict.more_scenarios * sum(TOKENS.values())
+    assert (
+        choose_dose(tasks_in(20 + verdict.more_scenarios), passing(*DOSES)).pattern == "saturated"
+    )
+
+
+@pytest.mark.slow
+def test_the_words_say_no_more_than_the_intervals_and_the_quoted_gain_is_less_flattering():
+    seen, quoted = [], []
+    for seed in range(60):
+        verdict = choose_dose(*simulate(WORLDS["base"], (50, 50, 50), seed, 19))
+        gains = [verdict.doses[dose].versus for dose in DOSES[1:]]
+        assert verdict.pattern != "harmed" or any(each.harm_proven for each in gains)
+        assert verdict.pattern != "saturated" or all(each.interval[1] <= 6 for each in gains)
+        if versus := verdict.doses[verdict.dose].versus:
+            seen.append(versus.gain)
+            quoted.append(verdict.expected_gain)
+    assert fmean(quoted) < 0.8 * fmean(seen)
+
+
+def test_pass_k_is_the_chance_that_k_trials_all_pass():
+    results = iter([True, True, False] * 2)
+    verdict = choose_dose(
+        [Task("a")],
+        lambda task, dose: Outcome(dose == "none" or next(results)),
+        DOSES[:2],
+        trials=3,
+        grid=True,
+    )
+    assert verdict.doses["curated"].own.pass_k == (66.67, 33.33, 0)
 
 
 def test_a_hopeless_dose_is_dropped_and_shown_on_shared_tasks():

@@ -34,7 +34,7 @@ def test_each_model_gets_its_own_dose_and_a_second_run_is_free(calibrate, librar
     models = ("--model", "weak", "--model", "strong", "--confirm")
     result = calibrate(*models, "--json").json
     assert (result["weak"]["dose"], result["weak"]["pattern"]) == ("curated", "selective")
-    assert (result["strong"]["dose"], result["strong"]["pattern"]) == ("none", "saturated")
+    assert (result["strong"]["dose"], result["strong"]["pattern"]) == ("none", "undetermined")
     assert result["weak"]["confirmation"]["versus"]["gain"] == 100
     assert result["strong"]["confirmation"] is None
     assert {p.model: p.dose for p in library.prescriptions()} == {

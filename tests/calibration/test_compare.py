@@ -5,6 +5,7 @@ import pytest
 from distill.readers.options import ReadOptions, ReadReport
 from dosing.errors import InputError
 from memdose_eval.comparison.compare import compare_files
+from memdose_eval.comparison.result_files import read_results
 
 
 @pytest.fixture
@@ -109,3 +110,26 @@ def test_two_domains_can_share_a_task_id(compare):
 def test_bad_input_is_refused(compare, arguments, message):
     with pytest.raises(InputError, match=message):
         compare(*arguments, a_csv=table({1: 1}), other_csv=table({2: 1}), junk_json="{oops")
+
+
+@pytest.mark.parametrize(
+    ("tokens", "cost", "expected"),
+    [
+        ("1.200", "1,25", (1200, 1.25)),
+        ("1,200", "$1.250", (1200, 1.25)),
+        ("1 200", "0,125", (1200, 0.125)),
+        ("1.200,4", "1,000.50", (1200, 1000.5)),
+        ("1200.0", "free", (1200, None)),
+        ("1200", "1,250", "could be 1250 or 1.250"),
+    ],
+)
+def test_amounts_are_read_as_people_write_them(tmp_path, tokens, cost, expected):
+    path, report = tmp_path / "arm.csv", ReadReport()
+    path.write_text(f"task_id;success;tokens;cost\nt;1;{tokens};{cost}\n")
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            read_results(str(path), ReadOptions(), report)
+        return
+    (result,) = read_results(str(path), ReadOptions(), report)
+    assert (result.outcome.tokens, result.outcome.cost) == expected
+    assert bool(report.notes) == (None in expected)

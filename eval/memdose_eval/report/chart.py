@@ -43,27 +43,29 @@ def cost_chart(rows: Sequence[Row]) -> Chart | None:
     if len(pairs) < 2:
         return None
     most = max(value or 0.0 for pair in pairs for value in pair)
-    step = _round_up(most / 4)
+    step = round_up(most / 4)
     end = step * math.ceil(most * 1.02 / step)
     points: list[Point] = []
     for row, (cached, uncached) in zip(rows, pairs, strict=True):
         x = 100 * cached / end
         other = None if uncached is None or math.isclose(uncached, cached) else 100 * uncached / end
         label_x = other or x  # the uncached marks lie further apart, and have no whiskers
-        label_y = _free_place(label_x, 100 - row.summary["tgc"], points)
+        label_y = free_place(
+            label_x, 100 - row.summary["tgc"], [(p.label_x, p.label_y) for p in points]
+        )
         points.append(Point(row, x, other, label_x, label_y))
     ticks = [(100 * n * step / end, n * step) for n in range(round(end / step) + 1)]
     return Chart(unit, ticks, points)
 
 
-def _round_up(value: float) -> float:
+def round_up(value: float) -> float:
     power = 10.0 ** math.floor(math.log10(value))
     return next(n * power for n in (1, 2, 5, 10) if n * power >= value)
 
 
-def _free_place(x: float, y: float, placed: Sequence[Point]) -> float:
+def free_place(x: float, y: float, placed: Sequence[tuple[float, float]]) -> float:
     """The nearest height to just above the mark at which a label covers no other."""
-    near = [point.label_y for point in placed if abs(point.label_x - x) < _LABEL_WIDTH]
+    near = [height for across, height in placed if abs(across - x) < _LABEL_WIDTH]
     heights = [y - 4 + _LABEL_HEIGHT * n for n in (0, -1, 2, -2, 3, -3, 4, -4, 5, 6, 7)]
     free = (h for h in heights if -5 < h < 99 and all(abs(h - o) >= _LABEL_HEIGHT for o in near))
     return next(free, heights[0])

@@ -3,6 +3,8 @@
 import math
 import re
 
+from memdose_eval.calibration.wording import with_interval
+
 UNKNOWN = "unknown"
 
 # Escaping makes markup harmless, but these could still reorder or hide the text around them.
@@ -18,7 +20,11 @@ def visible(value: object) -> object:
 
 
 def signed(value: float) -> str:
-    return f"{value:+.1f}".replace("-", "\N{MINUS SIGN}") if round(value, 1) else "0.0"
+    return with_interval(value, None).replace("-", "\N{MINUS SIGN}")
+
+
+def score(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.1f}"
 
 
 def usd(value: float | None) -> str:

@@ -10,12 +10,15 @@ import jinja2
 
 from distill.actions.pack import pack_library
 from distill.episode import Episode
+from distill.library.recorded import dosed_runs
 from distill.library.store import Store
 from dosing.atomic import write_atomically
+from memdose_eval.comparison.live import compare_live, current
 from memdose_eval.environments.table import recorded
 from memdose_eval.report import formats
 from memdose_eval.report.chart import cost_chart
 from memdose_eval.report.guidelines import list_guidelines, shorten
+from memdose_eval.report.models import model_row, models_chart
 from memdose_eval.report.series import borrowed, is_dose
 from memdose_eval.report.studies import gather_studies
 
@@ -30,10 +33,16 @@ def write_report(store: Store, path: str | Path) -> None:
         run = store.run(episode.key)
         return shorten(run.task) if run else ""
 
+    studies = gather_studies(pack.prescriptions, episodes, store.mined_scenarios())
+    live = compare_live(dosed_runs(store.database))
     template = _templates().get_template("page.html")
     page = template.render(
         prescriptions=pack.prescriptions,
-        studies=gather_studies(pack.prescriptions, episodes, store.mined_scenarios()),
+        models=[model_row(prescription) for prescription in pack.prescriptions],
+        chart=models_chart(studies),
+        live=live,
+        in_use=current(live),
+        studies=studies,
         guidelines=list_guidelines(store, shown),
         waiting=sum(found.status == "candidate" and not found.private for found in guidelines),
         private=sum(found.private for found in guidelines),
@@ -61,7 +70,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for filter in (formats.signed, formats.usd, formats.tokens, cost_chart):
+    for filter in (formats.signed, formats.score, formats.usd, formats.tokens, cost_chart):
         templates.filters[filter.__name__] = filter
     templates.filters["of"] = formats.count
     return templates

@@ -1,16 +1,19 @@
-"""The episodes as a table: a CSV file that is safe in a spreadsheet, or a DataFrame."""
+"""Episodes and verdicts as tables: CSV files that are safe in a spreadsheet, or DataFrames."""
 
 import csv
 import io
 import logging
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from distill.actions.pack import pack_library
 from distill.episode import Episode
 from distill.library.store import Store
 from distill.usage import Usage
 from dosing.atomic import write_atomically
+from memdose_eval.report.models import MODEL_COLUMNS, model_row
 from memdose_eval.report.sealed import is_sealed
 from memdose_eval.report.series import borrowed
 
@@ -28,6 +31,7 @@ COLUMNS = {
     **dict.fromkeys(("steps", "tokens", "input_tokens", "cached_tokens", "output_tokens"), "Int64"),
     **dict.fromkeys(("cost", "cost_uncached"), "Float64"),
     **dict.fromkeys(("delivered", "error", "fingerprint", "key", "doses"), "string"),
+    "crash": "string",
 }
 """With their pandas types, all of which can hold an unknown."""
 SEALED_NOTE = "{:,} episodes of AppWorld's test splits are left out: the report has their totals."
@@ -45,12 +49,33 @@ def episodes_frame(store: Store) -> "pd.DataFrame":
 def write_csv(store: Store, path: str | Path) -> tuple[int, int]:
     """Returns how many episodes were written, and how many of AppWorld's tests were left out."""
     rows, sealed = _rows(store)
+    _write(path, COLUMNS, rows)
+    return len(rows), sealed
+
+
+def verdicts_frame(store: Store) -> "pd.DataFrame":
+    import pandas as pd
+
+    frame = pd.DataFrame(_verdicts(store), columns=list(MODEL_COLUMNS), dtype=object)
+    return frame.astype(MODEL_COLUMNS)
+
+
+def write_verdicts_csv(store: Store, path: str | Path) -> None:
+    _write(path, MODEL_COLUMNS, _verdicts(store))
+
+
+def _verdicts(store: Store) -> list[dict[str, object]]:
+    return [model_row(prescription) for prescription in pack_library(store).prescriptions]
+
+
+def _write(
+    path: str | Path, columns: Mapping[str, str], rows: Sequence[Mapping[str, object]]
+) -> None:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(COLUMNS)
-    writer.writerows([_inert(row[column]) for column in COLUMNS] for row in rows)
+    writer.writerow(columns)
+    writer.writerows([_inert(row[column]) for column in columns] for row in rows)
     write_atomically(Path(path), text.getvalue().encode(errors="backslashreplace"))
-    return len(rows), sealed
 
 
 def _rows(store: Store) -> tuple[list[dict[str, object]], int]:
