@@ -156,7 +156,7 @@ def _design_effects(scores: ScoreTable) -> Floats:
             products += (sums @ sums - squares) / (2 * squares / len(gaps))
             pairs += company[-1] * len(gaps) / 2
     kinship = (products + KINSHIP * KINSHIP_WEIGHT) / (pairs + KINSHIP_WEIGHT)
-    return 1 + max(kinship, 0.0) * np.array(company)
+    return np.array([1 + max(kinship, 0.0) * each for each in company])
 
 
 def _contrasts(matrix: Floats, guess: float) -> tuple[Floats, Floats]:

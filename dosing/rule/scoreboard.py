@@ -97,12 +97,13 @@ class Scoreboard:
     def _cheaper(self, costs: Floats, dose: int, other: int) -> bool:
         """In money where both have every price, and otherwise in tokens."""
         rows = min(self.reach[self.doses[dose]], self.reach[self.doses[other]], len(self.rows))
+        scenario = self._scenario[:rows]
         for own, others in zip(costs[:, :rows, dose], costs[:, :rows, other], strict=True):
             if not own.sum() + others.sum() > 0:
                 continue
             if own.sum() >= others.sum():
                 return False
-            own, others = (np.bincount(self._scenario[:rows], each) for each in (own, others))
+            own, others = (np.bincount(scenario, each).astype(float) for each in (own, others))
             interval = ratio_interval(own, others, _CHEAPER_TAIL)
             return interval is None or interval[1] < 1
         return False

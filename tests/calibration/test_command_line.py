@@ -45,7 +45,7 @@ def test_each_model_gets_its_own_dose_and_a_second_run_is_free(calibrate, librar
     calls = (tmp_path / "calls").read_text()
     words = calibrate(*models).out
     assert (tmp_path / "calls").read_text() == calls
-    assert "Ship curated." in words
+    assert result["weak"]["sentence"] in words
     assert "Confirmed on the split test" in words
 
 
