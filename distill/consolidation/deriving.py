@@ -20,7 +20,7 @@ from distill.consolidation.standing import (
 from distill.consolidation.wording import tools_of, wording_of
 from distill.lesson import Checked, Lesson
 from dosing.digest import digest
-from dosing.guideline import Guideline, Scope, Status
+from dosing.guideline import Guideline, Kind, Scope, Status
 
 _SOURCE_TASKS = 8
 
@@ -97,7 +97,7 @@ def _guideline(
         id=entry.id,
         text=wording.text,
         when=wording.when,
-        kind=lessons[0].kind if lessons else "strategy",
+        kind=_kind(lessons),
         status=_status(entry, standing),
         confidence=confidence(
             standing.support,
@@ -124,6 +124,14 @@ def _guideline(
         conflicts=tuple(standing.conflicts),
         since=entry.guideline.since if entry.guideline else book.version + 1,
     )
+
+
+def _kind(lessons: Sequence[Lesson]) -> Kind:
+    """Advice that prevents an error must not wait for it, though it joined the error's cure."""
+    kinds = [
+        lesson.kind for lesson in lessons if lesson.kind != "recovery" or not lessons[0].errors
+    ]
+    return kinds[0] if kinds else "recovery" if lessons else "strategy"
 
 
 def _status(entry: Entry, standing: Standing) -> Status:
