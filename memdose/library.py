@@ -135,6 +135,13 @@ class Library:
         with Store.open(self._path) as store:
             return episodes_frame(store)
 
+    def verdicts(self) -> "pandas.DataFrame":
+        """A row for each calibrated model: its dose, gains with intervals, tokens and cost."""
+        from memdose_eval.report.table import verdicts_frame
+
+        with Store.open(self._path) as store:
+            return verdicts_frame(store)
+
     def __fspath__(self) -> str:
         return str(self._path)
 
@@ -238,6 +245,3 @@ def describe_paths(paths: Sequence[str]) -> str:
 class _Logged(Progress):
     def note(self, message: str) -> None:
         log.warning("%s", message)
-
-
-_folder = library_folder

@@ -9,9 +9,10 @@ from distill.actions.gather import count_unread, follow_repositories
 from distill.actions.pack import pack_library
 from distill.actions.tally import tally
 from distill.library.database import Database
-from distill.library.recorded import unmined_ids
+from distill.library.recorded import dosed_runs, unmined_ids
 from distill.library.store import Store
 from dosing.packs.pack import contents
+from memdose_eval.comparison.live import Live, compare_live, current
 
 _WAIT = 3.0  # seconds, for a program that has locked the whole file
 
@@ -32,6 +33,7 @@ class Status:
     """What is prescribed, by model."""
     stale: Sequence[str] = ()
     """Models whose prescription was measured on other guidelines."""
+    live: Mapping[str, Live] = field(default_factory=dict)
 
 
 def read_status(library: Path, logs: Sequence[str]) -> Status:
@@ -52,6 +54,7 @@ def read_status(library: Path, logs: Sequence[str]) -> Status:
             to_review=counts.to_review,
             doses={p.model: p.dose for p in pack.prescriptions},
             stale=[p.model for p in pack.prescriptions if p.stale],
+            live=current(compare_live(dosed_runs(store.database))),
         )
 
 

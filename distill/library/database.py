@@ -28,6 +28,7 @@ class Database:
         self.path = folder / FILE
         self._wait_ms = round(wait * 1000)
         self._lock = threading.RLock()
+        self._checked = False
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file. A library is a folder: give that to --library.")
         with self._explained():
@@ -77,10 +78,13 @@ class Database:
                 self.rows(f"PRAGMA busy_timeout = {self._wait_ms}")
 
     def check(self) -> None:
-        """Read every page, so that a damaged file is not written to."""
+        """Read every page, so that a damaged file is not written to. Once for each opening."""
+        if self._checked:
+            return
         verdict = self.value("PRAGMA quick_check(1)")
         if verdict != "ok":
             raise self._damaged(verdict.splitlines()[-1])
+        self._checked = True
 
     def copy_to(self, other: "Database") -> None:
         with self._lock, self._explained():

@@ -59,6 +59,7 @@ def status(
 
 def _status_lines(found: "Status", library: Path) -> Iterator[str]:
     from distill.actions.tally import counted
+    from memdose_eval.comparison.live import live_sentence
 
     yield f"Library {library}, version {found.version}"
     held_out = f", {found.held_out:,} held out" if found.held_out else ""
@@ -70,6 +71,9 @@ def _status_lines(found: "Status", library: Path) -> Iterator[str]:
     for model, dose in found.doses.items():
         stale = ", but stale: it was measured on other guidelines" if model in found.stale else ""
         yield f"Calibrated for {model}: {dose}{stale}"
+    for model, live in found.live.items():
+        yield f"Live, {model or 'model not named'}: {live_sentence(live)}"
+        yield from (f"  {warning}" for warning in live.warnings)
 
 
 def _fault_lines(faults: Sequence["Fault"]) -> Iterator[str]:

@@ -24,8 +24,12 @@ Undo = Annotated[bool, typer.Option("--undo", help="Take that decision back.")]
 @app.command()
 def add(
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The advice, in your words.")],
-    when: Annotated[str, typer.Option(help="When it applies.", show_default=False)] = "",
-    pinned: Annotated[bool, typer.Option("--pin", help="Give it with every task.")] = False,
+    when: Annotated[
+        str, typer.Option(help="When it applies, if not always.", show_default=False)
+    ] = "",
+    pinned: Annotated[
+        bool, typer.Option("--pin", help="Give it with every task, before any other.")
+    ] = False,
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
@@ -49,8 +53,12 @@ def add(
         _show(store, before, guideline, as_json)
     if guideline.conflicts:
         warn(f"It conflicts with {', '.join(guideline.conflicts)}. See `memdose review`.")
-    if not (as_json or guideline.pinned):
+    if as_json:
+        return
+    if guideline.when and not guideline.pinned:
         say(f"It comes with the tasks that it fits. For every task: memdose pin {guideline.id}")
+    else:
+        say("It joins the core, which every task gets, as far as the dose has room.")
 
 
 @app.command()

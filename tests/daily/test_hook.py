@@ -14,6 +14,8 @@ from dosing.prescription import Prescription
 from memdose.integrations.claude_code import advice, hook
 from tests.support.library import take_in
 
+pytestmark = pytest.mark.slow
+
 CORE = "Answer in French."
 RULE = "Run the database migrations with scripts/migrate before starting the server."
 PROMPT = "Start the server after the new database migrations"
@@ -118,6 +120,8 @@ def test_a_briefing_follows_a_compaction(fire, tmp_path):
 def test_the_library_is_found_from_wherever_the_agent_has_gone(fire, tmp_path):
     (tmp_path / "src/deep").mkdir(parents=True)
     assert CORE in fire("SessionStart", cwd=str(tmp_path / "src/deep"))
+    assert CORE in fire("SessionStart", cwd=str(tmp_path / "removed"), session_id="other")
+    assert not (tmp_path / "removed").exists()
 
 
 def test_seeded_junk_never_fails(fire, cli, tmp_path):
@@ -164,7 +168,6 @@ def test_a_writer_delays_nothing_and_a_locked_or_damaged_file_is_a_fault(
     assert "locked" in locked and "damaged" in damaged
 
 
-@pytest.mark.slow
 def test_the_command_survives_bytes_and_a_missing_model(fire, cli, tmp_path, monkeypatch):
     command = [sys.executable, "-m", "memdose", "hook"]
     for seed in range(5):
@@ -175,7 +178,6 @@ def test_the_command_survives_bytes_and_a_missing_model(fire, cli, tmp_path, mon
     assert "words alone" in faults(cli)[-1]
 
 
-@pytest.mark.slow
 def test_it_gives_up_on_input_that_never_ends(fire, cli, tmp_path):
     code = "from memdose.integrations.claude_code import hook; hook.DEADLINE = 0.1; hook.main([])"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, cwd=tmp_path) as run:
@@ -183,7 +185,6 @@ def test_it_gives_up_on_input_that_never_ends(fire, cli, tmp_path):
     assert "No answer" in faults(cli)[0]
 
 
-@pytest.mark.slow
 def test_a_prompt_loads_nothing_heavy(fire, tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "memdose", "hook"]
     sent = json.dumps(event(tmp_path, "UserPromptSubmit", prompt=PROMPT))

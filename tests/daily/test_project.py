@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -14,7 +15,7 @@ import pytest
 import memdose
 from distill.library.store import Store
 from memdose.home import find_library
-from tests.support.library import locker_record, seat_record, take_in, write_runs
+from tests.support.library import about, locker_record, seat_record, take_in, write_runs
 
 RULE = "Run the migrations with scripts/migrate before starting the server."
 
@@ -92,6 +93,19 @@ def test_a_library_of_format_1_is_migrated_or_read_from_a_copy(tmp_path, monkeyp
         assert (connection.execute("PRAGMA user_version").fetchone()[0] > 1) == writable
 
 
+def test_a_library_of_format_2_opens_whole(tmp_path):
+    """The example stands for libraries that users have. Never edit it."""
+    shutil.copytree(Path(__file__).parents[1] / "library/format_2", tmp_path / "saved")
+    with Store.open(tmp_path / "saved") as store:
+        assert [len(store.guidelines(v.version)) for v in store.log()] == [4, 3, 2]
+        assert about(store, "French").added and about(store, "open_locker").errors
+        run = store.run("dosed")
+        assert (run.dose, run.pack, run.feedback) == ("none", "f00", "The wrong seat.")
+        assert run.expected[0].arguments == {"seat": "window"}
+        assert all(entry.guideline for entry in store.book().entries.values())
+    assert memdose.mine(library=tmp_path / "saved").runs == 2
+
+
 def test_bare_mine_reads_only_what_is_new_in_the_named_logs(cli, tmp_path):
     (tmp_path / "memdose.toml").write_text("[mine]\nlogs = ['logs', 'later/*.jsonl']")
     assert "no logs at logs" in cli("mine").err
@@ -114,6 +128,7 @@ def test_bare_mine_reads_only_what_is_new_in_the_named_logs(cli, tmp_path):
     assert mine("--redact", "job")[1] == 1
 
 
+@pytest.mark.slow
 def test_a_persons_own_rule_is_delivered_and_survives_mining(cli, tmp_path):
     id = cli("add", RULE, "--when", "the schema has changed", "--json").json["id"]
     assert cli("add", RULE, "--when", "the schema has changed", "--json").json["id"] == id
@@ -123,6 +138,19 @@ def test_a_persons_own_rule_is_delivered_and_survives_mining(cli, tmp_path):
     assert RULE in cli("why", id).out
     pinned = cli("add", "Answer in French.", "--pin", "--json").json["id"]
     assert cli("select", "What is the time?", "--json").json["core"] == [pinned]
+
+
+def test_a_persons_own_rules_are_in_the_default_export(cli, tmp_path):
+    cli("add", RULE, "--when", "the schema has changed")
+    cli("import", "-", stdin="- Answer in French.")
+    cli("export", "--format", "claude")
+    exported = (tmp_path / ".claude/rules/memdose.md").read_text()
+    assert RULE in exported and "Answer in French." in exported
+
+
+def test_the_docs_name_claude_codes_folders_as_it_does():
+    pages = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    assert pages and not re.findall(r"\.claude/projects/\w\S*", pages)
 
 
 def test_adding_a_retired_or_reworded_rule_again_delivers_it(cli):

@@ -26,7 +26,7 @@ def project(cli, tmp_path):
 def correct(session):
     session.ask("Add dayjs and use it to format the order dates")
     session.run("npm install dayjs")
-    session.ask("No, use pnpm. We never use npm in this repo.")
+    session.ask("No, use pnpm instead of npm.")
     session.run("pnpm add dayjs")
     session.say()
 
@@ -60,11 +60,11 @@ def test_a_week(cli, project, samples):
     assert monday.told == []
 
     tuesday, elsewhere = Session(shop, day=2), Session(blog, day=2)
-    for session in (tuesday, elsewhere):
-        session.ask("Add zod and use it to check the order form")
+    advised = tuesday.ask("Add zod and use it to check the order form")
+    elsewhere.ask("Add zod and use it to check the order form")
     tuesday.ask("Now add lodash too")
     assert "".join(tuesday.told).lower().count("use pnpm") == 1
-    assert elsewhere.told == []
+    assert elsewhere.told == [] and "pnpm" in advised
     assert recover(tuesday) == ""  # and its terminal is closed, so that no SessionEnd comes
 
     for day, sample in enumerate(sorted((samples / "claude-code").glob("*.jsonl")), 3):

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ from distill.actions.pack import pack_library
 from distill.library.database import FILE, Database
 from distill.library.store import Store
 from distill.library.vectors import cached_embedder
+from dosing.delivery.advisor import Advice
+from dosing.delivery.regimen import Regimen
 from dosing.errors import InputError
 from dosing.guideline import Guideline
 from dosing.models import prescription_for
@@ -27,8 +29,11 @@ DOSE = "curated:budget=3000,recall=turn"
 """For a model with no prescription. The budget is for a whole conversation, and these are long."""
 
 _ROOM = 10_000  # characters: Claude Code shows only a preview of more
+_CORRECTIONS = 2000  # characters
 _WAIT = 0.5  # seconds. Readers wait only for a program that has locked the whole file
+_END = 10_000  # characters that are searched at each end of a long paste or error
 _EMBEDDED_AT_ONCE = 30
+_RULE_FILES = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md", ".claude/rules/memdose.md")
 
 
 def advise(
@@ -58,47 +63,62 @@ def _guidelines(
     model, project = conversation.model or None, conversation.project
     if not (dose or prescription_for(pack.prescriptions, model)):
         dose = DOSE
+    regimen = contents(pack).regimen(model, dose, project)
     advisor = contents(pack).advisor(model, dose, project=project)
     advisor.shown.update(conversation.shown)
     advisor.spent = conversation.spent
     advisor.notice(rules := _rule_files(Path(project)))
-    advice = None
+    # The core goes with any event: it may be new since the start, or too long for one answer.
+    standing, advice = [pack.guidelines[i] for i in regimen.core], Advice()
     if event["hook_event_name"] == "UserPromptSubmit":
         advice = advisor.for_request(_field(event, "prompt"))
+        if regimen.dose.by_turn and not regimen.prescription:
+            standing += _corrections(pack, regimen)
     elif event["hook_event_name"] == "PostToolUseFailure":
         tool, arguments = _field(event, "tool_name"), event.get("tool_input")
-        given = arguments if isinstance(arguments, dict) else None
-        advice = advisor.after_result(_field(event, "error"), tool, given, failed=True)
-    text = advice.text if advice and len(advice.text) <= _ROOM else ""
-    if advice and text:
-        conversation.shown += advice.ids
-        conversation.spent = advisor.spent
-    # The core comes first, and with any event: it may have been learned since the start, or be
-    # too long for one answer.
-    by_id = {guideline.id: guideline for guideline in pack.guidelines}
-    core: list[Guideline] = []
-    part = ""
-    for id in (id for id in advisor.core.core if id not in conversation.shown):
-        guideline = as_shown_in(by_id[id], project)
-        if len(part) + len(guideline.text) + len(text) < _ROOM and guideline.text not in rules:
-            longer = render_part(CORE_HEADING, [*core, guideline])
-            if len(longer) + 2 + len(text) <= _ROOM:
-                core.append(guideline)
-                part = longer
-    conversation.shown += [guideline.id for guideline in core]
-    return [part, text]
+        advice = advisor.after_result(_field(event, "error"), tool, arguments, failed=True)
+    if len(advice.text) > _ROOM:
+        advice = Advice()
+    conversation.shown += advice.ids
+    conversation.spent = advisor.spent
+    new = (g for g in standing if g.id not in conversation.shown and g.text not in rules)
+    given = _fitting((as_shown_in(g, project) for g in new), _ROOM - 2 - len(advice.text))
+    conversation.shown += [guideline.id for guideline in given]
+    return [render_part(CORE_HEADING, given), advice.text]
+
+
+def _corrections(pack: Pack, regimen: Regimen) -> list[Guideline]:
+    """A correction is about what the agent will do, which a prompt seldom tells: any task may come
+    to install a package. So the latest few go with the first prompt, and the rest are retrieved."""
+    others = (
+        g for i, g in enumerate(pack.guidelines) if regimen.allowed[i] and i not in regimen.core
+    )
+    said = [guideline for guideline in others if guideline.said and not guideline.stale]
+    return _fitting(sorted(said, key=lambda g: (-g.support, -g.since)), _CORRECTIONS)
+
+
+def _fitting(guidelines: Iterable[Guideline], characters: int) -> list[Guideline]:
+    chosen: list[Guideline] = []
+    used = 0
+    for guideline in guidelines:
+        if used + len(guideline.text) <= characters:  # spares rendering thousands that cannot fit
+            longer = len(render_part(CORE_HEADING, [*chosen, guideline]))
+            if longer <= characters:
+                chosen.append(guideline)
+                used = longer
+    return chosen
 
 
 def _rule_files(project: Path) -> str:
     """What Claude Code reads by itself, and so need not be told."""
-    files = (project / name for name in ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md"))
+    files = (project / name for name in _RULE_FILES)
     return "\n".join(file.read_text("utf-8", "replace") for file in files if file.is_file())
 
 
 def _field(event: Mapping[str, Any], name: str) -> str:
     if not isinstance(value := event.get(name), str):
         raise InputError(f"The event has no text in `{name}`.")
-    return value
+    return value if len(value) <= 2 * _END else f"{value[:_END]}\n{value[-_END:]}"
 
 
 def _briefing(transcript: str, room: int) -> str:

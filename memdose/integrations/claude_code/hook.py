@@ -95,6 +95,8 @@ class _Call(logging.Handler):
         os._exit(0)
 
     def _find_library(self, project: Path) -> Path:
+        if not project.is_dir():  # it has been removed, or lies in a container
+            project = Path.cwd()
         if self._given:
             return project / Path(self._given).expanduser()
         try:
@@ -131,9 +133,9 @@ def _project(event: Mapping[str, Any]) -> Path:
     """The event's `cwd` follows the agent's `cd`, so Claude Code's own variable comes first."""
     named = os.environ.get("CLAUDE_PROJECT_DIR")
     folder = Path(named or _text(event, "cwd")).absolute()
-    if not folder.is_dir():
-        raise InputError(f"The event's working folder, {folder}, does not exist.")
-    return folder if named else find_project(folder)
+    if not str(folder).isprintable():
+        raise InputError(f"The event's cwd, {str(folder)[:80]!r}, is no folder.")
+    return folder if named or not folder.is_dir() else find_project(folder)
 
 
 def _note(conversation: state.Conversation, event: Mapping[str, Any], project: Path) -> None:

@@ -29,7 +29,7 @@ def learn_in_background(library: Path, project: Path, going_on: str = "") -> Non
 
     subprocess.Popen(
         [*PYTHON, __name__, library, project, going_on],
-        cwd=project,
+        cwd=project if project.is_dir() else None,  # where it finds memdose.toml
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -49,7 +49,7 @@ def learn(library: Path, project: Path, going_on: str = "") -> None:
         _read_transcripts(store, project, going_on)
         try:
             if unmined_ids(store.database) & store.minable().keys():
-                _mine(library, project)
+                _mine(library)
         finally:
             embed(store)
 
@@ -72,7 +72,7 @@ def _read_transcripts(store: "Store", project: Path, going_on: str) -> None:
     # Beside them lie the conversations of which no hook heard, such as those before installing.
     folders = {path.parent for path in (*heard, *([Path(going_on)] if going_on else []))}
     unheard = sorted({path for folder in folders for path in folder.glob("*.jsonl")} - set(known))
-    patterns, personal = redaction(project)
+    patterns, personal = redaction(Path.cwd())
     how = ReadOptions(format="claude-code", redact=patterns, redact_personal=personal)
 
     def ours(runs: Iterable["Run"]) -> Iterator["Run"]:
@@ -93,12 +93,12 @@ def _read_transcripts(store: "Store", project: Path, going_on: str) -> None:
             state.log_fault(store.folder, "learning", f"Skipped {where}: {why}{more}.")
 
 
-def _mine(library: Path, project: Path) -> None:
+def _mine(library: Path) -> None:
     """Through the command, so that all that `memdose.toml` sets for it holds."""
     import subprocess
 
     command = [*PYTHON, "memdose", "mine", "--library", str(library)]
-    done = subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         why = " ".join(done.stderr.splitlines()[-2:]).removeprefix("memdose: ")
         raise MemdoseError(f"`memdose mine` failed: {why or f'exit code {done.returncode}'}")
