@@ -31,8 +31,8 @@ _WIDTH = {
 }
 """Characters for a step's text, and again for its arguments, at scale 1."""
 _VERDICT = 400
-_ECHOED = 20
-"""How many calls back a result is looked for that this one repeats."""
+_RECALLED, _ECHOED = 200, 20
+"""How many calls back a line may refer: for the same call, and for a like result."""
 _SCALES = (100, 30, 12, 8, 5, 3.5, 2.5, 2, 1.6, 1.3, 1)
 _CRAMPED = (0.7, 0.3)
 """Scales for a context that is too small, at which even a list is cut to its two ends."""
@@ -141,7 +141,7 @@ class _Writer:
     def _call(
         self, step: Step, calls: Sequence[tuple[int, Step]], width: int, cramped: bool
     ) -> str:
-        earlier = [(number, call) for number, call in calls if call.tool == step.tool]
+        earlier = [(number, call) for number, call in calls[-_RECALLED:] if call.tool == step.tool]
         same = next((number for number, other in earlier if other == step), None)
         if same is not None:
             return f"{step.tool}: same as [{same}]" + (", the same ERROR" if step.error else "")

@@ -50,6 +50,8 @@ class Statement:
 
 
 def statements_of(run: Run, classifier: Classifier) -> Iterator[Statement]:
+    if _is_set_task(run):
+        return
     acted = False
     for position, step in enumerate(run.steps):
         if step.rejected or (step.kind == "user" and _is_typed(step, run, acted)):
@@ -60,7 +62,7 @@ def statements_of(run: Run, classifier: Classifier) -> Iterator[Statement]:
 def _is_typed(step: Step, run: Run, acted: bool) -> bool:
     # A task that had to be found inside its message came in a harness's template.
     wrapped = not acted and run.task in step.text and len(step.text.strip()) > len(run.task) + 200
-    return not (step.harness or (run.task and wrapped) or _is_set_task(run))
+    return not (step.harness or (run.task and wrapped))
 
 
 def _is_set_task(run: Run) -> bool:
