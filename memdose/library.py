@@ -174,20 +174,23 @@ def mine(
     concurrency: int = 8,
     model_args: Mapping[str, Any] | None = None,
     reply_tokens: int | None = None,
+    program: PathName | None = None,
 ) -> MiningResult:
     """Mine the library's new runs, and those in the logs at `paths`. `model` mines too, if given.
 
     `budget` is in US dollars. `price` is dollars for a million input, output and, optionally,
     cached tokens. If a model's work is incomplete, what finished is saved and `MemdoseError` is
-    raised; calling again resumes.
+    raised; calling again resumes. `program` is a saved `memdose.teacher.LessonMiner`, as JSON.
     """
     from distill.actions import mine as mining
+    from distill.miners.model.saved import program_for
     from distill.readers.read import ReadOptions, ReadReport, read_runs
 
     if isinstance(paths, Library):  # mine(library) can mean nothing else
         library, paths = paths, ()
     names = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     progress, report, settings = _Logged(), ReadReport(), None
+    saved = program_for(model, program)
     if model:
         known = Price(*price) if price else None
         settings = ModelSettings(
@@ -204,7 +207,9 @@ def mine(
     ):
         runs = read_runs(names, ReadOptions(), report)
         cause = describe_paths(names)
-        mined = mining.mine(store, runs, gateway, progress, redacted=True, cause=cause)
+        mined = mining.mine(
+            store, runs, gateway, progress, redacted=True, cause=cause, program=saved
+        )
     for message in (*(f"Skipped {where}: {why}." for where, why in report.skipped), *report.notes):
         progress.note(message)
     if mined.failed:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import chain, islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -35,6 +36,10 @@ def mine(
     request_timeout: options.RequestTimeout = 300.0,
     model_args: options.ModelArgs = None,
     reply_tokens: options.ReplyTokens = None,
+    program: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A DSPy program for --model to run, saved as JSON."),
+    ] = None,
     logs: Annotated[
         list[str] | None,
         typer.Option(metavar="PATH", help="Logs to follow: only what is new in them is read."),
@@ -62,6 +67,7 @@ def mine(
     from distill.actions.gather import gather
     from distill.library.rehearsal import rehearsal
     from distill.library.store import Store
+    from distill.miners.model.saved import program_for
     from memdose.cli import mining_output
     from memdose.library import describe_paths, open_teacher
 
@@ -71,7 +77,7 @@ def mine(
     how = reading.read_options(
         format, outcomes, score, threshold, strict, redact, redact_personal, *labels
     )
-    settings = None
+    settings, saved = None, program_for(model, program)
     if model:
         settings = options.model_settings(
             model, api_base, price, context, concurrency, request_timeout, model_args, reply_tokens
@@ -88,8 +94,11 @@ def mine(
                 progress,
                 redacted=True,
                 cause=describe_paths(paths or []),
+                program=saved,
             )
-            estimate = mining.estimate(store, gateway, progress) if dry_run and gateway else None
+            estimate = (
+                mining.estimate(store, gateway, progress, saved) if dry_run and gateway else None
+            )
     reading.warn_about(report)
     if as_json:
         print_json(mining_output.as_json(mined, dry_run, estimate) | reading.report_json(report))

@@ -334,3 +334,10 @@ def test_the_tau_bench_sample_is_cheap_and_shows_every_kind_of_error(samples, tm
     prompts = "\n".join(map(prompt_text, server.requests))
     errors = [step for run in runs for step in run.steps if step.error and step.text in prompts]
     assert len({(step.tool, re.sub(r"\w*\d[\w-]*", "", step.text)) for step in errors}) == 10
+
+
+def test_a_larger_context_shows_more_of_a_lone_failure():
+    page = "\n".join(f"clause {n} of the contract" for n in range(600))
+    runs = [run("t", success=False, middle=[Step("call", page, "read_contract")])]
+    small, large = (prompts_of(runs, context=size)[0] for size in (8000, 128_000))
+    assert "clause 300 " in large and "clause 300 " not in small

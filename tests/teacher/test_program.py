@@ -9,7 +9,8 @@ from distill.library.store import Store
 from distill.miners.model.saved import read_program
 from dosing.errors import InputError
 from memdose.teacher import LessonMiner, exercises
-from tests.support.library import seat_run
+from tests.support.library import seat_record, seat_run, write_runs
+from tests.support.model_server import ScriptedServer
 from tests.support.teaching import scripted
 
 GOOD = {"steps": [1], "kind": "recovery", "when": "", "text": "Give book_seat a listed seat."}
@@ -34,6 +35,22 @@ def test_an_optimised_program_is_saved_and_mines(tmp_path):
     system, question, answer, _ = (turn["content"] for turn in server.requests[-1]["messages"])
     assert system == "Teach well." and "job a" in question
     assert json.loads(answer) == {"lessons": [GOOD]}
+
+
+def test_the_command_takes_a_saved_program(cli, tmp_path):
+    program = LessonMiner()
+    program.draw.signature = program.draw.signature.with_instructions("Teach well.")
+    program.save(tmp_path / "p.json")
+    command = (
+        "mine",
+        write_runs(tmp_path / "runs.jsonl", [seat_record("a")]),
+        "--program",
+        "p.json",
+    )
+    assert "needs a model" in cli(*command, code=2).err
+    with ScriptedServer(lambda _: '{"lessons": []}') as server:
+        cli(*command, "--model", "openai/scripted", "--api-base", server.url)
+    assert server.requests[0]["messages"][0]["content"] == "Teach well."
 
 
 @pytest.mark.parametrize("content", [None, "", "[]", '{"draw": {"demos": []}}'])

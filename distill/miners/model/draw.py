@@ -102,6 +102,8 @@ def _prompt(runs: Sequence[Run], toolbox: Toolbox, room: int) -> Prompt:
     tools = clip(", ".join(sorted(toolbox.tools - used)), min(_LONGEST_TOOLS, room // 10))
     further = max(0, max(len(run.steps) for run in runs) - _SHORT_RUN)
     usual = _USUAL_RUNS + _EACH_FURTHER_STEP * further
+    if len(runs) <= 2 and not smooth:  # with little to compare, any detail may be the cause
+        usual = max(usual, room // 4)
     transcript = transcript_of(runs, room - len(standing) - len(tools), usual)
     return {"standing": standing, "tools": tools, "runs": transcript.text}, transcript
 

@@ -1,12 +1,19 @@
 """A teacher's program as DSPy saves it: JSON with its instructions and demonstrations."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 from dosing.errors import InputError
 
 Saved = dict[str, Any]
+
+
+def program_for(teacher: str | None, path: str | os.PathLike[str] | None) -> Saved | None:
+    if path and not teacher:
+        raise InputError("A program is what the teacher runs, so it needs a model (--model).")
+    return read_program(Path(path)) if path else None
 
 
 def read_program(path: Path) -> Saved:
