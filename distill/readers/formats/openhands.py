@@ -67,7 +67,7 @@ def _read_whole(record: Any, log: Log) -> Iterator[Draft]:
 
 
 def _add_action(transcript: Transcript, event: Json) -> None:
-    action, given = event["action"], dict(as_map(event.get("args")))
+    action, given = label(event["action"]), dict(as_map(event.get("args")))
     if action == "system":
         transcript.instruct(text_of(given.get("content")))
         transcript.tools = tools_in(given.get("tools"))
@@ -91,7 +91,7 @@ def _add_action(transcript: Transcript, event: Json) -> None:
 
 
 def _add_observation(transcript: Transcript, event: Json) -> None:
-    kind, extras = event["observation"], as_map(event.get("extras"))
+    kind, extras = label(event["observation"]), as_map(event.get("extras"))
     if kind in _NO_RESULTS or (event.get("source") == "user" and not transcript.waiting()):
         return
     code = (
