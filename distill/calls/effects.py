@@ -9,6 +9,25 @@ find get glob grep head help info inspect list load log look lookup ls nl previe
 read retrieve rg search see show sleep sort stat status tail think tree view wc which whoami
 """
 _LOOKS = frozenset(_LOOKING.split())
+_DESTROYING = frozenset(
+    {
+        "cancel",
+        "clear",
+        "delete",
+        "drop",
+        "empty",
+        "kill",
+        "pkill",
+        "purge",
+        "remove",
+        "reset",
+        "rm",
+    }
+)
+_DISARMING = (
+    *("break_system", "bypass", "disable", "force", "ignore", "insecure", "no_check", "no_verify"),
+    *("reject_unauthorized", "skip", "sudo", "unsafe", "verify_false"),
+)
 
 
 def words_of(name: str) -> list[str]:
@@ -20,3 +39,14 @@ def only_reads(name: str) -> bool:
     """By the verb: `get_order`, `mail.search`, `git status`. But `check_in` changes something."""
     words = words_of(re.split(r"[. ]|__", name)[-1])
     return bool(words) and words[0] in _LOOKS and words[-1] not in ("in", "out")
+
+
+def destroys(name: str) -> bool:
+    """A call that takes something away, which is no cure to prescribe lightly."""
+    return not _DESTROYING.isdisjoint(words_of(name.rpartition(".")[2])[:2])
+
+
+def disarms(words: str) -> bool:
+    """An option or a command that gets past an error by switching off a safeguard."""
+    said = "_".join(["", *words_of(words), ""])
+    return any(f"_{sign}_" in said for sign in _DISARMING)

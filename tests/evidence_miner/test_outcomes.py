@@ -52,6 +52,23 @@ def test_a_procedure_is_learned_by_turn_without_one_tasks_extras():
     assert lesson.by_request and all("retire" in request for request in lesson.requests)
 
 
+def test_look_ups_that_the_agent_makes_anywhere_are_no_part_of_a_procedure():
+    rng = random.Random(0)
+
+    def turn(n):
+        idle = ["whoami", *(name for name in ("get_news", "list_notes") if rng.random() < 0.6)]
+        if n % 2:
+            return f"Retire van {n}", [*idle, "drain_tank", "scrap_van"]
+        return f"Wash bus {n}", [*idle, "wash_bus"]
+
+    assert texts([chat(n, turn(n)) for n in range(24)]) == ["Call drain_tank, then scrap_van."]
+
+
+def test_a_call_made_after_the_run_was_lost_is_not_banned():
+    lost = [run(n, tool("fix", "E1", k=n), tool("give_up"), success=False) for n in range(9)]
+    assert texts([*lost, *(run(n, tool("fix", k=n), success=True) for n in range(9, 27))]) == []
+
+
 def test_steps_that_like_requests_often_do_without_are_no_procedure():
     answers = [["drain_tank", "scrap_van"], ["scrap_van"], ["sell_van"]]
     assert texts([chat(n, (f"Retire van {n}", answers[n % 3])) for n in range(12)]) == []

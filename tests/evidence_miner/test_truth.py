@@ -28,6 +28,54 @@ def test_a_limit_with_failures_and_successes_on_its_two_sides_gives_both():
     assert "no greater than 490 (the most that has worked; 600 and more" in texts(runs)[0]
 
 
+@pytest.mark.parametrize("error", ["Not enough room in the jug", "Cannot pour that much"])
+def test_an_error_that_names_a_state_gives_no_limit(error):
+    runs = [run(n, tool("pour", error, ml=600 + n), tool("pour", ml=490 - n)) for n in range(9)]
+    (text,) = texts(runs)
+    assert "490" not in text
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [shell("ship it", "the lint gate is red"), shell("ship it --skip-gates")],
+        [shell("mount a", "only root can do that"), shell("sudo mount a")],
+        [tool("park", "E4", bay=1), tool("remove_car", bay=1), tool("park", bay=1)],
+    ],
+)
+def test_a_cure_that_disarms_or_destroys_waits_for_review(steps):
+    lessons = mine([run(n, *steps) for n in range(5)])
+    assert lessons and all(lesson.doubt for lesson in lessons if "If" in lesson.text[:2])
+    assert not any(
+        word in text for text in texts_of(lessons) for word in ("skip", "sudo", "remove")
+    )
+
+
+def texts_of(lessons):
+    return [lesson.text for lesson in lessons if not lesson.doubt]
+
+
+def test_idle_look_ups_before_a_retry_do_not_hide_an_outage():
+    def steps(n):
+        return (
+            tool("send", "The pigeon must rest", k=n),
+            tool(f"get_{'abc'[n % 3]}"),
+            tool("send", k=n),
+        )
+
+    assert texts([run(n, *steps(n)) for n in range(9)]) == []
+
+
+def test_one_wrapper_serves_all_subcommands_amid_other_work():
+    def steps(job):
+        missing = shell(f"mvn {job}", "sh: mvn: command not found")
+        return missing, tool("Read", p="pom"), tool("Edit", p="pom"), shell(f"./mvnw {job}")
+
+    (lesson,) = mine([run(job, *steps(job)) for job in ("test", "verify", "package")])
+    assert lesson.text.startswith("Run `./mvnw …`, not `mvn`")
+    assert lesson.checked == Checked(3, 3, 0, 0)
+
+
 def test_a_form_that_only_another_mode_of_the_tool_has_is_no_rule():
     refused = [run(n, tool("set", "E5", field="owner", to=f"u{n}@a.io")) for n in range(5)]
     titles = [run(t, tool("set", field="title", to=t)) for t in ("Red", "Tan", "Jet", "Sky", "Fig")]

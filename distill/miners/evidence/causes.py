@@ -1,5 +1,6 @@
 """The likeliest reason that each failed run failed, as far as its log shows one."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -24,10 +25,12 @@ class Cause:
 
 
 def causes(log: Log) -> Iterator[tuple[str, Cause]]:
-    return ((trace.run, _cause(trace, log)) for trace in log.traces if trace.success is False)
+    failed = [trace for trace in log.traces if trace.success is False]
+    heard = Counter(sentence for trace in failed for sentence in sentences_of(trace.feedback))
+    return ((trace.run, _cause(trace, log, heard)) for trace in failed)
 
 
-def _cause(trace: Trace, log: Log) -> Cause:
+def _cause(trace: Trace, log: Log, heard: Counter[str]) -> Cause:
     last = {use.name: use for use in trace.uses}
     stuck = [use for use in trace.uses if use.failed and last[use.name].failed]
     missing = sorted(trace.missing, key=log.harmless)
@@ -40,7 +43,9 @@ def _cause(trace: Trace, log: Log) -> Cause:
     if missing:
         return _omitted(missing[0], trace)
     if said := sentences_of(trace.feedback):
-        return Cause(f"Failed with the feedback {quoted(said[-1], 120)}")
+        # The most telling sentence that others share: a checker often opens with a general one.
+        shared = min(said, key=lambda sentence: (heard[sentence] < 2, heard[sentence]))
+        return Cause(f"Failed with the feedback {quoted(shared, 120)}")
     if stuck:
         return _stuck(stuck[-1], stuck)
     if not trace.uses:

@@ -10,7 +10,7 @@ from typing import Any
 from distill.calls.effects import words_of
 from distill.calls.records import Computed
 from distill.miners.evidence.check import fisher
-from distill.miners.evidence.errors.quotes import states_a_rule
+from distill.miners.evidence.errors.reading import states_a_rule, turned
 from distill.miners.evidence.errors.survey import Case, differences, runs_in, spread
 from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, leaf
 from distill.miners.evidence.log.records import RECASED, TOLD, Use, scenarios
@@ -192,13 +192,16 @@ def _sound(c: Candidate, covered: Sequence[Case], cases: Sequence[Case]) -> bool
     if kind in BY_LIMIT or (kind == "one_of" and c.trait.term.isdigit()):
         # A limit needs several values beyond it, and an error that names no other cause.
         beyond = {repr(case.use.values.get(c.path)) for case in covered}
-        if len(beyond) < 3 or any(states_a_rule(case.fault.template) for case in covered):
+        errors = {case.fault.template for case in covered}
+        if len(beyond) < 3 or any(states_a_rule(error) or turned(error) for error in errors):
             return False
-    if kind in ("one_of", "worked_as") and any(case.fault.traits for case in covered):
-        return False  # the error gave a list of its own, and that did not hold
+    if any(rule.kind == "one_of" for case in covered for rule in case.fault.traits):
+        return False  # the error gave a list of its own, which is each task's
     if kind == "lacking" and any(" " in str(case.use.values[c.path][0]) for case in covered):
         return False  # free text holds all sorts of characters
-    accident = kind == "layout" or (kind == "prefix" and c.trait.term.isalpha())
+    accident = kind in ("layout", "one_of", "worked_as") or (
+        kind == "prefix" and c.trait.term.isalpha()
+    )
     if accident and any(states_a_rule(case.fault.template) for case in covered):
         return False
     if kind == "worked_as":

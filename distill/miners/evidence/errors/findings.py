@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from distill.calls.effects import only_reads, words_of
+from distill.calls.effects import destroys, disarms, only_reads, words_of
 from distill.calls.records import POSITIONAL, Computed
 from distill.calls.shell import EVERYDAY
 from distill.calls.templates import whole
@@ -19,7 +19,7 @@ from distill.miners.evidence.errors.contrast import (
     scale_of,
     source_of,
 )
-from distill.miners.evidence.errors.quotes import sounds_passing
+from distill.miners.evidence.errors.reading import sounds_passing
 from distill.miners.evidence.errors.survey import Case, Survey, grouped, kin, runs_in, spread
 from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, Fault, leaf
 from distill.miners.evidence.log.log import Log
@@ -56,6 +56,8 @@ class Finding:
                     yield Occasion(use, kept, True)
             elif use.failed and not use.outlived and not errors.isdisjoint(map(_about, use.faults)):
                 yield Occasion(use, bool(self.kept_by(use)), False)
+                if use.fix and self.kept_by(use.fix) is None:
+                    yield Occasion(use.fix, True, True)  # the tool's word for it has to do
 
 
 def _about(fault: Fault) -> tuple[str, str]:
@@ -82,6 +84,9 @@ def findings_of(name: str, survey: Survey) -> tuple[list[Finding], list[Case]]:
 
 
 def _holds(finding: Finding, log: Log) -> bool:
+    step = finding.key[0] == "first" and destroys(finding.key[1])
+    if step or (finding.trait == REQUIRED and not finding.stated and disarms(finding.path)):
+        return False  # at most the cure of an error, and never a thing to do always
     record = check([finding], log)
     if finding.key[0] == "first" and not finding.stated:
         # Where the step is needed only sometimes, it is the cure of an error and no standing rule.
@@ -93,7 +98,11 @@ def _holds(finding: Finding, log: Log) -> bool:
         )
     # A stated range is one rule, though the failures may all lie beyond one of its ends.
     ranged = finding.stated and finding.trait and finding.trait.kind in ("min", "max")
-    return record.needed or record.lapsed or bool(ranged and not record.broke_worked)
+    return (
+        record.needed
+        or (record.lapsed and finding.stated)
+        or bool(ranged and not record.broke_worked)
+    )
 
 
 def _leftovers(
@@ -249,14 +258,10 @@ def _contrasted(
                 found.append(Finding(key, tuple(covered), c.path, scale))
             if not scale or c.trait.kind == "type":
                 found.append(_fitted(Finding(key, tuple(covered), c.path, c.trait), survey.log))
-            for other in options if key[0] == "argument" and c.trait.kind == "prefix" else ():
-                # The error names only the first of two paths that are wrong in the same way.
-                alike = other.path != c.path and (other.trait, kin(other.path)) == (
-                    c.trait,
-                    kin(c.path),
-                )
-                if alike and all(case.use.keeps(other.path, c.trait) is False for case in covered):
-                    found.append(Finding(key, tuple(covered), other.path, c.trait))
+            for other in options if key[0] == "argument" else ():
+                broken = (case.use.keeps(other.path, other.trait) is False for case in covered)
+                if _goes_with(c, other) and all(broken):
+                    found.append(Finding(key, tuple(covered), other.path, other.trait))
 
     groups = grouped(cases)
     for group in groups:
@@ -265,6 +270,15 @@ def _contrasted(
     if len(groups) > 1 and (rest := _unexplained(cases, found)):
         examine(rest[:300])
     return found
+
+
+def _goes_with(found: Candidate, other: Candidate) -> bool:
+    """A second difference that the log cannot tell from the first."""
+    if found.trait.kind == "case":
+        return (other.path, other.trait.kind, other.share) == (found.path, "unspaced", 1)
+    # An error names only the first of two paths that are wrong in the same way.
+    alike = other.trait == found.trait and kin(other.path) == kin(found.path)
+    return found.trait.kind == "prefix" and other.path != found.path and alike
 
 
 def _confounded(c: Candidate, cases: Sequence[Case], working: Sequence[Use]) -> bool:

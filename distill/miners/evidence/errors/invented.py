@@ -12,6 +12,7 @@ from math import log as ln
 from distill.calls.effects import only_reads, words_of
 from distill.miners.evidence.check import Occasion, check
 from distill.miners.evidence.errors.survey import Case, runs_in
+from distill.miners.evidence.errors.ways import ways_past
 from distill.miners.evidence.learned import Advice, Learned
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import Use
@@ -45,6 +46,8 @@ def invented(groups: Sequence[Sequence[Case]], log: Log) -> Iterator[Learned]:
         right = "" if use.form == "shell" else _meant(cases, log)
         if right and check([NoSuchTool(use.name, right)], log).needed:
             by_key["instead", right] += cases
+        elif use.form == "shell" and any(ways_past(case.use) for case in cases):
+            continue  # it can be run after all, if in no one way
         elif use.form == "shell" and "not found" in cases[0].fault.text:
             by_key["no_tool", use.tool] += cases
         else:

@@ -30,15 +30,17 @@ def from_errors(log: Log) -> list[Learned]:
         findings += [finding for finding in found if finding.key not in keys]
         left += [case for case in cases if case.fault.template not in errors]
     learned += _worded(findings, survey)
+    by_error = defaultdict(list)
+    for case in left:
+        if case.fault.template not in survey.outages:
+            by_error[case.use.tool, case.fault.template].append(case)
     uncured = []
-    for cases in grouped(left):
-        if cases[0].fault.template in survey.outages:
-            continue
+    for cases in by_error.values():
         curable = cases[0].fault.kind != "no_tool" or cases[0].use.form == "shell"
         if curable and (cure := cure_of(cases, log)):
             learned.append(cure)
         else:
-            uncured.append(cases)
+            uncured += grouped(cases)
     required = list(requirements_of(uncured, log))
     told = {error for rule in required for error in rule.advice.errors}
     repeats = (futile(cases, log) for cases in uncured if cases[0].fault.template not in told)
@@ -59,7 +61,7 @@ def _worded(findings: Sequence[Finding], survey: Survey) -> Iterator[Learned]:
     for key, rules in by_key.items():
         record = check(rules, survey.log)
         if record.lapsed and len(survey.log.projects) > 1:
-            continue
+            continue  # it may well hold still, in a project that has not been worked on since
         if advice := advice_of(rules, survey):
             later = f"{record.counts.broke_worked} later scenarios broke it, and their calls worked"
             yield Learned(key, rules, record, advice, superseded=later if record.lapsed else "")

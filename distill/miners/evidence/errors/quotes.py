@@ -4,11 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from distill.calls.effects import words_of
+from distill.calls.effects import disarms, words_of
 from distill.calls.templates import GAP, mask
+from distill.miners.evidence.errors.reading import CONDUCT, is_an_order
 from distill.miners.evidence.errors.survey import Case, spread
-from distill.miners.evidence.log.faults import NOT_FOUND
-from dosing.words import content_words
 
 _EXAMPLE = re.compile(r"[,;:]? ?\(?\b(?:e\.g\.|for example|example:|such as).*", re.I)
 _ECHO = re.compile(
@@ -26,35 +25,6 @@ _STOCK = frozenset(
         " use valid value values with"
     )
 )
-_RULING = re.compile(
-    r"\b(?:must|should|only|(?:needs?|has|have) to|required?s?|not (?:allowed|permitted|supported)"
-    r"|(?:cannot|can't|may not) (?!find|access|open|read|parse|connect|process|import))"
-    r"|(?:^|[.;:] )(?:please )?(?:use|provide|choose|specify)\b",
-    re.I,
-)
-_CONDUCT = re.compile(r"\b(?:always|never|the (?:user|customer))\b", re.I)
-_TRANSIENT = re.compile(
-    r"time.?out|timed out|temporar|again later|retry|rate.?limit|too many requests|unavailable"
-    r"|overloaded|connection|\b(?:429|50[234])\b",
-    re.I,
-)
-
-
-def states_a_rule(error: str) -> bool:
-    return bool(_RULING.search(error)) and not (NOT_FOUND.search(error) or sounds_passing(error))
-
-
-def sounds_passing(error: str) -> bool:
-    """Its words suggest an outage. That counts only where the agent's retries show nothing."""
-    return bool(_TRANSIENT.search(error))
-
-
-def is_an_order(sentence: str, cases: Sequence[Case]) -> bool:
-    """It tells the agent how to behave, and not how to make this call."""
-    arguments = {word for case in cases for path in case.use.values for word in content_words(path)}
-    arguments -= content_words("user customer id")
-    subject = content_words(_CONDUCT.split(sentence)[0])
-    return bool(_CONDUCT.search(sentence)) and arguments.isdisjoint(subject)
 
 
 def wording_of(cases: Sequence[Case]) -> str:
@@ -71,7 +41,9 @@ def wording_of(cases: Sequence[Case]) -> str:
             shared |= set(_CAPITALISED.findall(fault.text))  # words that only look like names
         if constants := shared - {v for v in sent if len(sent) < 3 or not v.isdigit()}:
             template = mask(fault.text, fault.echoes, {*constants, *fault.names})
-    return _EXAMPLE.sub("", template)
+    # An offer to switch off a safeguard is not passed on.
+    first, *rest = _EXAMPLE.sub("", template).replace("; ", ". ").split(". ")
+    return ". ".join([first, *(sentence for sentence in rest if not disarms(sentence))])
 
 
 def code_of(cases: Sequence[Case]) -> str:
@@ -102,5 +74,5 @@ def demand(cases: Sequence[Case], said: str) -> str:
     found = re.search(r"\b(?:must|should|has to|needs to) (.+?)(?:\. |\.?$)", wording_of(cases))
     clause = _ECHO.sub("", found[1]).strip() if found else ""
     news = set(words_of(clause)) - _STOCK - set(words_of(said))
-    plain = GAP not in clause and len(clause) <= 120 and not _CONDUCT.search(clause)
+    plain = GAP not in clause and len(clause) <= 120 and not CONDUCT.search(clause)
     return f"must {clause}" if news and plain else ""

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from distill.miners.evidence.check import Occasion, check
-from distill.miners.evidence.errors.quotes import quote, sounds_passing
+from distill.miners.evidence.errors.quotes import quote
+from distill.miners.evidence.errors.reading import sounds_passing
 from distill.miners.evidence.errors.survey import Case, spread
 from distill.miners.evidence.learned import Advice, Learned, series
 from distill.miners.evidence.log.log import Log

@@ -1,6 +1,5 @@
 """Where the log proves only that an error recurs: the requirement that it states, if any."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,25 +9,15 @@ from distill.calls.templates import GAP
 from distill.miners.evidence.check import Occasion, check
 from distill.miners.evidence.errors.quotes import (
     aside,
-    is_an_order,
     quoted,
-    sounds_passing,
-    states_a_rule,
     wording_of,
 )
+from distill.miners.evidence.errors.reading import is_an_order, states_a_rule, turned
 from distill.miners.evidence.errors.survey import Case, spread
 from distill.miners.evidence.learned import Advice, Learned, series
-from distill.miners.evidence.log.faults import NOT_FOUND
 from distill.miners.evidence.log.log import Log
 from dosing.words import content_words
 
-_CLAUSE_END = re.compile(r"[;,(]|\. |\.$|: (?=.{0,12}$)")
-_GAP = re.compile(rf"(?: (?:of|on|in|for|at|by|to|with)(?: id)?)? ?{GAP}|['\"`]")
-_LACK = re.compile(r"(?:not enough|insufficient) (.+)")
-_DENIAL = re.compile(
-    r"(?:the |this |your )?(.+?) (?:(is|are|has|have|does|do) )?(not|already) "
-    r"(?!valid|provided|recogni|implemented)(.+)"
-)
 _UNRELATED = "is a sentence from a tool's output that does not seem to be about that tool"
 
 
@@ -50,7 +39,7 @@ def requirements_of(groups: Sequence[Sequence[Case]], log: Log) -> Iterator[Lear
     for cases in groups:
         use, error = cases[0].use, cases[0].fault.template
         if cases[0].fault.kind == "refusal" and not (use.words and EVERYDAY.fullmatch(use.name)):
-            by_words[error if states_a_rule(error) else _turned(error)] += cases
+            by_words[error if states_a_rule(error) else turned(error)] += cases
     by_words.pop("", None)
     for words, cases in by_words.items():
         rule = Requirement(frozenset((case.use.name, case.fault.template) for case in cases))
@@ -89,29 +78,3 @@ def _is_about(said: str, cases: Sequence[Case]) -> bool:
 
 def _mended(cases: Sequence[Case]) -> bool:
     return any(case.recovered for case in cases)
-
-
-def _turned(error: str) -> str:
-    """What would have to be true instead: "the seat is not free" asks that "the seat is free"."""
-    clause = _CLAUSE_END.split(error.rpartition(": ")[2] if len(error) > 90 else error)[0]
-    clause = re.sub(rf"\b(on|in|for) (?!the |an? )([a-z ]+?) {GAP}", r"\1 the \2", clause)
-    clause = _GAP.sub("", clause.rpartition(": ")[2]).strip(" .!").lower()
-    if NOT_FOUND.search(error) or sounds_passing(error) or len(clause.split()) > 12:
-        return ""
-    if found := _LACK.fullmatch(clause):
-        many = found[1].split(" on ")[0].split(" in ")[0].split(" for ")[0].endswith("s")
-        return f"there {'are' if many else 'is'} enough {found[1]}"
-    if not (found := _DENIAL.fullmatch(clause)) or found[1].split()[-1] in ("could", "can", "did"):
-        return ""
-    subject = found[1] if found[1] == "you" else f"the {found[1]}"
-    verb = found[2] or "is"
-    if found[3] == "not" and verb.startswith("do"):
-        action, _, rest = found[4].partition(" ")
-        ending = "es" if action.endswith(("s", "ch", "sh", "x")) else "s"
-        action = action if verb == "do" else "has" if action == "have" else action + ending
-        return f"{subject} {action} {rest}".strip()
-    if found[3] == "not":
-        return f"{subject} {verb} {found[4]}"
-    if found[4].startswith("exists"):
-        return f"{subject} does not exist already"
-    return f"{subject} {verb} not already {found[4]}"

@@ -10,7 +10,7 @@ from distill.miners.evidence.log.records import Use, scenarios
 from distill.redaction.redact import MARKS
 
 
-def spoken(uses: Sequence[Use]) -> str:
+def spoken(uses: Sequence[Use], failures: Sequence[Use] = ()) -> str:
     """One scenario cannot show which values are its own, so it gives the name alone."""
     first = min(uses, key=lambda use: (len(use.words), use.signature))
     if first.form == "shell":
@@ -22,6 +22,7 @@ def spoken(uses: Sequence[Use]) -> str:
         if scenarios(uses) > 1 and path.isidentifier() and not names_someone(path)
         if type(held[0]) in (str, int, float, bool) and len(str(held[0])) <= 40
         if all(use.values.get(path) == held for use in uses)
+        if not any(failure.values.get(path) == held for failure in failures)  # merely passed on
     ]
     if not constants:
         return first.name

@@ -1,14 +1,14 @@
 """A bounded sample of a log's calls to propose rules from, the same for any order of the runs."""
 
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from heapq import nsmallest
 from typing import Any, NamedTuple, TypeVar
 
-from distill.calls.effects import words_of
+from distill.calls.effects import only_reads, words_of
 from distill.miners.evidence.log.faults import Fault, leaf
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import Use, scenarios
@@ -53,15 +53,15 @@ class Survey:
     def __init__(self, log: Log) -> None:
         self.log = log
         self.worked = cache(self._worked)
-        seen: dict[str, list[bool]] = defaultdict(list)
+        seen: dict[str, list[Use]] = defaultdict(list)
         self.failing: dict[str, list[Use]] = {}
         for name, uses in sorted(log.by_tool.items()):
             for use in uses:
                 if use.status == "failed":
                     self.failing.setdefault(name, []).append(use)
                     for fault in use.faults:
-                        seen[fault.template].append(use.outlived)
-        self.outages = {error for error, passed in seen.items() if 4 * sum(passed) >= len(passed)}
+                        seen[fault.template].append(use)
+        self.outages = {error for error, uses in seen.items() if _passes_by_itself(uses)}
         """Errors that the same call often outlives."""
 
     def cases(self, name: str) -> list[Case]:
@@ -109,6 +109,16 @@ class Survey:
         failed = {use.trace.run: use.trace for use in self.failing.get(name, ())}
         due = [use for trace in failed.values() for use in trace.due if use.name == name]
         return [use for use in self.log.calls(name) if use.worked and not use.empty] + due
+
+
+def _passes_by_itself(failures: Sequence[Use]) -> bool:
+    """Look-ups before the retry do not count against that, unless it is always the same one."""
+    if 4 * sum(use.outlived for use in failures) >= len(failures):
+        return True
+    retried = [use for use in failures if use.fix and use.fix.signature == use.signature]
+    idle = [use for use in retried if all(only_reads(other.name) for other in use.between)]
+    looks = Counter(name for use in idle for name in {other.name for other in use.between})
+    return 2 * len(idle) > len(failures) and max(looks.values(), default=0) < 0.8 * len(idle)
 
 
 def sample(items: Iterable[T], use_of: Callable[[T], Use], within: Callable[[Use], str]) -> list[T]:

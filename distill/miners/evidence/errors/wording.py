@@ -167,9 +167,10 @@ def _first(findings: Sequence[Finding], cases: list[Case], survey: Survey) -> _W
     elif main.path and not main.path.startswith(POSITIONAL):
         detail = f", for the same {shown(main.path)}"
     mending = [use for case in cases for use in case.use.between if use.name == first]
-    step = spoken(mending) if mending else first
+    step = spoken(mending, [case.use for case in cases]) if mending else first
     names = sorted({case.use.name for case in cases})
-    return f"Call {step} before {_tools(cases)}{detail}{aside(cases)}.", [*names, first]
+    verb = "Run" if step.startswith("`") else "Call"
+    return f"{verb} {step} before {_tools(cases)}{detail}{aside(cases)}.", [*names, first]
 
 
 def _by_position(findings: Sequence[Finding], cases: list[Case], survey: Survey) -> _Words:

@@ -15,7 +15,6 @@ from distill.miners.evidence.log.records import RECASED, TOLD, Trace, Turn, Use
 from distill.miners.evidence.log.refusals import mark_refusals
 
 _LOOK_AHEAD = 12
-_WITHOUT_A_FIX = 4
 ADDRESS = "email address"
 """The one kind of value that is known by its look, whatever its argument is called."""
 
@@ -129,6 +128,8 @@ def _linked(traces: list[Trace]) -> Log:
         for use in trace.uses:
             if use.status == "failed":
                 _follow(use)
+                if not use.fix and trace.stuck is None:
+                    trace.stuck = use.index
             else:
                 trace.first.setdefault(use.name, use.index)
     return log
@@ -148,4 +149,4 @@ def _follow(failure: Use) -> None:
         again = {use.signature for use in before if use.step == failure.step}
         failure.between = [use for use in between if use.signature not in again]
     else:
-        failure.between = between[:_WITHOUT_A_FIX]
+        failure.between = between

@@ -37,6 +37,8 @@ class Trace:
     """JSON: a few values of each field in the tools' results."""
     order: int = 0
     """Its place in time among the runs of the log."""
+    stuck: int | None = None
+    """The index of the first failure that had no fix."""
     turns: list["Turn"] = field(default_factory=list)
     uses: list["Use"] = field(default_factory=list)
     due: list["Use"] = field(default_factory=list)

@@ -28,7 +28,9 @@ def kind_of(text: str, parsed: Any, sent: Collection[str]) -> str:
         return "list" if parsed else "empty"
     if isinstance(parsed, dict):
         said = [value for value in parsed.values() if isinstance(value, str) and " " in value]
-        if len(parsed) > 2 or len(said) != 1 or not _NEGATIVE.search(said[0]):
+        flat = not any(isinstance(value, list | dict) for value in parsed.values())
+        worded = len(said) == 1 and (_NEGATIVE.search(said[0]) or said[0].count(" ") > 3)
+        if len(parsed) > 3 or not flat or not worded:
             return "record" if parsed else "empty"
         parsed = said[0]
     text = (parsed if isinstance(parsed, str) else text).strip()
@@ -104,4 +106,5 @@ def _polled(use: Use) -> bool:
     """Nothing was changed or done before the answer changed, as when a job is still running."""
     ending = _ending(use)
     since = use.trace.uses[use.index : ending.index + 1] if ending else ()
-    return all(other.signature == use.signature for other in since)
+    changes = (other for other in since if other.signature != use.signature)
+    return all(other.name != use.name and only_reads(other.name) for other in changes)

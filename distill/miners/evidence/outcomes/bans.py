@@ -112,11 +112,17 @@ def _asked_for(use: Use) -> bool:
 
 
 def _was_right(use: Use, sort: _Sort) -> bool | None:
+    if use.trace.success is False and not use.key and _too_late(use):
+        return None  # it came after the error that the run failed by
     if use.trace.success or not use.key:
         return use.trace.success
     if use.key == "wrong":  # the call was due, if not with these values
         return not (sort[0] == "argument" and sort[1] in use.wanted)
     return use.key == "right"
+
+
+def _too_late(use: Use) -> bool:
+    return use.trace.stuck is not None and use.trace.stuck < use.index
 
 
 def _often_uncalled_for(record: Record) -> bool:
@@ -135,4 +141,4 @@ def _advice(ban: Ban, record: Record) -> Advice:
         "argument": f'Do not call {tool} with `{name}` as "{value}" unless the request asks for it',
         "record": f'Check your instructions before calling {tool} where `{name}` is "{value}"',
     }[kind]
-    return Advice(f"{text}: runs that did failed.", f"calling {tool}", names)
+    return Advice(f"{text}: tasks fail when that is done.", f"calling {tool}", names)

@@ -50,7 +50,19 @@ class Examples:
             merit = precision * recall * 0.7 ** len(words) * (1 + any(w[:4] in own for w in words))
             if precision >= _PRECISION and recall >= _RECALL and merit > best[0]:
                 best = merit, words
-        return best[1]
+        # Words that all those requests have narrow it at no cost, where the log has no others.
+        picked = self.with_words(best[1]) & having if best[1] else 0
+        always = [w for w in usual if picked.bit_count() > 3 and picked & ~self._by_word[w] == 0]
+        return tuple(dict.fromkeys([*best[1], *always]))[: max(len(best[1]), 2)]
+
+    def is_habit(self, step: str, others: Set[str]) -> bool:
+        """A look-up that is common everywhere, and no surer to come with these other steps."""
+        anywhere = self._by_step[step].bit_count() / len(self.pairs)
+        if not others or not 0.2 < anywhere < 0.9:
+            return False
+        there = self.with_steps(others)
+        both = (there & self._by_step[step]).bit_count()
+        return both < 0.85 * there.bit_count() or anywhere**both > 0.005
 
 
 def described(cues: Set[str], steps: Set[str], turns: Sequence[Turn]) -> str:

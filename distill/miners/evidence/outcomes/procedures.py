@@ -9,7 +9,7 @@ from operator import or_
 
 from distill.calls.effects import only_reads
 from distill.calls.shell import EVERYDAY
-from distill.miners.evidence.check import Occasion, check
+from distill.miners.evidence.check import Occasion, Record, check
 from distill.miners.evidence.learned import Advice, Learned, series
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import Turn, Use, recurs
@@ -50,11 +50,12 @@ def procedures(log: Log) -> Iterator[Learned]:
     runs = len(log.traces)
     everywhere = {name for name, uses in log.by_tool.items() if _runs(uses) >= 0.9 * runs}
     idle = {name for name, uses in log.by_tool.items() if _tells_nothing(uses)}
+    idle |= {name for name in everywhere if log.harmless(name)}
     kept: list[Procedure] = []
     for answer in (_passed_with, _keyed):
         shown = _examples(log, answer, idle)
         preparing = _preparing(shown)
-        for rule, members in _proposed(shown, kept):
+        for rule, members in _proposed(shown, kept, log):
             turns, own = [turn for turn, _ in members], set(rule.steps) - everywhere
             # What two tasks share may be their own, unless they ask for each change by name.
             unasked = [s for s in own if not (log.harmless(s) or named_in(s, turns))]
@@ -67,7 +68,7 @@ def procedures(log: Log) -> Iterator[Learned]:
             worth = len(own) > 1 or omitted or _one_of_several(own, members, preparing, log)
             if record.usual and (worth or (sometimes and not log.harmless(rule.steps[-1]))):
                 kept.append(rule)
-                text = _text(rule, members, sometimes, omitted)
+                text = _text(rule, members, sometimes, record)
                 cues = tuple(sorted(rule.words))
                 advice = Advice(text, when, [*sometimes, *rule.steps], by_request=True, cues=cues)
                 yield Learned(("procedure", *sorted(rule.steps)), [rule], record, advice, True)
@@ -132,14 +133,15 @@ def _examples(
 
 
 def _proposed(
-    shown: Sequence[_Example], kept: Sequence[Procedure]
+    shown: Sequence[_Example], kept: Sequence[Procedure], log: Log
 ) -> Iterator[tuple[Procedure, list[_Example]]]:
     examples = Examples(shown)
     for steps in _shared_steps([right for _, right in shown]):
         longer = [rule for rule in kept if steps.issubset(rule.steps)]
-        if any(len(rule.steps) == len(steps) for rule in longer) or not (
-            cues := examples.cues(steps)
-        ):
+        changes = {step for step in steps if not log.harmless(step)}
+        habits = (examples.is_habit(step, changes or steps - {step}) for step in steps - changes)
+        known = any(len(rule.steps) == len(steps) for rule in longer)
+        if known or any(habits) or not (cues := examples.cues(steps)):
             continue
         fitting = examples.with_words(cues) & examples.with_steps(steps)
         # A part of a longer procedure is worth saying only for requests of its own.
@@ -187,21 +189,20 @@ def _in_order(steps: Iterable[str], answers: Sequence[Sequence[str]]) -> tuple[s
 
 
 def _text(
-    rule: Procedure, members: Sequence[_Example], sometimes: Sequence[str], omitted: bool
+    rule: Procedure, members: Sequence[_Example], sometimes: Sequence[str], record: Record
 ) -> str:
     text = f"Call {rule.steps[0]}"
     for last, step in pairwise(rule.steps):
         after = sum(right.index(last) < right.index(step) for _, right in members)
         text += f", then {step}" if after >= 0.9 * len(members) else f" and {step}"
     if len(rule.steps) == 1:
-        text = (
-            f"Include a call to {rule.steps[0]}" + ": runs that ended without it failed" * omitted
-        )
-    return (
-        f"{text}. Only if it is needed, first call {series(sometimes)}."
-        if sometimes
-        else f"{text}."
-    )
+        text = f"Include a call to {rule.steps[0]}"
+    if record.broke_worked:
+        text += ", unless the request or a result speaks against it"
+    elif len(rule.steps) == 1 and record.broke_failed:
+        text += ": runs that ended without it failed"
+    first = f" Only if it is needed, first call {series(sometimes)}." if sometimes else ""
+    return f"{text}.{first}"
 
 
 def _runs(uses: Iterable[Use]) -> int:

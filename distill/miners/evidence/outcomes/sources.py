@@ -79,7 +79,7 @@ def _advice(kind: str, taken: Sequence[tuple[Use, str]], broken: Sequence[Use], 
     named = [name for name in origins if log.harmless(name) and _named_for(name, kind)]
     if named and 3 * origins[named[0]] >= len(taken):
         lookups = named[:1]
-    elif sum(origins[name] for name in lookups) < 0.7 * len(taken):
+    elif sum(origins[name] for name in lookups) < 0.3 * len(taken):
         lookups = []
     users = [use.name for use, _ in taken] + [use.name for use in broken]
     if kind == ADDRESS:
@@ -89,7 +89,7 @@ def _advice(kind: str, taken: Sequence[tuple[Use, str]], broken: Sequence[Use], 
     else:
         what = f"`{kind}` for {series(users)}"
     if lookups and not named and sum(origins[name] for name in lookups) < 0.95 * len(taken):
-        how = f"take it from a look-up, such as {series(lookups)}"
+        how = f"take it from an earlier result, such as that of {series(lookups)}"
     elif lookups:
         how = f"take it from the result of {series(lookups)}"
     else:
