@@ -65,8 +65,8 @@ def test_look_ups_that_the_agent_makes_anywhere_are_no_part_of_a_procedure():
 
 
 def test_a_call_made_after_the_run_was_lost_is_not_banned():
-    lost = [run(n, tool("fix", "E1", k=n), tool("give_up"), success=False) for n in range(9)]
-    assert texts([*lost, *(run(n, tool("fix", k=n), success=True) for n in range(9, 27))]) == []
+    lost = [run(n, tool("fix", "E1"), tool("give_up"), success=False) for n in range(9)]
+    assert texts([*lost, *(run(n, tool("fix"), success=True) for n in range(9, 27))]) == []
 
 
 def test_steps_that_like_requests_often_do_without_are_no_procedure():

@@ -38,8 +38,8 @@ def test_an_error_that_names_a_state_gives_no_limit(error):
 @pytest.mark.parametrize(
     "steps",
     [
-        [shell("ship it", "the lint gate is red"), shell("ship it --skip-gates")],
-        [shell("mount a", "only root can do that"), shell("sudo mount a")],
+        [shell("ship site", "the lint gate is red"), shell("ship site --skip-gates")],
+        [shell("mount disk", "only root can do that"), shell("sudo mount disk")],
         [tool("park", "E4", bay=1), tool("remove_car", bay=1), tool("park", bay=1)],
     ],
 )

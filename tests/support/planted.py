@@ -149,7 +149,10 @@ class Score:
 def score(domain: Domain, lessons: Sequence[Lesson]) -> Score:
     """A job's own sequence of calls is neither a planted rule nor a wrong one."""
     jobs = {tuple(job) for job in domain.jobs}
-    steps = [(x.text, tuple(re.split(", then | and ", x.text[5:-1]))) for x in lessons]
+    steps = [
+        (x.text, tuple(re.split(", then | and ", x.text[5:-1].split(", unless")[0])))
+        for x in lessons
+    ]
     texts, missed = [text for text, sequence in steps if sequence not in jobs], []
     for rule in domain.rules:
         patterns = [re.escape(rule.tool), re.escape(rule.subject), *rule.words]

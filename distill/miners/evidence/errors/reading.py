@@ -18,7 +18,8 @@ _DENIAL = re.compile(
 _RULING = re.compile(
     r"\b(?:must|should|only|(?:needs?|has|have) to|required?s?|not (?:allowed|permitted|supported)"
     r"|(?:cannot|can't|may not) be)\b"
-    r"|(?:^|[.;:] )(?:you )?(?:cannot|can't) (?!find|access|open|read|parse|connect|process|import|load)"
+    r"|(?:^|[.;:] )(?:you )?(?:cannot|can't) "
+    r"(?!find|access|open|read|parse|connect|process|import|load)"
     r"|(?:^|[.;:] )(?:please )?(?:use|provide|choose|specify)\b",
     re.I,
 )

@@ -16,7 +16,8 @@ from dosing.words import content_words
 
 _FAULTS_CONDUCT = re.compile(
     r"\b(?:must|should|always|never|forgot|without|skipped)\b"
-    r"|(?:^|\b(?:agent|assistant|you|it|reply|response|answer) )(?:failed to|(?:did|does)(?: not|n't))\b",
+    r"|(?:^|\b(?:agent|assistant|you|it|reply|response|answer) )"
+    r"(?:failed to|(?:did|does)(?: not|n't))\b",
     re.I,
 )
 
