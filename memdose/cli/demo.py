@@ -98,7 +98,9 @@ def demo(
             tell(f"   {mined.why_nothing} So all three doses show the same prompt.")
 
         tell(f"\n3. Running each dose on {len(dev)} dev tasks that nothing was mined from.\n")
-        plan = Plan(Rule(grid=True), share_episodes=False, allow_empty=True)
+        plan = Plan(
+            Rule(grid=True), share_episodes=False, allow_empty=True, model_args=settings.args
+        )
         result = calibrate_model(runner, store, pack, dev, plan)
         if result.verdict is None or result.incomplete:
             raise MemdoseError(f"The calibration is incomplete. {result.incomplete}")

@@ -52,6 +52,7 @@ class Study:
     tasks: dict
     dose: str
     folder: Path
+    model_args: dict
 
     def restore(self):
         """Published baseline episodes count as run, for as long as the agent is unchanged."""
@@ -88,7 +89,7 @@ class Study:
         doses, store = ("none", self.dose, "full"), self.runner.store
         # A dose at a time, and not in calibration's rounds, so that a long prefix is read once.
         self.arms("dev", {dose: self.jobs("dev", dose) for dose in doses})
-        plan = Plan(Rule(doses=doses, grid=True))
+        plan = Plan(Rule(doses=doses, grid=True), model_args=self.model_args)
         result = calibrate_model(self.runner, store, pack_library(store), self.tasks["dev"], plan)
         if result.incomplete:
             raise MemdoseError(result.incomplete)
@@ -185,7 +186,7 @@ def main(
         Store.open(library, create=True) as store,
         open_runner(setup, settings, store, Budget(budget), ConsoleProgress(60)) as runner,
     ):
-        study = Study(runner, tasks, dose_names([dose])[-1], folder)
+        study = Study(runner, tasks, dose_names([dose])[-1], folder, dict(settings.args))
         study.refuse_a_second_test()
         study.restore()
         try:

@@ -100,7 +100,7 @@ def _uses(run: Run, calls: Sequence[Call], values: Sequence[Values], seen: Seen)
                 "facts": {} if only_reads(call.name) else seen.facts(held),
                 "faults": faults_of(call, held) if call.failed or is_message(kind) else (),
             }
-            signature = _hash(repr((call.name, sorted(call.arguments.items()))))
+            signature = _hash(repr((call.name, call.words[:1], sorted(call.arguments.items()))))
             uses.append(
                 [
                     *(0, number, call.tool, call.name, call.form, call.status, _written(held)),
