@@ -54,7 +54,8 @@ class Claim:
         return self.subject | self.hints | self.values
 
     def within(self, context: str) -> "Claim":
-        return replace(self, subject=self.subject | (terms_of(context) - self.values))
+        more = terms_of(context) - self.values
+        return replace(self, subject=self.subject | more) if more else self
 
     def with_values_of(self, other: "Claim") -> "Claim":
         spellings = self.spellings + other.spellings
@@ -70,6 +71,7 @@ class _Token:
     shape: Shape
 
 
+@functools.lru_cache(maxsize=4096)
 def terms_of(text: str) -> Terms:
     return frozenset(token.term for token in _tokens(text) if token.term)
 
