@@ -67,6 +67,9 @@ def looks_failed(text: str, by_harness: bool = False) -> bool:
 
 def exit_code(text: str) -> int | None:
     """The code that a harness wrote above or below a command's output."""
+    edges = (text[:200] + text[-200:]).lower()
+    if "exit" not in edges and "code" not in edges:
+        return None
     head = text[:200].partition("Output:\n")[0]
     tail = _AFTER_THE_CODE.split(text[-200:], 1)[0].rstrip().rpartition("\n")[2]
     found = _EXIT_CODE.search(head) or _EXIT_CODE.match(tail)

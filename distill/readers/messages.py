@@ -128,7 +128,9 @@ def _add(transcript: Transcript, message: Json) -> None:
     elif role == "call":
         for call in maps(given := parsed(content)) or [as_map(given)]:
             add_call(transcript, call)
-    elif role == "tool" and not any(kind_of(block) == "result" for block in maps(content)):
+    elif role == "tool" and (
+        isinstance(content, str) or "result" not in map(kind_of, maps(content))
+    ):
         if message.get("requestor") != "user":
             _add_results(transcript, message, content)
     elif role in ("user", "agent", "tool"):
@@ -153,8 +155,8 @@ def _add_results(transcript: Transcript, message: Json, content: Any) -> None:
 
 def _add_turn(transcript: Transcript, message: Json, role: str, content: Any) -> None:
     start = len(transcript.turns)
-    blocks = content if isinstance(content, list) else [content]
-    if message.get("blocks") is not content:
+    blocks = content if isinstance(content, list) else [] if content is None else [content]
+    if "blocks" in message and message["blocks"] is not content:
         blocks = [*blocks, *maps(message.get("blocks"))]
     calls = _calls_beside(message)
     by_harness = any(map(message.get, _NOT_TYPED)) or from_elsewhere(message.get("origin"))

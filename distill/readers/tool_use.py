@@ -28,21 +28,21 @@ _REFUSED = {"rejected", "denied", "declined", "output_denied", "rejected_by_user
 _CALLED_OFF = {"cancelled", "canceled", "aborted", "interrupted", "skipped"}
 _FAILURE = re.compile(r"error|fail", re.IGNORECASE)
 _SUCCESS = re.compile(r"(?i:success(?:ful)?|succeeded)$|(?:^|_)ok$|Ok$")
-# The fields of the commonest calls and results, which say nothing of how a call ended.
-_SILENT = {
-    "id",
-    "name",
-    "arguments",
-    "input",
-    "function",
-    "role",
-    "content",
-    "tool_call_id",
-    "type",
-}
+# Most logs are OpenAI's chat, whose calls and results need none of the searching.
+_CHAT_CALL, _CHAT_FUNCTION = {"id", "type", "index", "function"}, {"name", "arguments"}
+_CHAT_RESULT = {"role", "tool_call_id", "name", "content"}
 
 
 def add_call(transcript: Transcript, item: Json) -> None:
+    function = item.get("function")
+    if (
+        _CHAT_CALL.issuperset(item)
+        and isinstance(function, dict)
+        and function.keys() == _CHAT_FUNCTION
+        and (name := label(function["name"]))
+    ):
+        transcript.call(name, first(function, "arguments"), label(item.get("id")))
+        return
     call, type = flat(item), type_of(item)
     name = next((name for key in NAME if key in call and (name := label(call[key]))), "")
     if not name and type.startswith("tool-") and "state" in item:
@@ -69,6 +69,9 @@ def add_call(transcript: Transcript, item: Json) -> None:
 
 
 def add_result(transcript: Transcript, item: Json) -> None:
+    if _CHAT_RESULT.issuperset(item) and isinstance(text := item.get("content"), str):
+        transcript.result(text, label(item.get("tool_call_id")), label(item.get("name")))
+        return
     result = flat(item)
     content = first(result, *OUTPUT)
     text, error = text_of(content), _error_of(result)
@@ -98,13 +101,6 @@ def _has_more(fields: Json, kind: type) -> bool:
 
 def _judge(turn: Event, fields: Json, content: Any) -> None:
     """Takes what the log itself says of how a call ended. Its silence leaves that to the text."""
-    plain = content is None or isinstance(content, str)
-    if (
-        plain
-        and _SILENT.issuperset(fields)
-        and fields.get("type") in (None, "function", "tool_use")
-    ):
-        return
     stated = (fields.get(key) for key in ("status", "state", "outcome", "type", "part_kind"))
     words = {snake(word) for word in stated if isinstance(word, str)}
     inner = label(dig(content, "type"))

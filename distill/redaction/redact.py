@@ -73,7 +73,7 @@ class Redactor:
         labels = {name: getattr(run, name) for name in _LABELS}
         tools = sorted({step.tool for step in run.steps})
         together = "\n".join([run.id, run.source, *labels.values(), *tools])
-        if self.text(together) == together and not self._patterns:
+        if not (self._patterns or self._personal or self._spans(together)):
             return run
 
         def rename(label: str) -> str:

@@ -13,7 +13,7 @@ class Text:
         if len(self.lowered) != len(text):  # a few letters grow when lowered, which shifts places
             self.lowered = text.translate(_ASCII_LOWER)
         # Logs repeat their words, so the distinct ones rule out most hints much sooner.
-        self._words = b" ".join(set(_words(self.lowered)))
+        self._words = b" ".join(set(_words(self.lowered))).decode()
 
     def having(self, hints: tuple[str, ...]) -> list[str]:
         """Those of these lower-case hints that the text holds."""
@@ -26,5 +26,5 @@ def _words(text: str) -> list[bytes]:
 
 
 @cache
-def _longest_words(hints: tuple[str, ...]) -> list[tuple[str, bytes]]:
-    return [(hint, max(_words(hint), key=len)) for hint in hints]
+def _longest_words(hints: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(hint, max(_words(hint), key=len).decode()) for hint in hints]
