@@ -9,7 +9,7 @@ from distill.gateway.errors import ModelError
 from distill.gateway.replies import BadReply, json_in
 from distill.memory.ledger.accounts import Accounts
 from distill.memory.ledger.claims import terms_of
-from distill.memory.ledger.entry import Kind, Speaker
+from distill.memory.ledger.memo import Kind, Speaker
 from distill.memory.ledger.statements import Statement
 from distill.redaction.redact import Redactor
 

@@ -10,8 +10,8 @@ from distill.memory.handoff.layout import Briefing, Section, fit
 from distill.memory.ledger import cues
 from distill.memory.ledger.accounts import Accounts
 from distill.memory.ledger.claims import terms_of
-from distill.memory.ledger.entry import Entry, Kind, Speaker
 from distill.memory.ledger.keeper import Place, Review, keep
+from distill.memory.ledger.memo import Kind, Memo, Speaker
 from distill.memory.ledger.statements import Statement, statements_in
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 from distill.run import Run, Step
@@ -97,7 +97,7 @@ def _requests(run: Run) -> list[str]:
     return [without_dose(s.text) for s in run.steps if s.kind == "user" and not s.harness]
 
 
-def _said(run: Run, teacher: Review | None) -> list[Entry]:
+def _said(run: Run, teacher: Review | None) -> list[Memo]:
     """What holds at the end. With no embedder, since a hook waits for this and no query follows."""
 
     def review(found: list[Statement], speaker: Speaker, accounts: Accounts) -> list[Statement]:
@@ -120,7 +120,7 @@ def _muses(statement: Statement) -> bool:
     return statement.kind == "question" and not stated
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: Memo) -> str:
     return entry.words if entry.kind == "constraint" else f"({entry.speaker}) {entry.words}"
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from distill.memory.ledger import cues
 from distill.memory.ledger.claims import Claim, claim_of, terms_of, word_keys
-from distill.memory.ledger.entry import Entry, Kind, Speaker
 from distill.memory.ledger.index import Meanings, Words
 from distill.memory.ledger.matching import NAMED, Matcher
+from distill.memory.ledger.memo import Kind, Memo, Speaker
 from distill.memory.ledger.statements import Statement
 from dosing.retrieval.embed import Embedder, Rows
 from dosing.words import identifiers, numbers
@@ -24,7 +24,7 @@ _WEIGHT: dict[Kind, int] = {"question": 0, "finding": 0, "decision": 1, "constra
 class Posting:
     """An entry with all that was worked out for it, so that reopening works nothing out again."""
 
-    entry: Entry
+    entry: Memo
     core: str
     matter: int
     """The id of the first entry on the same matter."""
@@ -65,10 +65,10 @@ class Accounts:
         self._lately: deque[int] = deque(maxlen=_CANDIDATES // 2)
         self._seen: set[tuple[Speaker, str]] = set()
 
-    def entry(self, id: int) -> Entry:
+    def entry(self, id: int) -> Memo:
         return self.postings[id].entry
 
-    def current(self) -> list[Entry]:
+    def current(self) -> list[Memo]:
         """One entry for each matter, in the order in which they came."""
         return [self.entry(id) for id in sorted(ids[0] for ids in self.holding.values() if ids)]
 
@@ -103,7 +103,7 @@ class Accounts:
         idle = statement.kind == "finding" and (statement.aside or statement.claim.shape == "word")
         if idle and (speaker, statement.text) in self._seen:
             return
-        entry = Entry(
+        entry = Memo(
             id=len(self.postings),
             turn=turn,
             speaker=speaker,
@@ -123,7 +123,7 @@ class Accounts:
         settles = not refused and bool(cues.PROPOSES.search(asked.core))
         if agreed and reply.claim.shape != "word" and not reply.claim.values <= claim.terms:
             settles = False  # "OK, but on Friday": the reply's own words decide
-        entry = Entry(
+        entry = Memo(
             id=len(self.postings),
             turn=turn,
             speaker=asker,
@@ -139,7 +139,7 @@ class Accounts:
         return not alone and reply.kind != "constraint" and not reply.claim.changes
 
     def _enter(
-        self, entry: Entry, statement: Statement, claim: Claim, closed: Sequence[int] = ()
+        self, entry: Memo, statement: Statement, claim: Claim, closed: Sequence[int] = ()
     ) -> None:
         vector = None
         if self.embedder and statement.core:
@@ -175,7 +175,7 @@ class Accounts:
         return self.postings[(self.holding[matter] or self.past[matter][-1:])[0]]
 
     def _matter_of(
-        self, entry: Entry, claim: Claim, near: Iterable[Posting]
+        self, entry: Memo, claim: Claim, near: Iterable[Posting]
     ) -> tuple[int, list[int]]:
         """Its matter, and the matters in which it supersedes what holds."""
         scores: dict[int, float] = {}
@@ -212,7 +212,7 @@ class Accounts:
         ]
         return best, [best, *twins, *remarks]
 
-    def _may_overrule(self, entry: Entry, claim: Claim, old: Posting, taught: bool = False) -> bool:
+    def _may_overrule(self, entry: Memo, claim: Claim, old: Posting, taught: bool = False) -> bool:
         by_user = entry.speaker == "user" or bool(entry.answer)
         if old.entry.kind == "constraint" and not by_user:
             return False
@@ -226,7 +226,7 @@ class Accounts:
         return by_user or old.entry.speaker != "user" or claim.chooses
 
     def _answered(
-        self, entry: Entry, claim: Claim, vector: Rows | None, near: Iterable[Posting]
+        self, entry: Memo, claim: Claim, vector: Rows | None, near: Iterable[Posting]
     ) -> list[int]:
         """The open questions that a decision settles."""
         if entry.kind == "finding":

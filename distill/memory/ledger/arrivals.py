@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from distill.memory.ledger.entry import RECALLED
+from distill.memory.ledger.memo import RECALLED
 from distill.readers.actions import is_observation
 from distill.readers.failures import looks_failed
 from distill.readers.fields import BadRecord, whole

@@ -5,7 +5,7 @@ A sentence that matches nothing here is still kept, as a finding.
 
 import re
 
-from distill.memory.ledger.entry import Kind, Speaker
+from distill.memory.ledger.memo import Kind, Speaker
 
 
 def _cue(pattern: str) -> re.Pattern[str]:

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from distill.memory.ledger.accounts import Posting
-from distill.memory.ledger.entry import Entry
 from distill.memory.ledger.keeper import Place
+from distill.memory.ledger.memo import Memo
 from distill.memory.ledger.statements import Statement
 from dosing.errors import InputError, MemdoseError
 
@@ -97,7 +97,7 @@ def _addition(text: str, blob: bytes) -> Addition:
     postings = [
         # What superseded an entry is posted after it, and says so itself.
         Posting(
-            Entry(**entry | {"superseded_by": None}),
+            Memo(**entry | {"superseded_by": None}),
             *(core, matter, tuple(supersedes), aside, next(vectors) if has_vector else None),
         )
         for entry, core, matter, supersedes, aside, has_vector in record["postings"]

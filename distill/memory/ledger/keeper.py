@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from distill.memory.ledger import cues
 from distill.memory.ledger.accounts import Accounts
 from distill.memory.ledger.claims import terms_of
-from distill.memory.ledger.entry import Speaker
+from distill.memory.ledger.memo import Speaker
 from distill.memory.ledger.statements import Statement, findings_in, statements_in
 from distill.run import Step
 from dosing.render import without_dose

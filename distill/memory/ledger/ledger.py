@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from distill.memory.ledger.accounts import Accounts
 from distill.memory.ledger.arrivals import Arrivals
-from distill.memory.ledger.entry import Entry
 from distill.memory.ledger.journal import Addition, Journal
 from distill.memory.ledger.keeper import Place, Review, keep
+from distill.memory.ledger.memo import Memo
 from distill.memory.ledger.recall import Recall, recall
 from dosing.errors import InputError
 from dosing.retrieval.embed import load_embedder
@@ -78,7 +78,7 @@ class Ledger:
             return recall(self._accounts, query, tokens, history)
 
     @property
-    def entries(self) -> tuple[Entry, ...]:
+    def entries(self) -> tuple[Memo, ...]:
         """Every entry in order, the superseded ones included."""
         with self._lock:
             self._catch_up()

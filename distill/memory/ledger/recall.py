@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from distill.memory.ledger import cues
 from distill.memory.ledger.accounts import Accounts, Posting, names_in
 from distill.memory.ledger.claims import terms_of, word_keys
-from distill.memory.ledger.entry import Entry, Kind
+from distill.memory.ledger.memo import Kind, Memo
 from dosing.tokens import estimate_tokens
 from dosing.words import content_words, identifiers
 
@@ -51,7 +51,7 @@ _ASKING = content_words(
 class Recall:
     text: str = ""
     """One line for each entry, in the order in which they came. Empty where nothing applies."""
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[Memo, ...] = ()
     """The best first."""
     left_out: int = 0
     """Entries that applied, but did not fit."""
@@ -147,10 +147,10 @@ def _looks_alike(accounts: Accounts, id: int, best: int, terms: set[str]) -> boo
     return ours <= theirs if lesser else ours < theirs
 
 
-def _told(accounts: Accounts, ids: Iterable[int], query: str, history: bool) -> list[Entry]:
+def _told(accounts: Accounts, ids: Iterable[int], query: str, history: bool) -> list[Memo]:
     """What holds now on each matter that was found, and how it came to, if that is asked."""
     asked = terms_of(query)
-    told: dict[int, Entry] = {}
+    told: dict[int, Memo] = {}
     outdated: list[tuple[frozenset[str], frozenset[str]]] = []
     for id in ids:
         found = accounts.postings[id]
@@ -174,7 +174,7 @@ def _told(accounts: Accounts, ids: Iterable[int], query: str, history: bool) -> 
 
 
 def _revives(
-    accounts: Accounts, entry: Entry, outdated: list[tuple[frozenset[str], frozenset[str]]]
+    accounts: Accounts, entry: Memo, outdated: list[tuple[frozenset[str], frozenset[str]]]
 ) -> bool:
     if entry.kind != "finding" or not outdated or accounts.past[accounts.postings[entry.id].matter]:
         return False
@@ -182,9 +182,9 @@ def _revives(
     return any(old <= terms and not (new and new <= terms) for old, new in outdated)
 
 
-def _fitted(entries: list[Entry], tokens: int) -> Recall:
+def _fitted(entries: list[Memo], tokens: int) -> Recall:
     """Entries are never cut. When the best does not fit, lesser ones do not pose as the answer."""
-    kept: list[Entry] = []
+    kept: list[Memo] = []
     room = 4 * tokens + 1
     for entry in entries:
         room -= len(entry.line) + 1

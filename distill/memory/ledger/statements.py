@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from distill.memory.ledger import cues
 from distill.memory.ledger.claims import Claim, claim_of, clauses_of, is_imperative, terms_of
-from distill.memory.ledger.entry import Kind, Speaker
+from distill.memory.ledger.memo import Kind, Speaker
 from distill.run import Step
 from dosing.words import identifiers
 

@@ -12,7 +12,7 @@ RECALLED = re.compile(r"\[turn \d+, (?:user|agent|tool output)[, a-z]*\] .*\s*")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Entry:
+class Memo:
     id: int
     """Its place in the ledger, from 0."""
     turn: int
