@@ -9,7 +9,7 @@ import numpy as np
 from dosing.rule.belief import Belief, believe
 from dosing.rule.intervals import tail_for
 from dosing.rule.paired import Arm, compare_arms
-from dosing.rule.results import Comparison, Interval
+from dosing.rule.results import Comparison, Metric
 from dosing.rule.schedule import plan, tail_at_each_look
 from dosing.rule.scoreboard import Request, Scoreboard, Shown
 from dosing.rule.settings import Rule, check_tasks
@@ -143,8 +143,7 @@ class Rounds:
         within = _TO_PROVE if gains else _TO_RULE_OUT
         most, wanted = min(within * max(reach.values()), len(self.schedule.rows)), []
         for dose in [choice] if gains else seen:
-            gain, interval = seen[dose].on(self.rule.metric)
-            times = times_to_tell(gain, interval, self.useful_gain())
+            times = times_to_tell(seen[dose], self.rule.metric, self.useful_gain())
             if times == 1:
                 continue
             if times * min(reach[baseline], reach[dose]) > most:
@@ -153,12 +152,15 @@ class Rounds:
         return [baseline, *wanted] if wanted else []
 
 
-def times_to_tell(gain: float | None, interval: Interval | None, useful: float) -> float:
+def times_to_tell(versus: Comparison, metric: Metric, useful: float) -> float:
     """How many times the data, saying the same, would prove a gain or rule out a useful one."""
+    gain, interval = versus.on(metric)
     if gain is None or interval is None:
         return math.inf
     low, high = interval
     if low > 0 or high <= useful:
         return 1.0
+    if not versus.fixed + versus.broken:
+        return 1.2 * high / useful  # the interval is at its floor, which falls faster than noise
     room = max(gain, useful - gain)
     return max(((gain - low if room == gain else high - gain) / room) ** 2, 1.01)

@@ -104,7 +104,7 @@ def _with_outlook(rounds: Rounds, verdict: Verdict, times: float) -> Verdict:
     if verdict.pattern == "undetermined":
         chosen = verdict.doses[verdict.dose].versus
         needed += [
-            each.scenarios * times_to_tell(*each.on(verdict.metric), rounds.useful_gain())
+            each.scenarios * times_to_tell(each, verdict.metric, rounds.useful_gain())
             for each in ([chosen] if chosen else others)
         ]
     if max(needed) == math.inf or (max(needed) <= seen and verdict.pattern != "undetermined"):

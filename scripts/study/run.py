@@ -77,12 +77,12 @@ def learn_once(runner, train, curated, rounds, library):
     return json.loads(done.read_text())
 
 
-def study(runner, dev, test, curated, learned, folder):
+def study(runner, dev, test, curated, learned, folder, model_args):
     store, doses = runner.store, ("none", curated, "full")
     record, pack = folder / "study.json", pack_library(store)
     # A dose at a time, and not in calibration's rounds, so that a long prefix is read only once.
     rows = [row for dose in doses for row in episode_rows(pack, runner, dev, dose)]
-    plan = Plan(Rule(doses=doses, grid=True), allow_empty=True)
+    plan = Plan(Rule(doses=doses, grid=True), allow_empty=True, model_args=model_args)
     calibration = calibrate_model(runner, store, pack, dev, plan)
     if calibration.incomplete:
         raise MemdoseError(calibration.incomplete)
@@ -172,7 +172,7 @@ def main(
             folder.mkdir(parents=True, exist_ok=True)
             learned = learn_once(runner, train, curated, rounds, library)
             if model in models:
-                study(runner, dev, test, curated, learned, folder)
+                study(runner, dev, test, curated, learned, folder, reach(model).args)
             if model in ablated:
                 ablate(runner, dev, recall, learned, folder)
         warn(f"Wrote {folder}")

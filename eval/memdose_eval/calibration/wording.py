@@ -94,5 +94,5 @@ def _outlook(verdict: Verdict) -> str:
         spend += f", ${verdict.more_cost:,.2f}"
     elif verdict.more_tokens:
         spend += f", {verdict.more_tokens:,} tokens"
-    aim = "Finding out" if verdict.conclusive else "Settling it"
-    return f"{few}{aim} would take about {more:,} more scenario{'s' * (more > 1)} ({spend})."
+    aim = "finding out" if verdict.conclusive else "settling it"
+    return f"{few}To be fairly sure of {aim}, run about {more:,} more scenario{'s' * (more > 1)} ({spend})."
