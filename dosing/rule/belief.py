@@ -22,17 +22,17 @@ SPREADS = np.array([0.02, 0.14, 0.4, 0.9])
 """How far apart two doses may be: from working alike to anything at all."""
 GAINS = np.array([0.0, 0.08, 0.25, 0.2])
 """The gain over the smallest dose that goes with each spread, on average."""
-PRIORS = np.array([[0.05, 0.4, 0.45, 0.1], [0.2, 0.2, 0.45, 0.15]])
+PRIORS = np.array([[0.09, 0.35, 0.46, 0.1], [0.2, 0.2, 0.45, 0.15]])
 """The chance of each spread, for one who expects small gains and for one who expects none."""
-NOISE = 1.2
+NOISE = 0.9
 """The variance of one row's difference between two doses, before any is seen."""
 NOISE_WEIGHT = 5
 """How many rows that guess is worth."""
-KINSHIP = 0.15
+KINSHIP = 0.1
 """The correlation of that difference between a scenario's variants, before any is seen."""
 KINSHIP_WEIGHT = 20
 """How many pairs of variants that guess is worth."""
-FEW = 15
+FEW = 13
 """With this many scenarios, errors count double: their size is itself a guess. It soon fades."""
 CLOSE_CALL = 5 / 6
 """Once the cheapest dose is beaten, a doubtful lead of this much of the margin is enough."""

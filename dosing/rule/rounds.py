@@ -15,15 +15,17 @@ from dosing.rule.scoreboard import Request, Scoreboard, Shown
 from dosing.rule.settings import Rule, check_tasks
 from dosing.task import Outcome, Task
 
-_REST_BELOW = 0.08
+_REST_BELOW = 0.1
 """A dose rests while the chance that it matters to the choice is below this..."""
 _REST_BEHIND = 0.25
 """...or below this share of the main rival's."""
 FLOOR = 10.0
 """A model is at the floor when no dose takes its TGC to this."""
 _USEFUL_GAIN = 6.0
-_TO_PROVE, _TO_RULE_OUT = 1.5, 5.0
+_WITHIN = 1.3
 """Go on to prove a gain, or to rule one out, if this many times the work so far should do it."""
+_WITHIN_IF_ALIKE = 3.0
+"""The same where the doses have agreed on every task, as the forecast is then surer."""
 
 
 def _by_name(task: Task, dose: str) -> str:
@@ -140,7 +142,9 @@ class Rounds:
         if all(max(each.tgc, each.baseline_tgc) < FLOOR for each in seen.values()):
             return []
         gains = choice in seen and seen[choice].gain > 100 * self.rule.margin
-        within = _TO_PROVE if gains else _TO_RULE_OUT
+        within = (
+            _WITHIN if any(each.fixed + each.broken for each in seen.values()) else _WITHIN_IF_ALIKE
+        )
         most, wanted = min(within * max(reach.values()), len(self.schedule.rows)), []
         for dose in [choice] if gains else seen:
             times = times_to_tell(seen[dose], self.rule.metric, self.useful_gain())

@@ -14,7 +14,7 @@ from tests.support.traffic import ever_proven, traffic
 CASES = ((0.425, 0.15, 0.5), (0.425, 0.15, 0.1), (0.5, 0, 0.5), (0.9, 0, 0.1))
 
 if __name__ == "__main__":
-    streams = int(sys.argv[1]) if sys.argv[1:] else 300
+    streams = int(sys.argv[1]) if sys.argv[1:] else 200
     for rate, gain, holdout in CASES:
         proven = fmean(
             ever_proven(traffic(1500, rate, rate + gain, holdout, seed)) for seed in range(streams)
