@@ -27,7 +27,8 @@ class Terminal:
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "PYTHONUNBUFFERED": "1",
         }
-        self.variables.pop("MEMDOSE_LIBRARY", None)
+        for name in ("MEMDOSE_LIBRARY", "COLUMNS"):
+            self.variables.pop(name, None)
 
     def run(self, command):
         if first := ID.search(self.printed):

@@ -114,14 +114,14 @@ def test_on_another_python_a_311_is_looked_for(empty_cache, practice, tmp_path, 
     assert not engine.is_installed()
 
 
-def test_a_failed_download_is_one_line_and_leaves_no_data(cache, cli, monkeypatch):
+def test_a_failed_download_is_one_line_and_leaves_no_data(cache, cli_process, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), RefusingProxy) as proxy:
         threading.Thread(target=proxy.serve_forever).start()
         for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
             monkeypatch.delenv(name)
         monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{proxy.server_port}")
         try:
-            done = cli("appworld", "setup", "--official", code=1)
+            done = cli_process("appworld", "setup", "--official", code=1)
         finally:
             proxy.shutdown()
     assert proxy.asked

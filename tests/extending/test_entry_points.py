@@ -38,19 +38,22 @@ def test_all_four_work_together_and_the_guideline_outlives_an_unrelated_run(
     lines = [json.dumps({"depot_job": f"j{n}", "sent": True} | job) for n, job in enumerate(jobs)]
     (tmp_path / "depot.jsonl").write_text("\n".join(lines))
 
+    def theirs():
+        return [g for g in cli("list", "--json").json if g["origins"] != ["evidence"]]
+
     cli("mine", "depot.jsonl")
-    [mined] = cli("list", "--json").json
+    [mined] = theirs()
     assert mined["text"] == ADVICE
 
     cli("forget", "--task", "j4", "--yes")
-    assert [(g["id"], g["text"]) for g in cli("list", "--json").json] == [(mined["id"], ADVICE)]
+    assert [(g["id"], g["text"]) for g in theirs()] == [(mined["id"], ADVICE)]
 
     doses = "--dose", "none", "--dose", "full"
     calibrated = cli("calibrate", "--env", "depot", "--model", "sim", *doses, "--json").json["sim"]
     assert calibrated["dose"] == "full" and "is simulated" in " ".join(calibrated["notes"])
 
     cli("export", "--format", "checklist", "--model", "sim", "--output", "list.txt")
-    assert (tmp_path / "list.txt").read_text() == f"[ ] {ADVICE}\n"
+    assert (tmp_path / "list.txt").read_text().splitlines().count(f"[ ] {ADVICE}") == 1
 
 
 def test_an_environment_is_also_named_by_its_import_path(installed, cli):

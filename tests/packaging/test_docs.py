@@ -23,7 +23,7 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
     linked = {
         (page.name, (page.parent / target).resolve())
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+        for target in re.findall(r"\]\((?!https?:|#)([^)#\s]+)[)#]", page.read_text())
     }
     assert [(page, target) for page, target in linked if not target.exists()] == []
     assert {("README.md", page.resolve()) for page in ROOT.glob("docs/*.md")} <= linked

@@ -19,6 +19,9 @@ def from_outcomes(log: Log, taught: Sequence[Learned]) -> list[Learned]:
     # A look-up that goes with passing does so because of the value that it gives.
     needed = [rule for rule in found if not rule.advice.by_request]
     keys |= {("first", rule.advice.tools[-1]) for rule in needed}
+    for rule in taught:  # "call A before B" is a procedure of two steps already
+        if rule.key[0] == "first":
+            keys |= {("procedure", *sorted([rule.key[1], name])) for name in rule.advice.tools}
     lost = list(omissions(log))
     keys |= {("procedure", rule.key[1]) for rule in lost}
     found += [rule for rule in (*lost, *procedures(log)) if rule.key not in keys]
