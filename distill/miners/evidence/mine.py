@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from distill.grounding.checks import screen_quoted
 from distill.lesson import Lesson
-from distill.miners.evidence.errors.findings import Finding
+from distill.miners.evidence.errors.finding import Finding
 from distill.miners.evidence.errors.learn import from_errors
 from distill.miners.evidence.learned import Learned, lesson_of
 from distill.miners.evidence.log.faults import leaf

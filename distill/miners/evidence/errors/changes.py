@@ -6,7 +6,7 @@ from dataclasses import replace
 from math import comb
 
 from distill.miners.evidence.check import check
-from distill.miners.evidence.errors.findings import Finding
+from distill.miners.evidence.errors.finding import Finding
 from distill.miners.evidence.learned import Learned
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import scenarios

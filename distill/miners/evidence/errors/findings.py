@@ -3,28 +3,20 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 
-from distill.calls.effects import destroys, disarms, only_reads, words_of
-from distill.calls.records import POSITIONAL, Computed
+from distill.calls.effects import destroys, disarms, words_of
+from distill.calls.records import POSITIONAL
 from distill.calls.shell import EVERYDAY
 from distill.calls.templates import whole
-from distill.miners.evidence.check import Occasion, check
-from distill.miners.evidence.errors.contrast import (
-    BY_LIMIT,
-    Candidate,
-    borrowed,
-    candidates_of,
-    explain,
-    scale_of,
-    source_of,
-)
+from distill.miners.evidence.check import check
+from distill.miners.evidence.errors.finding import Finding, argument_key, unexplained
+from distill.miners.evidence.errors.inferred import contrasted
 from distill.miners.evidence.errors.reading import sounds_passing
-from distill.miners.evidence.errors.survey import Case, Survey, grouped, kin, runs_in, spread
-from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, Fault, leaf
+from distill.miners.evidence.errors.survey import Case, Survey, grouped, runs_in, spread
+from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, leaf
 from distill.miners.evidence.log.log import Log
-from distill.miners.evidence.log.records import Use, scenarios
-from distill.miners.evidence.log.traits import Trait, number_of, size_of, spelled, trait
+from distill.miners.evidence.log.records import Use
+from distill.miners.evidence.log.traits import Trait, trait
 
 _ORDER_CUE = re.compile(
     r"\b(?:first|before|until|yet|prior|not been|must be \w+ed|requires?)\b", re.I
@@ -35,35 +27,6 @@ _NAMED_STEP = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    key: tuple[str, ...]
-    """Findings with one key are one rule. Its first part is the kind of rule."""
-    cases: tuple[Case, ...]
-    path: str = ""
-    trait: Trait | None = None
-    stated: bool = False
-    """The error itself said so."""
-
-    def kept_by(self, use: Use) -> bool | None:
-        return use.keeps(self.path, self.trait) if self.trait else None
-
-    def replay(self, log: Log) -> Iterator[Occasion]:
-        errors = {_about(case.fault) for case in self.cases}
-        for use in log.calls(self.cases[0].use.name):
-            if use.status == "worked":
-                if not use.empty and (kept := self.kept_by(use)) is not None:
-                    yield Occasion(use, kept, True)
-            elif use.failed and not use.outlived and not errors.isdisjoint(map(_about, use.faults)):
-                yield Occasion(use, bool(self.kept_by(use)), False)
-                if use.fix and self.kept_by(use.fix) is None:
-                    yield Occasion(use.fix, True, True)  # the tool's word for it has to do
-
-
-def _about(fault: Fault) -> tuple[str, str]:
-    return fault.argument, fault.template
-
-
 def findings_of(name: str, survey: Survey) -> tuple[list[Finding], list[Case]]:
     """And the failures that none of them explains."""
     working, cases = survey.worked(name), survey.cases(name)
@@ -72,15 +35,15 @@ def findings_of(name: str, survey: Survey) -> tuple[list[Finding], list[Case]]:
         return [finding for finding in proposed if _holds(finding, survey.log)]
 
     found = sound([*_by_position(cases), *_stated(name, cases, working)])
-    left = [case for case in _unexplained(cases, found) if case.fault.kind == "refusal"]
+    left = [case for case in unexplained(cases, found) if case.fault.kind == "refusal"]
     for group in grouped(left):
         found += sound(_named_step(name, group, survey))
-    left = _unexplained(left, found)
+    left = unexplained(left, found)
     if left and not (left[0].use.form == "shell" and EVERYDAY.fullmatch(name)):
-        found += sound(f for f in _contrasted(name, left, working, survey) if f.trait)
-        left = [c for c in _unexplained(left, found) if c.fault.template not in survey.outages]
+        found += sound(f for f in contrasted(name, left, working, survey) if f.trait)
+        left = [c for c in unexplained(left, found) if c.fault.template not in survey.outages]
         found += sound(_leftovers(name, left, found, working))
-    return found, _unexplained(cases, found)
+    return found, unexplained(cases, found)
 
 
 def _holds(finding: Finding, log: Log) -> bool:
@@ -112,7 +75,7 @@ def _leftovers(
     for known in found:
         if same := [case for case in left if _same_fault(case, known)]:
             joined = Finding(known.key, tuple(same), known.path, known.trait, stated=True)
-            left = _unexplained(left, [joined])
+            left = unexplained(left, [joined])
             yield joined
     told = {case.fault.template: known for known in found for case in known.cases}
     for group in grouped(left):
@@ -133,21 +96,12 @@ def _guess(name: str, cases: Sequence[Case], working: Sequence[Use]) -> Finding 
     paths = [p for p in sorted(guessed) if words_of(p)[-1:] in (["id"], ["ids"])]
     if len(paths) != 1 or runs_in(cases) < 2 or not NOT_FOUND.search(cases[0].fault.text):
         return None
-    return Finding(_argument(name, paths[0]), tuple(cases), paths[0], rule)
+    return Finding(argument_key(name, paths[0]), tuple(cases), paths[0], rule)
 
 
 def _same_fault(case: Case, finding: Finding) -> bool:
     about = case.fault.argument in ("", finding.path) and finding.trait != REQUIRED
     return about and finding.kept_by(case.use) is False
-
-
-def _unexplained(cases: Sequence[Case], found: Sequence[Finding]) -> list[Case]:
-    done = {id(case) for finding in found for case in finding.cases}
-    return [case for case in cases if id(case) not in done]
-
-
-def _argument(name: str, path: str) -> tuple[str, ...]:
-    return "argument", name, path.removesuffix("[]")
 
 
 def _by_position(cases: Sequence[Case]) -> Iterator[Finding]:
@@ -174,7 +128,7 @@ def _stated(name: str, cases: Sequence[Case], working: Sequence[Use]) -> Iterato
             # A limit or a list that changes from task to task is that task's data.
             loose = kind in ("said", "form") and len(rivals) <= 3
             if loose or spread(group) > 0.6 * total:
-                yield Finding(_argument(name, path), tuple(group), path, rule, True)
+                yield Finding(argument_key(name, path), tuple(group), path, rule, True)
 
 
 def _only_an_outage(case: Case) -> bool:
@@ -221,106 +175,3 @@ def _named_step(name: str, cases: list[Case], survey: Survey) -> Iterator[Findin
 def _spoken_of(tool: str, stems: set[str]) -> bool:
     words = words_of(re.split("[. ]", tool)[-1])
     return bool(words) and all(word[:4] in stems for word in words)
-
-
-def _contrasted(
-    name: str, cases: Sequence[Case], working: Sequence[Use], survey: Survey
-) -> list[Finding]:
-    own = candidates_of(working)
-    found: list[Finding] = []
-
-    def examine(group: Sequence[Case]) -> None:
-        peers = _from_peers(name, group, survey) if scenarios(working) < 3 else []
-        options = own + [
-            c for c in peers if all(a.keeps(c.path, c.trait) is not False for a in working)
-        ]
-        for c, covered in explain(group, working, options):
-            if _confounded(c, covered, working):
-                continue
-            key = _argument(name, c.path)
-            source = source_of(working, c.path) if c.trait == REQUIRED else ""
-            if c.trait.kind == "after":
-                key = ("first", c.trait.term)
-            elif (
-                source
-                and only_reads(source)
-                and not any(case.use.keeps("", trait("after", source)) for case in covered)
-            ):
-                key = ("first", source)
-            elif (c.path, c.trait) == (f"{POSITIONAL}1", ABSENT) and working[0].form == "python":
-                key = ("by_position",)
-            fixes = [(case.use, fix) for case in covered if (fix := case.use.fix or case.twin)]
-            scale = scale_of(
-                (use.trace.scenario, use.values.get(c.path, ()), fix.values.get(c.path, ()))
-                for use, fix in fixes
-            )
-            if scale:
-                found.append(Finding(key, tuple(covered), c.path, scale))
-            if not scale or c.trait.kind == "type":
-                found.append(_fitted(Finding(key, tuple(covered), c.path, c.trait), survey.log))
-            for other in options if key[0] == "argument" else ():
-                broken = (case.use.keeps(other.path, other.trait) is False for case in covered)
-                if _goes_with(c, other) and all(broken):
-                    found.append(Finding(key, tuple(covered), other.path, other.trait))
-
-    groups = grouped(cases)
-    for group in groups:
-        if runs_in(group) > 1 or len(groups) < 50:
-            examine(group)
-    if len(groups) > 1 and (rest := _unexplained(cases, found)):
-        examine(rest[:300])
-    return found
-
-
-def _goes_with(found: Candidate, other: Candidate) -> bool:
-    """A second difference that the log cannot tell from the first."""
-    if found.trait.kind == "case":
-        return (other.path, other.trait.kind, other.share) == (found.path, "unspaced", 1)
-    # An error names only the first of two paths that are wrong in the same way.
-    alike = other.trait == found.trait and kin(other.path) == kin(found.path)
-    return found.trait.kind == "prefix" and other.path != found.path and alike
-
-
-def _confounded(c: Candidate, cases: Sequence[Case], working: Sequence[Use]) -> bool:
-    """The failures were all of one mode, as `field` is to `new_value`, and no call that keeps the
-    rule is of that mode. Then the rule may only describe the other modes."""
-    keepers = [use for use in working if use.keeps(c.path, c.trait)]
-    for path, held in cases[0].use.values.items() if keepers and spread(cases) > 1 else ():
-        mode = path != c.path and isinstance(held[0], str) and held[0].isidentifier()
-        mode = mode and all(case.use.values.get(path) == held for case in cases)
-        if mode and not any(use.values.get(path) == held for use in keepers):
-            return True
-    return False
-
-
-def _fitted(finding: Finding, log: Log) -> Finding:
-    """A limit or a list from a sample, fitted to all that has worked, and to no answer key."""
-    rule, name = finding.trait, finding.cases[0].use.name
-    if not rule or rule.kind not in (*BY_LIMIT, "one_of", "worked_as"):
-        return finding
-    good = [v for use in log.calls(name) if use.worked for v in use.values.get(finding.path, ())]
-    good = [value for value in good if value is not None and not isinstance(value, Computed)]
-    if rule.kind not in BY_LIMIT:
-        words = sorted(set(map(spelled, good)))
-        return replace(finding, trait=trait(rule.kind, *words) if 0 < len(words) < 13 else None)
-    measure = size_of if rule.kind == "longest" else number_of
-    bad = [value for case in finding.cases for value in case.use.values.get(finding.path, ())]
-    sign = -1 if rule.kind == "worked_down_to" else 1
-    most = max((sign * n for n in map(measure, good) if n is not None), default=0)
-    beyond = [sign * n for n in map(measure, bad) if n is not None and sign * n > most]
-    if 10 * len(beyond) < 9 * len(bad) or not (beyond and good):
-        return replace(finding, trait=None)  # the two sides overlap, so there is no limit
-    other = rule.terms[1] if rule.kind == "longest" else f"{sign * min(beyond):.15g}"
-    return replace(finding, trait=trait(rule.kind, f"{sign * most:.15g}", other))
-
-
-def _from_peers(name: str, cases: Sequence[Case], survey: Survey) -> list[Candidate]:
-    paths = {p for case in cases for p in case.use.values if not p.startswith(POSITIONAL)}
-    options = []
-    for path in sorted(paths):
-        values = [value for other, value in survey.by_kin.get(kin(path), ()) if other != name]
-        # A result may be written in a form that no call needs, so calls speak first.
-        if len(set(values)) < 2 and not path.endswith("[]"):
-            values += survey.log.returned.get(leaf(path), ())
-        options += borrowed(path, values)
-    return options

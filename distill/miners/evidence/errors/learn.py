@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from distill.miners.evidence.check import check
 from distill.miners.evidence.errors.changes import across_changes
 from distill.miners.evidence.errors.cures import cure_of
-from distill.miners.evidence.errors.findings import Finding, findings_of
+from distill.miners.evidence.errors.finding import Finding
+from distill.miners.evidence.errors.findings import findings_of
 from distill.miners.evidence.errors.invented import invented
 from distill.miners.evidence.errors.repeats import futile, wasted
 from distill.miners.evidence.errors.requirements import requirements_of

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from distill.calls.effects import words_of
 from distill.calls.records import POSITIONAL
 from distill.miners.evidence.errors.contrast import constant_of
-from distill.miners.evidence.errors.findings import Finding
+from distill.miners.evidence.errors.finding import Finding
 from distill.miners.evidence.errors.quotes import aside, code_of, demand
 from distill.miners.evidence.errors.steps import spoken
 from distill.miners.evidence.errors.survey import Case, Survey, runs_in
