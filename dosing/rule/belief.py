@@ -32,8 +32,8 @@ KINSHIP = 0.1
 """The correlation of that difference between a scenario's variants, before any is seen."""
 KINSHIP_WEIGHT = 20
 """How many pairs of variants that guess is worth."""
-FEW = 13
-"""With this many scenarios, errors count double: their size is itself a guess. It soon fades."""
+FEW = 19
+"""With this many scenarios or fewer, errors count double: their size is a guess. It soon fades."""
 CLOSE_CALL = 5 / 6
 """Once the cheapest dose is beaten, a doubtful lead of this much of the margin is enough."""
 _DRAWS = 512
@@ -122,7 +122,7 @@ def believe(scores: ScoreTable, margin: float, by_cost: list[int]) -> Belief:
     rate = (scores.rate * seen + 2) / (seen + 4)
     unit, pairs = rate * (1 - rate), np.eye(doses - 1) + 1
     estimate, error = _contrasts(scores.matrix, NOISE * unit)
-    doubt = 1 + (FEW / max(scores.scenario.max() + 1, FEW)) ** 3
+    doubt = 1 + (FEW / max(scores.scenario.max() + 1, FEW)) ** 8
     widening = np.sqrt(doubt * _design_effects(scores))
     error = error * np.outer(widening, widening) + scores.bias * pairs
 

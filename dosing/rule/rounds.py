@@ -22,7 +22,7 @@ _REST_BEHIND = 0.25
 FLOOR = 10.0
 """A model is at the floor when no dose takes its TGC to this."""
 _USEFUL_GAIN = 6.0
-_WITHIN = 1.3
+_WITHIN = 1.15
 """Go on to prove a gain, or to rule one out, if this many times the work so far should do it."""
 _WITHIN_IF_ALIKE = 3.0
 """The same where the doses have agreed on every task, as the forecast is then surer."""

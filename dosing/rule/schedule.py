@@ -17,7 +17,7 @@ from dosing.task import Task
 FEWEST_SCENARIOS = 8
 """Below this, nothing is dropped and no verdict is conclusive."""
 _FEWEST_TASKS = 24
-_GROWTH = 1.13
+_GROWTH = 1.1
 _SPREAD_FIRST = 64
 _FOR_SGC = 16
 """After one task of each scenario, or of `_SPREAD_FIRST`, this many go to finishing a few."""

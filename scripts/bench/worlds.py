@@ -133,7 +133,7 @@ TUNING = {
     "identical arms": partial(gaps, "base", 0, 0),
     "WorkBench, four arms": partial(replay, partial(workbench, True), 3),
 }
-"""The rule's constants were chosen on these, and on no others."""
+"""The rule's constants are to be chosen on these."""
 
 PUT_ASIDE = {
     "random gaps, noisy": partial(gaps, "noisy", 3, 6),

@@ -95,4 +95,5 @@ def _outlook(verdict: Verdict) -> str:
     elif verdict.more_tokens:
         spend += f", {verdict.more_tokens:,} tokens"
     aim = "finding out" if verdict.conclusive else "settling it"
-    return f"{few}To be fairly sure of {aim}, run about {more:,} more scenario{'s' * (more > 1)} ({spend})."
+    count = f"{more:,} more scenario{'s' * (more > 1)}"
+    return f"{few}To be fairly sure of {aim}, run about {count} ({spend})."
