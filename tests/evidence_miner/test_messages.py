@@ -113,6 +113,14 @@ def test_the_right_function_is_named_and_never_the_wrong_one(step, expected):
     assert texts([run(n, step, instructions=LISTED, success=False) for n in (1, 2)]) == [expected]
 
 
+def test_the_key_says_what_an_invented_function_meant_whatever_else_every_key_has():
+    done, invented = tool("box.done"), python("box.bank.wire(a=1)", "No API named 'wire'.")
+    keys = [(tool("box.bank.make_transfer"), done), (tool("box.bank.show_balance"), done)]
+    failed = run(1, invented, instructions=LISTED, success=False, expected=keys[0])
+    (text,) = texts([failed, run(2, *keys[1], success=True, expected=keys[1])])
+    assert text.startswith("To make transfer, call box.bank.make_transfer(")
+
+
 def test_a_function_that_the_key_calls_and_the_code_overlooks_is_recalled():
     key = (tool("box.disk.create_directory", path="a"),)
     runs = [

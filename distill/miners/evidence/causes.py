@@ -33,12 +33,13 @@ def causes(log: Log) -> Iterator[tuple[str, Cause]]:
 def _cause(trace: Trace, log: Log, heard: Counter[str]) -> Cause:
     last = {use.name: use for use in trace.uses}
     stuck = [use for use in trace.uses if use.failed and last[use.name].failed]
-    missing = sorted(trace.missing, key=log.harmless)
+    missing = sorted(trace.missing, key=lambda name: (log.harmless(name), name in log.always_keyed))
     blocking = [use for use in stuck if trace.expected is None or use.name in missing]
     astray = [u for u in trace.uses if u.key in ("wrong", "extra") and not log.harmless(u.name)]
     if blocking:
         return _stuck(blocking[-1], blocking)
-    if astray:
+    # Code that calls what is no tool at all has failed by what it left out.
+    if astray and not (missing and astray[0].status == "unsure"):
         return _astray(astray[0], trace)
     if missing:
         return _omitted(missing[0], trace)

@@ -88,8 +88,8 @@ def _advice(name: str, right: str, cases: Sequence[Case], log: Log) -> Advice:
 def _meant(cases: Sequence[Case], log: Log) -> str:
     """What the key calls, or the real tool that shares most rare words with the invented call."""
     use = cases[0].use
-    due = {name for case in cases for name in case.use.trace.missing}
-    if len(due) == 1 and all(len(case.use.trace.expected or ()) == 1 for case in cases):
+    due = {name for case in cases for name in case.use.trace.expected or ()} - log.always_keyed
+    if len(due) == 1 and only_reads(min(due)) == only_reads(use.name):
         return due.pop()
     real = {name for name, uses in log.by_tool.items() if any(other.worked for other in uses)}
     known = {name: name for name in real} | log.documented

@@ -68,6 +68,12 @@ class Log:
         return {name for trace in self.traces for name in trace.expected or ()}
 
     @cached_property
+    def always_keyed(self) -> set[str]:
+        """Those that every key lists, where keys differ: they say nothing of what a task is."""
+        keys = {frozenset(trace.expected) for trace in self.traces if trace.expected}
+        return set(frozenset.intersection(*keys)) if len(keys) > 1 else set()
+
+    @cached_property
     def turns_with(self) -> dict[str, list[Turn]]:
         """By the stems of their requests."""
         found: dict[str, list[Turn]] = {}

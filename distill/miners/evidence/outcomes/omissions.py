@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from distill.calls.effects import only_reads
 from distill.miners.evidence.check import Occasion, check
 from distill.miners.evidence.errors.invented import recalled
 from distill.miners.evidence.learned import Learned
@@ -18,15 +19,14 @@ class Due:
             if self.name in (trace.expected or ()):
                 called = any(use.name == self.name for use in trace.uses)
                 # A run that was stopped while it looked things up never came to the call.
-                stopped = any(
-                    u.empty or (u.failed and u.name in log.keyed) for u in trace.uses[-1:]
-                )
+                last = trace.uses[-1] if trace.uses else None
+                stopped = last and (last.empty or (last.failed and only_reads(last.name)))
                 yield Occasion(trace.turns[-1], called, None if stopped else trace.success)
 
 
 def omissions(log: Log) -> Iterator[Learned]:
-    for name in sorted(log.keyed):
+    for name in sorted(log.keyed - log.always_keyed):
         if log.documented.get(name, name) != name:
             record = check([Due(name)], log)
-            if record.needed and len({at.trace.task_id for at in record.broke_failed}) > 1:
+            if record.needed:  # once is enough, since the advice only repeats the prompt
                 yield Learned(("instead", name), [Due(name)], record, recalled(name, log))
