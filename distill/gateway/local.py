@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path, PurePath
 
 from distill.gateway.gguf_files import model_file
 from distill.progress import SILENT, Progress
 from dosing.errors import InputError, missing_extra
 
 DEFAULT_CONTEXT = 8192
+_OWN_SERVER = "MEMDOSE_LLAMA_SERVER"
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,9 @@ def serve(
 ) -> Iterator[LocalServer]:
     require_extra()
     file = model_file(name.removeprefix("local/"), progress)
+    if address := os.environ.get(_OWN_SERVER):
+        yield _running(address, file, context or DEFAULT_CONTEXT)
+        return
     arguments = [str(file), str(context or DEFAULT_CONTEXT), str(_threads()), str(slots())]
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
@@ -57,6 +62,29 @@ def serve(
             yield LocalServer(f"{address}/v1")
         finally:
             process.kill()
+
+
+def _running(address: str, file: Path, context: int) -> LocalServer:
+    """It answers under any name, and its episodes are saved as this model's, so it is checked."""
+    import httpx
+
+    root = address.rstrip("/").removesuffix("/v1")
+    start = f"Start it with: llama-server --model {file} --ctx-size {context * slots()}"
+    start += f" --parallel {slots()}"
+    try:
+        facts = httpx.get(f"{root}/props", timeout=60).raise_for_status().json()
+        served, room = facts["model_path"], facts["default_generation_settings"]["n_ctx"]
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"{_OWN_SERVER} is {address}, where no llama.cpp server is ready ({cause}). {start}"
+        ) from error
+    if PurePath(served).name != file.name or room < context:
+        raise InputError(
+            f"The server at {address} has {served} with a context of {room:,} tokens, and not "
+            f"{file.name} with {context:,}. {start}"
+        )
+    return LocalServer(f"{root}/v1")
 
 
 def slots() -> int:
