@@ -89,6 +89,11 @@ def test_a_task_and_the_text_that_it_quotes_are_no_rules(store, task, fields):
     assert learned(store, *(replace(r, steps=(r.steps[0], call)) for r in runs)) == {}
 
 
+@pytest.mark.parametrize(("expected", "kept"), [((CALL,), {}), (None, {RULE: "candidate"})])
+def test_a_graded_conversation_delivers_no_rule_by_itself(store, expected, kept):
+    assert learned(store, run(RULE, project="", success=True, expected=expected)) == kept
+
+
 def test_words_copied_from_a_result_or_a_template_are_not_the_users(store):
     copied = run(RULE)
     copied = replace(copied, steps=(replace(CALL, text=f"README\n{RULE}"), *copied.steps))

@@ -13,7 +13,7 @@ from distill.run import Run
 from dosing.digest import digest
 
 ORIGIN = "people"
-_NOTES = f"{ORIGIN} 2"
+_NOTES = f"{ORIGIN} 3"
 _UNREAD = "unread"
 """The note on a run that needs the embedder, taken while there was none."""
 

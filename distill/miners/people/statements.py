@@ -66,9 +66,13 @@ def _is_typed(step: Step, run: Run, acted: bool) -> bool:
 
 
 def _is_set_task(run: Run) -> bool:
-    """One request, a verdict and no project: a test was set, and nobody was there to speak."""
-    graded = run.success is not None and not run.project
-    return graded and sum(step.kind == "user" and not step.harness for step in run.steps) == 1
+    """Graded, with one request or an answer key: a test was set, and nobody was there to speak."""
+    requests = sum(step.kind == "user" and not step.harness for step in run.steps)
+    return _is_graded(run) and (requests == 1 or run.expected is not None)
+
+
+def _is_graded(run: Run) -> bool:
+    return run.success is not None and not run.project
 
 
 def _in_step(run: Run, position: int, answers: bool, classifier: Classifier) -> Iterator[Statement]:
@@ -131,7 +135,8 @@ def _worded(
             parts[-1].append(sentence)
     for part in parts:
         if _stands_alone(part[0]):
-            yield Statement(position, _tidy(part), doubt=doubt)
+            unsure = "it may be part of a set task" if _is_graded(run) else ""
+            yield Statement(position, _tidy(part), unsure=unsure, doubt=doubt)
         else:
             text = _tidy([before, *part] if before else part)
             yield Statement(position, text, doubt=doubt or "it points at something said before it")
