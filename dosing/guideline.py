@@ -8,6 +8,8 @@ Status = Literal["candidate", "active", "validated", "superseded", "retired"]
 
 DELIVERED: tuple[Status, ...] = ("active", "validated")
 GAP = "…"
+REPEATED = "(the same call again, with the same result)"
+"""Among a guideline's `errors`, the one fault that no tool reports."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +68,10 @@ class Guideline:
     @property
     def deliverable(self) -> bool:
         return self.status in DELIVERED
+
+    @property
+    def is_procedure(self) -> bool:
+        return self.by_request and not self.about_arguments
 
     @property
     def added(self) -> bool:

@@ -9,6 +9,7 @@ from dosing.words import content_words
 
 CORE_HEADING = "Guidelines learned from earlier runs:"
 RETRIEVED_HEADING = "Guidelines learned for tasks like the next one:"
+REQUEST_HEADING = "Guidelines learned for this request:"
 MENDING_HEADING = "Guidelines learned for this error:"
 _CLOSING = "(End of learned guidelines.)"
 """Ends a part only where a guideline has several lines, so that the part's end can be found."""
@@ -17,12 +18,12 @@ _SAID_ALREADY = 0.7
 """`when` is left out once the text has this share of its words."""
 _CONDITION = re.compile(r"(when(ever)?|if|before|after|while|on|for|in|during|once)\b", re.I)
 
-_HEADINGS = (CORE_HEADING, RETRIEVED_HEADING, MENDING_HEADING)
+_HEADINGS = (CORE_HEADING, RETRIEVED_HEADING, REQUEST_HEADING, MENDING_HEADING)
 _HEADING = f"(?:{'|'.join(map(re.escape, _HEADINGS))})"
 _LINES = rf"(?:\n- (?s:(?!\n\n{_HEADING}\n).)*\n{re.escape(_CLOSING)}|(?:\n- [^\n]*)+)"
 _PART = re.compile(_HEADING + _LINES)
-_EDGES = re.compile(rf"\A(?:{_HEADING}{_LINES}\n\n)+|\n\n{re.escape(MENDING_HEADING)}{_LINES}\Z")
-_BEHIND = re.compile(rf"\n\n{re.escape(MENDING_HEADING)}{_LINES}\Z")
+_BEHIND = re.compile(rf"\n\n(?:{REQUEST_HEADING}|{MENDING_HEADING}){_LINES}\Z")
+_EDGES = re.compile(rf"\A(?:{_HEADING}{_LINES}\n\n)+|{_BEHIND.pattern}")
 
 _REMEMBERED = 64
 _cores: dict[str, Sequence[Guideline]] = {}
@@ -83,7 +84,7 @@ def without_dose(text: str) -> str:
 
 
 def without_turn_advice(text: str, front: bool) -> str:
-    """Only what `recall=turn` puts behind a text, or in `front` of it. A quoted dose stays."""
+    """Only what a dose puts behind a text, or in `front` of it. A quoted dose stays."""
     if not any(heading in text for heading in _HEADINGS):
         return text
     return (_EDGES if front else _BEHIND).sub("", text)

@@ -52,11 +52,11 @@ def usable_with(guideline: Guideline, tools: Collection[str] | None) -> bool:
     """A procedure needs each of its steps; other advice, one of the tools that it is about."""
     if tools is None or not guideline.tools:
         return True
-    procedure = guideline.by_request and not guideline.about_arguments
+    needed = all if guideline.is_procedure else any
     about = subjects(guideline)
     found = (_has(tools, name) for name in about)
     look_ups = filter(None, guideline.tools[len(about) :])
-    return (all if procedure else any)(found) and all(_has(tools, name) for name in look_ups)
+    return needed(found) and all(_has(tools, name) for name in look_ups)
 
 
 def _has(tools: Collection[str], name: str) -> bool:

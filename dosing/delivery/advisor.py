@@ -8,9 +8,9 @@ import numpy as np
 
 from dosing.delivery.query import own_words
 from dosing.delivery.regimen import Regimen
-from dosing.guideline import Guideline
+from dosing.guideline import REPEATED, Guideline
 from dosing.projects import as_shown_in
-from dosing.render import MENDING_HEADING, RETRIEVED_HEADING, render_part
+from dosing.render import MENDING_HEADING, REQUEST_HEADING, render_part
 from dosing.retrieval.mending import says_it_failed
 from dosing.retrieval.ranking import Retriever
 from dosing.retrieval.tuning import TURN_TUNING
@@ -44,13 +44,16 @@ class Advisor:
         self.spent = 0
         self._guidelines, self._regimen, self._retriever = guidelines, regimen, retriever
         self._in_view: list[str] = []
+        self._answered: set[tuple[str, str, str]] = set()
 
     def notice(self, text: str) -> None:
         """Text that the model has in view, such as a rule file. What it holds is not repeated."""
         self._in_view.append(text)
 
     def for_request(self, text: str) -> Advice:
-        """Its text goes before the user's words."""
+        """Its text goes after the user's words, where a small model heeds it more."""
+        if text.strip():  # Anthropic's results come in user messages that say nothing else
+            self._answered.clear()
         kept = int(self.dose.budget * _KEPT_FOR_ERRORS) if self.spent else 0
         words = own_words(text)
         if not words.strip() or not self._has_room(kept):
@@ -59,7 +62,7 @@ class Advisor:
         pasted = [i for i in retriever.errors.matches(words, True, _TELLING_WORDS) if allowed[i]]
         scores = retriever.scores(words, tuning=TURN_TUNING)
         like = retriever.on_target(scores, allowed & ~retriever.only_mends, TURN_TUNING)
-        return self._give(RETRIEVED_HEADING, [*pasted, *like], kept)
+        return self._give(REQUEST_HEADING, [*pasted, *self._without_parts(like)], kept)
 
     def after_result(
         self, text: str, tool: str = "", arguments: Any = None, failed: bool = False
@@ -67,6 +70,7 @@ class Advisor:
         """The known fix for an error, or else what is known of that tool. Its text goes after it.
 
         A result is an error if it is flagged as `failed`, says so, or fits a guideline's template.
+        So is going in circles: a call that this turn has made before, and with the same result.
         """
         if not text.strip() or not self._has_room():
             return Advice()
@@ -81,12 +85,29 @@ class Advisor:
 
         matches = retriever.errors.matches(text, failed, _TELLING_WORDS if unknown else 1)
         found = [i for i in matches if allowed[i] and (unknown or concerns(i))]
+        if not (failed or unknown) and (tool, call, text) in self._answered:
+            found += [
+                i for i in retriever.errors.matches(REPEATED, True) if allowed[i] and concerns(i)
+            ]
+        self._answered.add((tool, call, text))
         if failed and not found:
             found = self._searched(text, lambda position: unknown or concerns(position))
         if failed and not found:
             described = (i for i, g in enumerate(self._guidelines) if g.about_arguments and g.tools)
             found = [i for i in described if allowed[i] and concerns(i)]
         return self._give(MENDING_HEADING, found)
+
+    def _without_parts(self, positions: Sequence[int]) -> list[int]:
+        """A rule about some of a procedure's steps adds nothing to it, and is kept for an error."""
+        steps = [set(g.tools) for i in positions if (g := self._guidelines[i]).is_procedure]
+
+        def is_part(guideline: Guideline) -> bool:
+            tools = set(guideline.tools)
+            if guideline.is_procedure:
+                return any(tools < whole for whole in steps)
+            return len(tools) > 1 and any(tools <= whole for whole in steps)
+
+        return [i for i in positions if not is_part(self._guidelines[i])]
 
     def _searched(self, error: str, concerns: Callable[[int], bool]) -> list[int]:
         """Among guidelines without a template, such as a person's or a teacher's."""

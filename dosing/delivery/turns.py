@@ -44,7 +44,7 @@ def deliver_turns(
         else:
             continue
         if advice.text:
-            dosed = joined(dosed, place, advice.text, front=place.role == "user")
+            dosed = joined(dosed, place, advice.text)
     if not advisor.core.core_text:
         return dosed
     home = core_place(found)

@@ -51,10 +51,12 @@ class Retriever:
         self._numbers = TermIndex([numbers(text) for text in texts])
         self._doubt = 1 - np.array([g.confidence for g in guidelines], dtype=np.float32)
         self._by_request = np.array([g.by_request for g in guidelines], bool)
-        self._cued = self._by_request & np.array([bool(g.cues) for g in guidelines], bool)
+        self._cued = np.array([bool(g.cues) for g in guidelines], bool)
+        # A procedure's steps are carried out whether or not they fit, so its cues count for more.
+        self._strict = self._cued & np.array([g.is_procedure for g in guidelines], bool)
         self.errors = ErrorIndex(guidelines)
         self.only_mends = np.array(
-            [g.kind == "recovery" and bool(g.errors) for g in guidelines], bool
+            [g.kind != "strategy" and bool(g.errors or g.about_arguments) for g in guidelines], bool
         )
         """Under `recall=turn`, these wait for their error."""
         self._by_tool = defaultdict(list)
@@ -86,9 +88,9 @@ class Retriever:
         if self._meaning and tuning.like_enough and task:
             alike = self._meaning.like_sources(gist(task), tuning) >= tuning.like_enough
             combined = np.where(alike, self._lifted(combined, tuning), combined)
-        if self._by_request.any():
-            requested = self._requested(task, combined, tuning)
-            combined = np.where(self._by_request, requested, combined)
+        aimed = self._by_request | (self._cued & (named < tuning.named_enough) & tuning.heeds_cues)
+        if aimed.any():
+            combined = np.where(aimed, self._requested(task, combined, tuning), combined)
         return Relevance(meaning, words, named, combined)
 
     def _requested(self, task: str, by_words: Rows, tuning: Tuning) -> Rows:
@@ -98,10 +100,10 @@ class Retriever:
         if self._meaning:
             like = self._meaning.like_sources(gist(task), tuning)
             floors = (tuning.cued_floor, tuning.uncued_floor)
-            passed = like >= np.select((cued, self._cued), floors, tuning.request_floor)
+            passed = like >= np.select((cued, self._strict), floors, tuning.request_floor)
         else:
             like = by_words
-            passed = np.where(self._cued, cued, like >= tuning.words_floor)
+            passed = cued | ((like >= tuning.words_floor) & ~self._strict)
         scores: Rows = self._lifted(like, tuning) * passed
         return scores
 
@@ -156,7 +158,8 @@ class Retriever:
         best = int(score.argmax())
         rival = max(floor, tuning.relative_cut * score[best])
         # A guideline that the task names is on target, however much better another one matches.
-        cut = np.where((scores.named >= tuning.named_enough) | self._cued, floor, rival)
+        cued = self._cued & (self._by_request | tuning.heeds_cues)
+        cut = np.where((scores.named >= tuning.named_enough) | cued, floor, rival)
         siblings = self._siblings(best, score, tuning)
         siblings = [position for position in siblings if not self._by_request[position]]
         cut[siblings] = np.minimum(cut[siblings], tuning.sibling_cut * score[best])

@@ -42,6 +42,8 @@ class Tuning:
     cued_floor: float = 0.25
     uncued_floor: float = 0.65
     """The same for a guideline with cues, where the request has them all, and where it does not."""
+    heeds_cues: bool = False
+    """A standing rule with cues needs `cued_floor` with them all, and `request_floor` without."""
     like_enough: float | None = None
     """A likeness to its source tasks that takes any other guideline over `floor`."""
     request_neighbours: int = 3
@@ -54,5 +56,5 @@ class Tuning:
 
 
 TUNING = Tuning()
-TURN_TUNING = Tuning(floor=0.35, words_floor=0.4, sibling_limit=0, like_enough=0.5)
+TURN_TUNING = Tuning(floor=0.35, words_floor=0.4, sibling_limit=0, like_enough=0.5, heeds_cues=True)
 """Every turn is a query, and most need nothing."""

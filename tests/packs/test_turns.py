@@ -11,7 +11,7 @@ from dosing.delivery.messages import undosed
 from dosing.delivery.places import places
 from dosing.dose import Dose
 from dosing.errors import InputError
-from dosing.guideline import Guideline
+from dosing.guideline import REPEATED, Guideline
 from dosing.packs.pack import build_pack, contents, restricted
 from dosing.render import without_dose
 from dosing.requests.body import dose_request
@@ -260,3 +260,34 @@ def test_a_procedure_needs_all_its_cues_or_a_close_likeness(options):
 def test_a_request_like_one_that_taught_a_guideline_gets_it(pack):
     assert pack.select("Wake me up at six.", dose=BARE).retrieved == ("alarm-time",)
     assert pack.select("What time is it?", dose=BARE).retrieved == ()
+
+
+def test_advice_follows_the_request(pack):
+    request = "Please fill the tank up."
+    (dosed,) = pack.apply([{"role": "user", "content": request}], dose=BARE)
+    assert dosed["content"].startswith(f"{request}\n\nGuidelines learned for this request:\n- ")
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_call_that_is_repeated_to_no_effect_is_a_moment_for_advice(dialect):
+    rule = Guideline(id="a", text="Move along.", kind="optimisation", errors=(REPEATED,))
+    pack = build_pack([rule], embedder=None)
+
+    def advised(*events):
+        dosed = pack.apply(written(dialect, [("user", "Go."), *events]), dose=BARE)
+        return rule.text in str(dosed)
+
+    look = ("call", "get_tide", "High.")
+    assert advised(look, ("call", "get_wind", "Calm."), look)
+    assert not advised(look, ("call", "get_tide", "Low."))
+    assert not advised(look, ("reply", "High."), ("user", "And now?"), look)
+
+
+def test_a_part_of_a_procedure_is_not_given_beside_it_but_after_its_error():
+    whole = replace(PROCEDURE, cues=("tank",), tools=("unlock", *PROCEDURE.tools))
+    part = replace(PROCEDURE, id="part", text="Gauge it first.", by_request=False, cues=("tank",))
+    pack = build_pack([whole, replace(part, errors=("Tank overflows",))], embedder=None)
+    assert pack.select("Fill the tank.", dose=BARE).retrieved == ("refuel",)
+    advisor = contents(pack).advisor(None, BARE)
+    advisor.for_request("Fill the tank.")
+    assert advisor.after_result("Tank overflows", "fill_tank", {}, True).ids == ("part",)

@@ -13,6 +13,8 @@ from distill.paid import PaidWork
 from distill.run import Step
 from distill.usage import Usage
 from dosing.delivery.messages import deliver
+from dosing.delivery.places import places
+from dosing.delivery.splicing import joined
 from dosing.digest import digest
 from dosing.errors import InputError
 from dosing.task import Task
@@ -104,8 +106,10 @@ class AppWorldEnvironment:
         room = self.gateway.prompt_room(self.prompt.reply_tokens)
         advisor = job.adviser.start() if job.adviser else None
         if advisor:
-            opening = advisor.for_request(job.task.instruction).text
-            job = replace(job, selection=replace(job.selection, retrieved_text=opening))
+            job = replace(job, selection=replace(job.selection, retrieved_text=""))
+        opening = self._opening(job)
+        if advisor and (advice := advisor.for_request(job.task.instruction).text):
+            opening = joined(opening, places(opening)[-1], advice)
 
         def advise(step: Step) -> str:
             if advisor is None:
@@ -114,7 +118,7 @@ class AppWorldEnvironment:
 
         with self.worlds.world(job.task) as world:
             try:
-                steps = solve(self._opening(job), self.prompt, ask, world.execute, room, advise)
+                steps = solve(opening, self.prompt, ask, world.execute, room, advise)
             except ContextExceeded as error:
                 raise self._too_large(job) from error
             result = world.evaluate()
