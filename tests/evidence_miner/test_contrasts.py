@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from distill.lesson import Citation
 from tests.support.evidence_runs import mine, python, run, shell, texts, tool
 
@@ -73,8 +75,34 @@ def test_repeating_is_waste_but_polling_is_not():
         steps = [tool("status", result=result, job="j") for result in ("wait",) * 3 + (last,)]
         return [run(n, *steps) for n in range(4)]
 
-    assert "twice in a row" in texts(thrice("wait"))[0]
+    assert "Do not repeat a call to status that" in texts(thrice("wait"))[0]
     assert texts(thrice("done")) == []
+
+
+@pytest.mark.parametrize("polled", [False, True])
+def test_repeating_many_tools_is_a_habit_unless_some_tool_is_polled(polled):
+    steps = [tool(f"get_{what}") for what in ("tide", "wind", "moon", "sun") for _ in range(2)]
+    steps += [tool("get_job", result=result) for result in ("wait", "done")] * polled
+    (lesson,) = (x for x in mine([run(n, *steps) for n in range(4)]) if "repeat" in x.text)
+    assert len(lesson.tools) == 4 * polled
+
+
+def test_values_that_a_tool_hands_out_are_no_fixed_vocabulary():
+    def steps(n):
+        code = ["OSL", "BGO", "TRD"][n % 3]
+        yield tool("sail", "Bad port", port="NOR")
+        yield tool("find_port", result=f'{{"port": "{code}"}}')
+        yield tool("sail", port=code)
+
+    assert not any("OSL" in text for text in texts([run(n, *steps(n)) for n in range(12)]))
+
+
+def test_names_that_exist_and_end_alike_teach_no_ending():
+    def steps(n):
+        yield tool("copy", "No such file or directory", source=f"folder{'abcd'[n]}")
+        yield tool("copy", source=f"{'wxyz'[n] * 4}.txt", times=2)
+
+    assert not any(".txt" in text for text in texts([run(n, *steps(n)) for n in range(4)]))
 
 
 def trials(seed, passes):

@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -9,6 +10,7 @@ from distill.run import Step
 from tests.support.evidence_runs import mine, run, texts, tool
 
 GUESTS = ["ana", "ben", "cho", "dev", "eli", "fay", "gus", "hal"]
+RETIRE = "Call drain_tank, then scrap_van. Then end your turn, unless the request asks for more."
 
 
 def invited(n, source, looked_up):
@@ -19,7 +21,7 @@ def invited(n, source, looked_up):
 
 def test_an_argument_that_failing_runs_make_up_is_to_come_from_its_look_up():
     (lesson,) = mine([invited(n, "find_badge", n < 4) for n in range(8)])
-    assert "`badge_id` for admit" in lesson.text and "result of find_badge" in lesson.text
+    assert "`badge_id` for admit" in lesson.text and "first call find_badge" in lesson.text
     assert (lesson.checked.kept_worked, lesson.checked.broke_failed) == (4, 4)
     assert lesson.about_arguments and not lesson.by_request
 
@@ -47,7 +49,7 @@ def test_a_procedure_is_learned_by_turn_without_one_tasks_extras():
             yield f"Now retire the van of {GUESTS[n]}", ["drain_tank", *extra, "scrap_van"]
 
     (lesson,) = mine([chat(n, *turns(n)) for n in range(8)])
-    assert lesson.text == "Call drain_tank, then scrap_van."
+    assert lesson.text == RETIRE
     assert "retire the van" in lesson.when and not any(name in lesson.when for name in GUESTS)
     assert lesson.by_request and all("retire" in request for request in lesson.requests)
 
@@ -61,7 +63,7 @@ def test_look_ups_that_the_agent_makes_anywhere_are_no_part_of_a_procedure():
             return f"Retire van {n}", [*idle, "drain_tank", "scrap_van"]
         return f"Wash bus {n}", [*idle, "wash_bus"]
 
-    assert texts([chat(n, turn(n)) for n in range(24)]) == ["Call drain_tank, then scrap_van."]
+    assert texts([chat(n, turn(n)) for n in range(24)]) == [RETIRE]
 
 
 def test_a_call_made_after_the_run_was_lost_is_not_banned():
@@ -144,3 +146,91 @@ def test_a_call_that_the_key_keeps_lacking_gets_a_caution():
 def test_feedback_that_recurs_and_says_what_to_do_is_kept(feedback, learned):
     runs = [run(n, tool("book"), success=False, feedback=feedback.format(n=n)) for n in range(4)]
     assert ["booking reference" in text for text in texts(runs)] == [True] * learned
+
+
+def jobs(steps, count=6):
+    """Requests to retire a van, among as many of another kind."""
+    vans = [run(n, *steps(n), task=f"Retire van {n}", success=True) for n in range(count)]
+    return vans + [chat(n, (f"Wash bus {n}", ["wash_bus"])) for n in range(count, 2 * count)]
+
+
+def test_a_procedure_gives_its_settings_and_what_is_handed_on_but_no_tasks_values():
+    def steps(n):
+        yield tool("drain_tank", level=0.5, van=n)
+        yield tool("drain_tank", level=0, van=n, mode="Fast")
+        yield tool("get_quote", result=f'{{"price": {n}41.5}}')
+        yield tool("scrap_van", price=float(f"{n}41.5") if n else 41.5, kind="steel")
+
+    (text,) = (text for text in texts(jobs(steps, 8)) if text.startswith("Call"))
+    said = "drain_tank(level=0, …), then get_quote, then scrap_van with `price` from that result."
+    assert said in text
+
+
+def test_a_procedure_that_runs_do_not_end_with_says_nothing_of_ending():
+    def steps(n):
+        return map(tool, ["drain_tank", "scrap_van", f"file_form_{GUESTS[n]}"])
+
+    assert texts(jobs(steps)) == ["Call drain_tank, then scrap_van."]
+
+
+def test_a_preparation_from_an_earlier_turn_does_not_speak_against_a_procedure():
+    def turns(n):
+        if n < 4:
+            yield "Empty it", ["drain_tank"]
+        yield f"Retire van {n}", ["drain_tank", "scrap_van"][n < 4 :]
+
+    washing = [chat(n, (f"Wash bus {n}", ["wash_bus"])) for n in range(20, 30)]
+    assert RETIRE in texts([chat(n, *turns(n)) for n in range(20)] + washing)
+
+
+def test_the_parts_of_one_conversation_are_not_three_tasks():
+    first = "Retire the van", ["drain_tank", "scrap_van"]
+    parts = [replace(chat(n, first, *[("Go on", ["hum"])] * n), scenario="one") for n in range(4)]
+    assert texts(parts + [chat(n, (f"Wash bus {n}", ["wash_bus"])) for n in range(4, 9)]) == []
+
+
+def test_a_value_that_only_a_look_up_gives_is_taught_as_that_and_not_by_its_form():
+    def steps(n):
+        names, codes = [f"North {GUESTS[n]}", f"South {GUESTS[n]}"], [f"410{n}1", f"520{n}2"]
+        yield Step("user", f"How far is {names[0]} from {names[1]}?")
+        yield tool("get_route", "No route", start=names[0], end=names[1])
+        for name, code in zip(names, codes, strict=True):
+            yield tool("get_postcode", result=f'{{"postcode": "{code}"}}', town=name)
+        yield tool("get_route", result='{"km": 12}', start=codes[0], end=codes[1])
+
+    (lesson,) = mine([run(n, *steps(n), success=True) for n in range(5)])
+    assert lesson.text.startswith("First call get_postcode for each of `end` and `start`, then")
+    assert lesson.errors == ("No route",)
+
+
+def test_a_request_that_the_agent_does_not_stop_after_is_told_where_it_ends():
+    def billed(n):
+        due = tool("get_bill", room=n)
+        extra = [tool(f"order_{GUESTS[n]}")] * (n < 3)
+        return run(n, due, *extra, task=f"Show the bill of {n}", success=n > 2, expected=(due,))
+
+    others = [chat(n, (f"Wash bus {n}", ["wash_bus"])) for n in range(8, 14)]
+    (text,) = texts([*map(billed, range(8)), *others])
+    assert text.startswith("Call get_bill. Then end your turn")
+
+
+@pytest.mark.parametrize("passes", [False, True])
+def test_an_argument_that_the_key_lacks_is_to_be_left_out_only_if_it_fails_the_task(passes):
+    made, due = tool("bill", room=1, rush=True), tool("bill", room=1)
+    runs = [replace(keyed(n, [made], [due]), success=passes and n > 1) for n in range(4)]
+    assert texts(runs) == ["In bill, leave out `rush` unless the request gives it."] * (not passes)
+
+
+def test_words_added_to_the_users_own_are_to_be_left_out():
+    due = tool("bill", reason="late checkout")
+    runs = [keyed(n, [tool("bill", reason=f"late checkout, room {n}")], [due]) for n in range(3)]
+    assert any("pass just those words" in text for text in texts(runs))
+
+
+def test_a_rule_about_a_tool_has_the_words_by_which_requests_ask_for_it():
+    def steps(n):
+        error = "`weight` must be at most 900"
+        return tool("scrap_van", error, weight=1000 + n), tool("scrap_van", weight=900)
+
+    (lesson,) = (x for x in mine(jobs(steps)) if "900" in x.text)
+    assert lesson.cues == ("retir", "van")

@@ -149,9 +149,9 @@ class Score:
 def score(domain: Domain, lessons: Sequence[Lesson]) -> Score:
     """A job's own sequence of calls is neither a planted rule nor a wrong one."""
     jobs = {tuple(job) for job in domain.jobs}
+    said = (re.sub(r"^(Usually, c|C)all |\.( Then end .*)?$", "", x.text) for x in lessons)
     steps = [
-        (x.text, tuple(re.split(", then | and ", x.text[5:-1].split(", unless")[0])))
-        for x in lessons
+        (x.text, tuple(re.split(", then | and ", s))) for x, s in zip(lessons, said, strict=True)
     ]
     texts, missed = [text for text, sequence in steps if sequence not in jobs], []
     for rule in domain.rules:

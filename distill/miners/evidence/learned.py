@@ -54,6 +54,8 @@ def lesson_of(learned: Learned, place: Sequence[str], projects: Sequence[str]) -
         return f"{key[0]}:{digest(*place, *key, length=12)}" if key else ""
 
     fixes = [at.fix for at in record.broke_failed if isinstance(at, Use) and at.fix]
+    # Where few runs broke it, those that kept it show which other requests it bears on.
+    like = _requests(record.kept_worked)
     return Lesson(
         text=advice.text,
         when=advice.when,
@@ -66,7 +68,7 @@ def lesson_of(learned: Learned, place: Sequence[str], projects: Sequence[str]) -
         doubt=advice.doubt,
         projects=tuple(projects),
         errors=tuple(sorted(set(filter(None, advice.errors))))[:_REQUESTS],
-        requests=_requests(learned.support),
+        requests=tuple(dict.fromkeys([*_requests(learned.support), *like]))[:_REQUESTS],
         by_request=advice.by_request,
         cues=advice.cues,
         about_arguments=advice.about_arguments,

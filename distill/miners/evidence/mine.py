@@ -16,6 +16,7 @@ from distill.miners.evidence.log.faults import leaf
 from distill.miners.evidence.log.log import Log, logs_of
 from distill.miners.evidence.log.noting import NOTES, note_on
 from distill.miners.evidence.log.records import Use
+from distill.miners.evidence.outcomes.aiming import with_cues
 from distill.miners.evidence.outcomes.learn import from_outcomes
 from distill.miners.protocol import Findings, NotedCorpus
 from distill.progress import Progress
@@ -42,7 +43,16 @@ def learn(log: Log) -> list[Learned]:
     errors = from_errors(log)
     outcomes = from_outcomes(log, errors)
     sourced = {learned.key[1] for learned in outcomes if learned.key[0] == "source"}
-    return [learned for learned in errors if not _only_sourced(learned, sourced)] + outcomes
+    # The form of a value that has to be looked up, such as "digits only", invites making one up.
+    looked_up = {
+        ("argument", learned.key[1], path)
+        for learned in outcomes
+        if learned.key[0] == "translated"
+        for path in learned.key[2:]
+    }
+    errors = [x for x in errors if x.advice.stated or x.key not in looked_up]
+    errors = [learned for learned in errors if not _only_sourced(learned, sourced)]
+    return list(with_cues([*errors, *outcomes], log))
 
 
 def _only_sourced(learned: Learned, kinds: Collection[str]) -> bool:

@@ -13,7 +13,7 @@ from distill.miners.evidence.check import fisher
 from distill.miners.evidence.errors.reading import states_a_rule, turned
 from distill.miners.evidence.errors.survey import Case, differences, runs_in, spread
 from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, leaf
-from distill.miners.evidence.log.records import RECASED, TOLD, Use, scenarios
+from distill.miners.evidence.log.records import MADE_UP, RECASED, TOLD, Use, scenarios
 from distill.miners.evidence.log.traits import (
     Bulk,
     Trait,
@@ -29,6 +29,7 @@ _USUAL = 0.9
 OF_FORM = ("type", "format", "form", "case", "prefix", "suffix", "joined", "rooted")
 _OF_CALL = ("required", "absent", "after")
 _BY_EXTENT = ("one_of", "source", "unspaced", "unpunctuated", "layout", "worked_as")
+_BY_EXAMPLE = ("one_of", "worked_as")
 BY_LIMIT = ("worked_up_to", "worked_down_to", "longest")
 _PREFERENCE = (*OF_FORM[:4], "lacking", *OF_FORM[4:], *_OF_CALL, *_BY_EXTENT, *BY_LIMIT)
 _IDENTITY = frozenset(
@@ -68,7 +69,10 @@ def candidates_of(working: Sequence[Use]) -> list[Candidate]:
     for path in {path for use in working for path in use.values}:
         seen = [(a.trace.scenario, v) for a in working for v in a.values.get(path, ())]
         seen = [(s, v) for s, v in seen if v is not None and not isinstance(v, Computed)]
-        proposed |= {(path, rule) for rule in _proposals(path, seen)}
+        # Values that tools hand out are data, however few of them the log has met.
+        data = any(use.origins.get(path) not in (None, TOLD, RECASED, MADE_UP) for use in working)
+        rules = (r for r in _proposals(path, seen) if not (data and r.kind in _BY_EXAMPLE))
+        proposed |= {(path, rule) for rule in rules}
         if not path.endswith("[]"):
             proposed.add((path, REQUIRED))
         if source := source_of(working, path):
@@ -189,6 +193,8 @@ def _sound(c: Candidate, covered: Sequence[Case], cases: Sequence[Case]) -> bool
     lost = all(NOT_FOUND.search(case.fault.text) for case in covered)
     if lost and kind in ("one_of", "worked_as", "layout", *BY_LIMIT):
         return False
+    if lost and kind == "suffix" and not mended:
+        return False  # the names that exist may well end alike
     if kind in BY_LIMIT or (kind == "one_of" and c.trait.term.isdigit()):
         # A limit needs several values beyond it, and an error that names no other cause.
         beyond = {repr(case.use.values.get(c.path)) for case in covered}

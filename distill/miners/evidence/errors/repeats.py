@@ -10,6 +10,7 @@ from distill.miners.evidence.errors.survey import Case, spread
 from distill.miners.evidence.learned import Advice, Learned, series
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import Use
+from dosing.guideline import REPEATED
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,12 +56,15 @@ def wasted(log: Log) -> Iterator[Learned]:
     rules = [rule for rule, record in records if record.broke_failed and not record.broke_worked]
     record = check(rules, log)
     if record.counts.broke_failed >= 3:
-        names = [rule.name for rule in rules]
-        tools = series(names)
+        # With many tools it is the agent's habit, unless some tool is there to be polled.
+        habit = len(rules) > 3 and not any(own.broke_worked for _, own in records)
+        names = [] if habit else [rule.name for rule in rules]
+        call = f"a call to {series(names)}" if names else "a call"
         text = (
-            f"Do not call {tools} twice in a row with the same arguments: the result is the same."
+            f"Do not repeat {call} that has just worked, as that adds nothing. Go on to what is "
+            "left of the request, or end your turn if it is done."
         )
-        advice = Advice(text, f"{tools} has answered", names, "optimisation")
+        advice = Advice(text, f"{call} has worked", names, "optimisation", [REPEATED])
         yield Learned(("waste", "result"), rules, record, advice)
 
 

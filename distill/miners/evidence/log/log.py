@@ -68,6 +68,13 @@ class Log:
         return {name for trace in self.traces for name in trace.expected or ()}
 
     @cached_property
+    def keys_are_whole(self) -> bool:
+        """They list the look-ups too, since most of those that passing runs make are in them."""
+        looks = [u for name in self.by_tool if only_reads(name) for u in self.calls(name) if u.key]
+        kinds = Counter(use.key for use in looks if use.trace.success)
+        return kinds["right"] > 2 * kinds["extra"] + 2
+
+    @cached_property
     def always_keyed(self) -> set[str]:
         """Those that every key lists, where keys differ: they say nothing of what a task is."""
         keys = {frozenset(trace.expected) for trace in self.traces if trace.expected}

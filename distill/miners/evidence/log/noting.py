@@ -23,7 +23,7 @@ from distill.redaction.redact import MARKS
 from distill.run import Run
 from dosing.words import content_words
 
-NOTES = "evidence 2"
+NOTES = "evidence 3"
 """Raise the number with any change to what is noted, the reading of faults included."""
 
 _REQUEST = 400
@@ -124,10 +124,12 @@ def _beside_the_key(
     made = [n for n, call in enumerate(calls) if not call.failed]
     paired, missing = pair([(calls[n].name, values[n]) for n in made], expected)
     for position, number in enumerate(made):
-        more, wanted = uses[number][-1], paired.get(position)
-        more["key"] = "extra" if wanted is None else "wrong" if wanted else "right"
+        more, (wanted, surplus) = uses[number][-1], paired.get(position, ({}, []))
+        more["key"] = "extra" if position not in paired else "wrong" if wanted else "right"
         if wanted:
             more["wanted"] = _written(wanted)
+        if surplus:
+            more["surplus"] = surplus
     tried = {call.name: number for number, call in enumerate(calls) if call.failed}
     due = [[tried[name], _written(right)] for name, right in missing if name in tried]
     return [name for name, _ in expected], [name for name, _ in missing], due

@@ -85,6 +85,8 @@ class Use:
     """By the answer key the call is `right`, `wrong` or `extra`."""
     wanted: Mapping[str, list[Any]] = field(default_factory=dict)
     """The key's values, where the call's are wrong."""
+    surplus: Sequence[str] = ()
+    """The arguments that it has and the key's call has not."""
     faults: Sequence[Fault] = ()
     """What the result complains of, if it is a complaint."""
     empty: bool = False
@@ -149,5 +151,11 @@ def scenarios(moments: Iterable[Moment]) -> int:
 
 
 def recurs(moments: Sequence[Moment], times: int = 2) -> bool:
-    """In that many scenarios, or in one more of their variants."""
-    return scenarios(moments) >= times or len({m.trace.task_id for m in moments}) > times
+    """In that many scenarios, or in one more of their variants.
+
+    Runs that open with the same words may be parts of one conversation, and are no variants.
+    """
+    if scenarios(moments) >= times:
+        return True
+    traces = {moment.trace for moment in moments}
+    return min(len({t.task_id for t in traces}), len({t.turns[0].text for t in traces})) > times

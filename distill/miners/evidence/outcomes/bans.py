@@ -36,7 +36,7 @@ class Uncalled:
 
     def replay(self, log: Log) -> Iterator[Occasion]:
         for use in log.calls(self.name):
-            if use.worked and use.key:
+            if use.worked and use.key and not _already_astray(use, log):
                 due = self.name in (use.trace.expected or ())
                 yield Occasion(use, due, use.key == "right" or None if due else use.trace.success)
 
@@ -119,6 +119,14 @@ def _was_right(use: Use, sort: _Sort) -> bool | None:
     if use.key == "wrong":  # the call was due, if not with these values
         return not (sort[0] == "argument" and sort[1] in use.wanted)
     return use.key == "right"
+
+
+def _already_astray(use: Use, log: Log) -> bool:
+    """An agent that has lost its way calls anything, which says nothing against that tool."""
+    earlier = [other for other in use.turn.uses if other.index < use.index]
+    return use.key == "extra" and any(
+        other.failed or (other.key == "extra" and not log.harmless(other.name)) for other in earlier
+    )
 
 
 def _too_late(use: Use) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from distill.miners.evidence.learned import Learned
 from distill.miners.evidence.log.log import Log
+from distill.miners.evidence.outcomes.additions import additions
 from distill.miners.evidence.outcomes.bans import bans
 from distill.miners.evidence.outcomes.conventions import conventions
 from distill.miners.evidence.outcomes.feedback import objections
@@ -25,7 +26,7 @@ def from_outcomes(log: Log, taught: Sequence[Learned]) -> list[Learned]:
     lost = list(omissions(log))
     keys |= {("procedure", rule.key[1]) for rule in lost}
     found += [rule for rule in (*lost, *procedures(log)) if rule.key not in keys]
-    found += [*objections(log), *habits(log, keys)]
+    found += [*objections(log), *additions(log), *habits(log, keys)]
     found += [c for c in conventions(log) if ("argument", *c.key[1:]) not in keys]
     blamed = {learned.key[1] for learned in found if learned.key[0] == "calls"}
     return found + [ban for ban in bans(log) if ban.key[1] not in blamed]

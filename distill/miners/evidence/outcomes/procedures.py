@@ -1,25 +1,30 @@
 """The steps that requests of one kind share, in passing runs and in answer keys."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence, Set
+from collections.abc import Container, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import reduce
-from itertools import combinations, pairwise
+from itertools import combinations
 from operator import or_
 
 from distill.calls.effects import only_reads
-from distill.calls.shell import EVERYDAY
-from distill.miners.evidence.check import Occasion, Record, check
-from distill.miners.evidence.learned import Advice, Learned, series
+from distill.miners.evidence.check import Occasion, check
+from distill.miners.evidence.learned import Advice, Learned
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import Turn, Use, recurs
+from distill.miners.evidence.outcomes.answers import (
+    Example,
+    examples_of,
+    keyed,
+    passed_with,
+    ran_on,
+)
 from distill.miners.evidence.outcomes.cues import Examples, described, named_in
+from distill.miners.evidence.outcomes.recipes import recipe
+from dosing.words import content_words
 
 _MOST_STEPS = 6
 _MOST_PROPOSED = 300
-
-_Example = tuple[Turn, tuple[str, ...]]
-"""A request, and the tools that answer it rightly."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,15 +33,19 @@ class Procedure:
     """Stems that the request has, all of them."""
     steps: tuple[str, ...]
 
+    def requests(self, log: Log) -> Iterator[Turn]:
+        turns = min((log.turns_with.get(word, []) for word in sorted(self.words)), key=len)
+        return (turn for turn in turns if self.words.issubset(turn.stems))
+
     def replay(self, log: Log) -> Iterator[Occasion]:
-        steps = set(self.steps)
-        for turn in min((log.turns_with.get(word, []) for word in sorted(self.words)), key=len):
-            if not self.words.issubset(turn.stems):
-                continue
+        for turn in self.requests(log):
+            # A preparation that an earlier turn made is not due again.
+            made = {use.name for use in turn.trace.uses if use.worked and use.step < turn.step}
+            steps = {*self.steps} - made.intersection(self.steps[:-1])
             # A request that needed nothing done says nothing of how to do it.
-            if right := _passed_with(turn):
+            if right := passed_with(turn, log):
                 yield Occasion(turn, steps.issubset(right), True)
-            elif (right := _keyed(turn)) and (listed := steps & log.keyed):
+            elif (right := keyed(turn)) and (listed := steps & log.keyed):
                 yield Occasion(turn, listed.issubset(right), True)
             lacking = steps - {use.name for use in turn.uses}
             if turn.trace.success is False and lacking:
@@ -46,14 +55,14 @@ class Procedure:
 
 
 def procedures(log: Log) -> Iterator[Learned]:
-    """From passes first, since a key may list only the changes, and none of the look-ups."""
     runs = len(log.traces)
     everywhere = {name for name, uses in log.by_tool.items() if _runs(uses) >= 0.9 * runs}
     idle = {name for name, uses in log.by_tool.items() if _tells_nothing(uses)}
     idle |= {name for name in everywhere if log.harmless(name)}
     kept: list[Procedure] = []
-    for answer in (_passed_with, _keyed):
-        shown = _examples(log, answer, idle)
+    for examples in examples_of(log):
+        busy = ((turn, tuple(s for s in right if s not in idle)) for turn, right in examples)
+        shown = [(turn, right) for turn, right in busy if right]
         preparing = _preparing(shown)
         for rule, members in _proposed(shown, kept, log):
             turns, own = [turn for turn, _ in members], set(rule.steps) - everywhere
@@ -63,19 +72,25 @@ def procedures(log: Log) -> Iterator[Learned]:
             if not (own and when) or (unasked and not recurs(turns, 3)):
                 continue
             record = check([rule], log)
-            omitted = recurs(record.broke_failed)
+            botched = recurs([*record.broke_failed, *_overrun(rule, log)])
             sometimes = _sometimes(rule, members, preparing)
-            worth = len(own) > 1 or omitted or _one_of_several(own, members, preparing, log)
+            worth = len(own) > 1 or botched or _one_of_several(own, members, preparing, log)
             if record.usual and (worth or (sometimes and not log.harmless(rule.steps[-1]))):
                 kept.append(rule)
-                text = _text(rule, members, sometimes, record)
+                text = recipe(rule.steps, members, sometimes, record, log)
                 cues = tuple(sorted(rule.words))
                 advice = Advice(text, when, [*sometimes, *rule.steps], by_request=True, cues=cues)
                 yield Learned(("procedure", *sorted(rule.steps)), [rule], record, advice, True)
 
 
+def _overrun(rule: Procedure, log: Log) -> list[Turn]:
+    """Its requests that failed because the agent did not stop after its steps."""
+    turns = (turn for turn in rule.requests(log) if ran_on(turn))
+    return [turn for turn in turns if set(keyed(turn)) == set(rule.steps)]
+
+
 def _one_of_several(
-    own: Set[str], members: Sequence[_Example], preparing: Container[str], log: Log
+    own: Set[str], members: Sequence[Example], preparing: Container[str], log: Log
 ) -> bool:
     """One call is worth naming where it is easily lost among the other things asked for."""
     (step,) = own
@@ -96,7 +111,7 @@ def _tells_nothing(uses: Sequence[Use]) -> bool:
     )
 
 
-def _preparing(shown: Sequence[_Example]) -> dict[str, float]:
+def _preparing(shown: Sequence[Example]) -> dict[str, float]:
     """Steps that are seldom an end in themselves, such as signing in, and how common each is."""
     made = Counter(step for _, right in shown for step in right)
     last = Counter(right[-1] for _, right in shown)
@@ -104,7 +119,7 @@ def _preparing(shown: Sequence[_Example]) -> dict[str, float]:
 
 
 def _sometimes(
-    rule: Procedure, members: Sequence[_Example], preparing: dict[str, float]
+    rule: Procedure, members: Sequence[Example], preparing: dict[str, float]
 ) -> list[str]:
     """The preparations that many of its requests need, though not all."""
     needing = defaultdict(list)
@@ -117,24 +132,20 @@ def _sometimes(
         for step, turns in needing.items()
         # A step that is as common after any other request is the agent's habit, and no need.
         if recurs(turns) and len(turns) / len(members) >= max(0.2, 2 * preparing[step])
+        # One that the user asks for when it is due goes without saying.
+        if not _asked_for(step, rule.steps, turns)
     ]
     return sorted(often) if len(often) < 3 else []
 
 
-def _examples(
-    log: Log, answer: Callable[[Turn], tuple[str, ...]], idle: Set[str]
-) -> list[_Example]:
-    """Trials of one task are one example, and a few thousand are enough to propose from."""
-    turns = (turn for trace in sorted(log.traces, key=lambda t: t.run) for turn in trace.turns)
-    pairs = ((turn, right) for turn in turns if (right := answer(turn)))
-    pairs = ((turn, tuple(step for step in right if step not in idle)) for turn, right in pairs)
-    found = {(t.trace.task_id, t.text, right): (t, right) for t, right in pairs if right}
-    return list(found.values())[:2000]
+def _asked_for(step: str, others: Sequence[str], turns: Sequence[Turn]) -> bool:
+    own = content_words(step) - content_words(" ".join(others))
+    return 2 * sum(not own.isdisjoint(turn.stems) for turn in turns) >= len(turns)
 
 
 def _proposed(
-    shown: Sequence[_Example], kept: Sequence[Procedure], log: Log
-) -> Iterator[tuple[Procedure, list[_Example]]]:
+    shown: Sequence[Example], kept: Sequence[Procedure], log: Log
+) -> Iterator[tuple[Procedure, list[Example]]]:
     examples = Examples(shown)
     for steps in _shared_steps([right for _, right in shown]):
         longer = [rule for rule in kept if steps.issubset(rule.steps)]
@@ -151,27 +162,6 @@ def _proposed(
             yield Procedure(frozenset(cues), _in_order(steps, [r for _, r in members])), members
 
 
-def _passed_with(turn: Turn) -> tuple[str, ...]:
-    if not (turn.uses and turn.trace.success):
-        return ()
-    uses = [use for use in turn.uses if not (use.failed or use.empty)]
-    # Moving about and looking at files is every command line's business, and no one request's.
-    return tuple(
-        dict.fromkeys(u.name for u in uses if not (u.words and EVERYDAY.fullmatch(u.name)))
-    )
-
-
-def _keyed(turn: Turn) -> tuple[str, ...]:
-    """A key is the whole run's, so it is the last turn's only if the others were answered by it."""
-    trace = turn.trace
-    if trace.success or not trace.expected or turn is not trace.turns[-1]:
-        return ()
-    earlier = [use.name for use in trace.uses if use.turn is not turn]
-    if earlier != trace.expected[: len(earlier)] or (len(trace.turns) > 1 and not earlier):
-        return ()
-    return tuple(dict.fromkeys(trace.expected[len(earlier) :]))
-
-
 def _shared_steps(answers: Sequence[Sequence[str]]) -> list[frozenset[str]]:
     """Sets of tools that answers have in common, the largest first."""
     counts = Counter(frozenset(answer) for answer in answers)
@@ -186,23 +176,6 @@ def _shared_steps(answers: Sequence[Sequence[str]]) -> list[frozenset[str]]:
 
 def _in_order(steps: Iterable[str], answers: Sequence[Sequence[str]]) -> tuple[str, ...]:
     return tuple(sorted(steps, key=lambda step: (sum(a.index(step) for a in answers), step)))
-
-
-def _text(
-    rule: Procedure, members: Sequence[_Example], sometimes: Sequence[str], record: Record
-) -> str:
-    text = f"Call {rule.steps[0]}"
-    for last, step in pairwise(rule.steps):
-        after = sum(right.index(last) < right.index(step) for _, right in members)
-        text += f", then {step}" if after >= 0.9 * len(members) else f" and {step}"
-    if len(rule.steps) == 1:
-        text = f"Include a call to {rule.steps[0]}"
-    if record.broke_worked:
-        text += ", unless the request or a result speaks against it"
-    elif len(rule.steps) == 1 and record.broke_failed:
-        text += ": runs that ended without it failed"
-    first = f" Only if it is needed, first call {series(sometimes)}." if sometimes else ""
-    return f"{text}.{first}"
 
 
 def _runs(uses: Iterable[Use]) -> int:

@@ -1,15 +1,15 @@
 """Where an argument comes from: a look-up in the runs that pass, thin air in those that fail."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from distill.calls.effects import only_reads, words_of
 from distill.miners.evidence.check import Occasion, check
-from distill.miners.evidence.learned import Advice, Learned, series
+from distill.miners.evidence.learned import Advice, Learned, series, shown
 from distill.miners.evidence.log.faults import leaf
 from distill.miners.evidence.log.log import ADDRESS, Log, value_kind
-from distill.miners.evidence.log.records import MADE_UP, Use, recurs
+from distill.miners.evidence.log.records import MADE_UP, RECASED, TOLD, Use, recurs
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +26,30 @@ class Source:
                 yield Occasion(use, use.origins[path] != MADE_UP, _went_well(use, path))
 
 
+@dataclass(frozen=True, slots=True)
+class Translated:
+    """The tool takes these arguments only as a look-up gives them, and not as the user does."""
+
+    name: str
+    paths: tuple[str, ...]
+    look_up: str
+
+    def replay(self, log: Log) -> Iterator[Occasion]:
+        for use in log.calls(self.name):
+            if all(path in use.values for path in self.paths):
+                kept = all(use.origins.get(path) == self.look_up for path in self.paths)
+                yield Occasion(use, kept, _went_well(use, self.paths[0]))
+
+
 def sources(log: Log) -> Iterator[Learned]:
+    translated = list(_translated(log))
+    yield from translated
+    known = {(rule.key[1], leaf(path)) for rule in translated for path in rule.key[2:]}
     for kind, traced in sorted(log.traced.items()):
         taken = [
-            (use, path) for use, path in traced if use.origins[path] not in (MADE_UP, use.name)
+            (use, path)
+            for use, path in traced
+            if use.origins[path] not in (MADE_UP, use.name) and (use.name, kind) not in known
         ]
         taken = [(use, path) for use, path in taken if _went_well(use, path)]
         values = {use.values[path][0] for use, path in taken}
@@ -48,6 +68,38 @@ def sources(log: Log) -> Iterator[Learned]:
                 kind, taken, [at for at in record.broke_failed if isinstance(at, Use)], log
             )
             yield Learned(("source", kind), [rule], record, advice, not recurs(record.broke_failed))
+
+
+def _translated(log: Log) -> Iterator[Learned]:
+    """Where passing the user's own word fails, or one look-up feeds several arguments in turn."""
+    for name, uses in sorted(log.by_tool.items()):
+        good = [use for use in uses if use.worked and use.form != "shell" and not use.empty]
+        taken = Counter(item for use in good for item in use.origins.items())
+        fed = defaultdict(list)
+        for (path, origin), count in sorted(taken.items()):
+            if origin not in (MADE_UP, TOLD, RECASED, name) and count >= 0.8 * len(good):
+                fed[origin].append(path)
+        for look_up, paths in fed.items():
+            rule = Translated(name, tuple(paths), look_up)
+            if not log.harmless(look_up) or not (record := check([rule], log)).usual:
+                continue
+            broken = [at for at in record.broke_failed if isinstance(at, Use) and at.failed]
+            told = [use for use in broken if any(use.origins.get(p) == TOLD for p in paths)]
+            asked = sum(use.name == look_up for each in good for use in each.turn.uses)
+            each = len(paths) > 1 and asked >= 0.9 * len(paths) * len(good)
+            if recurs(record.kept_worked, 3) and (recurs(told) or each):
+                names = " and ".join(map(shown, paths))
+                how = f" for each of {names}" if each else ""
+                what = "the results" if each else f"{names} from its result"
+                advice = Advice(
+                    f"First call {look_up}{how}, then call {name} with {what}.",
+                    f"calling {name}",
+                    [name, look_up],
+                    errors=[fault.template for use in broken for fault in use.faults],
+                    by_request=not recurs(broken),
+                    about_arguments=True,
+                )
+                yield Learned(("translated", name, *paths), [rule], record, advice, True)
 
 
 def _went_well(use: Use, path: str) -> bool | None:
@@ -90,6 +142,8 @@ def _advice(kind: str, taken: Sequence[tuple[Use, str]], broken: Sequence[Use], 
         what = f"`{kind}` for {series(users)}"
     if lookups and not named and sum(origins[name] for name in lookups) < 0.95 * len(taken):
         how = f"take it from an earlier result, such as that of {series(lookups)}"
+    elif len(lookups) == 1 and _just_before(lookups[0], taken):
+        how = f"first call {lookups[0]} and take it from the result"
     elif lookups:
         how = f"take it from the result of {series(lookups)}"
     else:
@@ -98,10 +152,17 @@ def _advice(kind: str, taken: Sequence[tuple[Use, str]], broken: Sequence[Use], 
         f"Never make up {what}: unless the user gave it, {how}.",
         f"passing an {kind}" if kind == ADDRESS else f"calling {series(users)}",
         [*sorted(set(users) - set(lookups[:1])), *lookups[:1]],
+        # With no call to make and no run that got it wrong, it can wait for an error.
+        "strategy" if lookups or recurs(broken) else "recovery",
         errors=[fault.template for use in broken if use.failed for fault in use.faults],
         by_request=not recurs(broken),
         about_arguments=True,
     )
+
+
+def _just_before(look_up: str, taken: Sequence[tuple[Use, str]]) -> bool:
+    """Mostly in the same turn, so that the agent will not have its result already."""
+    return 2 * sum(any(u.name == look_up for u in use.turn.uses) for use, _ in taken) > len(taken)
 
 
 def _named_for(tool: str, kind: str) -> bool:

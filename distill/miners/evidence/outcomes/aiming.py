@@ -1,0 +1,33 @@
+"""Tying a rule about one tool to the requests that need that tool."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+
+from distill.miners.evidence.learned import Learned
+from distill.miners.evidence.log.log import Log
+from distill.miners.evidence.log.records import Use, scenarios
+from distill.miners.evidence.outcomes.answers import examples_of
+from distill.miners.evidence.outcomes.cues import Examples
+
+_ENOUGH = 5
+"""Scenarios. Fewer do not show the words by which people ask for a tool."""
+
+
+def with_cues(rules: Iterable[Learned], log: Log) -> Iterator[Learned]:
+    @cache
+    def examples() -> Examples:
+        return Examples(examples_of(log)[0])
+
+    @cache
+    def cues(tool: str) -> tuple[str, ...]:
+        needing = examples().among(examples().with_steps([tool]))
+        enough = scenarios(turn for turn, _ in needing) >= _ENOUGH
+        return tuple(sorted(examples().cues({tool}))) if enough else ()
+
+    for rule in rules:
+        tools = {at.name for at in rule.support if isinstance(at, Use)}
+        # A ban is for the requests that do not need its tool.
+        if len(tools) == 1 and not rule.advice.cues and rule.key[0] != "ban":
+            rule = replace(rule, advice=replace(rule.advice, cues=cues(*tools)))
+        yield rule
