@@ -40,7 +40,7 @@ class Tuning:
     request_floor: float = 0.55
     """The least likeness to its source tasks, for a guideline that holds only for like requests."""
     cued_floor: float = 0.25
-    uncued_floor: float = 0.65
+    uncued_floor: float = 0.7
     """The same for a guideline with cues, where the request has them all, and where it does not."""
     heeds_cues: bool = False
     """A standing rule with cues needs `cued_floor` with them all, and `request_floor` without."""

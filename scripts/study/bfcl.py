@@ -85,8 +85,8 @@ class Study:
         self.record("learn", {"rounds": done})
         write_pack(pack_library(store), self.folder / "pack.json")
 
-    def dev(self):
-        doses, store = ("none", self.dose, "full"), self.runner.store
+    def dev(self, full):
+        doses, store = ("none", self.dose, *["full"] * full), self.runner.store
         # A dose at a time, and not in calibration's rounds, so that a long prefix is read once.
         self.arms("dev", {dose: self.jobs("dev", dose) for dose in doses})
         plan = Plan(Rule(doses=doses, grid=True), model_args=self.model_args)
@@ -172,6 +172,7 @@ def main(
     env: Literal["bfcl-turns", "bfcl"] = "bfcl-turns",
     dose: Annotated[str, typer.Option(help="The curated dose.")] = "curated:core=0,recall=turn",
     rounds: Annotated[int, typer.Option(min=1, help="The most rounds of learning.")] = 2,
+    dev_full: Annotated[bool, typer.Option(help="Whether dev tries `full` too.")] = True,
     limit: Annotated[int | None, typer.Option(min=1, help="BFCL tasks from each split.")] = None,
     library: Annotated[Path, typer.Option(help="One for each model.")] = Path(".memdose/bfcl"),
     output: Annotated[Path, typer.Option(help="For the results.")] = Path("eval/results"),
@@ -197,7 +198,7 @@ def main(
                 study.learn(rounds, is_deterministic(setup, settings))
         finally:
             study.save()
-        prescribed = study.dev() if "dev" in stages else None
+        prescribed = study.dev(dev_full) if "dev" in stages else None
         if "test" in stages:
             study.test(prescribed)
 

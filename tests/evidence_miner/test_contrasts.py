@@ -75,7 +75,7 @@ def test_repeating_is_waste_but_polling_is_not():
         steps = [tool("status", result=result, job="j") for result in ("wait",) * 3 + (last,)]
         return [run(n, *steps) for n in range(4)]
 
-    assert "Do not repeat a call to status that" in texts(thrice("wait"))[0]
+    assert "A call to status that has just worked" in texts(thrice("wait"))[0]
     assert texts(thrice("done")) == []
 
 
@@ -83,7 +83,7 @@ def test_repeating_is_waste_but_polling_is_not():
 def test_repeating_many_tools_is_a_habit_unless_some_tool_is_polled(polled):
     steps = [tool(f"get_{what}") for what in ("tide", "wind", "moon", "sun") for _ in range(2)]
     steps += [tool("get_job", result=result) for result in ("wait", "done")] * polled
-    (lesson,) = (x for x in mine([run(n, *steps) for n in range(4)]) if "repeat" in x.text)
+    (lesson,) = (x for x in mine([run(n, *steps) for n in range(4)]) if "same result" in x.text)
     assert len(lesson.tools) == 4 * polled
 
 

@@ -10,7 +10,8 @@ from distill.run import Step
 from tests.support.evidence_runs import mine, run, texts, tool
 
 GUESTS = ["ana", "ben", "cho", "dev", "eli", "fay", "gus", "hal"]
-RETIRE = "Call drain_tank, then scrap_van. Then end your turn, unless the request asks for more."
+ENDING = "Do whatever else the request asks as well, and then end your turn."
+RETIRE = f"Call drain_tank, then scrap_van. {ENDING}"
 
 
 def invited(n, source, looked_up):
@@ -211,14 +212,16 @@ def test_a_request_that_the_agent_does_not_stop_after_is_told_where_it_ends():
 
     others = [chat(n, (f"Wash bus {n}", ["wash_bus"])) for n in range(8, 14)]
     (text,) = texts([*map(billed, range(8)), *others])
-    assert text.startswith("Call get_bill. Then end your turn")
+    assert text.startswith("Call get_bill. Do whatever else")
 
 
 @pytest.mark.parametrize("passes", [False, True])
 def test_an_argument_that_the_key_lacks_is_to_be_left_out_only_if_it_fails_the_task(passes):
     made, due = tool("bill", room=1, rush=True), tool("bill", room=1)
     runs = [replace(keyed(n, [made], [due]), success=passes and n > 1) for n in range(4)]
-    assert texts(runs) == ["In bill, leave out `rush` unless the request gives it."] * (not passes)
+    assert texts(runs) == [
+        "In bill, pass as `rush` what the request gives for it, if anything, and make none up."
+    ] * (not passes)
 
 
 def test_words_added_to_the_users_own_are_to_be_left_out():

@@ -149,7 +149,7 @@ class Score:
 def score(domain: Domain, lessons: Sequence[Lesson]) -> Score:
     """A job's own sequence of calls is neither a planted rule nor a wrong one."""
     jobs = {tuple(job) for job in domain.jobs}
-    said = (re.sub(r"^(Usually, c|C)all |\.( Then end .*)?$", "", x.text) for x in lessons)
+    said = (re.sub(r"^(Usually, c|C)all |\.( Do whatever .*)?$", "", x.text) for x in lessons)
     steps = [
         (x.text, tuple(re.split(", then | and ", s))) for x, s in zip(lessons, said, strict=True)
     ]

@@ -59,12 +59,12 @@ def wasted(log: Log) -> Iterator[Learned]:
         # With many tools it is the agent's habit, unless some tool is there to be polled.
         habit = len(rules) > 3 and not any(own.broke_worked for _, own in records)
         names = [] if habit else [rule.name for rule in rules]
-        call = f"a call to {series(names)}" if names else "a call"
+        call = f"call to {series(names)}" if names else "call"
         text = (
-            f"Do not repeat {call} that has just worked, as that adds nothing. Go on to what is "
-            "left of the request, or end your turn if it is done."
+            f"A {call} that has just worked gives the same result again. If the request is done, "
+            "end your turn now."
         )
-        advice = Advice(text, f"{call} has worked", names, "optimisation", [REPEATED])
+        advice = Advice(text, f"a {call} has worked", names, "optimisation", [REPEATED])
         yield Learned(("waste", "result"), rules, record, advice)
 
 

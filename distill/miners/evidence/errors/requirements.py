@@ -65,7 +65,8 @@ def _advice(words: str, cases: Sequence[Case]) -> Advice | None:
         text = f"Before calling {tools}, make sure that {words}{aside(cases)}."
     errors = [case.fault.template for case in cases]
     doubt = _UNRELATED if foreign and (stated or order) else ""
-    return Advice(text, f"calling {tools}", sorted(set(names)), "strategy", errors, stated, doubt)
+    # It names no way to keep the rule, and a small model that hears it early goes looking for one.
+    return Advice(text, f"calling {tools}", sorted(set(names)), "recovery", errors, stated, doubt)
 
 
 def _is_about(said: str, cases: Sequence[Case]) -> bool:

@@ -69,6 +69,8 @@ class Seen:
         shown = set(_tokens(call.text[:_SEARCHED])) - sent
         self._returned.update(dict.fromkeys(shown - self._returned.keys(), call.name))
         if len(call.text) <= _ANSWER:
+            shown |= _rounded(shown)
+            self._returned.update(dict.fromkeys(shown - self._returned.keys(), call.name))
             self._answers.update(dict.fromkeys(shown - self._answers.keys(), call.name))
         for record in result[:20] if isinstance(result, list) else [result]:
             if isinstance(record, dict):
@@ -117,6 +119,12 @@ class Seen:
             origins = self._answers if _COMMONPLACE.fullmatch(text) else self._returned
             return origins.get(unheard[0]) if unheard else TOLD
         return MADE_UP if self._whole else None
+
+
+def _rounded(tokens: set[str]) -> set[str]:
+    """A long decimal is passed on with fewer places."""
+    long = [float(token) for token in tokens if re.fullmatch(r"[0-9]+\.[0-9]{3,}", token)]
+    return set(_spellings([f"{number:.{places}f}" for number in long for places in (1, 2)]))
 
 
 def _plain(value: str | bool) -> str:

@@ -46,7 +46,8 @@ class Padded:
 def additions(log: Log) -> Iterator[Learned]:
     uses = [use for trace in log.traces if trace.success is False for use in trace.uses]
     for name, path in sorted({(use.name, path) for use in uses for path in use.surplus}):
-        text = f"leave out {shown(path)} unless the request gives it"
+        # Told to leave it out unless it is asked for, a small model always leaves it out.
+        text = f"pass as {shown(path)} what the request gives for it, if anything, and make none up"
         yield from _checked(Unasked(name, path), ("unasked", name, path), text, log)
     for name, path in sorted({(use.name, path) for use in uses for path in use.wanted}):
         text = f"where the request words {shown(path)}, pass just those words and add nothing"

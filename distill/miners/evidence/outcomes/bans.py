@@ -143,6 +143,9 @@ def _advice(ban: Ban, record: Record) -> Advice:
     kind, name, value = ban.sort
     names = sorted({at.name for at in record.broke_failed if isinstance(at, Use)})
     tool = series(names)
+    if kind == "again" and len(names) > 4:  # a habit, and a list would draw a model to those tools
+        text = "Once a call has made its change, do not make the same call again."
+        return Advice(text, "a call has made a change")
     text = {
         "any": f"Do not call {tool} unless the request asks for it",
         "again": f"Once a call to {tool} has worked, do not make the same call again",

@@ -12,7 +12,7 @@ from distill.miners.evidence.log.records import Turn, Use, scenarios
 from distill.miners.evidence.outcomes.answers import Example, keyed, right_calls
 from dosing.guideline import GAP
 
-_ENDING = " Then end your turn, unless the request asks for more."
+_ENDING = " Do whatever else the request asks as well, and then end your turn."
 
 
 def recipe(
