@@ -149,6 +149,7 @@ class Study:
 
     def record(self, name, facts):
         command = shlex.join(["python", "scripts/study/bfcl.py", *sys.argv[1:]])
+        command = re.sub(r" --(library|output)[ =]('[^']*'|\S+)", "", command)  # one machine's own
         head = {"command": command, "model": self.runner.model, "label": self.runner.label}
         (self.folder / f"{name}.json").write_text(json.dumps(head | facts, indent=1) + "\n")
 

@@ -20,6 +20,7 @@ from distill.library.rehearsal import rehearsal
 from distill.library.store import Store
 from dosing.dose import Dose
 from dosing.errors import MemdoseError
+from dosing.packs.file import write_pack
 from dosing.rule.settings import Rule
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, say, warn
@@ -64,7 +65,7 @@ def write_json(path, value):
 
 
 def write_guidelines(path, pack):
-    """A study and an ablation each list their own, as they may come from different libraries."""
+    """An ablation lists its own, as they may come from another library than the study's pack."""
     listed = [{"text": g.text, "when": g.when, "tools": g.tools} for g in pack.guidelines]
     path.write_text(json.dumps(listed, indent=1) + "\n")
 
@@ -90,7 +91,7 @@ def study(runner, dev, test, curated, learned, folder, model_args):
     facts |= {"guidelines": len(pack.guidelines), "dose": calibration.verdict.dose}
     facts |= {"pattern": calibration.verdict.pattern, "conclusive": calibration.verdict.conclusive}
     write_json(record, facts)
-    write_guidelines(folder / "guidelines.json", pack)
+    write_pack(pack_library(store), folder / "pack.json")
     tested = {dose: episode_rows(pack, runner, test, dose) for dose in reversed(doses)}
     rows += [row for dose in doses for row in tested[dose]]
     write_csv(folder / "episodes.csv", rows)

@@ -45,14 +45,14 @@ def test_an_ablation_leaves_the_test_split_alone_and_a_study_runs_it_once(
     policies = json.loads((results / "sim/recall.json").read_text())["policies"]
     assert policies["wrong"]["tgc"] == policies["nothing"]["tgc"] < policies["oracle"]["tgc"] == 100
     assert "economy" in (results / "sim/recall-guidelines.json").read_text()
-    assert not (results / "sim/guidelines.json").exists()
+    assert not (results / "sim/pack.json").exists()
 
     script("run.py", *agent, "--model", "sim")
     first = episodes(), (results / "sim/episodes.csv").read_text()
     assert "cost nothing" in script("run.py", *agent, "--model", "sim", "--dry-run")
     script("run.py", *agent, "--model", "sim")
     assert (episodes(), (results / "sim/episodes.csv").read_text()) == first
-    assert "economy" in (results / "sim/guidelines.json").read_text()
+    assert "economy" in (results / "sim/pack.json").read_text()
 
     tested = [row for row in csv.DictReader(first[1].splitlines()) if row["split"] == "test"]
     assert len(tested) == 24
