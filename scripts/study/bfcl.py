@@ -21,7 +21,7 @@ from distill.library.store import Store
 from distill.run import Run
 from dosing.atomic import write_atomically
 from dosing.errors import InputError, MemdoseError
-from dosing.packs.file import write_pack
+from dosing.packs.file import load_pack, write_pack
 from dosing.rule.paired import compare_arms
 from dosing.rule.settings import Rule
 from memdose.cli import options
@@ -43,7 +43,7 @@ from memdose_eval.episodes.runner import Runner, require_all
 from memdose_eval.studies.learning import learn
 
 STAGES = ("save", "baseline", "learn", "dev", "test")
-TRAIN = "train-episodes.jsonl.gz"
+EPISODES = "{}-episodes.jsonl.gz"
 
 
 @dataclass
@@ -54,24 +54,27 @@ class Study:
     folder: Path
     model_args: dict
 
-    def restore(self):
-        """Published baseline episodes count as run, for as long as the agent is unchanged."""
-        if (self.folder / TRAIN).exists():
-            for line in gzip.decompress((self.folder / TRAIN).read_bytes()).splitlines():
-                episode, run = json.loads(line)
-                episode = decode(Episode, episode)
-                if episode.dose == "none" and not self.runner.store.episode(episode.key):
-                    self.runner.store.save_episode(episode, decode(Run, run))
+    def restore(self, split):
+        """Published episodes count as run, for as long as the agent is unchanged.
 
-    def save(self):
-        store = self.runner.store
+        Of train only the baseline does, as a later episode would be mined before its round.
+        """
+        file, store = self.folder / EPISODES.format(split), self.runner.store
+        for line in gzip.decompress(file.read_bytes()).splitlines() if file.exists() else ():
+            episode, run = json.loads(line)
+            episode = decode(Episode, episode)
+            if (episode.dose == "none" or split == "test") and not store.episode(episode.key):
+                store.save_episode(episode, decode(Run, run))
+
+    def save(self, split):
+        file, store = self.folder / EPISODES.format(split), self.runner.store
         lines = [
             json.dumps([encode(episode), encode(run)])
             for episode in store.episodes()
-            if episode.split == "train" and not episode.error and (run := store.run(episode.key))
+            if episode.split == split and not episode.error and (run := store.run(episode.key))
         ]
-        write_atomically(self.folder / TRAIN, gzip.compress("\n".join(lines).encode(), mtime=0))
-        warn(f"Saved {len(lines)} train episodes in {self.folder / TRAIN}")
+        write_atomically(file, gzip.compress("\n".join(lines).encode(), mtime=0))
+        warn(f"Saved {len(lines)} {split} episodes in {file}")
 
     def baseline(self):
         self.arms("train", {"none": self.jobs("train", "none")})
@@ -95,28 +98,32 @@ class Study:
             raise MemdoseError(result.incomplete)
         write_pack(pack_library(store), self.folder / "pack.json")
         self.record("prescription", {"dose": result.verdict.dose})
-        return result.verdict.dose
 
-    def test(self, prescribed):
-        self.record("test-begun", {"pack": pack_library(self.runner.store).fingerprint})
-        arms = {dose: self.jobs("test", dose) for dose in ("none", prescribed, "full")}
-        if prescribed != "none":
-            arms["control"] = [as_control(job) for job in arms[prescribed]]
-        self.arms("test", arms)
+    def test(self):
+        """With the published pack and dose, so that it can go on in any library."""
+        pack, begun = load_pack(self.folder / "pack.json"), self.folder / "test-begun.json"
+        dose = json.loads((self.folder / "prescription.json").read_text())["dose"]
+        if begun.exists() and json.loads(begun.read_text())["pack"] != pack.fingerprint:
+            raise self.second_test()
+        self.record("test-begun", {"pack": pack.fingerprint})
+        arms = {name: self.jobs("test", name, pack) for name in ("none", dose)}
+        if dose != "none":
+            arms["control"] = [as_control(job) for job in arms[dose]]
+        self.restore("test")
+        try:
+            self.arms("test", arms | {"full": self.jobs("test", "full", pack)})
+        finally:
+            self.save("test")
 
-    def refuse_a_second_test(self):
-        begun = self.folder / "test-begun.json"
-        tested = json.loads(begun.read_text())["pack"] if begun.exists() else None
-        if tested not in (None, pack_library(self.runner.store).fingerprint):
-            raise InputError(
-                f"{begun}: the test split was run with another pack, and is run only once. Give "
-                "another --output, and say that the split has been used before."
-            )
-
-    def jobs(self, split, dose):
-        return dosed_jobs(
-            pack_library(self.runner.store), self.runner.model, dose, self.tasks[split]
+    def second_test(self):
+        return InputError(
+            f"{self.folder}: the test split has been run with this folder's pack, and is run only "
+            "once. Give another --output, and say that the split has been used before."
         )
+
+    def jobs(self, split, dose, pack=None):
+        pack = pack or pack_library(self.runner.store)
+        return dosed_jobs(pack, self.runner.model, dose, self.tasks[split])
 
     def arms(self, split, jobs):
         tasks, played = self.tasks[split], {}
@@ -175,6 +182,7 @@ def main(
     rounds: Annotated[int, typer.Option(min=1, help="The most rounds of learning.")] = 2,
     dev_full: Annotated[bool, typer.Option(help="Whether dev tries `full` too.")] = True,
     limit: Annotated[int | None, typer.Option(min=1, help="BFCL tasks from each split.")] = None,
+    test_limit: Annotated[int | None, typer.Option(min=1, help="From test alone.")] = None,
     library: Annotated[Path, typer.Option(help="One for each model.")] = Path(".memdose/bfcl"),
     output: Annotated[Path, typer.Option(help="For the results.")] = Path("eval/results"),
     reach: Reach,
@@ -182,6 +190,7 @@ def main(
 ):
     setup, settings, stages = Setup(env), reach(model), STAGES[: STAGES.index(through) + 1]
     tasks = {s: sample_scenarios(load_tasks(setup, s), limit) for s in ("train", "dev", "test")}
+    tasks["test"] = sample_scenarios(tasks["test"], test_limit)
     folder = output / env / re.sub(r"[^\w.-]+", "-", model.removeprefix("local/"))
     folder.mkdir(parents=True, exist_ok=True)
     with (
@@ -189,19 +198,22 @@ def main(
         open_runner(setup, settings, store, Budget(budget), ConsoleProgress(60)) as runner,
     ):
         study = Study(runner, tasks, dose_names([dose])[-1], folder, dict(settings.args))
-        study.refuse_a_second_test()
-        study.restore()
-        try:
-            if "baseline" in stages:
-                study.baseline()
-                study.save()
-            if "learn" in stages:
-                study.learn(rounds, is_deterministic(setup, settings))
-        finally:
-            study.save()
-        prescribed = study.dev(dev_full) if "dev" in stages else None
+        if not (folder / "test-begun.json").exists():
+            study.restore("train")
+            try:
+                if "baseline" in stages:
+                    study.baseline()
+                    study.save("train")
+                if "learn" in stages:
+                    study.learn(rounds, is_deterministic(setup, settings))
+            finally:
+                study.save("train")
+            if "dev" in stages:
+                study.dev(dev_full)
+        elif "test" not in stages:
+            raise study.second_test()
         if "test" in stages:
-            study.test(prescribed)
+            study.test()
 
 
 if __name__ == "__main__":

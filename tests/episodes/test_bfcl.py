@@ -193,8 +193,10 @@ def test_the_study_saves_each_stage_resumes_elsewhere_and_tests_one_pack(every, 
         cli("add", "There is no parameter `bogus`.", "--pin", "--library", ".memdose/bfcl")
         done = study("--through", "test")
         assert done.returncode == 0, done.stderr
-        cli("add", "Be brief.", "--library", ".memdose/bfcl")
-        assert "run only once" in study("--through", "test").stderr
+        paid = len(server.requests)
+        assert study("--through", "test", "--library", "third").returncode == 0
+        assert len(server.requests) == paid
+        assert "run only once" in study("--through", "learn").stderr
 
     arms = json.loads((results / "test.json").read_text())["arms"]
     assert arms["none"]["tgc"] == 0 and arms["full"]["against"]["none"]["gain"] == 100
