@@ -16,6 +16,7 @@ from memdose_eval.calibration.wording import with_interval
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "eval/results/practice"
+BFCL = ROOT / "eval/results/bfcl-turns/HuggingFaceTB-SmolLM3-3B"
 PAGE = ROOT / "docs/study.md"
 FIGURE = ROOT / "docs/images/study.svg"
 COLOURS = {"none": "#8b949e", "curated": "#0072b2", "full": "#e69f00"}
@@ -84,6 +85,36 @@ def recall_table(model):
     return markdown(header + more, rows)
 
 
+def bfcl_arms(split):
+    arms = json.loads((BFCL / f"{split}.json").read_text())["arms"]
+    return {name.partition(":")[0]: arm for name, arm in arms.items()}
+
+
+def bfcl_table():
+    rows = []
+    for split in ("test", "dev"):
+        for name, arm in bfcl_arms(split).items():
+            versus, tokens = arm["against"].get("none"), f"{arm['tokens_per_task']:,.0f}"
+            if versus:
+                gain = with_interval(versus["gain"], versus["interval"])
+                changes = f"{versus['fixed']} / {versus['broken']}"
+                tokens += f" ({versus['token_change']:+.0f}%)"
+                rows.append(["", name, arm["tgc"], gain, changes, arm["sgc"], tokens])
+            else:
+                size = f"{split}: {arm['scenarios']} tasks, {arm['tasks']} turns"
+                rows.append([size, name, arm["tgc"], "", "", arm["sgc"], tokens])
+    header = ["Split", "Dose", "Turns passed, %", "Gain (95%)", "Fixed / broken"]
+    return markdown([*header, "Tasks with every turn passed, %", "Tokens a turn"], rows)
+
+
+def failure_table():
+    failures = {name: arm["failures"] for name, arm in bfcl_arms("test").items()}
+    causes = sorted({cause for own in failures.values() for cause in own})
+    rows = [[cause, *(own.get(cause, 0) for own in failures.values())] for cause in causes]
+    total = ["all", *(sum(own.values()) for own in failures.values())]
+    return markdown(["The failed turn", *failures], [*rows, total])
+
+
 def figure(models):
     def text(x, y, words, anchor):
         return f'<text x="{x:.0f}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
@@ -121,7 +152,8 @@ def tables(models):
 
 def page(models):
     text = PAGE.read_text()
-    for name, table in tables(models).items():
+    blocks = tables(models) | {"bfcl": bfcl_table(), "failures": failure_table()}
+    for name, table in blocks.items():
         block = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.S)
         text = block.sub(lambda found, table=table: f"{found[1]}{table}\n{found[2]}", text)
     return text
