@@ -5,32 +5,64 @@ import shutil
 import stat
 import uuid
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from dosing.errors import InputError
 
+_TEMPORARY = ".memdose-{}.tmp"
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Follows a symbolic link, keeps mode and owner, and leaves an equal file untouched."""
+
+def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
+    """Write a file in one step. Follows a symbolic link, and leaves an equal file's bytes alone.
+
+    Args:
+        path: The file. Missing folders are made.
+        content: All of its bytes.
+        private: Let only the owner read it, from its first byte on. Use this for a file that
+            holds text from logs. Otherwise a file keeps its mode, and a new one follows the umask.
+    """
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is not a regular file. Give the path of a file to write.")
+    remove_unfinished(target.parent)
     if target.exists() and target.read_bytes() == content:
+        if private:
+            target.chmod(target.stat().st_mode & 0o600)
         return
     refuse_read_only(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    temporary = target.with_name(f".memdose-{uuid.uuid4().hex}.tmp")
     try:
-        with temporary.open("xb") as file:
+        while not _replace(target, content, private):
+            pass
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+def remove_unfinished(folder: Path) -> None:
+    """Delete the temporary files that killed writers left. A live writer just writes again."""
+    for file in folder.glob(_TEMPORARY.format("[0-9a-f]" * 32)):
+        with suppress(OSError):  # gone already, another user's, or open on Windows
+            file.unlink()
+
+
+def _replace(target: Path, content: bytes, private: bool) -> bool:
+    """False if another writer's `remove_unfinished` took the temporary file away."""
+    temporary = target.with_name(_TEMPORARY.format(uuid.uuid4().hex))
+    opener = partial(os.open, mode=0o600 if private else 0o666)
+    try:
+        with open(temporary, "xb", opener=opener) as file, suppress(FileNotFoundError):
             if target.exists():
                 _keep_owner(target.stat(), temporary)
-                shutil.copymode(target, temporary)
+                if not private:
+                    shutil.copymode(target, temporary)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
+            file.close()  # Windows cannot rename an open file
+            temporary.replace(target)
+            return True
+        return False
     finally:
         temporary.unlink(missing_ok=True)
 

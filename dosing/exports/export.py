@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from dosing.atomic import refuse_read_only, write_atomically
+from dosing.atomic import refuse_read_only, remove_unfinished, write_atomically
 from dosing.delivery.regimen import Regimen, caveats, provenance
 from dosing.errors import InputError, MemdoseError
 from dosing.exports import blocks
@@ -195,6 +195,8 @@ def _earlier(path: Path) -> Pack | None:
 def _write(draft: Files, check: bool) -> list[str]:
     changed = [path for path, content in draft.files.items() if existing(path) != content]
     if not check:
+        for folder in {path.resolve().parent for path in (*draft.files, *draft.obsolete)}:
+            remove_unfinished(folder)
         for path in (*changed, *draft.obsolete):
             refuse_read_only(path)
         for path in reversed(changed):  # the main file last, so that it never links to nothing
