@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from distill.library import versions
+from distill.library import rolled_back, versions
 from distill.library.runs import set_undone_aside
 from distill.library.store import Store
 from dosing.packs.diff import Change, diff_guidelines
@@ -28,14 +28,15 @@ def diff_versions(store: Store, before: int, after: int) -> list[Change]:
 def rollback(store: Store, version: int) -> RolledBack:
     """Restores `version` exactly, as a new one.
 
-    Runs that came with an undone call to mine are set aside until they are given again, or the
-    next mining would redo what was just undone. Recorded runs wait to be mined, as they did then.
+    Runs that came with an undone call to mine are set aside until they are given again. A
+    guideline that the rollback takes out of delivery is retired if mining finds it again.
     """
     store.database.check()
     with store.database.writing() as connection:
         wanted, latest = versions.read_book(connection, version), versions.read_book(connection)
         made = versions.write_book(connection, latest, wanted, f"rollback to version {version}")
         set_aside = set_undone_aside(connection)
+        rolled_back.note(connection, latest, wanted)
     delivered = [e for e in wanted.entries.values() if e.guideline and e.guideline.deliverable]
     private = {id for id, entry in latest.entries.items() if entry.decision.private}
     return RolledBack(

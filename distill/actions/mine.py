@@ -17,6 +17,7 @@ from distill.consolidation.consolidate import (
 )
 from distill.consolidation.entry import Source
 from distill.consolidation.judge import Judge
+from distill.library import rolled_back
 from distill.library.corpus import StoredCorpus
 from distill.library.runs import Added
 from distill.library.store import Store
@@ -79,6 +80,12 @@ def mine(
     attempt = _NextVersion(store, gateway, progress, cause, program)
     with _one_miner_at_a_time(store, progress):
         book = store.change(attempt)
+    if attempt.retired:
+        rolled_back.clear(store.database, [book.entries[id] for id in attempt.retired])
+        progress.note(
+            f"Found again, and retired because you rolled them back: {', '.join(attempt.retired)}. "
+            "To deliver one, run `memdose retire --undo ID`."
+        )
     result = tally(attempt.before, book)
     held_out = store.count_held_out()
     mined = Mined(
@@ -155,6 +162,7 @@ class _NextVersion:
         self.failed += consolidate(
             book, lessons, lambda: cached_embedder(self._store), judge, self._progress
         )
+        self.retired = rolled_back.retire_returning(self._store.database, self.before, book)
         where = f" from {self._cause}" if self._cause else ""
         return f"mine {counted(self.new_runs, 'new run')}{where}{self._teacher}"
 

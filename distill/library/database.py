@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import stat
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -29,6 +30,8 @@ class Database:
         self._wait_ms = round(wait * 1000)
         self._lock = threading.RLock()
         self._checked = False
+        self.is_copy = False
+        """The file is read-only and of an earlier format, so a migrated copy is read instead."""
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file. A library is a folder: give that to --library.")
         with self._explained():
@@ -129,15 +132,16 @@ class Database:
         if found == len(MIGRATIONS):
             return
         self.check()
-        read_only = not all(os.access(path, os.W_OK) for path in (self.path, self.path.parent))
-        if read_only:  # it is read from a migrated copy, which takes no writes either
+        self.is_copy = not all(os.access(path, os.W_OK) for path in (self.path, self.path.parent))
+        if self.is_copy:
             copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
             with closing(self._connection) as original, self._explained():
                 original.backup(copy)
             self._connection = copy
+        else:
+            _close_to_others(self.path.parent)
         with self.writing() as connection:
             _apply_migrations(connection)
-        self.rows(f"PRAGMA query_only = {read_only}")
 
     def _damaged(self, why: object) -> InputError:
         return InputError(
@@ -189,12 +193,27 @@ def _connect(path: Path, wait: float) -> sqlite3.Connection:
     return connection
 
 
+def _is_own_folder(folder: Path) -> bool:
+    """A folder with any other name may hold the user's files too."""
+    return folder.resolve().name == ".memdose"
+
+
+def _close_to_others(folder: Path) -> None:
+    """Let only the owner read the library. SQLite gives the files that it adds the same mode.
+
+    This is done at creation and at a migration, so a mode that the user sets afterwards stays.
+    """
+    for path in (*folder.glob(f"{FILE}*"), *([folder] if _is_own_folder(folder) else ())):
+        # Only a file's owner can change its mode, and SQLite removes its log on closing.
+        with suppress(PermissionError, FileNotFoundError):
+            path.chmod(path.stat().st_mode & ~(stat.S_IRWXG | stat.S_IRWXO))
+
+
 def _keep_out_of_git(folder: Path) -> None:
     """The library holds transcripts. A `.gitignore` that is there already is the user's choice."""
-    ours = (f"{FILE}*", "create.lock", "mine.lock")
+    ours = (".gitignore", f"{FILE}*", "create.lock", "mine.lock")
     with suppress(OSError), (folder / ".gitignore").open("x", encoding="utf-8") as file:
-        own_folder = folder.resolve().name == ".memdose"  # any other may hold the user's files too
-        patterns = ["*"] if own_folder else [f"/{name}" for name in (".gitignore", *ours)]
+        patterns = ["*"] if _is_own_folder(folder) else [f"/{name}" for name in ours]
         file.write("\n".join(["# Written by memdose: a library holds transcripts.", *patterns, ""]))
 
 
@@ -202,13 +221,14 @@ def _create(path: Path) -> None:
     """Built under another name, so that nobody ever finds half a library."""
     from filelock import FileLock
 
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(path.with_name("create.lock")):
         if path.exists():
             return
         draft = path.with_name("draft.db")
         for leftover in (*path.parent.glob("draft.db*"), *path.parent.glob(f"{FILE}-*")):
             leftover.unlink()
+        draft.touch(mode=0o600)
         with closing(sqlite3.connect(draft, isolation_level=None)) as connection:
             connection.execute("BEGIN")
             connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
@@ -216,6 +236,7 @@ def _create(path: Path) -> None:
             connection.commit()
             connection.execute("PRAGMA journal_mode = WAL")
         draft.replace(path)
+        _close_to_others(path.parent)
 
 
 def _apply_migrations(connection: sqlite3.Connection) -> None:

@@ -35,4 +35,13 @@ _SECOND_TABLES = (
     " body TEXT NOT NULL, PRIMARY KEY (name, run))",
 )
 
-MIGRATIONS: tuple[tuple[str, ...], ...] = (_FIRST_TABLES, _SECOND_TABLES)
+_THIRD_TABLES = (
+    # Hashes of the rules and lessons that a rollback took out of delivery.
+    "CREATE TABLE rolled_back (key TEXT PRIMARY KEY)",
+    # Holds a row until upgrade.py has cleaned what an earlier release stored.
+    "CREATE TABLE upgrade_due (due INTEGER NOT NULL)",
+    "INSERT INTO upgrade_due SELECT 1"
+    " WHERE EXISTS (SELECT 1 FROM runs) OR EXISTS (SELECT 1 FROM versions)",
+)
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (_FIRST_TABLES, _SECOND_TABLES, _THIRD_TABLES)

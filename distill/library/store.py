@@ -41,6 +41,12 @@ class Store:
     def __init__(self, folder: Path, database: Database) -> None:
         self.folder = folder
         self.database = database
+        if database.value("SELECT due FROM upgrade_due"):
+            from distill.library.upgrade import upgrade
+
+            upgrade(self)
+        if database.is_copy:  # a write would be lost with the copy
+            database.rows("PRAGMA query_only = ON")
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str], create: bool = False) -> Self:

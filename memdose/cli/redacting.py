@@ -18,9 +18,9 @@ def redact_library(
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
-    """Remove secrets that an earlier release or other patterns let in, history included."""
-    from distill.actions import redact as redacting
+    """Redact the stored runs and every version again, as with a new --redact pattern."""
     from distill.actions.tally import counted
+    from distill.library import redact as redacting
     from distill.library.store import Store
     from distill.redaction.redact import Redactor
 

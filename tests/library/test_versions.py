@@ -42,7 +42,7 @@ class Library(RuleBasedStateMachine):
         self.folder = tempfile.mkdtemp()
         self.store = Store.open(self.folder, create=True)
         self.runs, self.imports, self.decided = frozenset(), frozenset(), {}
-        self.seen = {}
+        self.seen, self.rolled_back = {}, set()
 
     def teardown(self):
         self.store.close()
@@ -50,8 +50,13 @@ class Library(RuleBasedStateMachine):
 
     @rule(ids=st.sets(st.sampled_from(sorted(RUNS)), max_size=4))
     def mine(self, ids):
+        before = self.delivered()
         mine(self.store, [RUNS[id] for id in sorted(ids)], redacted=True)
         self.runs |= ids
+        returned = self.rolled_back & self.decisions().keys() - self.decided.keys()
+        assert self.rolled_back.isdisjoint(self.delivered() - before)
+        self.decided = self.decided | dict.fromkeys(returned, (False, False, True))
+        self.rolled_back -= returned
 
     @rule(texts=st.lists(TEXTS, max_size=3), file=st.sampled_from("ab"))
     def take_in(self, texts, file):
@@ -71,9 +76,14 @@ class Library(RuleBasedStateMachine):
     def roll_back(self, pick):
         latest = self.store.version
         version = pick % (latest + 1)
+        before = self.delivered()
         assert rollback(self.store, version).version == latest + 1
+        self.rolled_back = (self.rolled_back | before) - self.delivered()
         guidelines, self.runs, self.imports, self.decided = self.seen[version]
         assert self.store.guidelines() == guidelines
+
+    def delivered(self):
+        return {g.id for g in self.store.guidelines() if g.deliverable}
 
     def decisions(self):
         found = {
