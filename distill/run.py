@@ -58,6 +58,11 @@ class Run:
     """When the run began, as `2026-01-31T09:00:00Z`."""
     tools: Mapping[str, Any] = field(default_factory=dict)
     """What the agent could call, where the log says: a JSON schema or a description by name."""
+    from_owner: bool = False
+    """The user steps that are not `harness` are the words of the person whose agent it is.
+
+    The source of the log decides, or `--trust-users`. Otherwise they are the public's words.
+    """
 
     def __post_init__(self) -> None:
         stored: Any = self.expected

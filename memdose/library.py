@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from uuid import UUID
 from distill.gateway.settings import ModelSettings, Price
 from distill.library.store import Store
 from distill.progress import Progress
+from distill.run import Run
 from dosing.errors import MemdoseError
 from dosing.guideline import Guideline
 from memdose.home import library_folder
@@ -119,6 +120,14 @@ class Library:
         with Store.open(self._path) as store:
             return [guideline for guideline in store.guidelines() if all or guideline.deliverable]
 
+    def runs(self) -> Iterator[Run]:
+        """Yield every stored run, redacted, in the order of their ids. Held-out runs are included.
+
+        Runs are read from disk a few at a time, so a large library needs little memory.
+        """
+        with Store.open(self._path) as store:
+            yield from store.runs()
+
     def pack(self) -> "Pack":
         """What `memdose export` would write now."""
         from distill.actions.gather import follow_repositories
@@ -175,14 +184,19 @@ def mine(
     model_args: Mapping[str, Any] | None = None,
     reply_tokens: int | None = None,
     program: PathName | None = None,
+    trust_users: bool = False,
 ) -> MiningResult:
     """Mine the library's new runs, and those in the logs at `paths`. `model` mines too, if given.
 
     `budget` is in US dollars. `price` is dollars for a million input, output and, optionally,
     cached tokens. If a model's work is incomplete, what finished is saved and `MemdoseError` is
     raised; calling again resumes. `program` is a saved `memdose.teacher.LessonMiner`, as JSON.
+
+    `trust_users` takes the user turns of these logs as the owner's words, which can set rules.
+    Without `paths`, it holds for the runs recorded so far.
     """
     from distill.actions import mine as mining
+    from distill.actions.gather import trust_recorded
     from distill.miners.model.saved import program_for
     from distill.readers.read import ReadOptions, ReadReport, read_runs
 
@@ -205,7 +219,9 @@ def mine(
         open_teacher(settings, budget, progress) if settings else nullcontext() as gateway,
         Store.open(library_folder(library), create=bool(names)) as store,
     ):
-        runs = read_runs(names, ReadOptions(), report)
+        if trust_users and not names:
+            trust_recorded(store)
+        runs = read_runs(names, ReadOptions(trust_users=trust_users), report)
         cause = describe_paths(names)
         mined = mining.mine(
             store, runs, gateway, progress, redacted=True, cause=cause, program=saved

@@ -9,7 +9,7 @@ from distill.actions.init import check_sources
 from distill.actions.tally import counted
 from distill.library import followed
 from distill.library.database import LibraryUnwritable
-from distill.library.recorded import recorded_ids, rewrite, unmined_ids
+from distill.library.recorded import recorded_ids, rewrite, unmined_ids, untrusted_ids
 from distill.library.runs import get_run
 from distill.library.store import Store
 from distill.readers.draft import Draft, Log
@@ -30,10 +30,17 @@ def gather(store: Store, logs: Sequence[str] | None, how: ReadOptions, report: R
     follow_repositories(store)
     if how.redact or how.redact_personal:
         _redact_recorded(store, Redactor(how.redact, how.redact_personal), report)
+    if logs is not None and how.trust_users:
+        trust_recorded(store)
     if logs:
         follow(store, logs, replace(how, outcomes=None), report)
     if logs is not None and how.outcomes:
         _join_outcomes(store, how, report)
+
+
+def trust_recorded(store: Store) -> None:
+    """Take the user turns of the runs recorded so far as the owner's."""
+    _revise(store, untrusted_ids(store.database), lambda run: replace(run, from_owner=True))
 
 
 def follow_repositories(store: Store) -> None:

@@ -51,6 +51,16 @@ def recorded_ids(database: Database) -> list[str]:
     return [id for (id,) in database.rows("SELECT id FROM runs WHERE NOT given ORDER BY id")]
 
 
+def untrusted_ids(database: Database) -> list[str]:
+    """Of the recorded runs whose users count as the public. Episodes have no real users."""
+    sql = (
+        "SELECT id FROM runs JOIN transcripts USING (id) WHERE NOT given"
+        " AND json_extract(body, '$.from_owner') IS NOT 1"
+        " EXCEPT SELECT key FROM episodes"
+    )
+    return [id for (id,) in database.rows(sql)]
+
+
 def unmined_ids(database: Database) -> set[str]:
     """Of the runs that the latest version has not learned from, as they are now."""
     sql = (

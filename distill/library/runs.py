@@ -35,6 +35,8 @@ def run_digest(run: Run) -> str:
     for name in ("expected", "feedback", "dose", "pack", "project", "time", "tools"):
         if body[name] in (None, "", {}):
             del body[name]
+    if not run.from_owner:
+        del body["from_owner"]
     for step in body["steps"]:
         for name in ("rejected", "harness"):
             if not step[name]:
@@ -145,7 +147,8 @@ def _fuller(earlier: Run, later: Run) -> Run:
         for run in (earlier, later)
     )
     older_copy = len(now) < len(was) and now == was[: len(now)]
-    return with_labels_of(later, earlier) if older_copy else with_labels_of(earlier, later)
+    fuller = with_labels_of(later, earlier) if older_copy else with_labels_of(earlier, later)
+    return replace(fuller, from_owner=later.from_owner)
 
 
 def with_labels_of(other: Run, run: Run) -> Run:

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from distill.readers.fields import as_map, first, has, label, maps, parsed
@@ -12,8 +12,11 @@ Action = tuple[str, Any]
 
 LISTED_CALLS = "Calling tools:\n"
 _FENCE = re.compile(r"^[ \t]*```(\w*)[ \t]*\r?\n(.*?)(?:^[ \t]*```|```[ \t]*$|\Z)", re.M | re.S)
-_PYTHON = {"python", "py", "python3", "ipython", "tool_code"}
-_SHELL = {"bash", "sh", "shell", "zsh", "mswea_bash_command"}
+_LANGUAGES = {
+    "python": ({"python", "py", "python3", "ipython", "tool_code"}, "code"),
+    "bash": ({"bash", "sh", "shell", "zsh", "mswea_bash_command"}, "command"),
+}
+"""For each tool, the names that its code blocks have, and the argument that takes the code."""
 # Each body may run to the end of the text, since stop sequences eat closing tags.
 _FUNCTION = re.compile(
     r"<(?:function=|invoke name=\")([\w.-]+)\"?>(.*?)(?:</function>|</invoke>|\Z)", re.S
@@ -77,13 +80,17 @@ def tagged_actions(text: str) -> tuple[str, list[Action]]:
             words = "\n".join(label(reply.get(key)) for key in ("analysis", "plan"))
             keys = "".join(str(c.get("keystrokes", "")) for c in maps(reply["commands"])).strip()
             return words, [("bash", {"command": keys})] if keys else []
-    return code_actions(text) if "```mswea_bash_command" in text else (text, [])
+    return code_actions(text, ["bash"]) if "```mswea_bash_command" in text else (text, [])
 
 
-def code_actions(text: str) -> tuple[str, list[Action]]:
-    """The same for code blocks. A turn's blocks share one result, so they are one action."""
+def code_actions(text: str, tools: Sequence[str] = ("python", "bash")) -> tuple[str, list[Action]]:
+    """The same for code blocks. A turn's blocks share one result, so they are one action.
+
+    The first of `tools` that has a block is the one that ran. Other blocks are only quoted.
+    """
     blocks = [(name.lower(), body.rstrip()) for name, body in _FENCE.findall(text)]
-    for names, tool, argument in ((_PYTHON, "python", "code"), (_SHELL, "bash", "command")):
+    for tool in tools:
+        names, argument = _LANGUAGES[tool]
         if code := [body for name, body in blocks if name in names]:
             return _FENCE.sub("", text), [(tool, {argument: "\n".join(code)})]
     bare = parsed(_CALL_TOKEN.sub("", text))  # how Llama and Mistral write calls
@@ -92,9 +99,15 @@ def code_actions(text: str) -> tuple[str, list[Action]]:
         (label(c["name"]), c[k]) for c in named for k in ("arguments", "parameters") if k in c
     ]:
         return "", calls
-    if code := _CODE_TAG.findall(text):
+    if "python" in tools and (code := _CODE_TAG.findall(text)):
         return _CODE_TAG.sub("", text), [("python", {"code": "\n".join(code).strip()})]
     return text, []
+
+
+def tools_by_use(replies: Sequence[str]) -> list[str]:
+    """The tools for code, the one whose blocks stand in the most replies first."""
+    used = [{name.lower() for name, _ in _FENCE.findall(reply)} for reply in replies]
+    return sorted(_LANGUAGES, key=lambda tool: sum(map(_LANGUAGES[tool][0].isdisjoint, used)))
 
 
 def xml_actions(text: str) -> tuple[str, list[Action]]:

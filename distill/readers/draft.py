@@ -31,6 +31,8 @@ class Draft:
     dose: str = ""
     pack: str = ""
     project: str = ""
+    from_owner: bool = False
+    """The format is that of a person's own coding agent."""
     time: Any = None
     """When the run began, as the log has it."""
     name: str = ""

@@ -41,13 +41,13 @@ def finish(draft: Draft, source: str, options: ReadOptions, report: ReadReport) 
     ran = [
         step for step, turn in zip(steps, turns, strict=True) if not never_ran(step, turn.cancelled)
     ]
+    briefs = {step.text for step, turn in zip(steps, turns, strict=True) if turn.sets_task}
     report.doubt("Calls that were cancelled, and so left out", len(steps) - len(ran), source)
     report.doubt("Requests that the user took back, and so left out", transcript.undone, source)
     steps = tuple(attributed(ran))
     if not draft.task:
-        task = next(
-            (task_within(s.text) for s in steps if s.kind == "user" and not s.harness), task
-        )
+        requests = (s for s in steps if s.kind == "user" and (not s.harness or s.text in briefs))
+        task = next((task_within(request.text) for request in requests), task)
     split = draft.split if is_held_out(draft.split) else options.split or draft.split
     task_id = draft.task_id or draft.filed_as or (f"task-{digest(task, length=10)}" if task else id)
     return Run(
@@ -72,6 +72,7 @@ def finish(draft: Draft, source: str, options: ReadOptions, report: ReadReport) 
         project=draft.project,
         time=utc(draft.time),
         tools=transcript.tools,
+        from_owner=draft.from_owner or options.trust_users,
     )
 
 

@@ -19,6 +19,11 @@ if TYPE_CHECKING:  # the library imports this before every prompt of a hook
 _RANDOM = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{16}", re.IGNORECASE)
 _WHOLE = re.compile(r"\.0(?=[],}])")  # some tools save 12 as 12.0, and others the reverse
 _OURS = re.compile(r"(.*[0-9a-f]{10}~)[0-9a-f]{10}(?:\.\d+)?")
+_MADE_ID = re.compile(r"[-~][0-9a-f]{10}(?:\.\d+)?$")
+_CODING_AGENTS = ("claude-code", "qwen-code", "codex", "gemini-cli", "opencode", "copilot-cli")
+_CODING_LOG = re.compile(
+    r"/\.(?:claude/projects|(?:codex|pi/agent|factory|kimi)/sessions)/|api_conversation_history\."
+)
 
 
 def run_id(draft: "Draft", task: str, steps: tuple[Step, ...], outcome: object) -> str:
@@ -38,6 +43,13 @@ def run_id(draft: "Draft", task: str, steps: tuple[Step, ...], outcome: object) 
     marks = (calls, draft.stamp, draft.split, draft.agent, prompts, outcome)
     content.update(json.dumps(marks).encode())
     return f"{name[:60]}{'-' if name else ''}{opening}~{content.hexdigest()[:10]}"
+
+
+def was_from_owner(run: Run) -> bool:
+    """Whether a run that was stored before `Run.from_owner` existed came from an owner's log."""
+    # Benchmarks and traces name these agents too, but such runs get an id of our making.
+    own_session = run.agent in _CODING_AGENTS and not _MADE_ID.search(run.id)
+    return own_session or bool(_CODING_LOG.search(run.source.replace("\\", "/")))
 
 
 def lineage(id: str) -> str | None:

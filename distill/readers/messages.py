@@ -159,7 +159,7 @@ def _add_turn(transcript: Transcript, message: Json, role: str, content: Any) ->
     if "blocks" in message and message["blocks"] is not content:
         blocks = [*blocks, *maps(message.get("blocks"))]
     calls = _calls_beside(message)
-    by_harness = any(map(message.get, _NOT_TYPED)) or from_elsewhere(message.get("origin"))
+    by_harness = any(map(message.get, _NOT_TYPED)) or from_elsewhere(message)
     words: list[str] = []
 
     def flush() -> None:
@@ -216,8 +216,10 @@ def _calls_beside(message: Json) -> list[dict[str, Any]]:
     return calls or maps([parsed(message.get("function_call")) or dig(extra, "function_call")])
 
 
-def from_elsewhere(origin: Any) -> bool:
-    return isinstance(origin, dict) and origin.get("kind") not in (None, "user", "human")
+def from_elsewhere(message: Json) -> bool:
+    """Whether the message names a writer that is no person, such as a plug-in or a hook."""
+    kinds = (dig(message, key, "kind") for key in ("origin", "source"))
+    return any(kind not in (None, "user", "human") for kind in kinds)
 
 
 def _account_for(transcript: Transcript, message: Json, silent: bool) -> None:

@@ -19,6 +19,8 @@ class ReadOptions:
     redact: tuple[str, ...] = ()
     """The user's own patterns for secrets."""
     redact_personal: bool = False
+    trust_users: bool = False
+    """Take the user turns as the owner's, whatever the format."""
     split: str | None = None
     agent: str | None = None
     environment: str | None = None

@@ -144,11 +144,14 @@ def draft_of(record: Any) -> Draft:
     prompt = first(record, "system", "system_prompt", "instructions")
     if prompt and (text := text_of(prompt)) not in transcript.system:
         transcript.system.insert(0, text)
-    return describe(record, Draft(transcript=transcript))
+    from_owner = record.get("from_owner") is True
+    return describe(record, Draft(transcript=transcript, from_owner=from_owner))
 
 
 def read(record: Any, log: Log) -> Iterator[Draft]:
-    yield draft_of(record)
+    draft = draft_of(record)
+    draft.from_owner |= log.stem == "api_conversation_history"  # as Cline and Roo name theirs
+    yield draft
 
 
 def run_from_record(record: Mapping[str, Any], source: str = "") -> Run:
@@ -198,6 +201,8 @@ def record_from_run(run: Run) -> dict[str, Any]:
     known = {name: value for name in names if (value := getattr(run, name)) not in (None, "", {})}
     if isinstance(run.expected, tuple):
         known["expected"] = [{"name": c.tool, "arguments": dict(c.arguments)} for c in run.expected]
+    if run.from_owner:
+        known["from_owner"] = True
     if run.success is None and run.score is not None:
         known["success"] = "unknown"
     return {"run_id": run.id, "scenario_id": run.scenario, **known, "messages": messages}

@@ -27,6 +27,8 @@ class Event:
     unshown: bool = False
     """The log need not show its result, as when the provider ran it."""
     harness: bool = False
+    sets_task: bool = False
+    """Nobody typed it, yet it says what to do: an approved plan, or a script's prompt."""
     line: str = ""
     """What a session calls the line that holds it, if a fork's copy is called the same."""
 
@@ -38,8 +40,8 @@ class Transcript:
     tokens: list[int | None] = field(default_factory=list)
     model: str = ""
     tools: dict[str, Any] = field(default_factory=dict)
-    runs_code: bool = False
-    """The format says that code blocks in the agent's text were run."""
+    runs_shell: bool = False
+    """The format says that the shell blocks in the agent's text were run, and no others."""
     literal: bool = False
     """The format says that no text is an action."""
     session: bool = False
@@ -63,6 +65,12 @@ class Transcript:
         if text.strip():
             self.turns.append(Event(kind, text, harness=harness and kind == "user"))
             self.last_message = 1
+
+    def mark_untyped(self, start: int = 0) -> None:
+        """Mark the requests from turn `start` on as written by a program or a model."""
+        for turn in self.turns[start:]:
+            if turn.kind == "user" and not turn.harness:
+                turn.harness = turn.sets_task = True
 
     def undo(self, requests: int) -> None:
         asked = [at for at, turn in enumerate(self.turns) if turn.kind == "user"]

@@ -10,6 +10,7 @@ from distill.readers.actions import (
     is_observation,
     promises_to_run_code,
     tagged_actions,
+    tools_by_use,
     xml_actions,
 )
 from distill.readers.transcript import Event, Transcript
@@ -26,7 +27,7 @@ def settled(transcript: Transcript) -> list[Event]:
         return _with_observations(turns)
     if any(turn.kind == "user" and _is_clines(turn.text) for turn in turns):
         return _with_xml_actions(turns)
-    return _with_written_actions(turns, _code_was_run(transcript))
+    return _with_written_actions(turns, _tools_for_code(transcript))
 
 
 def _with_observations(logged: Sequence[Event]) -> list[Event]:
@@ -41,10 +42,19 @@ def _with_observations(logged: Sequence[Event]) -> list[Event]:
     return turns
 
 
+def _tools_for_code(transcript: Transcript) -> list[str]:
+    """The tools that may have run the agent's code blocks, the likeliest first."""
+    turns = transcript.turns
+    if transcript.runs_shell or any(turn.text.startswith("<returncode>") for turn in turns):
+        return ["bash"]
+    replies = [turn.text for turn in turns if turn.kind == "agent"]
+    return tools_by_use(replies) if _code_was_run(transcript) else []
+
+
 def _code_was_run(transcript: Transcript) -> bool:
     """A block of code in a chat is only advice, unless something shows that it ran."""
     turns = transcript.turns
-    if transcript.runs_code or any(
+    if any(
         turn.kind == "result" or (turn.kind == "user" and is_observation(turn.text))
         for turn in turns[1:]
     ):
@@ -53,7 +63,7 @@ def _code_was_run(transcript: Transcript) -> bool:
     return any("```" in turn.text for turn in turns) and any(map(promises_to_run_code, prompts))
 
 
-def _with_written_actions(logged: Sequence[Event], code: bool) -> list[Event]:
+def _with_written_actions(logged: Sequence[Event], tools: Sequence[str]) -> list[Event]:
     turns: list[Event] = []
     waiting: list[Event] = []
     for turn in logged:
@@ -61,8 +71,8 @@ def _with_written_actions(logged: Sequence[Event], code: bool) -> list[Event]:
             continue  # smolagents lists again the code that was just written
         if turn.kind == "agent":
             words, actions = tagged_actions(turn.text)
-            if code and not actions:
-                words, actions = code_actions(words)
+            if tools and not actions:
+                words, actions = code_actions(words, tools)
             waiting = [Event("call", tool=tool, arguments=given) for tool, given in actions]
             turns += [Event("agent", words.strip())] if words.strip() else []
             turns += waiting

@@ -51,6 +51,7 @@ def mine(
     strict: reading.Strict = False,
     redact: reading.Redact = None,
     redact_personal: reading.RedactPersonal = False,
+    trust_users: reading.TrustUsers = False,
     split: reading.RunSplit = None,
     agent: reading.RunAgent = None,
     run_env: reading.RunEnvironment = None,
@@ -75,7 +76,7 @@ def mine(
     report = ReadReport(progress=progress)
     labels = (split, agent, run_env, run_model)
     how = reading.read_options(
-        format, outcomes, score, threshold, strict, redact, redact_personal, *labels
+        format, outcomes, score, threshold, strict, redact, redact_personal, *labels, trust_users
     )
     settings, saved = None, program_for(model, program)
     if model:

@@ -32,6 +32,10 @@ RedactPersonal = Annotated[
     bool,
     Option("--redact-personal", help="Also hide e-mail addresses, phone numbers and the like."),
 ]
+TrustUsers = Annotated[
+    bool,
+    Option("--trust-users", help="Take the user turns as your own words, which can set rules."),
+]
 RunSplit = Annotated[str | None, Option("--run-split", help="Label the runs with this split.")]
 RunAgent = Annotated[str | None, Option("--agent", help="Label the runs with this agent.")]
 RunEnvironment = Annotated[
@@ -54,6 +58,7 @@ def read_options(
     agent: str | None = None,
     environment: str | None = None,
     model: str | None = None,
+    trust_users: bool = False,
 ) -> ReadOptions:
     return ReadOptions(
         format=format,
@@ -63,6 +68,7 @@ def read_options(
         strict=strict,
         redact=tuple(redact or ()),
         redact_personal=redact_personal,
+        trust_users=trust_users,
         split=split,
         agent=agent,
         environment=environment,

@@ -31,6 +31,7 @@ _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation", "permissi
 # These repeat what the session's own lines hold, or hold what a hook added, such as our dose.
 _ECHOES = ("system", "progress", "result", "stream_event", "attachment", "api-request")
 _PLACE = ("type", "subtype", "uuid", "parentUuid", "isSidechain", "cwd", "timestamp", "tools")
+_PRINT_MODE = "sdk-cli"  # the entrypoint of `claude -p`
 _NOT_TYPED = ("isMeta", "isCompactSummary", "isSidechain", "parent_tool_use_id", "isSynthetic")
 _INJECTED = re.compile(
     r"<(system-reminder|local-command-\w+|command-message|ide_\w+|task-notification)>.*?(?:</\1>|\Z)",
@@ -61,6 +62,7 @@ def _pieces(line: Any) -> Iterator[tuple[str, Any]]:
             meta = bool(queued.get("isMeta") or line.get("isMeta"))
             said = {"content": queued.get("prompt")}  # typed while the agent was working
             kept |= {"type": "user", "message": said, "isMeta": meta, "queued": True}
+            kept |= {"entrypoint": line.get("entrypoint"), "origin": queued.get("origin")}
     yield label(first(line, *_SESSION)), kept
 
 
@@ -112,6 +114,7 @@ def _draft(transcript: Transcript, spoken: list[Any], lines: list[Any]) -> Draft
         scenario=session,
         agent="qwen-code" if qwen else "claude-code",
         project=label(project),
+        from_owner=not any(map(_is_from_sdk, spoken)),
         time=time,
         name=f"{session}-{label(first(spoken[0], 'agentId', 'uuid'))}" if helper else session,
         unique=bool(session),
@@ -119,6 +122,13 @@ def _draft(transcript: Transcript, spoken: list[Any], lines: list[Any]) -> Draft
         follows=session if helper else label(spoken[0].get("parentUuid")),
         last_line=label(spoken[-1].get("uuid")),
     )
+
+
+def _is_from_sdk(line: Json) -> bool:
+    """Whether a program built on the Agent SDK wrote the line. Anyone may be talking to it."""
+    entrypoint = label(line.get("entrypoint"))
+    streamed = "session_id" in line and "sessionId" not in line
+    return streamed or (entrypoint.startswith("sdk") and entrypoint != _PRINT_MODE)
 
 
 def _node(line: Json) -> Node:
@@ -171,8 +181,11 @@ def _add_user_line(transcript: Transcript, message: Json, line: Json) -> None:
     if "<local-command-stdout>" in said and last and last.kind == "user" and last.text[:1] == "/":
         transcript.turns.pop()  # a command such as /model, which the agent never saw
     said = _COMMAND_TAG.sub(" ", _INJECTED.sub("", said)).strip()
-    harness = any(map(line.get, _NOT_TYPED)) or from_elsewhere(line.get("origin"))
+    harness = any(map(line.get, _NOT_TYPED)) or from_elsewhere(line)
+    start = len(transcript.turns)
     transcript.say("user", "" if said == "/clear" else said, harness)
+    if line.get("planContent") or line.get("entrypoint") == _PRINT_MODE:
+        transcript.mark_untyped(start)
 
 
 def _chain_by_chain(lines: list[Any]) -> list[Any]:

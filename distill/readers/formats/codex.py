@@ -87,11 +87,15 @@ def _draft(transcript: Transcript, sessions: list[Json], tokens: int | None, tim
         transcript.system.insert(0, prompt)
     for turn in transcript.turns:
         turn.line = _family(sessions[-1])
-        turn.harness |= turn.kind == "user" and has(session.get("source"), "subagent")
+    source = session.get("source")
+    scripted = source in ("exec", "mcp") or session.get("originator") == "codex_exec"
+    if scripted or has(source, "subagent"):
+        transcript.mark_untyped()
     name = label(session.get("id"))
     return Draft(
         transcript=transcript,
         agent="codex",
+        from_owner=True,
         tokens=tokens,
         project=label(session.get("cwd")),
         time=session.get("timestamp") or time,

@@ -29,9 +29,12 @@ def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
         if message.get("type") not in _FOR_THE_SCREEN:
             add_message(transcript, message)
     session = lines[0]
+    if session.get("kind") == "subagent":
+        transcript.mark_untyped()
     yield Draft(
         transcript=transcript,
         agent="gemini-cli",
+        from_owner=True,
         time=session.get("startTime"),
         name=f"{label(session['sessionId'])}-{label(session.get('startTime'))}",
         scenario=label(session["sessionId"]),

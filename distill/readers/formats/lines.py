@@ -7,7 +7,7 @@ from distill.readers import plain
 from distill.readers.branches import Node, rewound
 from distill.readers.draft import Draft, Format, Log
 from distill.readers.events import add_event, is_spoken, opened
-from distill.readers.fields import BadRecord, Json, dig, first, label, utc
+from distill.readers.fields import BadRecord, Json, dig, first, has, label, utc
 from distill.readers.guard import report_unread
 from distill.readers.messages import add_message, is_message, role_of, unwrap
 from distill.readers.shapes import type_of
@@ -58,6 +58,7 @@ def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
     ]
     draft.project = next((label(cwd) for f in facts if (cwd := first(f, "project", "cwd"))), "")
     draft.time = draft.time or first(lines[0], "timestamp", "created_at", "time")
+    draft.from_owner = _is_coding_session(lines, draft.project)
     if type_of(lines[0]) == "session.start" and (name := label(dig(lines[0], "data", "sessionId"))):
         draft.name, draft.unique, draft.scenario, draft.agent = name, True, name, "copilot-cli"
     if nodes[-1].parent is not None:
@@ -65,6 +66,16 @@ def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
     if log.path and ".traj" in log.path.name:  # the oldest mini-swe-agent files
         draft.filed_as = log.stem
     yield draft
+
+
+def _is_coding_session(lines: list[Any], project: str) -> bool:
+    """Whether the log opens as the saved session of a person's own coding agent does."""
+    opening = type_of(lines[0])
+    if opening in ("session", "session_start"):  # pi, Droid and the like
+        streamed = any(type_of(line) == "agent_start" for line in lines)  # to a program
+        return bool(project) and not streamed
+    copilot = opening == "session.start" and has(lines[0].get("data"), "sessionId")
+    return copilot or (opening == "metadata" and "protocol_version" in lines[0])  # Kimi
 
 
 def _is_event(line: Json) -> bool:

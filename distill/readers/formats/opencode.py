@@ -17,12 +17,13 @@ def _read(record: Any, log: Log) -> Iterator[Draft]:
     transcript.literal = transcript.session = True
     transcript.undone = sum(dig(m, "info", "role") == "user" for m in messages[len(live) :])
     name, parent = label(session.get("id")), label(session.get("parentID"))
-    for turn in transcript.turns:
-        turn.harness |= turn.kind == "user" and bool(parent)  # a sub-agent's prompt
+    if parent:  # a sub-agent's session
+        transcript.mark_untyped()
     yield Draft(
         transcript=transcript,
         scenario=parent or name,
         agent="opencode",
+        from_owner=True,
         project=label(session.get("directory")),
         time=dig(session, "time", "created"),
         name=name,

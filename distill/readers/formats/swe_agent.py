@@ -50,7 +50,7 @@ def _steps_in(history: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 def _read_mini(record: Any, log: Log) -> Iterator[Draft]:
     draft = plain.draft_of(record)
     config = dig(record, "info", "config")
-    draft.transcript.runs_code = True
+    draft.transcript.runs_shell = True
     draft.task = _filled_in(text_of(dig(config, "agent", "instance_template")), draft.transcript)
     draft.model = label(dig(config, "model", "model_name")) or draft.model
     draft.agent, draft.filed_as = "mini-swe-agent", log.stem

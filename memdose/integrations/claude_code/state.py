@@ -38,7 +38,8 @@ class Fault:
 def state_folder(library: Path) -> Path:
     folder = library / "claude-code"
     if not folder.is_dir():
-        folder.mkdir(parents=True, exist_ok=True)
+        library.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)  # it holds paths and faults
         (folder / ".gitignore").write_text("*\n")
     return folder
 
