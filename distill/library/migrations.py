@@ -38,6 +38,9 @@ _SECOND_TABLES = (
 _THIRD_TABLES = (
     # Hashes of the rules and lessons that a rollback took out of delivery.
     "CREATE TABLE rolled_back (key TEXT PRIMARY KEY)",
+    # Hashes by which a fork is known to repeat a conversation that was read or forgotten before.
+    "CREATE TABLE session_marks (mark TEXT PRIMARY KEY, session TEXT NOT NULL,"
+    " scenario TEXT NOT NULL) WITHOUT ROWID",
     # Holds a row until upgrade.py has cleaned what an earlier release stored.
     "CREATE TABLE upgrade_due (due INTEGER NOT NULL)",
     "INSERT INTO upgrade_due SELECT 1"

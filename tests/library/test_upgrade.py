@@ -43,6 +43,12 @@ def test_a_new_library_is_its_owners_alone(tmp_path, name):
     assert files and not any(map(open_to_others, [tmp_path / name, *files]))
 
 
+def test_the_report_and_the_episode_table_are_too(cli, tmp_path):
+    copy_of("format_1", tmp_path)
+    cli("report", "--output", "report.html", "--csv", "episodes.csv")
+    assert not any(open_to_others(tmp_path / name) for name in ("report.html", "episodes.csv"))
+
+
 def test_a_folder_with_other_files_keeps_its_mode(tmp_path):
     (tmp_path / "project").mkdir()
     memdose.Library(tmp_path / "project")

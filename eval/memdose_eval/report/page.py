@@ -58,7 +58,7 @@ def write_report(store: Store, path: str | Path) -> None:
             "img-src data:; base-uri 'none'; form-action 'none'"
         ),
     )
-    write_atomically(Path(path), page.encode())
+    write_atomically(Path(path), page.encode(), private=True)
 
 
 def _templates() -> jinja2.Environment:

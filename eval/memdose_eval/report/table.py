@@ -75,7 +75,7 @@ def _write(
     writer = csv.writer(text)
     writer.writerow(columns)
     writer.writerows([_inert(row[column]) for column in columns] for row in rows)
-    write_atomically(Path(path), text.getvalue().encode(errors="backslashreplace"))
+    write_atomically(Path(path), text.getvalue().encode(errors="backslashreplace"), private=True)
 
 
 def _rows(store: Store) -> tuple[list[dict[str, object]], int]:
