@@ -36,12 +36,6 @@ def unwrapped(text: str, by_harness: bool) -> str:
     return text
 
 
-def flags_failure(text: str) -> bool:
-    """Whether the envelope of a list of results says that one of them failed."""
-    items = maps(parsed(text)) if _TRANSPORT.match(text) and '"success"' in text else []
-    return any(has(item, "query") and item.get("success") is False for item in items)
-
-
 def _payload(envelope: dict[str, Any]) -> str:
     parts = (envelope.get(key) for key in (*_PAYLOAD, "message"))
     return "\n".join(text_of(part) for part in parts if part and part is not True)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from distill.readers.draft import Draft
 from distill.readers.envelopes import unwrapped
-from distill.readers.failures import looks_failed
 from distill.readers.fields import BadRecord, total, utc, whole
 from distill.readers.guard import account
 from distill.readers.identity import run_id
@@ -17,6 +16,7 @@ from distill.run import Run, Step, is_held_out
 from dosing.delivery.query import task_within
 from dosing.digest import digest
 from dosing.render import without_dose
+from dosing.tool_errors import looks_failed
 
 
 def finish(draft: Draft, source: str, options: ReadOptions, report: ReadReport) -> Run:
@@ -41,6 +41,10 @@ def finish(draft: Draft, source: str, options: ReadOptions, report: ReadReport) 
     ran = [
         step for step, turn in zip(steps, turns, strict=True) if not never_ran(step, turn.cancelled)
     ]
+    for step, turn in zip(steps, turns, strict=True):
+        if turn.unknown_flag and not step.error:
+            what = f"Results taken to have worked, whose field {turn.unknown_flag!r} is not known"
+            report.doubt(f"{what} (if it marks an error, set is_error)", 1, source)
     briefs = {step.text for step, turn in zip(steps, turns, strict=True) if turn.sets_task}
     report.doubt("Calls that were cancelled, and so left out", len(steps) - len(ran), source)
     report.doubt("Requests that the user took back, and so left out", transcript.undone, source)
@@ -84,7 +88,9 @@ def _step(turn: Event, by_harness: bool) -> Step:
     text = without_dose(text)
     if turn.kind == "user" or not turn.tool:  # or the environment spoke, and nothing shows a call
         return Step("user", text, harness=turn.harness or turn.kind == "result")
-    error = looks_failed(text, by_harness) if turn.error is None else turn.error
+    error = turn.error
+    if error is None:
+        error = looks_failed(text) or (by_harness and looks_failed(unwrapped(text, by_harness)))
     return Step("call", text, whole(turn.tool), arguments_of(turn.arguments), error, turn.rejected)
 
 

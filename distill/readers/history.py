@@ -69,6 +69,7 @@ class History:
         elif turn.answered:
             known.text, known.error, known.answered = turn.text, known.error or turn.error, True
             known.rejected, known.cancelled = turn.rejected, turn.cancelled
+            known.unknown_flag = turn.unknown_flag
         return known is None
 
     def _awaiting(self, result: Event) -> Event | None:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from distill.readers.fields import Json, as_map, dig, first, label, maps
+from distill.readers.fields import Json, count, dig, first, keyword, label, maps
 from distill.readers.shapes import (
     ARGUMENTS,
     CALL_ID,
@@ -26,8 +26,20 @@ _ENDED = ("success", "error", "output-available", "output-error")
 _FAILED = {"error", "failed", "failure", "output_error", "retry_prompt", "retried", "tool_error"}
 _REFUSED = {"rejected", "denied", "declined", "output_denied", "rejected_by_user"}
 _CALLED_OFF = {"cancelled", "canceled", "aborted", "interrupted", "skipped"}
-_FAILURE = re.compile(r"error|fail", re.IGNORECASE)
-_SUCCESS = re.compile(r"(?i:success(?:ful)?|succeeded)$|(?:^|_)ok$|Ok$")
+_CONTENT_AND_IDS = _FRAME - {"status", "state", "is_error", "isError", "error"}
+_FAILURE = re.compile(r"error|fail|exception|timed_out|(?:^|_)(?:err|fault|raised|crashed)$")
+_SUCCESS = re.compile(r"success(?:ful)?$|succeeded$|(?:^|_)ok$")
+_ERROR_FIELD = re.compile(
+    r"(?:is_|has_|tool_)?(?:err|errors?|errno|exc|exception|failed|failure|fault|traceback)"
+    r"(?:_(?:type|code|name|class|kind|message|msg|text|info|details?|reason))?"
+)
+_STATUS_FIELD = re.compile(r"(?:status|state|outcome|level|severity)(?:_code)?$|^http_code$")
+_WORKED = re.compile(r"ok|succe\w+|completed?|done|finished|result|output-available|2\d\d")
+_EXIT_CODE = ("returncode", "return_code", "exit_code", "exitCode", "exit", "exit_status", "rc")
+_BOOKKEEPING = re.compile(
+    r"(?:^|_)(?:ids?|uuid|name|type|kind|time|timestamp|at|ms|duration|latency|tokens|cost|model"
+    r"|idx|index|seq|turn|step|source|requestor|agent|title|version|truncated)$"
+)
 # Most logs are OpenAI's chat, whose calls and results need none of the searching.
 _CHAT_CALL, _CHAT_FUNCTION = {"id", "type", "index", "function"}, {"name", "arguments"}
 _CHAT_RESULT = {"role", "tool_call_id", "name", "content"}
@@ -83,6 +95,8 @@ def add_result(transcript: Transcript, item: Json) -> None:
     id = ids[0] if isinstance(ids, list) and ids else first(result, *CALL_ID, "id")
     turn = transcript.result(text, label(id), label(first(result, *NAME)))
     _judge(turn, result, content)
+    if turn.error is None:
+        turn.unknown_flag = _unknown_flag(result)
 
 
 def _error_of(fields: Json) -> Any:
@@ -115,7 +129,11 @@ def _judge(turn: Event, fields: Json, content: Any) -> None:
         or words & _FAILED
         or inner.startswith("error")
         or inner.endswith("_error")
-        or any(_says_failed(key, fields[key]) for key in fields.keys() - _FRAME)
+        or any(
+            _says_failed(key, holder[key])
+            for holder in _holders(fields)
+            for key in holder.keys() - _CONTENT_AND_IDS
+        )
     ):
         turn.error = True
     elif (code := _exit_code(fields)) is not None:
@@ -126,13 +144,39 @@ def _judge(turn: Event, fields: Json, content: Any) -> None:
 
 
 def _says_failed(key: str, value: Any) -> bool:
-    return isinstance(value, bool) and bool((_FAILURE if value else _SUCCESS).search(key))
+    """Whether a field, under a name that no dialect has, reports a failure."""
+    name = snake(str(key))
+    if isinstance(value, bool):
+        return bool((_FAILURE if value else _SUCCESS).search(name))
+    if _ERROR_FIELD.fullmatch(name):
+        return bool(value) and keyword(value) not in ("false", "no", "none", "null", "0", "ok")
+    if _STATUS_FIELD.search(name):
+        return 400 <= (count(value) or 0) < 600 or snake(label(value)) in _FAILED
+    return bool(_SUCCESS.fullmatch(name)) and keyword(value) in ("false", "no", "0")
+
+
+def _unknown_flag(result: Json) -> str:
+    """The first field that could mark an error, unless another says that the call worked."""
+    unknown = ""
+    for key, value in result.items():
+        name = snake(str(key))
+        if _SUCCESS.search(name) or _FAILURE.search(name):
+            if isinstance(value, bool):
+                return ""
+        elif isinstance(value, int | str) and value != "" and key not in _CONTENT_AND_IDS:
+            if _STATUS_FIELD.search(name) and _WORKED.fullmatch(keyword(value)):
+                return ""
+            if not _BOOKKEEPING.search(name):
+                unknown = unknown or str(key)[:40]
+    return unknown
+
+
+def _holders(fields: Json) -> list[Json]:
+    """The result's fields, and the places inside them where logs say how a call ended."""
+    inner = (fields.get(key) for key in ("extra", "metadata", "details", "additional_kwargs"))
+    return [fields, *(holder for holder in inner if isinstance(holder, dict))]
 
 
 def _exit_code(fields: Json) -> int | None:
-    for holder in (fields, fields.get("extra"), fields.get("metadata"), fields.get("details")):
-        if holder:
-            code = first(as_map(holder), "returncode", "exit_code", "exitCode", "exit")
-            if type(code) is int:
-                return code
-    return None
+    codes = (first(holder, *_EXIT_CODE) for holder in _holders(fields))
+    return next((code for code in codes if type(code) is int), None)

@@ -29,6 +29,8 @@ class Event:
     harness: bool = False
     sets_task: bool = False
     """Nobody typed it, yet it says what to do: an approved plan, or a script's prompt."""
+    unknown_flag: str = ""
+    """A field of its result that memdose does not know, and that could mark an error."""
     line: str = ""
     """What a session calls the line that holds it, if a fork's copy is called the same."""
 

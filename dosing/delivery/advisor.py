@@ -11,10 +11,10 @@ from dosing.delivery.regimen import Regimen
 from dosing.guideline import REPEATED, Guideline
 from dosing.projects import as_shown_in
 from dosing.render import MENDING_HEADING, REQUEST_HEADING, render_part
-from dosing.retrieval.mending import says_it_failed
 from dosing.retrieval.ranking import Retriever
 from dosing.retrieval.tuning import TURN_TUNING
 from dosing.tokens import estimate_tokens
+from dosing.tool_errors import looks_failed
 from dosing.tools import subjects, was_called
 
 _TELLING_WORDS = 3
@@ -75,7 +75,7 @@ class Advisor:
         if not text.strip() or not self._has_room():
             return Advice()
         retriever, allowed = self._retriever(), self._regimen.allowed
-        failed = failed or says_it_failed(text)
+        failed = failed or looks_failed(text)
         call = str(arguments or "").replace("\\n", " ")
         unknown = not tool and not call
 

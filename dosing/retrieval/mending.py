@@ -1,4 +1,4 @@
-"""Whether a tool's result is an error, and which guidelines know that error."""
+"""Which guidelines know the error in a tool's result."""
 
 import re
 from collections.abc import Sequence
@@ -12,22 +12,6 @@ _GAP_WORDS = 24
 _WRAPPING_WORDS = 12
 _LONGEST_TEMPLATE = 400  # the miner cuts one here, perhaps inside a word
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
-_FAILED = re.compile(
-    r"""(?:\W|output:|observation:|tool_response>)*
-        (?:(?:tool_use_)?error(?:\s*[:>\]]|\s+(?:during|while|in|code|\w+ing)\b)
-          |an\ error\ occurred|fatal:|(?:execution\ )?failed(?:[:.]|\ to\b)|\w+(?:error|exception):
-          |\d+\ validation\ errors?\b|(?:exit\ code:?\ |returncode>)-?[1-9])
-    |\s*\{(?:\s*["'](?:status|success|ok|code|type)["']:[^,{]*,)*
-        \s*["']errors?["']:\s*(?:true|["'\[{]\s*[^\s"'\]}]|[\[{]+\s*["'])
-    |\s*\{\s*["'](?:(?:success|ok)["']:\s*false|status["']:\s*["'](?:error|failed))
-    |.*(?:^|\n)traceback\ \(most\ recent\ call\ last\):""",
-    re.I | re.S | re.X,
-)
-
-
-def says_it_failed(result: str) -> bool:
-    """By its frame alone: a file or a search hit that mentions an error is a normal result."""
-    return bool(_FAILED.match(_ends(result)))
 
 
 @dataclass(frozen=True, slots=True)

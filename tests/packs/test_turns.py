@@ -15,8 +15,8 @@ from dosing.guideline import REPEATED, Guideline
 from dosing.packs.pack import build_pack, contents, restricted
 from dosing.render import without_dose
 from dosing.requests.body import dose_request
-from dosing.retrieval.mending import says_it_failed
 from dosing.tokens import estimate_tokens
+from dosing.tool_errors import looks_failed
 from tests.packs import dialects
 from tests.packs.dialects import DIALECTS, chat, written
 from tests.packs.examples import BRAKE, MINED_SINCE, PAYMENT_TASK
@@ -151,13 +151,20 @@ def test_a_template_fits_a_validators_json_and_a_command_in_a_shell():
         ('{"error": null, "order": 1}', False),
         ('{"errors": [], "order": 1}', False),
         ('{"error": "", "order": 1}', False),
-        ('{"id": 7, "error": "the job ran out of memory"}', False),
+        ('{"id": 7, "job": "backup", "error": "the job ran out of memory"}', False),
+        ('{"id": 7, "error": "no such job"}', True),
+        ("404 Not Found", True),
+        ("HTTP/1.1 503 Service Unavailable", True),
+        ("sh: rig: command not found", True),
+        ('[{"type": "text", "text": "Error: no such order"}]', True),
+        ('{"status_code": 422, "detail": "bad date"}', True),
+        ("Room 404 not found on this map is in the annex.", False),
         ("Exit code 0", False),
         ("Errors are values in Go.", False),
     ],
 )
 def test_a_failure_is_known_by_its_frame(result, failed):
-    assert says_it_failed(result) == failed
+    assert looks_failed(result) == failed
 
 
 def test_a_guideline_without_a_template_is_found_by_the_errors_words(pack):
