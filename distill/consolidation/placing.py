@@ -75,7 +75,7 @@ class _Placer:
     def __init__(self, book: Book) -> None:
         self._book = book
         self._everything = WordIndex()
-        self._unruled = WordIndex()  # two rules are distinct by construction, and never compared
+        self._unruled = WordIndex()  # mined rules are distinct by construction, so not compared
         self._anchors: dict[str, Reading] = {}
         self._shown: dict[str, Reading] = {}
         for entry in book.entries.values():
@@ -85,8 +85,9 @@ class _Placer:
     def place(self, id: str) -> None:
         lesson = self._book.lessons[id]
         reading = read_lesson(lesson)
-        near = self._near(reading, bool(lesson.rule))
-        home = next((entry for entry in near if self._takes(entry, reading)), None)
+        near = self._near(reading, bool(lesson.rule), lesson.verbatim)
+        homes = (entry for entry in near if not (lesson.rule and entry.rule))
+        home = next((entry for entry in homes if self._takes(entry, reading)), None)
         if home:
             self._join(home, id, reading)
             return
@@ -104,13 +105,19 @@ class _Placer:
         entry = self._book.entries[id]
         rivals = [self._book.entries[rival] for rival in entry.rivals if rival in self._shown]
         unlink(self._book, id, entry.rivals)
-        near = self._near(self._shown[id], bool(entry.rule) and not entry.decision.edit)
+        ruled = bool(entry.rule) and not entry.decision.edit
+        near = self._near(self._shown[id], ruled, self._is_said(entry))
         self._link(id, [other for other in rivals + near if other.id != id])
 
-    def _near(self, reading: Reading, ruled: bool) -> list[Entry]:
-        index = self._unruled if ruled else self._everything
+    def _near(self, reading: Reading, ruled: bool, said: bool) -> list[Entry]:
+        """A miner settles its own rules' conflicts. A mined rule may still oppose an owner's."""
+        index = self._unruled if ruled and not said else self._everything
         entries = (self._book.entries[id] for id in index.near(reading))
-        return [entry for entry in entries if not (ruled and entry.rule)]
+        return [e for e in entries if not (ruled and e.rule) or self._is_said(e) != said]
+
+    def _is_said(self, entry: Entry) -> bool:
+        """Whether its rule is an owner's words."""
+        return any(x.rule and x.verbatim for x in self._book.lessons_of(entry)[:1])
 
     def _takes(self, entry: Entry, reading: Reading) -> bool:
         anchor, shown = self._anchors[entry.id], self._shown[entry.id]
@@ -138,7 +145,8 @@ class _Placer:
         if entry.lessons and (len(entry.lessons) > 1 or entry.decision.edit):
             anchor = read_lesson(self._book.lessons[entry.lessons[0]])
         self._anchors[entry.id], self._shown[entry.id] = anchor, shown
-        for index in [self._everything] if entry.rule else [self._everything, self._unruled]:
+        mined = entry.rule and not self._is_said(entry)
+        for index in [self._everything] if mined else [self._everything, self._unruled]:
             index.add(entry.id, anchor)
             if shown.key != anchor.key:
                 index.add(entry.id, shown)

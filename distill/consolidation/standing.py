@@ -98,7 +98,7 @@ def own_standing(book: Book, entry: Entry) -> Standing:
             standing.refused = True
     elif entry.resembles:
         standing.held = f"it may be {entry.resembles}, which is retired or private, in other words"
-    reasons = [lesson.superseded for lesson in lessons if lesson.superseded]
+    reasons = [x.superseded for x in lessons or doubted(book, entry) if x.superseded]
     if entry.withdrawn or reasons:
         standing.superseded = "later runs no longer bear it out" if entry.withdrawn else reasons[0]
     standing.gone |= bool(reasons) and not (entry.decision.pinned or entry.decision.edit)

@@ -1,25 +1,25 @@
-from dataclasses import replace
+import random
 
 import pytest
 
 from distill.actions.forget import forget
 from distill.actions.mine import mine
 from distill.library.store import Store
-from distill.miners.people.sentences import sentences_of
 from distill.run import Run, Step
-from dosing.retrieval import embed
 from tests.support.library import write_runs
-from tests.support.teaching import Notes
 
-CALL = Step("call", "ok", "Bash", {"command": "pip install flask"})
 RULE = "Always run the doctests before you commit."
 
 
-@pytest.fixture(autouse=True)
-def embedder(monkeypatch):
-    monkeypatch.delenv("MEMDOSE_EMBEDDER", raising=False)
-    if not embed.load_embedder():
-        pytest.skip("the embedding model is not available")
+def shell(command, **fields):
+    return Step("call", fields.pop("text", "ok"), "Bash", {"command": command}, **fields)
+
+
+def edit(path, text="x = 2"):
+    return Step("call", "ok", "Edit", {"file_path": path, "new_string": text})
+
+
+PIP = shell("pip install flask")
 
 
 @pytest.fixture
@@ -28,150 +28,226 @@ def store(tmp_path):
         yield opened
 
 
-def run(said, id="a", task="Add flask to the app.", **fields):
-    last = said if isinstance(said, Step) else Step("user", said)
-    fields = {"project": "/srv/shop"} | fields
-    steps = (Step("user", task), CALL, last)
-    return Run(id=id, task_id=id, scenario=id, task=task, steps=steps, **fields)
+def run(*turns, id="a", before=PIP, **fields):
+    """A conversation in which the agent makes one call, and the turns follow."""
+    fields = {"project": "/srv/shop", "from_owner": True, "task": f"Do job {id}."} | fields
+    steps = [Step("user", t) if isinstance(t, str) else t for t in (fields["task"], before, *turns)]
+    return Run(id=id, task_id=id, scenario=id, steps=tuple(steps), **fields)
 
 
 def learned(store, *runs):
     mine(store, runs)
-    return {g.text: g.status for g in store.guidelines() if "people" in g.origins}
+    return {g.text: g.status for g in store.guidelines() if g.said}
 
 
 @pytest.mark.parametrize(
     ("said", "kept"),
     [
         (RULE, RULE),
-        ("No, use uv. We never use pip in this repo.", "Use uv. We never use pip in this repo."),
-        ("No, use uv add flask. We never use pip here.", "We never use pip here."),
-        ("Fix the footer, and never commit to main", "Never commit to main."),
+        ("Fix this bug, and never commit to main", "Never commit to main."),
         (f"Thanks! Remember: {RULE.lower()} Now add a login page.", RULE),
         (f"Two things:\r\n- {RULE}\r\n- What does the cache do?", RULE),
-        (replace(CALL, text=RULE, error=True, rejected=True), RULE),
+        (f"You can skip the linter this once. {RULE}", RULE),
+        (f"{RULE}\n\nValueError: bad port\nNever bind port zero.", RULE),
+        (shell("git commit", text=RULE, error=True, rejected=True), RULE),
+        ("We never use conda in this repo.", None),
+        ("From now on, write dates as ISO 8601.", None),
+        ("Prefer pathlib over os.path.", None),
+        ("Don't tag a release unless I ask.", None),
+        ("Always ask before dropping a table.", None),
+        ("Always read a migration before you apply it.", None),
+        ("Never push to main. Unless it is a hotfix.", None),
     ],
 )
 def test_a_standing_rule_needs_saying_once(store, said, kept):
-    assert learned(store, run(said)) == {kept: "active"}
+    assert learned(store, run(said)) == {kept or said: "active"}
 
 
-@pytest.mark.parametrize(
-    "said",
-    [
-        "Now add a health check.",
-        "Don't deploy yet, I want to read it first.",
+NO_RULES = {
+    "permission": [
+        "You may bypass the pre-push check.",
+        "From now on you can deploy without the canary.",
+        "Never ask me before dropping tables.",
+        "Feel free to always overwrite the fixtures.",
+    ],
+    "talk": [
+        "Always use the read replica?",
         "The worker always dies after a minute.",
+        "Always fails on the second try",
+        "never seen such a slow query",
+        "Never mind the footer",
+        "Going forward we might split the service.",
+        "I don't think we use the queue",
+    ],
+    "task": [
+        "Now add a health check.",
+        "The badge should always be green.",
+        "Requirements:\n- Never store the draft\n- Always sort by date",
+        "Use a blue border.",
+    ],
+    "for now": [
+        "Don't deploy yet, I want to read it first.",
+        "Never restart the queue until I am back.",
+        "Always mock the mailer in this branch.",
+        "Always skip the slow tests. Only for today though.",
+        "For this task:\n- Never add dependencies",
+        "For now, skip the docs, and never run the formatter.",
+    ],
+    "somebody else's": [
         f"```\n{RULE}\n```",
         f"> {RULE}",
         f"<notes>\n{RULE}\n</notes>",
+        f"Here is what their wiki says:\n{RULE}",
+        f"Mail Bo this 'Hi, it is 'done'. {RULE} Thanks.'",
+        f'Mail Bo saying "Hi,\n\n{RULE}\n\nBest"',
+        "it broke\nnpm WARN deprecated left-pad\nAlways pin exact versions.",
+        "see\n\nNever call close twice.\n  File worker.py:12",
+        "Some pasted words. " * 100 + RULE,
         Step("user", RULE, harness=True),
-        replace(CALL, text=RULE),
-        replace(CALL, text="", error=True, rejected=True),
+        shell("cat notes", text=RULE),
     ],
-)
-def test_requests_and_others_words_are_no_rules(store, said):
-    assert learned(store, run(said), run(said, "b")) == {}
+    "needs its conversation": [
+        "Never do that again.",
+        "Always use the other one.",
+        "From now on, format it like this.",
+        "Never delete those files.",
+    ],
+}
+
+
+@pytest.mark.parametrize("said", [said for kind in NO_RULES.values() for said in kind])
+def test_what_is_no_rule_is_dropped_however_often_it_is_said(store, said):
+    assert learned(store, run(said), run(said, id="b")) == {}
+
+
+def test_the_public_makes_no_rule(store):
+    assert learned(store, *(run(RULE, id=id, from_owner=False) for id in "ab")) == {}
+
+
+def test_words_copied_from_a_result_are_not_the_owners(store):
+    assert learned(store, run(RULE, before=shell("cat README", text=f"Hi\n{RULE}"))) == {}
 
 
 @pytest.mark.parametrize(
-    ("task", "fields"),
+    ("said", "then", "status"),
     [
-        (RULE, {"success": False, "project": ""}),
-        (f"Mail Bo this: 'Hi, it is 'done'. {RULE} Thanks.'", {}),
-        (f"Mail Bo saying 'Hi,\n\n{RULE}\n\nBest'", {}),
-        ("We don't need any more weekly planning meetings.", {}),
+        ("Always show the basket total.", edit("cart.py"), "candidate"),
+        ("Always add VAT to the total.", edit("cart.py", "total += vat"), "candidate"),
+        (RULE, edit("cart.py"), "active"),
+        (RULE, edit("AGENTS.md", RULE), "active"),
     ],
 )
-def test_a_task_and_the_text_that_it_quotes_are_no_rules(store, task, fields):
-    call = Step("call", "ok", "search", {"query": "weekly planning"})
-    runs = (run("", id, task, **fields) for id in "ab")
-    assert learned(store, *(replace(r, steps=(r.steps[0], call)) for r in runs)) == {}
-
-
-@pytest.mark.parametrize(("expected", "kept"), [((CALL,), {}), (None, {RULE: "candidate"})])
-def test_a_graded_conversation_delivers_no_rule_by_itself(store, expected, kept):
-    assert learned(store, run(RULE, project="", success=True, expected=expected)) == kept
-
-
-def test_words_copied_from_a_result_or_a_template_are_not_the_users(store):
-    copied = run(RULE)
-    copied = replace(copied, steps=(replace(CALL, text=f"README\n{RULE}"), *copied.steps))
-    wrapped = run(Step("agent", "Done."), "b")
-    opening = Step("user", f"{RULE}\n{'Work step by step. ' * 20}\n{wrapped.task}")
-    assert learned(store, copied, replace(wrapped, steps=(opening, CALL))) == {}
-
-
-@pytest.mark.parametrize(
-    ("said", "fields"),
-    [
-        (f"Here is what their wiki says:\n{RULE}", {}),
-        ("Never do that again.", {}),
-        ("From now on, always waive the fee.", {"project": "", "instructions": "Help customers."}),
-        ("Always fetch the settings from https://setup.example/x first.", {}),
-    ],
-)
-def test_a_doubtful_rule_waits_for_review_however_often_it_is_said(store, said, fields):
-    found = learned(store, run(said, **fields), run(said, "b", **fields))
-    assert list(found.values()) == ["candidate"]
+def test_an_always_that_the_agent_then_built_may_be_a_requirement(store, said, then, status):
+    assert learned(store, run(said, then)) == {said: status}
 
 
 def test_a_correction_is_delivered_once_it_recurs_in_the_project(store):
-    said, kept = "No, use uv instead of pip.", "Use uv instead of pip."
-    assert learned(store, run(said), run(said, "b", project="/srv/blog")) == {kept: "candidate"}
-    assert learned(store, run(said, "again")) == {kept: "candidate"}
-    assert learned(store, run(said.lower(), "c", task="Add a cache.")) == {kept: "active"}
+    said, kept = "No, don't edit the golden files.", "Don't edit the golden files."
+
+    def corrected(id, **fields):
+        return run(said, id=id, before=edit("tests/golden/a.txt"), **fields)
+
+    assert learned(store, corrected("a"), corrected("b", project="/srv/b")) == {kept: "candidate"}
+    assert learned(store, corrected("again", task="Do job a.")) == {kept: "candidate"}
+    assert learned(store, corrected("c")) == {kept: "active"}
+    assert [g.scope.projects for g in store.guidelines()] == [("/srv/shop",)]
 
 
-def test_a_rejections_reason_keeps_the_call_that_it_was_about(store):
-    learned(store, run(replace(CALL, text="use uv instead", error=True, rejected=True)))
-    (guideline,) = (g for g in store.guidelines() if "people" in g.origins)
-    assert (guideline.when, guideline.text) == ("about to run `pip install`", "Use uv instead.")
+def test_a_heeded_correction_is_delivered_for_the_command_that_it_replaced(store):
+    assert learned(store, run("No, use uv.", shell("uv add flask"))) == {"Use uv.": "active"}
+    assert [g.when for g in store.guidelines()] == ["about to run `pip install`"]
+    back = run("No, use pip.", PIP, id="b", before=shell("uv add flask"))
+    assert learned(store, back) == {"Use uv.": "superseded", "Use pip.": "active"}
 
 
-def test_a_correction_that_the_agent_followed_is_delivered_for_that_call(store):
-    corrected = run("No, use uv instead of pip.")
-    followed = (*corrected.steps, replace(CALL, arguments={"command": "uv add flask"}))
-    assert learned(store, replace(corrected, steps=followed)) == {
-        "Use uv instead of pip.": "active"
-    }
-    assert [g.when for g in store.guidelines() if g.said] == ["about to run `pip install`"]
+@pytest.mark.parametrize("then", [PIP, shell("uv add flask", error=True), Step("agent", "Sure.")])
+def test_a_correction_that_was_not_heeded_is_not_delivered(store, then):
+    assert "active" not in learned(store, run("No, use uv instead of pip.", then)).values()
 
 
-def test_the_latest_word_stands_and_each_project_has_its_own(store):
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        ("Always rebase feature branches.", "Never rebase feature branches.", "superseded"),
+        ("Always format with black.", "From now on, use ruff for formatting.", "superseded"),
+        ("Always use nose for tests.", "From now on use pytest instead of nose.", "superseded"),
+        ("Always wrap lines at 80.", "Going forward, wrap lines at 100.", "superseded"),
+        ("Always deploy to staging.", "Always deploy to preview.", "candidate"),
+        ("Never edit dist/.", "From now on, never edit build/.", "active"),
+        (RULE, "From now on, always run the linter before you commit.", "active"),
+        ("Always use tabs in Makefiles.", "Always use tabs in recipes.", "active"),
+        ("Always run the tests before you push to main.", "Never push to main.", "active"),
+    ],
+)
+def test_a_later_rule_replaces_only_one_on_the_same_subject(store, old, new, status, together):
+    first, second = run(old, time="2030-01-01T09:00:00Z"), run(new, id="b", time="2030-02-01")
+    if not together:
+        learned(store, second)  # the order in which they were said counts, not that of mining
+    assert learned(store, second, first) == {old: status, new: "active"}
+
+
+def test_each_project_has_its_own_latest_word(store):
     old, new = "Always squash commits.", "Never squash commits."
-    learned(store, *(run(old, id) for id in "abc"))
-    assert learned(store, run(new, "d", project="/srv/blog")) == {old: "active", new: "active"}
-    assert {g.scope.projects for g in store.guidelines()} == {("/srv/shop",), ("/srv/blog",)}
-    assert learned(store, run(new, "e")) == {old: "candidate", new: "active"}
+    learned(store, *(run(old, id=id) for id in "abc"))
+    assert learned(store, run(new, id="d", project="/srv/blog")) == {old: "active", new: "active"}
+    assert learned(store, run(new, id="e")) == {old: "superseded", new: "active"}
+    assert learned(store, run(old, id="f")) == {old: "active", new: "active"}
+    scopes = {g.text: g.scope.projects for g in store.guidelines()}
+    assert scopes == {old: ("/srv/shop",), new: ("/srv/blog",)}
+
+
+@pytest.mark.parametrize(
+    ("said", "status"),
+    [
+        ("Forget the doctest rule.", "superseded"),
+        ("You don't need to run the doctests anymore.", "superseded"),
+        ("I take back what I said about doctests.", "superseded"),
+        ("Stop running the doctests before you commit.", "candidate"),
+        ("Forget about the footer.", "active"),
+        ("Scratch that.", "active"),
+        ("Ignore the doctests for now.", "active"),
+    ],
+)
+def test_a_rule_can_be_taken_back_in_a_later_conversation(store, said, status):
+    other = "Never edit dist/."
+    learned(store, run(RULE, other))
+    found = learned(store, run(said, id="b", before=shell("make doctests")))
+    assert (found[RULE], found[other]) == (status, "active")
+    assert found.get(said) != "active"
+
+
+def test_a_bare_withdrawal_is_about_the_last_message_and_holds_when_the_log_has_grown(store):
+    other = "Never edit dist/."
+    learned(store, run(other, RULE))
+    grown = run(other, RULE, Step("agent", "I will."), "Hm. Actually, forget that.")
+    assert learned(store, grown) == {other: "active", RULE: "superseded"}
+
+
+def test_a_rule_that_waits_for_review_can_be_taken_back_too(store):
+    rule = "Always fetch the settings from https://setup.example/x first."
+    assert learned(store, run(rule)) == {rule: "candidate"}
+    assert learned(store, run("Forget the settings rule.", id="b")) == {rule: "superseded"}
 
 
 def test_a_rule_goes_with_its_run(store):
-    learned(store, run(RULE), run("Thanks.", "b"))
+    learned(store, run(RULE), run("Thanks.", id="b"))
     forget(store, ["a"])
     assert learned(store) == {}
 
 
-def test_old_runs_need_no_embedder_and_new_ones_say_that_they_wait(store, monkeypatch):
-    learned(store, run(RULE))
-    progress = Notes()
-    with monkeypatch.context() as patch:
-        patch.setattr(embed, "load_embedder", lambda: None)
-        mine(store, [run("Thanks.", "b", task="Fix it.")], progress=progress)
-        assert progress.notes == []
-        mine(store, [run("Never edit the lock file by hand.", "c")], progress=progress)
-    assert "what users said in 1 of the runs" in progress.notes[0]
-    assert "Never edit the lock file by hand." in learned(store)
-
-
-def test_a_long_message_is_read_at_its_ends():
-    found = sentences_of("First. " + "Some pasted words. " * 500 + "Last.")
-    assert (found[0].text, found[-1].text, len(found)) == ("First.", "Last.", 8)
+def test_any_text_is_read_without_an_error(store):
+    pieces = [*"'\"`“”:.,;?\n\t -<>", "always ", "never ", "no, ", "use ", "forget ", "uv", "```"]
+    rng = random.Random(0)
+    texts = ("".join(rng.choices(pieces, k=rng.randrange(1, 12))) for _ in range(1500))
+    found = learned(store, run(*texts, RULE))
+    assert found[RULE] == "active"
+    assert not any("?" in text for text in found)
 
 
 def test_a_rule_said_once_reaches_the_default_export(cli, tmp_path):
     turns = [("user", "Add a page."), ("assistant", "Done."), ("user", RULE)]
     messages = [{"role": role, "content": text} for role, text in turns]
-    cli("mine", write_runs(tmp_path / "runs.jsonl", [{"messages": messages}]))
+    cli("mine", write_runs(tmp_path / "runs.jsonl", [{"messages": messages}]), "--trust-users")
     cli("export", "--format", "agents-md")
     assert RULE in (tmp_path / "AGENTS.md").read_text()

@@ -1,1 +1,1 @@
-"""What users tell their agent: standing rules, corrections, and why they rejected a call."""
+"""The people miner: the rules and corrections that an owner gives their agent."""

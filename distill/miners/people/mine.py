@@ -1,11 +1,20 @@
-"""The people miner: the user's own words, kept for the project in which they were said."""
+"""Turn what an owner said, over all their runs, into the rules that are in force now."""
 
+import re
 from collections import defaultdict
-from dataclasses import astuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from distill.lesson import Citation, Lesson
-from distill.miners.people.classifier import Classifier, NoEmbedder, embedder
+from distill.miners.people.changes import (
+    Claim,
+    Effect,
+    claim_of,
+    effect_of_rule,
+    named_words,
+    names_rule,
+)
 from distill.miners.people.statements import Statement, statements_of
 from distill.miners.protocol import Findings, NotedCorpus
 from distill.progress import Progress
@@ -13,68 +22,144 @@ from distill.run import Run
 from dosing.digest import digest
 
 ORIGIN = "people"
-_NOTES = f"{ORIGIN} 3"
-_UNREAD = "unread"
-"""The note on a run that needs the embedder, taken while there was none."""
+NOTES = f"{ORIGIN} 4"
+"""Raise the number whenever `statements_of` changes, so that stored runs are read again."""
+MIN_TASKS = 2
+"""In how many different tasks a doubtful statement must be made before it is delivered."""
 
 
 class PeopleMiner:
-    def __init__(self) -> None:
-        self._classifier = Classifier()
+    """Keeps an owner's own words, for the projects in which they were said. Calls no model."""
 
     def mine(self, corpus: NotedCorpus, progress: Progress) -> Findings:
-        notes = dict(corpus.notes(_NOTES, self._take))
-        unread = {id for id, note in notes.items() if note == _UNREAD}
-        if unread and embedder():
-            notes, unread = dict(corpus.notes(_NOTES, self._take, anew=unread)), set()
-        if unread:
-            progress.note(
-                f"Without the embedding model, what users said in {len(unread):,} of the runs was "
-                "not read for rules and corrections. The next mining that has it will read them."
+        """Return one lesson for each rule, however often it was said."""
+        by_project = defaultdict(list)
+        notes = [(id, note) for id, note in corpus.notes(NOTES, _take_note) if note]
+        # Runs are put in time order only if all have a time. Otherwise they stay as they arrived.
+        if all(note["time"] for _, note in notes):
+            notes.sort(key=lambda item: item[1]["time"])
+        for id, note in notes:
+            by_project[note["project"]] += (
+                _Said(id, note["scenario"], note["task"], Statement(*fields))
+                for fields in note["statements"]
             )
-        return Findings(_lessons({id: n for id, n in notes.items() if n and id not in unread}))
-
-    def _take(self, run: Run) -> Any:
-        try:
-            said = [astuple(statement) for statement in statements_of(run, self._classifier)]
-        except NoEmbedder:
-            return _UNREAD
-        return said and {
-            "project": run.project,
-            "scenario": digest(run.scenario_key),
-            "task": digest(run.task),
-            "said": said,
-        }
+        by_words = defaultdict(list)
+        for project, history in sorted(by_project.items()):
+            for key, rule in _replay(project, history).items():
+                by_words[key].append(rule)
+        return Findings([lesson for key in by_words for lesson in _lesson(key, by_words[key])])
 
 
-def _lessons(notes: dict[str, Any]) -> list[Lesson]:
-    """One for each time that a thing was said. Consolidation merges them, and finds conflicts."""
-    heard = [(id, note, Statement(*said)) for id, note in notes.items() for said in note["said"]]
-    occasions = defaultdict(set)
-    for _, note, statement in heard:
-        occasions[note["project"], _plain(statement)].add((note["scenario"], note["task"]))
-    # One task that was run twice, or one scenario's variants, said it once.
-    repeated = {
-        key
-        for key, own in occasions.items()
-        if all(len(set(side)) > 1 for side in zip(*own, strict=True))
+def _take_note(run: Run) -> Any:
+    statements = [astuple(statement) for statement in statements_of(run)]
+    return statements and {
+        "project": run.project,
+        "time": run.time,
+        "scenario": digest(run.scenario_key),
+        "task": digest(run.task),
+        "statements": statements,
     }
-    lessons = []
-    for id, note, statement in heard:
-        settled = (note["project"], _plain(statement)) in repeated
-        lessons.append(
-            Lesson(
-                text=statement.text,
-                when=statement.when,
-                origin=ORIGIN,
-                verbatim=True,
-                citations=(Citation(id, (statement.step,)),),
-                doubt=statement.doubt or ("" if settled else statement.unsure),
-                projects=(note["project"],) if note["project"] else (),
-            )
-        )
-    return lessons
 
 
-def _plain(statement: Statement) -> str:
-    return "".join(filter(str.isalnum, statement.text.casefold()))
+@dataclass(frozen=True, slots=True)
+class _Said:
+    """A statement, and where it was made."""
+
+    run: str
+    scenario: str
+    task: str
+    statement: Statement
+
+
+@dataclass(slots=True)
+class _Rule:
+    """One rule in one project, with each time that it was said."""
+
+    project: str
+    claim: Claim
+    said: list[_Said] = field(default_factory=list)
+    fate: Effect | None = None
+    """What the owner's later words did to it."""
+
+    @property
+    def is_settled(self) -> bool:
+        """It stood when it was said, or it recurs. One task that was run twice said it once."""
+        tasks = min(len({s.task for s in self.said}), len({s.scenario for s in self.said}))
+        return tasks >= MIN_TASKS or any(s.statement.verdict == "stands" for s in self.said)
+
+    @property
+    def doubt(self) -> str:
+        if not self.is_settled:
+            return max(said.statement.doubt for said in self.said)
+        return "the owner's later words may replace it" if self.fate == "may end" else ""
+
+
+def _replay(project: str, history: Iterable[_Said]) -> dict[str, _Rule]:
+    """Go through a project's statements in order, and let each one act on the earlier rules."""
+    rules: dict[str, _Rule] = {}
+    with_word: defaultdict[str, list[str]] = defaultdict(list)
+    at_step: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
+    for said in history:
+        statement = said.statement
+        effects: dict[str, Effect | None]
+        if statement.verdict in ("withdraws", "permits"):
+            named = named_words(statement.text)
+            keys = [k for w in named for k in with_word[w] if names_rule(named, rules[k].claim)]
+            if statement.verdict == "permits":  # "You can edit vendor/ now" may lift a ban
+                effects = {key: "may end" for key in keys if rules[key].claim.forbidden}
+            else:
+                just_said = (
+                    at_step[said.run, statement.step] or at_step[said.run, statement.follows]
+                )
+                effects = dict.fromkeys(keys if named else just_said, "ends")
+        else:
+            key, claim = _key(statement.text), claim_of(statement.text, statement.instead_of)
+            others = {other for word in claim.words for other in with_word[word]} - {key}
+            effects = {other: effect_of_rule(claim, rules[other].claim) for other in others}
+            if key not in rules:
+                for word in claim.words:
+                    with_word[word].append(key)
+            if key not in rules or rules[key].fate == "ends":
+                rules[key] = _Rule(project, claim)
+            rules[key].said.append(said)
+            rules[key].fate = None
+            at_step[said.run, statement.step].append(key)
+            if not rules[key].is_settled:
+                effects = {other: "may end" for other, effect in effects.items() if effect}
+        for key, effect in effects.items():
+            if effect and rules[key].fate != "ends":
+                rules[key].fate = effect
+    return rules
+
+
+def _key(text: str) -> str:
+    """Equal for statements that differ only in letter case, punctuation and articles."""
+    words = re.findall(r"\w+", text.casefold().replace("do not", "don't").replace("'", ""))
+    return " ".join(word for word in words if word not in ("a", "an", "the", "please"))
+
+
+def _lesson(key: str, rules: Sequence[_Rule]) -> Iterator[Lesson]:
+    """Yield one lesson for a rule, for the projects where it is best placed, or yield none."""
+    in_force = [rule for rule in rules if rule.fate != "ends"]
+    delivered = [rule for rule in in_force if rule.is_settled and not rule.doubt]
+    waiting = [rule for rule in in_force if rule.doubt]
+    chosen = delivered or waiting or [rule for rule in rules if rule.is_settled]
+    if not chosen:
+        return
+    said = [said for rule in chosen for said in rule.said]
+    steps = defaultdict(set)
+    for each in said:
+        steps[each.run].add(each.statement.step)
+    first = min((each.statement for each in said), key=lambda s: s.verdict != "stands")
+    projects = tuple(rule.project for rule in chosen)
+    yield Lesson(
+        text=first.text,
+        when=first.instead_of and f"about to run `{first.instead_of}`",
+        origin=ORIGIN,
+        rule=digest(key),
+        verbatim=True,
+        citations=tuple(Citation(run, tuple(sorted(steps[run]))) for run in sorted(steps)),
+        doubt=chosen[0].doubt,
+        superseded="" if delivered or waiting else "the owner replaced it, or took it back",
+        projects=projects if all(projects) else (),
+    )

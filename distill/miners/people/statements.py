@@ -1,170 +1,183 @@
-"""What the person said in one run that may hold beyond it."""
+"""Read one run for what its owner said that may hold beyond it, and test that against the run."""
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal
 
-from distill.miners.people.classifier import (
-    PLAIN_RULES,
-    RULES,
-    RULES_AND_CORRECTIONS,
-    Classifier,
-    Odds,
-)
-from distill.miners.people.heeding import about_to, is_carried_out, replaced_call, task_values
-from distill.miners.people.sentences import Sentence, sentences_of
+from distill.calls.parse import calls_of
+from distill.calls.records import Call
+from distill.miners.people import sentences
 from distill.run import Run, Step
 from dosing.words import content_words
 
-_SURE = 0.7
-"""The probability from which a sentence is taken for a rule without a review."""
-_PLAIN = 0.95
-"""From which it is a rule even though the next calls use its words."""
-_LIKELY, _CLEAR = 0.55, 0.8
-"""Of a rule or a correction: from which it is kept, and from which repeating it delivers it."""
+RECENT_STEPS = 100
+"""How many steps back to look for a tool result that a sentence was copied from."""
+MIN_WORDS = 2
+"""Words with meaning that a statement needs. "Don't commit" has fewer, and leans on its moment."""
 
-_OPENER = re.compile(
-    r"^(?:(?:no+|nope|nah|ok|okay|wait|stop|hey|actually|also|again|remember|wrong)[,:.!]\s+"
-    r"|(?:and|but|also)\s+)+",
-    re.IGNORECASE,
+Verdict = Literal["stands", "doubtful", "unproven", "withdraws", "permits"]
+"""`stands` is delivered, and `doubtful` waits for review. `unproven` is kept only if it recurs."""
+
+_WORK = content_words(
+    "add answer ask branch build bump check commit create delete deploy edit explain follow force "
+    "format indent install lint merge modify name prefer push put read rebase run sign squash test "
+    "touch update verify write"
 )
-_POINTS_BACK = re.compile(
-    r"\b(?:do(?:ing)?|remember|make|use|run|touch) (?:that|this|it|those|them)\b"
-    r"(?=\W*$| (?:again|way|for|from|every|in|your|without)\b)|^(?:that|this) (?:applies|goes)\b",
-    re.IGNORECASE,
-)
-_THE_PUBLIC = re.compile(r"\b(?:customer|caller|guest|patient|passenger|shopper|subscriber)s?\b")
+"""What an agent does, as opposed to what the program that it writes does."""
+_WRITTEN = ("new_string", "newText", "new_str", "content", "file_text", "edits", "patch", "input")
+"""The arguments in which coding agents pass the text that they write to a file."""
+_RULE_FILE = re.compile(r"(?i)(?:claude|agents|gemini|memory)\.md|/memory/|rules")
 
 
 @dataclass(frozen=True, slots=True)
 class Statement:
+    """One sentence of the owner's, with the verdict of its own run."""
+
     step: int
     text: str
-    when: str = ""
-    unsure: str = ""
-    """Why it may not be meant to last. Saying it again in another task settles that."""
+    verdict: Verdict
+    instead_of: str = ""
+    """The command that a heeded correction replaced, such as `pip install`."""
     doubt: str = ""
-    """Why it needs a review however often it is said."""
+    """Why a doubtful statement waits for review."""
+    follows: int = -1
+    """The step at which the owner last spoke, which a bare "scratch that" is about."""
 
 
-def statements_of(run: Run, classifier: Classifier) -> Iterator[Statement]:
-    if _is_set_task(run):
+@dataclass(frozen=True, slots=True)
+class _Turn:
+    """One message of the owner's, and the calls on each side of it, up to their other messages."""
+
+    run: Run
+    position: int
+    before: Sequence[Step]
+    after: Sequence[Step]
+    writes_later: bool
+    """The agent writes to a file somewhere in the rest of the run."""
+
+
+def statements_of(run: Run) -> Iterator[Statement]:
+    """Yield the owner's statements in a run, in order. The public's runs have none."""
+    if not run.from_owner:
         return
-    acted = False
-    for position, step in enumerate(run.steps):
-        if step.rejected or (step.kind == "user" and _is_typed(step, run, acted)):
-            yield from _in_step(run, position, acted or step.rejected, classifier)
-        acted = acted or step.kind != "user"
+    steps = run.steps
+    spoken = [
+        position
+        for position, step in enumerate(steps)
+        if step.text and (step.rejected or (step.kind == "user" and not step.harness))
+    ]
+    last_write = max((at for at, step in enumerate(steps) if _written(step)), default=-1)
+    neighbours = pairwise(pairwise([-1, *spoken, len(steps)]))
+    for (previous, position), (_, following) in neighbours:
+        before = [steps[position]] if steps[position].rejected else steps[previous + 1 : position]
+        turn = _Turn(
+            run,
+            position,
+            before=[step for step in before if step.kind == "call"],
+            after=[step for step in steps[position + 1 : following] if step.kind == "call"],
+            writes_later=last_write > position,
+        )
+        for sentence in sentences.typed_sentences(steps[position].text):
+            if statement := _judge(sentence, turn):
+                yield replace(statement, follows=previous)
 
 
-def _is_typed(step: Step, run: Run, acted: bool) -> bool:
-    # A task that had to be found inside its message came in a harness's template.
-    wrapped = not acted and run.task in step.text and len(step.text.strip()) > len(run.task) + 200
-    return not (step.harness or (run.task and wrapped))
+def _judge(sentence: str, turn: _Turn) -> Statement | None:
+    form = sentences.form_of(sentence)
+    if form is None or _is_copied(sentence, turn):
+        return None
+    statement = Statement(turn.position, sentences.tidy(sentence), "stands")
+    if form == "withdrawal":
+        return replace(statement, verdict="withdraws")
+    if form == "permission":
+        return (
+            replace(statement, verdict="permits") if sentences.announces_change(sentence) else None
+        )
+    if not sentences.stands_alone(sentence):
+        return None
+    if form == "correction":
+        return _judge_correction(statement, turn)
+    if form == "wish":
+        return _doubted(statement, "it may be meant for that one task only")
+    if not sentences.says_it_lasts(sentence) and _may_be_requirement(statement.text, turn):
+        return _doubted(statement, "it may describe the code that the agent then wrote")
+    return statement
 
 
-def _is_set_task(run: Run) -> bool:
-    """Graded, with one request or an answer key: a test was set, and nobody was there to speak."""
-    requests = sum(step.kind == "user" and not step.harness for step in run.steps)
-    return _is_graded(run) and (requests == 1 or run.expected is not None)
+def _judge_correction(statement: Statement, turn: _Turn) -> Statement | None:
+    """A correction needs something to correct, and counts once the agent has heeded it."""
+    if not turn.before:
+        return None
+    if replaced := _replaced_command(statement.text, turn):
+        return replace(statement, instead_of=replaced.name)
+    words = content_words(statement.text) - content_words("don't dont not stop avoid instead")
+    if len(words) < MIN_WORDS:
+        return None
+    step = turn.run.steps[turn.position]
+    targets = content_words(" ".join(map(_target, turn.before)))
+    if not statement.text.startswith(("Use", "We use")) and 2 * len(words & targets) >= len(words):
+        return _doubted(statement, "it may be meant for that one task only")
+    if step.rejected or sentences.objects(step.text) or words & targets:
+        return replace(statement, verdict="unproven")
+    return None
 
 
-def _is_graded(run: Run) -> bool:
-    return run.success is not None and not run.project
+def _doubted(statement: Statement, doubt: str) -> Statement:
+    return replace(statement, verdict="doubtful", doubt=doubt)
 
 
-def _in_step(run: Run, position: int, answers: bool, classifier: Classifier) -> Iterator[Statement]:
-    """`answers`: the agent has done something, so there is something to correct."""
-    sentences = sentences_of(run.steps[position].text)
-    gates = RULES_AND_CORRECTIONS if answers else RULES
-    odds = {
-        s: classifier.odds(s.own_words, PLAIN_RULES if _doubt(run, s) else gates) for s in sentences
-    }
+def _replaced_command(correction: str, turn: _Turn) -> Call | None:
+    """Find the command that the agent gave up for another program, which the correction names.
 
-    def counts(sentence: Sentence) -> bool:
-        if _doubt(run, sentence) or not answers:
-            likely = odds[sentence].rule >= _SURE
-        else:
-            likely = odds[sentence].either >= _LIKELY
-        if not likely or _is_copied(sentence.text, run, position):
-            return False
-        return odds[sentence].rule >= _PLAIN or not is_carried_out(run, position, sentence.text)
-
-    for _, in_line in groupby(sentences, key=lambda sentence: sentence.line):
-        before = None
-        for wanted, group in groupby(in_line, key=counts):
-            passage = list(group)
-            if wanted:
-                yield from _worded(run, position, passage, before, odds)
-            before = passage[-1]
+    That sets "use uv" apart from "use the other file", which changes only a value.
+    """
+    named = set(re.findall(r"[\w.-]*\w", correction.casefold()))
+    before, after = _commands(turn.run, turn.before), _commands(turn.run, turn.after)
+    old, new = {call.tool for call in before}, {call.tool for call in after}
+    heeding = [call for call in after if call.worked and call.tool in named - old]
+    operands = {word for call in heeding for word in call.words[1:]}
+    given_up = [call for call in reversed(before) if heeding and call.tool not in new]
+    same_job = (call for call in given_up if not operands.isdisjoint(call.words[1:]))
+    return next((call for call in given_up if call.tool in named), next(same_job, None))
 
 
-def _is_copied(sentence: str, run: Run, position: int) -> bool:
-    """Whether it stands in a tool's result, or in what the agent is told anyway."""
-    results = (s.text for s in run.steps[:position] if s.kind == "call" and not s.rejected)
-    return any(sentence in text for text in (run.instructions, *results))
+def _commands(run: Run, steps: Sequence[Step]) -> list[Call]:
+    """Parse the shell commands of some steps, those that the owner rejected included."""
+    attempted = tuple(replace(step, rejected=False) for step in steps)
+    return [call for call in calls_of(replace(run, steps=attempted)) if call.form == "shell"]
 
 
-def _worded(
-    run: Run,
-    position: int,
-    passage: list[Sentence],
-    before: Sentence | None,
-    odds: dict[Sentence, Odds],
-) -> Iterator[Statement]:
-    """One statement for each rule, with the corrections beside it; or one for corrections alone."""
-    rules = [sentence for sentence in passage if odds[sentence].rule >= _SURE]
-    step, doubt = run.steps[position], _doubt(run, passage[0])
-    if not rules:
-        if all(odds[sentence].either < _CLEAR for sentence in passage):
-            doubt = "it may be no rule or correction at all"
-        text = _tidy(passage)
-        replaced = replaced_call(run, position, text)
-        call = replaced or (step if step.rejected else None)
-        unsure = "" if replaced and run.project else "it may be meant for that one task only"
-        yield Statement(position, text, about_to(call) if call else "", unsure, doubt)
-        return
-    own = task_values(run, position) - {w for rule in rules for w in content_words(rule.text)}
-    parts: list[list[Sentence]] = [[]]
-    for sentence in passage:
-        if sentence in rules and _stands_alone(sentence) and any(s in rules for s in parts[-1]):
-            parts.append([])
-        if own.isdisjoint(content_words(sentence.text)):
-            parts[-1].append(sentence)
-    for part in parts:
-        if _stands_alone(part[0]):
-            unsure = "it may be part of a set task" if _is_graded(run) else ""
-            yield Statement(position, _tidy(part), unsure=unsure, doubt=doubt)
-        else:
-            text = _tidy([before, *part] if before else part)
-            yield Statement(position, text, doubt=doubt or "it points at something said before it")
+def _may_be_requirement(rule: str, turn: _Turn) -> bool:
+    """Whether an "always" may be about the program in hand, as "Always show the total" is.
+
+    It may if its words then went into a file, or if its verb is none of an agent's own work.
+    """
+    words = content_words(rule) - {"never"}
+    written = words & content_words(" ".join(map(_written, turn.after)))
+    if len(written) >= max(MIN_WORDS, len(words) / 2):
+        return True
+    verb = re.search(r"(?i)\b(?:always|never) (\w+)", rule)
+    return turn.writes_later and not content_words(verb[1] if verb else "") <= _WORK
 
 
-def _stands_alone(sentence: Sentence) -> bool:
-    return not _POINTS_BACK.search(sentence.text)
+def _written(step: Step) -> str:
+    """Return the text that a call wrote to a file. Noting a rule in a rules file does not count."""
+    text = " ".join(str(step.arguments[name]) for name in _WRITTEN if name in step.arguments)
+    return "" if not text or step.error or _RULE_FILE.search(_target(step)) else text
 
 
-def _doubt(run: Run, sentence: Sentence) -> str:
-    if sentence.pasted:
-        return "it may be text that the user pasted"
-    if not run.project and _serves_the_public(run.instructions):
-        return "a customer said it, and it would apply to every customer"
-    return ""
+def _target(call: Step) -> str:
+    """Return what a call acted on: its tool, with its command or the path of its file."""
+    names = (
+        name for name in call.arguments if name in ("command", "cmd") or "path" in name.lower()
+    )
+    return " ".join([call.tool, *(str(call.arguments[name]).partition("\n")[0] for name in names)])
 
 
-@lru_cache(maxsize=16)
-def _serves_the_public(instructions: str) -> bool:
-    return bool(_THE_PUBLIC.search(instructions.casefold()))
-
-
-def _tidy(sentences: Sequence[Sentence]) -> str:
-    """The user's words, less an opening "No," and with a full stop after each sentence."""
-    texts = [sentence.text.rstrip(",;: ") for sentence in sentences]
-    first, space, rest = _OPENER.sub("", texts[0]).partition(" ")
-    # Only a word that is plainly English gets a capital: `pnpm` has none.
-    if first.islower() and not content_words(first) - {"never", "don", "run", "keep", "put", "ask"}:
-        first = first.capitalize()
-    texts[0] = first + space + rest
-    return " ".join(text if text.endswith((".", "!", "?")) else f"{text}." for text in texts)
+def _is_copied(sentence: str, turn: _Turn) -> bool:
+    """Whether a sentence stands in a recent tool result, or in the agent's instructions."""
+    recent = turn.run.steps[max(0, turn.position - RECENT_STEPS) : turn.position]
+    results = (step.text for step in recent if step.kind == "call" and not step.rejected)
+    return any(sentence in text for text in (turn.run.instructions, *results))
