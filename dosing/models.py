@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from dosing.portable import without_home
 from dosing.prescription import Prescription
 
 
@@ -10,7 +11,8 @@ def same_model(a: str, b: str) -> bool:
 
     Two different prefixes are two models: `azure/chat` and `ollama/chat` need not be alike.
     """
-    short, long = sorted((a.strip().casefold(), b.strip().casefold()), key=len)
+    # A local model is named by its path, which a pack holds without the home folder.
+    short, long = sorted((without_home(name).strip().casefold() for name in (a, b)), key=len)
     return bool(short) and (long == short or long.endswith("/" + short))
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dosing.guideline import Guideline
+from dosing.portable import without_home
 
 Project = str | os.PathLike[str]
 
@@ -42,7 +43,8 @@ def project_at(place: Path, known: Iterable[str]) -> str | None:
     """The project that a file or folder lies in: a known one, or else any git repository."""
     place, known = place.resolve(), list(known)
     for name in known:
-        if Path(name).is_absolute() and place.is_relative_to(real := Path(name).resolve()):
+        folder = Path(name).expanduser() if _in_home(name) else Path(name)
+        if folder.is_absolute() and place.is_relative_to(real := folder.resolve()):
             return str(name / place.relative_to(real))
     root = next((p for p in (place, *place.parents) if (p / ".git").exists()), None)
     if root is None:
@@ -55,7 +57,12 @@ def project_at(place: Path, known: Iterable[str]) -> str | None:
 
 def _within(place: str, project: str) -> bool:
     parts = _parts(project)
-    return _parts(place)[: len(parts)] == parts
+    return _parts(without_home(place) if _in_home(project) else place)[: len(parts)] == parts
+
+
+def _in_home(project: str) -> bool:
+    """A pack writes a home folder as `~`, which then stands for anybody's."""
+    return _parts(project)[:1] == ["~"]
 
 
 def _parts(name: str) -> list[str]:

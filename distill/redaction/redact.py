@@ -1,48 +1,33 @@
 """Remove secrets from a run before it is stored or shown to a model."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from distill.redaction.allowed import allowed_values
-from distill.redaction.keys import private_keys
-from distill.redaction.labelled import labelled_in_arguments, labelled_in_text
-from distill.redaction.languages import secrets_in_other_languages
-from distill.redaction.named import (
-    is_placeholder,
-    may_be_choice,
-    named_secrets,
-    names_secret,
-    secret_part,
-)
-from distill.redaction.settings import MARK, cookie_values
-from distill.redaction.shapes import shaped_secrets, without_personal_data
-from distill.redaction.text import Text
+from distill.redaction import named, positional, shapes
+from distill.redaction.named import is_placeholder, may_be_choice, names_secret, secret_part
+from distill.redaction.personal import PERSONAL_FIELD, mark_personal_data, personal_fields
+from distill.redaction.spans import MARK, Echoes, Span, Text, replace_spans
+from distill.redaction.spans import MARKS as MARKS
 from distill.run import Run, Step
 from dosing.digest import digest
 from dosing.errors import InputError
 
-MARKS = re.compile(r"\[(?:REDACTED|EMAIL|CARD|IBAN|SSN|PHONE)\]")
 _FINDERS = (
-    *(named_secrets, shaped_secrets, labelled_in_text),
-    *(private_keys, cookie_values, secrets_in_other_languages),
+    named.named_secrets,
+    named.labelled_in_text,
+    named.cookie_values,
+    named.secrets_in_other_languages,
+    shapes.shaped_secrets,
+    shapes.private_keys,
+    shapes.card_numbers,
+    positional.positional_secrets,
 )
 _LABELS = ("task_id", "scenario", "model", "agent", "environment", "dose", "pack", "project")
-_GENERATED = re.compile(r"[0-9a-f]{10}~[0-9a-f.]+")
+_GENERATED_ID = re.compile(r"[0-9a-f]{10}~[0-9a-f.]+")
 _RENAMED = re.compile(rf".*{MARKS.pattern}.*-[0-9a-f]{{10}}")
-_PERSONAL_FIELD = re.compile(
-    r"(?:(?:first|last|full|middle|given|family)_?name|dob|date_of_birth|birthday|address\d?|street"
-    r"|zip|zip_?code|postal_?code|phone|phone_?number|passport(?:_number)?|ssn)",
-    re.IGNORECASE,
-)
-_PERSONAL_VALUE = re.compile(
-    rf"""(["']{_PERSONAL_FIELD.pattern}["']: ?(["']))(?!\[[A-Z]+\])([^"'\n]{{1,200}})(?=\2)""", re.I
-)
-# The library redacts whatever it is given, which is usually what a reader redacted a moment ago.
-_JUST_DONE: deque[Run] = deque(maxlen=4)
 
 
 class Redactor:
@@ -57,16 +42,17 @@ class Redactor:
         # Every run of an agent repeats its system prompt.
         self._in_instructions = lru_cache(maxsize=16)(self._secrets)
 
-    def text(self, text: str, known: re.Pattern[str] | None = None) -> str:
-        """`known` matches secrets that were found elsewhere."""
-        text = known.sub(MARK, text) if known else text
-        return self._hide(text, echoes_of(self._secrets(text)))
+    def text(self, text: str, known: Echoes | re.Pattern[str] | None = None) -> str:
+        """Redact a text. `known` finds the secrets that were found elsewhere."""
+        if isinstance(known, re.Pattern):  # ALIAS
+            text, known = known.sub(MARK, text), None  # ALIAS
+        if known:
+            text = replace_spans(text, ((span, MARK) for span in known.spans(text)))
+        return self._hide(text, Echoes(self._secrets(text)))
 
     def run(self, run: Run) -> Run:
-        if self._patterns or self._personal or not any(run is done for done in tuple(_JUST_DONE)):
-            run = self._labels(self._redacted(run))
-            _JUST_DONE.append(run)
-        return run
+        """Redact all that a run holds. One with nothing to hide is given back as it is."""
+        return self._labels(self._redacted(run))
 
     def _labels(self, run: Run) -> Run:
         """Names and ids are stored too. A hash keeps apart those that the mark would make equal."""
@@ -85,22 +71,25 @@ class Redactor:
         hidden: dict[str, Any] = {field: rename(label) for field, label in labels.items()}
         return replace(
             run,
-            id=run.id if _GENERATED.fullmatch(run.id) else rename(name) + tilde + content,
+            id=run.id if _GENERATED_ID.fullmatch(run.id) else rename(name) + tilde + content,
             source=self.text(run.source),
             steps=tuple(replace(step, tool=renamed[step.tool]) for step in run.steps),
             **hidden,
         )
 
     def secrets_in(self, run: Run) -> set[str]:
+        """Find the secrets that a run holds, for a caller that looks for them elsewhere."""
         calls_due, answer = _expected(run)
         texts, secrets = [run.task, run.feedback, answer], set[str]()
         for step in (*run.steps, *calls_due):
             texts.append(step.text)
-            secrets.update(labelled_in_arguments(step.arguments))
+            texts.extend(_commands(step.arguments))
+            secrets.update(named.labelled_in_arguments(step.arguments))
             for name, value in _leaves(step.arguments):
                 # A variable such as STRIPE_KEY is judged as it would be in a shell.
                 told = name.endswith("_KEY") or name.lower() == "cookie"
-                texts.append(f"{name}={value}" if told else value)
+                if _is_card(name, value) or not shapes.is_card_number(value):
+                    texts.append(f"{name}={value}" if told else value)
                 if secret := self._in_field(name, value):
                     secrets.add(secret)
         # One scan of the whole run settles the usual case, in which there is nothing to hide.
@@ -115,16 +104,13 @@ class Redactor:
             return run
         # A password that is also a tool's allowed value goes only where it is named as one.
         allowed = allowed_values(run)
-        echoes = echoes_of(secrets - allowed)
+        echoes, public = Echoes(secrets - allowed), Echoes(secrets & allowed)
         calls_due, answer = _expected(run)
 
         def hide(text: str) -> str:
-            if self._personal or self._patterns or any(secret in text for secret in secrets):
+            if self._personal or self._patterns or echoes.any_in(text) or public.any_in(text):
                 return self._hide(text, echoes)
             return text
-
-        if len(secrets) > 200:  # looking for each in turn would now cost more than it saves
-            secrets = {""}
 
         def hidden(steps: tuple[Step, ...]) -> tuple[Step, ...]:
             return tuple(
@@ -143,7 +129,7 @@ class Redactor:
         )
 
     def _in_field(self, name: str, value: str) -> str:
-        if self._personal and _PERSONAL_FIELD.fullmatch(name) and not is_placeholder(value):
+        if self._personal and PERSONAL_FIELD.fullmatch(name) and not is_placeholder(value):
             return value
         return secret_part(name, value) if names_secret(name) else ""
 
@@ -159,42 +145,45 @@ class Redactor:
         if isinstance(value, str):
             secret = "" if value in allowed and may_be_choice(name) else self._in_field(name, value)
             return value.removesuffix(secret) + MARK if secret else hide(value)
-        return MARK if type(value) is int and self._in_field(name, str(value)) else value
+        if type(value) is int and self._in_field(name, str(value)):
+            return MARK
+        return hide(str(value)) if type(value) is int and _is_card(name, str(value)) else value
 
-    def _spans(self, text: str) -> list[tuple[int, int]]:
+    def _spans(self, text: str) -> list[Span]:
         given = Text(text)
         spans = [span for find in _FINDERS for span in find(given)]
         spans = [(start, end) for start, end in spans if not is_placeholder(text[start:end])]
         for pattern in self._patterns:
             spans += [found.span() for found in pattern.finditer(text) if found[0]]
         if self._personal:
-            spans += [found.span(3) for found in _PERSONAL_VALUE.finditer(text)]
+            spans += personal_fields(text)
         return spans
 
     def _secrets(self, text: str) -> frozenset[str]:
         return frozenset(text[start:end] for start, end in self._spans(text))
 
-    def _hide(self, text: str, echoes: re.Pattern[str] | None) -> str:
-        spans = self._spans(text)
-        if echoes:
-            spans += [found.span() for found in echoes.finditer(text)]
-        if spans:
-            marked = {at for found in MARKS.finditer(text) for at in range(*found.span())}
-            pieces, done = [], 0
-            for start, end in sorted(spans):
-                if start in marked and end - 1 in marked and end - start <= len(MARK):
-                    continue
-                if start >= done and not text.endswith(MARK, 0, start):
-                    pieces += [text[done:start], MARK]
-                elif start >= done:
-                    pieces.append(text[done:start])
-                done = max(done, end)
-            text = "".join(pieces) + text[done:]
-        return without_personal_data(text) if self._personal else text
+    def _hide(self, text: str, echoes: Echoes) -> str:
+        marks = [
+            ((start, end), "[CARD]" if shapes.is_card_number(text[start:end]) else MARK)
+            for start, end in (*self._spans(text), *echoes.spans(text))
+        ]
+        text = replace_spans(text, marks)
+        return mark_personal_data(text) if self._personal else text
 
 
 def _expected(run: Run) -> tuple[tuple[Step, ...], str]:
     return (run.expected, "") if isinstance(run.expected, tuple) else ((), run.expected or "")
+
+
+def _is_card(name: str, value: str) -> bool:
+    return shapes.is_card_number(value) and not name.lower().endswith(("id", "ids"))
+
+
+def _commands(arguments: Mapping[str, Any]) -> Iterator[str]:
+    """A list of words may be a command, whose password is known by the words before it."""
+    for value in arguments.values():
+        if isinstance(value, list | tuple) and all(isinstance(word, str) for word in value):
+            yield " ".join(value) if any(word.startswith("-") for word in value) else ""
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -227,11 +216,29 @@ def _texts_hidden(value: Any, hide: Callable[[str], str]) -> Any:
     return hide(value) if isinstance(value, str) else value
 
 
-def echoes_of(secrets: Iterable[str]) -> re.Pattern[str] | None:
-    """Matches the secrets wherever they stand, but for those short enough to be ordinary words."""
-    forms = [
-        re.escape(secret) if len(secret) >= 10 else rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])"
-        for secret in sorted(secrets, key=lambda secret: (-len(secret), secret))
-        if len(secret) >= 6 or (len(secret) >= 4 and not secret.isalpha() and not secret.isdigit())
-    ]
-    return re.compile("|".join(forms)) if forms else None
+_LISTED = re.compile(
+    r"(?:one of|choose from|should be|must be|(?:valid|allowed|supported|accepted) \w+(?: are)?)"
+    r"""[: \[({]+((?:["'`]?[\w.+-]{1,40}["'`]?(?:,? or |, ?| ?\| ?))+["'`]?[\w.+-]{1,40})""",
+    re.IGNORECASE,
+)
+
+
+def allowed_values(run: Run) -> set[str]:
+    """Find the values that a schema lists or an error offers. They are worth learning."""
+    lists = (found for step in run.steps if step.error for found in _LISTED.findall(step.text))
+    offered = {value.rstrip(".") for found in lists for value in re.findall(r"[\w.+-]+", found)}
+    return offered | set(_enumerated(run.tools))
+
+
+def _enumerated(schema: Any) -> Iterator[str]:
+    if isinstance(schema, Mapping):
+        listed = schema.get("enum")
+        yield from map(str, listed if isinstance(listed, list) else ())
+        schema = list(schema.values())
+    for item in schema if isinstance(schema, list) else ():
+        yield from _enumerated(item)
+
+
+def echoes_of(secrets: Iterable[str]) -> re.Pattern[str] | None:  # ALIAS
+    forms = sorted((re.escape(s) for s in secrets if len(s) >= 6), key=len, reverse=True)  # ALIAS
+    return re.compile("|".join(forms)) if forms else None  # ALIAS

@@ -17,6 +17,7 @@ from dosing.extensions import installed, load
 from dosing.guideline import Guideline
 from dosing.packs.file import FORMAT, load_pack, pack_bytes
 from dosing.packs.pack import Pack, contents
+from dosing.portable import map_text, without_controls, without_home
 from dosing.prescription import Prescription
 from dosing.projects import Project, as_shown_in, holds_in, named_project, project_at
 from dosing.tokens import estimate_tokens
@@ -125,7 +126,7 @@ def elsewhere(pack: Pack, regimen: Regimen) -> list[str]:
 
 
 def _material(pack: Pack, regimen: Regimen, model: str | None) -> Material:
-    shown = [as_shown_in(guideline, regimen.project) for guideline in pack.guidelines]
+    shown = [map_text(without_controls, as_shown_in(g, regimen.project)) for g in pack.guidelines]
     core = set(regimen.core)
     retrievable = regimen.allowed.nonzero()[0] if regimen.dose.retrieves else ()
     on_demand = [shown[i] for i in retrievable if i not in core]
@@ -135,7 +136,7 @@ def _material(pack: Pack, regimen: Regimen, model: str | None) -> Material:
     return Material(
         [shown[i] for i in regimen.core],
         on_demand,
-        " ".join([provenance(regimen, model), *doubts]),
+        without_home(without_controls(" ".join([provenance(regimen, model), *doubts]))),
         most_that_fit(own, lambda some: sum(estimate_tokens(g.text) for g in some) <= _OWN_TOKENS),
     )
 
@@ -159,6 +160,7 @@ def _export_pack(pack: Pack, output: Path, check: bool, fail_if_stale: bool) -> 
     stale = _stale(pack.prescriptions, fail_if_stale)
     content, earlier = pack_bytes(pack), _earlier(path)
     warnings = [caveat for prescription in pack.prescriptions for caveat in caveats(prescription)]
+    warnings += contents(pack).warnings
     if pack.guidelines and not contents(pack).vectors():
         if earlier and contents(earlier).vectors():
             raise MemdoseError(

@@ -43,7 +43,9 @@ class Contents:
         default_dose: str = DEFAULT_DOSE,
         embed: bool = False,
         unaided: Sequence[str] = (),
+        warnings: Sequence[str] = (),
     ) -> None:
+        self.warnings = tuple(warnings)
         self.guidelines = tuple(replace(g, source_tasks=()) for g in guidelines)
         self.prescriptions = tuple(prescriptions)
         self.library_version = library_version
@@ -117,6 +119,7 @@ class Contents:
         regimen = make_regimen(
             self.guidelines, model, chosen, prescription if dose is None else None, project, tools
         )
+        regimen = replace(regimen, warnings=(*regimen.warnings, *self.warnings))
         if dose is None and not prescription and self.prescriptions:
             known = ", ".join(p.model for p in self.prescriptions)
             asked = f"No prescription fits {model}" if model else "No model was named"

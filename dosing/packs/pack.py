@@ -13,6 +13,7 @@ from dosing.guideline import Guideline, Scope
 from dosing.holdout import held_out
 from dosing.packs.contents import Contents
 from dosing.packs.fingerprint import fingerprint
+from dosing.portable import map_text, without_home
 from dosing.prescription import Prescription
 from dosing.projects import Project
 from dosing.retrieval.embed import Embedder, load_embedder
@@ -119,12 +120,16 @@ def build_pack(
     embedder: Embedder | EllipsisType | None = ...,
     unaided: Sequence[str] = (),
     unaided_within: Mapping[Scope, Sequence[str]] | None = None,
+    embed_as: Mapping[str, str] | None = None,
+    warnings: Sequence[str] = (),
 ) -> Pack:
     """A pack of the deliverable guidelines that are not private. Nothing is embedded until needed.
 
     A prescription that was measured on other guidelines is marked stale. `embedder=None` makes a
     pack without vectors. `unaided` are tasks that were passed with no need of any guideline;
     `unaided_within` gives them for the narrower packs that prescriptions were measured on.
+    `embed_as` gives the words to embed in place of a task's own; a task with none is left out.
+    `warnings` are about the making of the pack, and are not saved with it.
     """
     kept = ranked(g for g in guidelines if g.deliverable and not g.private)
 
@@ -138,8 +143,26 @@ def build_pack(
     ]
     source = load_embedder if isinstance(embedder, EllipsisType) else lambda: embedder
     whole = fingerprint(kept, unaided)
+
+    def reworded(tasks: Sequence[str]) -> tuple[str, ...]:
+        return tuple(filter(None, ((embed_as or {}).get(task, task) for task in tasks)))
+
     return Pack(
         Contents(
-            kept, checked, library_version, whole, embedder=source, embed=True, unaided=unaided
+            [replace(_portable(g), source_tasks=reworded(g.source_tasks)) for g in kept],
+            [map_text(without_home, prescription) for prescription in checked],
+            library_version,
+            whole,
+            embedder=source,
+            embed=True,
+            unaided=reworded(unaided),
+            warnings=warnings,
         )
     )
+
+
+def _portable(g: Guideline) -> Guideline:
+    """Its labels without home folders. They still match, so the fingerprint takes no notice."""
+    labels = g.scope, g.origins, g.withheld_from, g.stale
+    scope, origins, withheld_from, stale = map_text(without_home, labels)
+    return replace(g, scope=scope, origins=origins, withheld_from=withheld_from, stale=stale)

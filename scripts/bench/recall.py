@@ -17,7 +17,7 @@ from collections import defaultdict
 import numpy as np
 
 from distill.actions.mine import mine
-from distill.actions.pack import unaided_tasks
+from distill.actions.pack import anonymous_tasks, unaided_tasks
 from distill.calls.templates import error_template
 from distill.consolidation.confidence import confidence
 from distill.importers.read import read_guidelines
@@ -49,11 +49,14 @@ def error_kinds(steps):
 
 
 def learn(runs):
-    """The mined guidelines, the kinds of error that each cites, and the tasks that needed none."""
+    """The mined guidelines, the kinds of error that each cites, the tasks that needed none,
+    and the words of each task that a pack embeds."""
     by_id = {run.id: run for run in runs}
     with tempfile.TemporaryDirectory() as folder, Store.open(folder, create=True) as store:
         mine(store, runs, redacted=True)
         book, guidelines = store.book(), store.guidelines()
+        unaided = unaided_tasks(store.sources(), guidelines)
+        words = anonymous_tasks(store, store.sources(), guidelines, unaided)
     cited = {
         id: error_kinds(
             by_id[citation.run].steps[step]
@@ -63,7 +66,7 @@ def learn(runs):
         )
         for id, entry in book.entries.items()
     }
-    return guidelines, cited, unaided_tasks(book.sources.values(), guidelines)
+    return guidelines, cited, unaided, words
 
 
 def measure(pack, relevant, task):
@@ -99,13 +102,16 @@ def main():
     results, embedder = defaultdict(list), Remembering()
     for scenario in scenarios:
         held_out = [run for run in runs if run.scenario == scenario]
-        guidelines, cited, unaided = learn([run for run in runs if run.scenario != scenario])
+        others = [run for run in runs if run.scenario != scenario]
+        guidelines, cited, unaided, words = learn(others)
         met = error_kinds(step for run in held_out for step in run.steps)
         relevant = {g.id for g in guidelines if g.deliverable and cited[g.id] & met}
         if not relevant:
             continue
         for extra in ([], distractors) if distractors else ([],):
-            pack = build_pack([*guidelines, *extra], embedder=embedder, unaided=unaided)
+            pack = build_pack(
+                [*guidelines, *extra], embedder=embedder, unaided=unaided, embed_as=words
+            )
             trials = [measure(pack, relevant, run.task) for run in held_out]
             results["with distractors" if extra else "mined alone"].append(means(trials))
     for library, rows in results.items():

@@ -1,6 +1,5 @@
 """Files are written in one step, and a killed writer leaves nothing for good."""
 
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -37,9 +36,9 @@ def test_an_export_clears_up_after_a_killed_one_though_it_has_nothing_to_write(
     pack = build_pack([Guideline(id="a", text="Lint first.", pinned=True)], embedder=None)
     export(pack, format, tmp_path)
     subprocess.run([sys.executable, "-c", KILLED, tmp_path / name], check=False)
-    assert len(os.listdir(tmp_path)) == 2
+    assert len(list(tmp_path.iterdir())) == 2
     assert export(pack, format, tmp_path).changed == []
-    assert os.listdir(tmp_path) == [name]
+    assert list(tmp_path.iterdir()) == [tmp_path / name]
 
 
 def test_writers_in_one_folder_all_finish(tmp_path):

@@ -1,4 +1,5 @@
 import base64
+import json
 from dataclasses import replace
 
 import pytest
@@ -127,13 +128,13 @@ def test_the_users_patterns():
 
 
 def test_personal_data_goes_only_when_asked():
-    text = "ana@example.com, +1 415 555 0100, 4111 1111 1111 1111, order 4111111111111112"
+    text = "ana@example.com, +1 415 555 0100, order 4111111111111112"
     run = run_of(
         Step("call", '{"first_name": "Anastasia"}', "find", {"dob": "1990-04-05"}), task=text
     )
     assert Redactor().run(run) is run
     hidden = Redactor(personal=True).run(run)
-    assert hidden.task == "[EMAIL], [PHONE], [CARD], order 4111111111111112"
+    assert hidden.task == "[EMAIL], [PHONE], order 4111111111111112"
     assert "Anastasia" not in repr(hidden) and "1990" not in repr(hidden)
 
 
@@ -250,3 +251,107 @@ def test_a_tools_allowed_values_stay():
     read, refused, swapped = Redactor().run(replace(run_of(*steps), tools=tools)).steps
     assert (read.text, refused) == ("DB_PASSWORD=[REDACTED]", steps[1])
     assert swapped.arguments == {"token": "wstETH2", "password": "[REDACTED]"}
+
+
+POSITIONS = [
+    "redis-cli -h cache -a {} ping",
+    "docker exec cache redis-cli --no-auth-warning -a '{}' keys '*'",
+    "redis-cli AUTH {}",
+    "redis-server --requirepass {}",
+    "port 6379\nrequirepass {}\n",
+    "mongosh shop \\\n  -u app \\\n  -p {}",
+    "sqlcmd -S db -U sa -P {} -Q 'select 1'",
+    "ldapsearch -x -D cn=admin -w {} uid=a",
+    "sshpass -p {} ssh -p 2222 host",
+    "unzip -P {} a.zip",
+    "7z x -p{} a.7z",
+    "openssl pkcs12 -in a.p12 -passin pass:{}",
+    "keytool -list -storepass {}",
+    "ssh-keygen -t ed25519 -N '{}'",
+    "smbclient //nas/docs -U ana%{}",
+    "lftp -u ana,{} host",
+    "http -a ana:{} :8000/me",
+    "htpasswd -bc .htpasswd ana {}",
+    "rabbitmqctl add_user ana {}",
+    "sqlplus scott/{}@orcl",
+    "echo {} | sudo -S apt update",
+    "echo '{}' | docker login -u ana --password-stdin",
+    "echo 'ana:{}' | sudo chpasswd",
+    "gh secret set DEPLOY --body {}",
+    "ConvertTo-SecureString '{}' -AsPlainText -Force",
+    "ALTER USER app WITH PASSWORD '{}';",
+    "CREATE USER a IDENTIFIED WITH mysql_native_password BY '{}'",
+    "localhost:5432:*:app:{}",
+    "     2→*:*:shop:app:{}\n",
+    "machine api.test\n  login ana\n  password {}\n",
+    "[client]\nuser=ana\npassword={}\n",
+    "Server=db;User Id=sa;Password={};Encrypt=true",
+    "ana:{}@tcp(db:3306)/shop",
+    "define( 'DB_PASSWORD', '{}' );",
+    '<add key="SmtpPassword" value="{}" />',
+    'network={{\n  psk="{}"\n}}',
+    "user,password,role\nana,{},admin\n",
+    " id | password\n----+-----\n  1 | {}\n(1 row)",
+]
+
+
+@pytest.mark.parametrize("form", POSITIONS)
+@pytest.mark.parametrize("secret", ["Plum7tree", "marmalade", "w!nter#24"])
+def test_a_password_is_known_by_its_position(form, secret):
+    text, hidden = form.format(secret), form.format("[REDACTED]")
+    assert Redactor().text(text) == hidden == Redactor().text(hidden)
+    run = Redactor().run(run_of(Step("call", "", "bash", {"command": text})))
+    assert run.steps[0].arguments == {"command": hidden}
+
+
+def test_a_command_may_be_unknown_or_in_json_or_a_list():
+    assert Redactor().text("dbtool -u ana -p Plum7tree") == "dbtool -u ana -p [REDACTED]"
+    quoted = json.dumps({"cmd": 'cd a\nredis-cli -a "Plum7tree" ping', "then": "x"})
+    assert Redactor().text(quoted) == quoted.replace("Plum7tree", "[REDACTED]")
+    listed = Step("call", "", "exec", {"argv": ["redis-cli", "-a", "Plum7tree"]})
+    assert "Plum7tree" not in repr(Redactor().run(run_of(listed)))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mkdir -p build2 && docker run -u 1000 -p 8080:80 app && git log -u -p src/a1.py",
+        "mysql -u root -p shop; psql -U app -p 5432; journalctl -u web -p err",
+        'redis-cli -a "$REDIS_PASSWORD" ping; zip -r a.zip src; echo $PW | sudo -S ls',
+        "src/app.py:1204:def:run\n12:30:45:a:b\nroot:x:0:0:root:/root:/bin/bash",
+        "def login(\n    user, password,\n    host, port,\n):",
+        '{"order_id": 4111111111111111, "at": 1790000000000, "pi": 3.4111111111111111}',
+        'if text.startswith("-----BEGIN PRIVATE ' + 'KEY-----"):\n    return parse\n',
+    ],
+)
+def test_lookalikes_of_passwords_and_cards_stay(text):
+    assert Redactor().text(text) == text
+
+
+@pytest.mark.parametrize("card", ["4111 1111 1111 1111", "5555-5555-5555-4444", "378282246310005"])
+def test_a_card_number_goes_by_default(card):
+    number = int(card.replace(" ", "").replace("-", ""))
+    pay = Step("call", "", "pay", {"with": number, "cvc": "737", "amount": 120})
+    run = Redactor().run(run_of(pay, task=f"Pay with {card}."))
+    assert run.task == "Pay with [CARD]."
+    assert run.steps[0].arguments == {"with": "[CARD]", "cvc": "[REDACTED]", "amount": 120}
+
+
+@pytest.mark.parametrize("line", ["{n:6}→{}\n", "keys/id.pem:{n}:{}\n", "id.pem-{}\n", "{}\\n"])
+@pytest.mark.parametrize("shown", [slice(None), slice(2), slice(1, None)])
+def test_a_private_key_of_one_short_line_goes(line, shown):
+    lines = [PEM[0], "Qz9Lm2wXk4Tb", PEM[-1]][shown]
+    text = "".join(line.format(text, n=n) for n, text in enumerate(lines))
+    assert "Lm2w" not in Redactor().text(text)
+
+
+def test_every_one_of_many_secrets_goes_with_its_echo():
+    keys = [f"k{n:05}{BODY[:9]}" for n in range(3000)]
+    table = Step("call", json.dumps([{"api_key": key} for key in keys]), "sql")
+    run = Redactor().run(run_of(table, Step("agent", " ".join(keys))))
+    assert run.steps[1].text.split() == ["[REDACTED]"] * 3000
+
+
+def test_a_default_password_does_not_blank_the_program_of_that_name():
+    hidden = Redactor().text("POSTGRES_PASSWORD=postgres\ndocker restart postgres")
+    assert hidden == "POSTGRES_PASSWORD=[REDACTED]\ndocker restart postgres"
