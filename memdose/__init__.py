@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from distill.memory.ledger.ledger import Ledger as Ledger
+    from distill.session.ledger import Ledger as Ledger
     from dosing.errors import InputError as InputError
     from dosing.errors import MemdoseError as MemdoseError
     from dosing.packs.live import load_pack as load_pack
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "InputError": "dosing.errors",
-    "Ledger": "distill.memory.ledger.ledger",
+    "Ledger": "distill.session.ledger",
     "Library": "memdose.library",
     "MemdoseError": "dosing.errors",
     "Outcome": "dosing.task",

@@ -9,13 +9,13 @@ from distill.consolidation.book import Book, lesson_id
 from distill.consolidation.consolidate import consolidate
 from distill.consolidation.deriving import derive
 from distill.consolidation.placing import link_again
+from distill.importers.repository import RepositoryScan, scan_repository
 from distill.lesson import Lesson
 from distill.library.store import Store
 from distill.library.vectors import cached_embedder
-from distill.memory.repository.survey import Survey, survey
 
 
-def init(store: Store, found: Survey, lessons: Sequence[Lesson]) -> tuple[Tally, Book]:
+def init(store: Store, found: RepositoryScan, lessons: Sequence[Lesson]) -> tuple[Tally, Book]:
     """Takes in `lessons`, and brings up to date what was taken from that repository before."""
     before = Book()
 
@@ -39,14 +39,14 @@ def check_sources(store: Store) -> None:
     """
     book = store.book()
     roots = {root for id in book.placed() if (root := _root(book.lessons[id]))}
-    surveys = [survey(Path(root)) for root in sorted(roots) if Path(root).is_dir()]
+    scans = [scan_repository(Path(root)) for root in sorted(roots) if Path(root).is_dir()]
 
     def work(book: Book) -> str:
-        if sum(_follow(book, found) for found in surveys):
+        if sum(_follow(book, found) for found in scans):
             derive(book)
         return "files that init read have changed"
 
-    if surveys:
+    if scans:
         store.change(work)
 
 
@@ -65,9 +65,9 @@ def _root(lesson: Lesson) -> str:
     return str(source.get("root", "")) if isinstance(source, dict) else ""
 
 
-def _follow(book: Book, found: Survey) -> bool:
+def _follow(book: Book, found: RepositoryScan) -> bool:
     """A lesson moves with its line, and is held back for as long as no file states it."""
-    stated = [*found.lesser, *found.passages, *found.lessons]
+    stated = [*found.variants, *found.passages, *found.lessons]
     anywhere = {(lesson.text, lesson.when): lesson for lesson in stated}
     in_place = {(lesson.text, lesson.when, lesson.origin): lesson for lesson in stated}
     unchanged = set(map(lesson_id, stated))

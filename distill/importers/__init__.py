@@ -1,1 +1,1 @@
-"""Guidelines written elsewhere, read into lessons without a model."""
+"""Reads guidelines that were written elsewhere, and what a repository states, into lessons."""

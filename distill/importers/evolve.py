@@ -1,38 +1,41 @@
-"""altk-evolve's guidelines: entities in JSON, or one to a Markdown file."""
+"""Reads altk-evolve's guidelines: entities in JSON, or one entity in a Markdown file."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from distill.importers.item import Item, Skip, kind_named
+from distill.importers.records import Candidate, Skipped, kind_from_label
 
-_RECORDED = ("id", "category", "rationale", "support", "evidence", "source_task_id", "agent")
-_NOT_ADVICE = re.compile(r"^## +(Rationale|Used by|Sources|Related)[ \t]*$", re.I | re.MULTILINE)
+_RECORDED_FIELDS = ("id", "category", "rationale", "support", "evidence", "source_task_id", "agent")
+_METADATA_HEADING = re.compile(
+    r"^## +(Rationale|Used by|Sources|Related)[ \t]*$", re.I | re.MULTILINE
+)
 
 
-def read_entity(entity: Mapping[str, Any], where: str) -> Item | Skip:
+def read_entity(entity: Mapping[str, Any], where: str) -> Candidate | Skipped:
     if str(entity.get("type") or "guideline").lower() not in ("guideline", "tip"):
-        return Skip(where, f"it is a {entity['type']}, not a guideline")
+        return Skipped(where, f"it is a {entity['type']}, not a guideline")
     metadata = entity.get("metadata")
     fields = (metadata if isinstance(metadata, dict) else {}) | dict(entity)
     if not isinstance(text := fields.get("content"), str):
-        return Skip(where, "its `content` is not text")
-    return Item(
+        return Skipped(where, "its `content` is not text")
+    return Candidate(
         where=where,
         text=text,
         when=str(fields.get("trigger") or ""),
-        kind=kind_named(fields.get("category")),
-        recorded={key: fields[key] for key in _RECORDED if fields.get(key) is not None},
+        kind=kind_from_label(fields.get("category")),
+        recorded={key: fields[key] for key in _RECORDED_FIELDS if fields.get(key) is not None},
     )
 
 
 def is_entity_page(front: Mapping[str, str]) -> bool:
-    # Windsurf's rule files have a `trigger` too, which is one word such as `always_on`.
+    """Whether a Markdown file with this front matter is an entity."""
+    # Windsurf's rule files have a `trigger` too, but it is one word such as `always_on`.
     return front.get("type") == "guideline" or " " in front.get("trigger", "")
 
 
-def read_entity_page(front: Mapping[str, str], body: str) -> Item | Skip:
-    advice, *rest = _NOT_ADVICE.split(body)
+def read_entity_page(front: Mapping[str, str], body: str) -> Candidate | Skipped:
+    advice, *rest = _METADATA_HEADING.split(body)
     sections = {
         name.lower(): text.strip() for name, text in zip(rest[::2], rest[1::2], strict=True)
     }

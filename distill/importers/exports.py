@@ -1,10 +1,10 @@
-"""Markdown that `memdose export` wrote: undoes its escaping, and leaves out its navigation."""
+"""Reads Markdown that `memdose export` wrote, without its escaping and its links."""
 
 import re
 from collections.abc import Iterator
 
-from distill.importers.item import Item, Skip
 from distill.importers.markdown import read_markdown
+from distill.importers.records import Candidate, Skipped
 from dosing.exports.ownership import BEGIN, END, GENERATED
 from dosing.guideline import Guideline
 from dosing.render import render_line
@@ -15,17 +15,19 @@ _ESCAPED = re.compile(
 )
 _TOPIC_LINK = re.compile(r"\[[\w-]+\]\((?:references|topics)/[\w-]+\.md\): ")
 _WHY_LINK = re.compile(r"\n\(\[why\]\(\S+\)\)\Z")
-_ABOUT_THE_BANK = re.compile(rf"{re.escape(GENERATED)}\s+# (?:Memory bank|Timeline|Why)$", re.M)
+_MEMORY_BANK_INDEX = re.compile(rf"{re.escape(GENERATED)}\s+# (?:Memory bank|Timeline|Why)$", re.M)
 
 
 def is_export(text: str) -> bool:
     return not {BEGIN, GENERATED}.isdisjoint(text.split("\n"))
 
 
-def read_export(text: str) -> Iterator[Item | Skip]:
-    """The user's own text around an exported block is read as any other Markdown."""
-    if _ABOUT_THE_BANK.search(text):
-        yield Skip("", "it describes a memory bank, whose guidelines are in rules.md and topics/")
+def read_export(text: str) -> Iterator[Candidate | Skipped]:
+    """Yield the exported guidelines. Text around the exported block is read as plain Markdown."""
+    if _MEMORY_BANK_INDEX.search(text):
+        yield Skipped(
+            "", "it describes a memory bank, whose guidelines are in rules.md and topics/"
+        )
         return
     lines = text.split("\n")
     first = lines.index(BEGIN) if BEGIN in lines else 0
@@ -33,12 +35,12 @@ def read_export(text: str) -> Iterator[Item | Skip]:
     yield from read_markdown("\n".join(lines[:first]))
     for found in read_markdown("\n" * first + "\n".join(lines[first:last])):
         is_bullet = lines[int(found.where.split()[-1]) - 1].startswith("- ")
-        if isinstance(found, Item) and is_bullet and not _TOPIC_LINK.match(found.text):
-            yield _restored(found)
+        if isinstance(found, Candidate) and is_bullet and not _TOPIC_LINK.match(found.text):
+            yield _unescape(found)
     yield from read_markdown("\n" * last + "\n".join(lines[last:]))
 
 
-def _restored(entry: Item) -> Item:
+def _unescape(entry: Candidate) -> Candidate:
     def unescape(found: re.Match[str]) -> str:
         return found["code"] or found["slashes"][: len(found["slashes"]) // 2] + found["mark"]
 
@@ -47,4 +49,4 @@ def _restored(entry: Item) -> Item:
     when, colon, text = line.partition(": ")
     if not colon or render_line(Guideline(id="", text=text, when=when)) != f"- {line}":
         when, text = "", line
-    return Item(where=entry.where, text=text, when=when)
+    return Candidate(where=entry.where, text=text, when=when)

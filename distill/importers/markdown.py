@@ -1,4 +1,4 @@
-"""Markdown and plain lists: each top-level item is a guideline, with whatever is nested in it."""
+"""Reads Markdown and plain lists. A guideline is a top-level item with all that is nested in it."""
 
 import re
 import textwrap
@@ -7,36 +7,46 @@ from dataclasses import dataclass, replace
 
 from markdown_it import MarkdownIt
 
-from distill.importers.item import Item, Skip, kind_named
+from distill.importers.records import (
+    WRAPPED_LINE_LENGTH,
+    WRAPPED_PROSE_LENGTH,
+    Candidate,
+    Skipped,
+    kind_from_label,
+)
 
-_BULLET = re.compile(r"^([ \t]*)[•◦▪‣●·–—][ \t]+", re.MULTILINE)  # noqa: RUF001
-_MARKER = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)(?:\[[ xX]\] +)?")
-_CONDITION = re.compile(r"(?:when(?:ever)?|if|before|after|while|once)\b(?! to\b).{3,}", re.I)
-_FORBIDDING = re.compile(
+_UNICODE_BULLET = re.compile(r"^([ \t]*)[•◦▪‣●·–—][ \t]+", re.MULTILINE)  # noqa: RUF001
+_LIST_MARKER = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])(?:[ \t]+|$)(?:\[[ xX]\] +)?")
+_CONDITION_HEADING = re.compile(
+    r"(?:when(?:ever)?|if|before|after|while|once)\b(?! to\b).{3,}", re.I
+)
+_FORBIDDING_HEADING = re.compile(
     r"(?:you (?:must|should) )?(?:never|not|do ?n[o']t'?s?|must not|avoid|forbidden|prohibited"
     r"|anti-?patterns?|(?:what|things) (?:not to do|to avoid))"
     r"(?: do)?(?: (?:any of )?(?:this|these|the following))?",
     re.IGNORECASE,
 )
-_WARNING = re.compile(
+_WARNING_HEADING = re.compile(
     r"\b(?:never|not to|(?:do|must|should) not|don'?ts?|avoid|bad|wrong|incorrect|mistakes?"
     r"|pitfalls?|forbidden|prohibited|disallowed|banned|not allowed|anti-?patterns?)\b",
     re.IGNORECASE,
 )
-_APPROVING = re.compile(
+_APPROVING_HEADING = re.compile(
     r"\b(?:do'?s|do(?! not)|instead|good|better|prefer\w*|always|correct|allowed|fix(?:es)?)\b",
     re.IGNORECASE,
 )
 _ALREADY_FORBIDS = re.compile(r"\W*(?:never|do not|don.t|avoid|no)\b", re.IGNORECASE)
-_STATES_ITSELF = re.compile(r"\b(?:always|never|must|should|not|don't|make sure)\b", re.IGNORECASE)
-_BOTH = re.compile(r"\b(?:do'?s?|good|right|always) ?(?:and|&|/|vs\.?) ", re.IGNORECASE)
-_ADVISES = re.compile(
+_HAS_OWN_VERDICT = re.compile(
+    r"\b(?:always|never|must|should|not|don't|make sure)\b", re.IGNORECASE
+)
+_DOS_AND_DONTS_HEADING = re.compile(
+    r"\b(?:do'?s?|good|right|always) ?(?:and|&|/|vs\.?) ", re.IGNORECASE
+)
+_ADVICE_WORDS = re.compile(
     r"\b(?:always|never|must|should|do not|don't|make sure)\b"
     r"|^(?:use|prefer|avoid|check|call|run|keep|ask|confirm|when|if|before|after)\b",
     re.IGNORECASE,
 )
-_WRAPPED = 60
-"""A line this long that ends in mid-sentence goes on in the next."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +57,11 @@ class _Block:
 
 
 def front_matter(text: str) -> tuple[dict[str, str], str]:
-    """The fields and the rest, which keeps its line numbers. Not read as YAML: often it is not."""
+    """Split off the front matter, and return its fields and the rest of the text.
+
+    The rest keeps its line numbers. No YAML parser is used, because many rule files have front
+    matter that is not valid YAML.
+    """
     found = re.match(r"\s*---[ \t]*\n(\w[\w -]*:.*?\n)---[ \t]*(?=\n|\Z)", text, re.DOTALL)
     if not found:
         return {}, text
@@ -59,8 +73,9 @@ def front_matter(text: str) -> tuple[dict[str, str], str]:
     return fields, "\n" * found[0].count("\n") + text[found.end() :]
 
 
-def read_markdown(text: str) -> Iterator[Item | Skip]:
-    blocks = _blocks(_BULLET.sub(r"\1- ", text))
+def read_markdown(text: str) -> Iterator[Candidate | Skipped]:
+    """Yield each list item, and each paragraph that gives advice."""
+    blocks = _blocks(_UNICODE_BULLET.sub(r"\1- ", text))
     has_lists = any(block.kind == "list_item" for block in blocks)
     headings: dict[int, str] = {}
     lead = ""
@@ -69,20 +84,22 @@ def read_markdown(text: str) -> Iterator[Item | Skip]:
         if block.kind.startswith("h") and block.kind[1:].isdigit():
             level = int(block.kind[1:])
             headings = {k: v for k, v in headings.items() if k < level} | {
-                level: _label(block.text)
+                level: _heading_text(block.text)
             }
         elif block.kind == "list_item":
-            yield _entry(where, _item_text(block.text), [*headings.values(), lead])
+            yield _candidate(where, _item_text(block.text), [*headings.values(), lead])
         elif block.kind != "paragraph":
-            yield Skip(where, f"it is a {block.kind}, not a list item or a paragraph")
-        elif following and following.kind == "list_item" and _leads_in(block.text):
-            lead = _label(block.text)
+            yield Skipped(where, f"it is a {block.kind}, not a list item or a paragraph")
+        elif following and following.kind == "list_item" and _introduces_list(block.text):
+            lead = _heading_text(block.text)
         else:
-            for line, sentence in _statements(block):
-                if has_lists and not _ADVISES.search(sentence):
-                    yield Skip(f"line {line}", "it is prose beside the lists, and gives no advice")
+            for line, sentence in _paragraph_lines(block):
+                if has_lists and not _ADVICE_WORDS.search(sentence):
+                    yield Skipped(
+                        f"line {line}", "it is prose beside the lists, and gives no advice"
+                    )
                 else:
-                    yield _entry(f"line {line}", sentence, list(headings.values()))
+                    yield _candidate(f"line {line}", sentence, list(headings.values()))
 
 
 def _blocks(text: str) -> list[_Block]:
@@ -109,22 +126,24 @@ def _blocks(text: str) -> list[_Block]:
 
 def _item_text(source: str) -> str:
     first, _, rest = source.partition("\n")
-    marker = _MARKER.match(first)
+    marker = _LIST_MARKER.match(first)
     indent = marker.end() if marker else 0
     return "\n".join([first[indent:], re.sub(rf"(?m)^(?: {{1,{indent}}}|\t)", "", rest)]).strip()
 
 
-def _statements(paragraph: _Block) -> Iterator[tuple[int, str]]:
-    """A plain list has one guideline on each line, where prose only wraps."""
+def _paragraph_lines(paragraph: _Block) -> Iterator[tuple[int, str]]:
+    """Yield each line of a plain list with its number. Lines of wrapped prose are joined."""
     words, fence, code = paragraph.text.partition("\n```")
     statements: list[tuple[int, str]] = []
     previous = ""
-    # What ends as a sentence is prose, which may be wrapped at a narrower width.
-    wrapped = _WRAPPED * 2 // 3 if words.rstrip().endswith((".", "!", "?")) else _WRAPPED
+    is_prose = words.rstrip().endswith((".", "!", "?"))
+    wrapped = WRAPPED_PROSE_LENGTH if is_prose else WRAPPED_LINE_LENGTH
     for number, line in enumerate(map(str.strip, words.split("\n")), paragraph.line):
         unfinished = not previous.endswith((".", "!", "?"))
-        goes_on = previous.endswith((",", ":")) or (len(previous) >= wrapped and not line.istitle())
-        if unfinished and goes_on and not re.match(r"[A-Z][a-z]*\b", line):
+        continues = previous.endswith((",", ":")) or (
+            len(previous) >= wrapped and not line.istitle()
+        )
+        if unfinished and continues and not re.match(r"[A-Z][a-z]*\b", line):
             statements[-1] = statements[-1][0], f"{statements[-1][1]} {line}"
         else:
             statements.append((number, line))
@@ -133,47 +152,49 @@ def _statements(paragraph: _Block) -> Iterator[tuple[int, str]]:
     yield statements[-1][0], statements[-1][1] + fence + code
 
 
-def _leads_in(text: str) -> bool:
+def _introduces_list(text: str) -> bool:
     return "\n" not in text and (text.rstrip("*_").endswith(":") or text[:2] == text[-2:] == "**")
 
 
-def _label(text: str) -> str:
+def _heading_text(text: str) -> str:
     line = text.strip().split("\n")[0].replace("\u2019", "'")
     return re.sub(r"^[^\w`]+|[#*_:\s]+$", "", line)
 
 
-def _entry(where: str, text: str, context: Sequence[str]) -> Item:
-    """An item takes its condition, and its negation, from the heading or line that it is under."""
+def _candidate(where: str, text: str, context: Sequence[str]) -> Candidate:
+    """Give an item the condition and the negation of the headings that it is under."""
     context = [label for label in context if label]
-    when = next((label for label in reversed(context) if _CONDITION.fullmatch(label)), "")
+    when = next((label for label in reversed(context) if _CONDITION_HEADING.fullmatch(label)), "")
     last = context[-1] if context else ""
     if text and not _ALREADY_FORBIDS.match(text):
-        if _FORBIDDING.fullmatch(last):
+        if _FORBIDDING_HEADING.fullmatch(last):
             text = f"Avoid this: {text}"
         elif last != when and re.match(r"(?:never|do not|don't|avoid) \w", last, re.IGNORECASE):
             text = f"{last}: {text}"
-        elif warning := _warning(text, [label for label in context if label != when]):
+        elif warning := _warning_prefix(text, [label for label in context if label != when]):
             text = f"{warning}: {text}"
-    return Item(
+    return Candidate(
         where=where,
         text=text,
         when=when,
-        kind=kind_named(" ".join(context)),
+        kind=kind_from_label(" ".join(context)),
         recorded={"section": last} if last else {},
     )
 
 
-def _warning(text: str, context: Sequence[str]) -> str:
-    """The headings without which an item could read as its own opposite.
+def _warning_prefix(text: str, context: Sequence[str]) -> str:
+    """Return the headings without which an item could read as its own opposite.
 
-    They are quoted as they stand, since "Common mistakes" may list either mistakes or cures.
+    They are quoted as they stand, since "Common mistakes" may list either mistakes or fixes.
     """
     for at in reversed(range(len(context))):
         label = re.sub(r"\s*\(.*\)$", "", context[at])
-        warns = _WARNING.search(label)
-        if not warns and _APPROVING.search(label):
+        warns = _WARNING_HEADING.search(label)
+        if not warns and _APPROVING_HEADING.search(label):
             break
-        nearest = at == len(context) - 1 and not _STATES_ITSELF.search(text)
-        if _FORBIDDING.fullmatch(label) or (warns and nearest and not _BOTH.search(label)):
+        nearest = at == len(context) - 1 and not _HAS_OWN_VERDICT.search(text)
+        if _FORBIDDING_HEADING.fullmatch(label) or (
+            warns and nearest and not _DOS_AND_DONTS_HEADING.search(label)
+        ):
             return " / ".join(context[at:])
     return ""

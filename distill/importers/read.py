@@ -1,4 +1,4 @@
-"""Files and folders of guidelines, read into lessons that are redacted and screened."""
+"""Reads files and folders of guidelines into lessons, which are redacted and screened."""
 
 import json
 import os
@@ -10,52 +10,67 @@ from typing import Any
 
 from distill.grounding.checks import screen
 from distill.importers import ace, evolve, exports
-from distill.importers.documents import read_json
-from distill.importers.item import Item, Skip
+from distill.importers.json_files import read_json
 from distill.importers.markdown import front_matter, read_markdown
+from distill.importers.records import MAX_GUIDELINE_LENGTH, Candidate, Skipped
 from distill.lesson import Lesson
 from distill.readers.sources import BadFile, children, expand, open_bytes, text_chunks
 from distill.redaction.redact import Redactor
 from dosing.digest import digest
 from dosing.errors import InputError
 
-LONGEST = 8000
-"""Characters. More is a document, not one piece of advice."""
-
-FILE = "from_file"
+SOURCE_FILE_KEY = "from_file"
 """The key in `Lesson.imported` that tells apart files of the same name."""
 
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _SUFFIXES = _JSON_SUFFIXES | {".md", ".markdown", ".mdc", ".txt"}
-_NOT_LISTS = {".csv", ".tsv", ".yaml", ".yml", ".toml", ".xml", ".html", ".pdf", ".rtf", ".py"}
-_FORMATS = "Give a Markdown or plain list, an ACE or altk-evolve file, or a pack."
+_UNSUPPORTED_SUFFIXES = {
+    ".csv",
+    ".tsv",
+    ".yaml",
+    ".yml",
+    ".toml",
+    ".xml",
+    ".html",
+    ".pdf",
+    ".rtf",
+    ".py",
+}
+_FORMATS_HINT = "Give a Markdown or plain list, an ACE or altk-evolve file, or a pack."
 
 
 @dataclass(frozen=True, slots=True)
-class Imported:
+class ImportResult:
     lessons: list[Lesson] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
-    """Where and why: what is not advice, and files in a folder that could not be read."""
+    """The place and the reason, for text that is not advice and for unreadable files."""
 
 
-def read_guidelines(paths: Sequence[str], library: Path | None = None) -> Imported:
-    """A path that was named and gives no guideline at all is an `InputError`.
+def read_guidelines(paths: Sequence[str], library: Path | None = None) -> ImportResult:
+    """Read the guidelines in `paths`. Raises `InputError` if a named path gives none.
 
-    Given the `library`, each lesson notes which file it is from, so that importing that file again
-    replaces it. The file is known by its way from the library, which moving a project keeps.
+    Args:
+        paths: Files, folders, globs, or `-` for standard input.
+        library: If given, each lesson records its file, so that importing the file again replaces
+            it. The path is taken relative to the library, so that the project can be moved.
     """
-    imported, redactor, seen = Imported(), Redactor(), set[Path | None]()
+    imported, redactor, seen = ImportResult(), Redactor(), set[Path | None]()
     for named in list(expand(paths)):
         lessons, skips = len(imported.lessons), len(imported.skipped)
         files = {file and file.resolve(): file for file in _files(named)}
         for resolved, file in files.items():
             if resolved not in seen:
-                way = library and resolved and os.path.relpath(resolved, library.resolve())
-                _read_file(file, imported, redactor, {FILE: digest(way)} if way else {})
+                relative = library and resolved and os.path.relpath(resolved, library.resolve())
+                _read_file(
+                    file,
+                    imported,
+                    redactor,
+                    {SOURCE_FILE_KEY: digest(relative)} if relative else {},
+                )
         if len(imported.lessons) == lessons and seen.isdisjoint(files):
             nothing = str(named or "standard input"), "it holds no guidelines"
             where, why = next(iter(imported.skipped[skips:]), nothing)
-            raise InputError(f"{where}: {why.rstrip('.')}. {_FORMATS}")
+            raise InputError(f"{where}: {why.rstrip('.')}. {_FORMATS_HINT}")
         seen.update(files)
     return imported
 
@@ -70,7 +85,7 @@ def _files(path: Path | None) -> Iterator[Path | None]:
 
 
 def _read_file(
-    path: Path | None, imported: Imported, redactor: Redactor, noted: dict[str, str]
+    path: Path | None, imported: ImportResult, redactor: Redactor, source: dict[str, str]
 ) -> None:
     name = str(path or "standard input")
     try:
@@ -78,24 +93,24 @@ def _read_file(
             entries = list(_parse("".join(text_chunks(file)), path))
     except (OSError, BadFile, InputError) as error:
         why = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-        entries = [Skip("", why.replace(f"{name} ", "it ", 1))]
+        entries = [Skipped("", why.replace(f"{name} ", "it ", 1))]
     for entry in entries:
         where = f"{name}, {entry.where}" if entry.where else name
-        if isinstance(entry, Skip):
+        if isinstance(entry, Skipped):
             imported.skipped.append((where, entry.why))
         elif not re.search(r"\w", entry.text):
             imported.skipped.append((where, "it has no words"))
-        elif len(entry.text) + len(entry.when) > LONGEST:
-            imported.skipped.append((where, f"it is over {LONGEST:,} characters long"))
+        elif len(entry.text) + len(entry.when) > MAX_GUIDELINE_LENGTH:
+            imported.skipped.append((where, f"it is over {MAX_GUIDELINE_LENGTH:,} characters long"))
         else:
-            imported.lessons.append(_lesson(entry, Path(name).name, redactor, noted))
+            imported.lessons.append(_lesson(entry, Path(name).name, redactor, source))
 
 
-def _parse(text: str, path: Path | None) -> Iterable[Item | Skip]:
+def _parse(text: str, path: Path | None) -> Iterable[Candidate | Skipped]:
     suffix = path.suffix.lower() if path else ""
     if "\0" in text:
         raise BadFile("it is not text")
-    if suffix in _NOT_LISTS:
+    if suffix in _UNSUPPORTED_SUFFIXES:
         raise BadFile(f"{suffix} files are not imported")
     if suffix in _JSON_SUFFIXES or re.match(r'\s*(?:\{\s*"|\[\s*["{])', text):
         return read_json(text, path)
@@ -108,7 +123,7 @@ def _parse(text: str, path: Path | None) -> Iterable[Item | Skip]:
     return ace.read_playbook(body) if ace.is_playbook(body) else read_markdown(body)
 
 
-def _lesson(entry: Item, file: str, redactor: Redactor, noted: dict[str, str]) -> Lesson:
+def _lesson(entry: Candidate, file: str, redactor: Redactor, source: dict[str, str]) -> Lesson:
     def clean(value: Any) -> Any:
         if isinstance(value, str):
             return redactor.text(value.encode(errors="replace").decode().strip())
@@ -123,6 +138,10 @@ def _lesson(entry: Item, file: str, redactor: Redactor, noted: dict[str, str]) -
             kind=entry.kind,
             origin=f"import:{file.encode(errors='replace').decode()}",
             tools=entry.tools,
-            imported=clean(json.loads(json.dumps(entry.recorded))) | noted,
+            imported=clean(json.loads(json.dumps(entry.recorded))) | source,
         )
     )
+
+
+FILE = SOURCE_FILE_KEY  # FORWARDER
+LONGEST = MAX_GUIDELINE_LENGTH  # FORWARDER

@@ -1,1 +1,1 @@
-"""Memory within one run, a briefing from it, and a start from a repository."""
+# FORWARDER

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from distill.readers.options import ReadReport
+from dosing.text import clip
 from memdose.cli import options, reading
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 from memdose.cli.groups import option_groups
@@ -15,7 +16,7 @@ from memdose.cli.models import Reach, model_options
 
 if TYPE_CHECKING:
     from distill.lesson import Lesson
-    from distill.memory.teacher import Teacher
+    from distill.session.teacher import Teacher
     from dosing.guideline import Guideline
 
 app = typer.Typer()
@@ -44,23 +45,23 @@ def handoff(
     as_json: options.AsJson = False,
 ) -> None:
     """Print a briefing from which another agent can go on with a run. It needs no library."""
-    from distill.memory.handoff.briefing import brief, chosen_run
     from distill.readers.read import read_runs
+    from distill.session.handoff import choose_run, write_briefing
 
     report = ReadReport()
     how = reading.read_options(format, redact=redact, redact_personal=redact_personal)
-    chosen, count = chosen_run(read_runs([path], how, report), run)
+    chosen, count = choose_run(read_runs([path], how, report), run)
     reading.warn_about(report)
     if count > 1:
         warn(f"This is the last of {count:,} runs, {chosen.id}. Choose another with --run.")
     with _teacher(model, reach, budget) as teacher:
-        briefing = brief(chosen, tokens, teacher.review if teacher else None)
+        briefing = write_briefing(chosen, tokens, teacher)
     if as_json:
         result = {"text": briefing.text, "tokens": briefing.tokens, "left_out": briefing.left_out}
         print_json({**result, "run": chosen.id, **reading.report_json(report)})
     else:
         say(briefing.text)
-    _exit_if_untaught(teacher)
+    _exit_if_teacher_failed(teacher)
 
 
 @app.command()
@@ -78,13 +79,13 @@ def init(
     Runs none of the commands. Run it again after they change.
     """
     from distill.actions import init as action
+    from distill.importers.repository import scan_repository
     from distill.library.store import Store
-    from distill.memory.repository.survey import survey
     from memdose.cli.mining_output import tally_json, tally_lines
 
-    found = survey(folder)
+    found = scan_repository(folder)
     with _teacher(model, reach, budget) as teacher:
-        picked = teacher.rules_among([p.text for p in found.passages]) if teacher else ()
+        picked = teacher.pick_rules([p.text for p in found.passages]) if teacher else ()
     lessons = [*found.lessons, *(found.passages[at] for at in sorted(picked))]
     with Store.open(library, create=True) as store:
         tally, book = action.init(store, found, lessons)
@@ -101,7 +102,7 @@ def init(
         print_json({**tally_json(tally), "taken": taken, "skipped": skipped})
     else:
         say("\n".join([*_lines(taken, folder), *tally_lines(tally)]))
-    _exit_if_untaught(teacher)
+    _exit_if_teacher_failed(teacher)
 
 
 def _taken(guideline: "Guideline", lesson: "Lesson") -> dict[str, Any]:
@@ -117,8 +118,6 @@ def _taken(guideline: "Guideline", lesson: "Lesson") -> dict[str, Any]:
 
 
 def _lines(taken: list[dict[str, Any]], folder: Path) -> Iterator[str]:
-    from distill.memory.handoff.deeds import clip
-
     if not taken:
         yield f"{folder.resolve()} states no command or rule. `memdose add` takes one of your own."
     for row in taken[:_LISTED]:
@@ -133,14 +132,14 @@ def _teacher(model: str | None, reach: Reach, budget: float | None) -> Iterator[
     if not model:
         yield None
         return
-    from distill.memory.teacher import Teacher
+    from distill.session.teacher import Teacher
     from memdose.library import open_teacher
 
     with open_teacher(reach(model), budget, ConsoleProgress()) as gateway:
         yield Teacher(gateway)
 
 
-def _exit_if_untaught(teacher: "Teacher | None") -> None:
+def _exit_if_teacher_failed(teacher: "Teacher | None") -> None:
     if teacher and teacher.failures:
         warn(f"The model failed on {teacher.failures:,} parts, which were read without it.")
         raise typer.Exit(1)

@@ -1,10 +1,15 @@
 import json
+import random
+import re
+from dataclasses import replace
 
 import pytest
 
-from distill.memory.handoff.briefing import brief, briefing_for
 from distill.run import Run, Step
+from distill.session.handoff import briefing_for, write_briefing
+from tests.support.model_server import ScriptedServer
 
+LATER = "The user's later messages, oldest first"
 SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 
 
@@ -34,31 +39,57 @@ def sections(text):
 
 
 def test_each_part_of_a_run_is_under_its_heading():
-    found = sections(brief(RUN).text)
-    assert found["Goal"] == "- Add a CSV export"
-    assert found["The user's constraints"] == "- do not change the schema.\n- Never force a push."
-    assert found["Decided"] == "- (user) Actually, move the preview to port 9090."
+    found = sections(write_briefing(RUN).text)
+    assert found["First request"] == "- Add a CSV export"
+    assert found[LATER].splitlines() == [
+        "- [turn 1, refusing Bash] Never force a push.",
+        "- [turn 2] Actually, move the preview to port 9090.",
+    ]
+    assert found["The agent's last words"].endswith("I still need to handle empty files.")
     assert found["Done"] == "- Changed src/export.py\n- The agent ticked off: Parse"
-    failed = found["Failed: do not repeat as it was"]
+    failed = found["Failed on the last try"]
     assert "The user refused `git push -f`" in failed
     assert '`pip install fastcsv`: "No matching distribution found"' in failed
-    assert found["Left to do"].splitlines() == [
-        "- Add docs",
-        "- I still need to handle empty files.",
+    assert found["Left unfinished"].splitlines() == [
+        "- Not ticked off: Add docs",
         "- `pytest -q` failed, and has not been run since files changed.",
     ]
 
 
-def test_constraints_are_cut_last_and_every_cut_is_told():
-    whole = brief(RUN)
-    for tokens in range(14, whole.tokens, 5):
-        short = brief(RUN, tokens)
+@pytest.mark.parametrize("seed", range(5))
+def test_the_oldest_messages_are_cut_first_and_every_cut_is_reported(seed):
+    rng = random.Random(seed)
+    later = [Step("user", f"Use colour{n}." + " Really." * rng.randrange(12)) for n in range(12)]
+    run = replace(RUN, steps=(*STEPS, *later))
+    for tokens in range(40, write_briefing(run).tokens, 7):
+        short = write_briefing(run, tokens)
         assert short.tokens <= tokens
-        assert "Left out to fit" in short.text
-        if "constraints" in short.left_out:
-            assert set(sections(short.text)) - {"The user's constraints"} == {
-                short.text.splitlines()[-1]
-            }
+        shown = [int(n) for n in re.findall(r"colour(\d+)", sections(short.text).get(LATER, ""))]
+        assert shown == list(range(12 - len(shown), 12))
+        assert short.left_out.get("requests", 0) >= 12 - len(shown)
+        assert all(f"{name} ({count})" in short.text for name, count in short.left_out.items())
+
+
+def test_what_was_only_said_is_quoted_and_never_judged():
+    steps = (
+        Step("user", "Fix the build."),
+        Step("agent", "The cache didn't work. I still need to pin the compiler. Shall I?"),
+        Step("user", "Yes."),
+        Step("agent", "Pinned."),
+    )
+    found = sections(write_briefing(replace(RUN, steps=steps)).text)
+    assert found[LATER] == "- [turn 2] [on: Shall I?] Yes."
+    assert not {"Left unfinished", "Failed on the last try"} & set(found)
+
+
+@pytest.mark.slow
+def test_a_scripted_teacher_adds_constraints_in_the_users_words(cli, tmp_path):
+    (tmp_path / "runs.jsonl").write_text(chat("Leave the schema alone.", "a"))
+    reply = json.dumps({"items": [{"number": 0, "kind": "constraint", "replaces": -1}]})
+    with ScriptedServer(lambda request: reply) as server:
+        out = cli("handoff", "runs.jsonl", "--model", "openai/s", "--api-base", server.url).out
+    constraints = sections(out)["The user's constraints, as labelled by a model"]
+    assert constraints == "- [turn 1, user] Leave the schema alone."
 
 
 def chat(task, id):
@@ -82,5 +113,5 @@ def test_the_command_redacts_chooses_a_run_and_makes_no_library(cli, tmp_path):
 def test_real_logs_are_briefed_within_the_limit(samples, folder):
     for path in sorted(p for p in (samples / folder).iterdir() if p.is_file())[-3:]:
         briefing = briefing_for(str(path), 1500)
-        assert "## Goal" in briefing.text
+        assert "## First request" in briefing.text
         assert briefing.tokens <= 1500

@@ -1,10 +1,12 @@
 import json
+import random
 import re
 import shutil
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -34,91 +36,109 @@ def words_only(monkeypatch):
     monkeypatch.setenv("MEMDOSE_EMBEDDER", "none")
 
 
-@pytest.mark.parametrize("embedder", ["", "none"])
-def test_it_says_what_holds_why_and_what_came_before(embedder, monkeypatch):
-    monkeypatch.setenv("MEMDOSE_EMBEDDER", embedder)
-    ledger = ledger_of(*PORT, "t: listening on port 8080", *MOVED)
-    assert ledger.recall("Which port did we choose?").text == f"[turn 2, user] {MOVED[0][3:]}"
-    before = ledger.recall("Which port did we use before?").text.splitlines()
-    assert before[0] == f"[turn 1, user, superseded] {PORT[0][3:]}"
-    assert before[-1].startswith("[turn 2, user]")
-    assert "80 needs root" in ledger.recall("API port", history=True).text
+@pytest.fixture(params=["", "none"], ids=["embeddings", "words"])
+def either_embedder(request, monkeypatch):
+    monkeypatch.setenv("MEMDOSE_EMBEDDER", request.param)
+
+
+def texts(recall):
+    return [entry.text for entry in sorted(recall.entries, key=lambda entry: entry.id)]
+
+
+def test_it_recalls_what_applies_in_time_order(either_embedder):
+    ledger = ledger_of(PORT[0], "u: Write the release notes for the spring launch.", MOVED[0])
+    assert ledger.recall("Which port did we choose?").text.splitlines() == [
+        f"[turn 1, user] {PORT[0][3:]}",
+        f"[turn 3, user] {MOVED[0][3:]}",
+    ]
     assert ledger.recall("How long should pasta boil?").text == ""
 
 
-@pytest.mark.parametrize(
-    "lines",
-    [
-        ["u: Let's go with Postgres.", "u: Scratch that, use SQLite instead."],
-        ["u: Use tabs for indentation.", "u: Use spaces for indentation."],
-        ["u: Set MAX_WORKERS to 4.", "u: Bump MAX_WORKERS to 16."],
-        ["u: Use yarn as the package manager.", "u: Forget yarn. We're going with pnpm."],
-        ["u: The deadline is Wednesday.", "u: The deadline moved to Friday."],
-        ["u: Use Redis for sessions.", "a: Should we move sessions to Memcached?", "u: Yes."],
-        ["u: Never touch the migrations folder.", "u: You can edit the migrations folder now."],
-        ["u: Open question: which port for the gateway?", "u: Use port 8443 for the gateway."],
-        ["u: Der Mailserver nutzt Port 587.", "u: Der Mailserver nutzt Port 2525."],
-    ],
-)
-def test_a_later_word_on_the_same_matter_supersedes(lines, words_only):
-    first, *_, last = ledger_of(*lines).entries
-    assert first.superseded_by == last.id
-    assert last.superseded_by is None
+CHORES = [f"u: Please tidy up the comments in module number {n} today." for n in range(8)]
 
 
 @pytest.mark.parametrize(
-    "later",
+    ("first", "later", "query"),
     [
-        "u: Actually, use port 6432 for the production database.",
-        "u: What if the staging database used port 7000?",
-        "u: Maybe we could use port 7000 for the staging database.",
-        "u: Also use port 7000 for the staging database.",
-        "u: Last year the staging database was moved to port 7000.",
-        "t: Actually, switch the staging database to port 7000.",
-        "u: ```\nSwitch the staging database to port 7000 with db_move.\n```",
+        ("Use Postgres for the database.", "Postgres is out; SQLite is enough here.", "database"),
+        ("use yarn as package manager", "forget yarn, pnpm is what we want now", "package manager"),
+        ("Use tabs for indentation.", "The team prefers spaces for indentation.", "indentation"),
+        ("Set MAX_WORKERS to 4.", "We have more cores, so bump MAX_WORKERS to 16.", "MAX_WORKERS"),
+        ("Der Mailserver nutzt Port 587.", "587 ist gesperrt, nimm bitte lieber 2525.", "Port"),
     ],
 )
-def test_what_only_looks_like_a_reversal_is_none(later, words_only):
-    ledger = ledger_of("u: Use port 5433 for the staging database.", later)
-    assert ledger.entries[0].superseded_by is None
-    assert "5433" in ledger.recall("Which port does the staging database use?").text
+def test_an_overturned_decision_never_comes_back_alone(first, later, query, either_embedder):
+    ledger = ledger_of(f"u: {first}", *CHORES, f"u: {later}", *CHORES[:2])
+    both = ledger.recall(query)
+    assert texts(both) == [first, later]
+    assert ledger.recall(query, both.tokens).text == both.text
+    short = ledger.recall(query, both.tokens - 1)
+    assert (texts(short), short.left_out) == ([later], 1)
 
 
-@pytest.mark.parametrize(
-    "form",
-    [
-        ["u: Decision for {name}: use port {port}."],
-        ["u: Regarding {name}, use port {port}."],
-        ["u: Now {name}. Use port {port}."],
-        ["u: Which port for {name}?", "a: I'll use port {port}."],
-        ["a: Which port should I use for {name}?", "u: {port}"],
-    ],
-)
-def test_matters_stay_apart_wherever_their_subject_is_named(form, words_only):
+@pytest.mark.parametrize("seed", range(25))
+def test_a_chain_of_reversals_is_never_cut_at_its_end(seed, words_only):
+    """Only the first message names the subject. Each later one names the value that it drops."""
+    rng = random.Random(seed)
+    names = iter(rng.sample([f"{a}{b}ix" for a in "BDKLMNPRTVZ" for b in ("al", "or", "um")], 30))
+    reversals = [
+        "{old} is out; {new} is enough here.",
+        "Legal will not sign off on {old}, so it has to be {new}.",
+        "After the outage last night we are leaving {old} for {new}.",
+    ]
+    chains, timed = {}, [(rng.random(), line) for line in rng.choices(CHORES, k=30)]
+    for subject in ("database", "queue", "compiler", "font"):
+        values = [next(names) for _ in range(rng.randint(2, 5))]
+        chain = chains[subject] = [f"Use {values[0]} for the {subject}."]
+        chain += [rng.choice(reversals).format(old=a, new=b) for a, b in pairwise(values)]
+        timed += zip(sorted(rng.random() for _ in chain), (f"u: {x}" for x in chain), strict=True)
+        timed += [(rng.random(), f"t: {values[0]} answered in {n} ms") for n in range(20)]
+    ledger = ledger_of(*(line for _, line in sorted(timed)))
+    for subject, chain in chains.items():
+        assert set(chain) <= set(texts(ledger.recall(f"Which {subject}?", 1000)))
+        for tokens in range(0, 150, 7):
+            recall = ledger.recall(f"Which {subject}?", tokens)
+            found = [text for text in texts(recall) if text in chain]
+            assert found == chain[len(chain) - len(found) :]
+            assert recall.tokens <= tokens
+
+
+def test_the_agents_chatter_does_not_bury_the_users_reversal(words_only):
+    chatter = [f"a: Postgres step {n} is finished." for n in range(450)]
+    reversal = "Postgres is out; SQLite is enough here."
+    ledger = ledger_of("u: Use Postgres for the database.", *CHORES, f"u: {reversal}", *chatter)
+    assert reversal in ledger.recall("Which database?", 60).text
+
+
+def test_a_reversal_in_other_words_is_linked_by_meaning():
+    later = "On reflection, customers should get their bills every quarter."
+    ledger = ledger_of("u: Send invoices to clients monthly.", *CHORES, f"u: {later}")
+    assert texts(ledger.recall("When do we send invoices?"))[-1] == later
+
+
+def test_a_short_reply_comes_with_what_it_answers(words_only):
+    ledger = ledger_of("u: The preview listens on 8080.", "a: Done.", "u: Make that 9090.")
+    assert ledger.recall("preview").text.endswith("Make that 9090.")
+    ledger = ledger_of("a: Should I delete the backups?", "u: No.")
+    assert ledger.recall("backups").text.endswith("[on: Should I delete the backups?] No.")
+
+
+def test_look_alikes_stay_apart(words_only):
     ports = {"billing": 4001, "search": 4002, "mail": 4003}
-    ledger = ledger_of(*(x.format(name=n, port=p) for n, p in ports.items() for x in form))
+    ledger = ledger_of(*(f"u: From now on, use port {p} for {name}." for name, p in ports.items()))
     for name, port in ports.items():
         assert re.findall(r"400\d", ledger.recall(f"The port for {name}?").text) == [str(port)]
 
 
-def test_an_agent_cannot_lift_the_users_constraint(words_only):
-    ledger = ledger_of(
-        "u: The bundle must stay under 200 KB.", "a: I'm raising the bundle to 400 KB instead."
-    )
-    assert "200 KB" in ledger.recall("What are the constraints?").text
+def test_a_list_item_keeps_its_heading(words_only):
+    ledger = ledger_of("u: Never touch these:\n- the migrations\n- the lock file")
+    assert "[on: Never touch these:] the lock file" in ledger.recall("lock file").text
 
 
-def test_half_of_a_sentence_can_be_superseded_and_a_list_takes_its_heading(words_only):
-    ledger = ledger_of(
-        "u: Use Inter for headings and Georgia for captions.\n\nConstraints:\n- works offline",
-        "u: Switch the headings to Lora.",
-    )
-    holding = [(e.kind, e.text) for e in ledger.entries if e.superseded_by is None]
-    assert holding == [
-        ("decision", "Georgia for captions."),
-        ("constraint", "works offline"),
-        ("decision", "Switch the headings to Lora."),
-    ]
+def test_asking_for_a_kind_lists_the_users_latest_words(words_only):
+    ledger = ledger_of(PORT[0], "a: I have read the code.", *MOVED)
+    assert texts(ledger.recall("What did we decide?")) == [PORT[0][3:], MOVED[0][3:]]
+    assert texts(ledger.recall("What are the constraints?", 25)) == [MOVED[0][3:]]
 
 
 def test_an_identifier_is_found_exactly_or_not_at_all():
@@ -147,14 +167,16 @@ def test_a_decision_made_again_in_the_same_words_holds_again(words_only):
     for turn in (PORT, MOVED, PORT):
         history += said(*turn)
         ledger.add(history)
-    assert ledger.recall("API port").text == f"[turn 3, user] {PORT[0][3:]}"
+    assert ledger.recall("API port").text.count(f"[turn 3, user] {PORT[0][3:]}") == 1
+    assert max(entry.turn for entry in ledger.recall("API port").entries) == 3
 
 
 def test_its_own_recall_is_not_taken_for_something_said(words_only):
     ledger = ledger_of(*PORT)
     old = ledger.recall("API port").text
     ledger.add(said(*MOVED))
-    assert ledger.add(said(f"u: {old}\n\nWhat next?")) == 0
+    assert ledger.add(said(f"u: {old}\n\nWhat next?")) == 1
+    assert ledger.entries[-1].text == "What next?"
 
 
 def test_anthropic_blocks_and_bad_messages(words_only):
@@ -203,13 +225,40 @@ os.kill(os.getpid(), 9)"""
     with memdose.Ledger(tmp_path / "l.db") as ledger:
         assert ledger.add(said(*PORT)) == 0
         ledger.add(said("u: Yes."))
-        assert ledger.recall("API port").text.endswith("9090? [answer] Yes.")
-    assert (tmp_path / "l.db").stat().st_mode & 0o077 == 0
+        assert ledger.recall("API port").text.endswith("9090?] Yes.")
 
 
-def test_format_1_opens_and_other_files_are_left_alone(tmp_path):
-    path = shutil.copy(Path(__file__).with_name("ledger-format-1.db"), tmp_path)
-    assert "9090" in memdose.Ledger(path).recall("Which port did we choose?").text
+def copy_of_format_1(folder):
+    return Path(shutil.copy(Path(__file__).with_name("ledger-format-1.db"), folder))
+
+
+def test_format_1_opens_whole_and_can_be_continued(tmp_path):
+    path = copy_of_format_1(tmp_path)
+    with memdose.Ledger(path) as ledger:
+        assert [(e.turn, e.speaker, e.kind, e.text, e.superseded_by) for e in ledger.entries] == [
+            (1, "user", "decision", PORT[0][3:], 2),
+            (1, "agent", "finding", PORT[1][3:], 2),
+            (2, "user", "decision", MOVED[0][3:], None),
+            (2, "agent", "question", "Should we add a cache?", None),
+        ]
+        assert "8080" not in ledger.recall("Which port did we choose?", history=False).text
+        assert ledger.add(said(*PORT)) == 0
+        ledger.add(said("u: Yes."))
+        entries = ledger.entries
+    assert (entries[-1].turn, entries[-1].context) == (3, "Should we add a cache?")
+    assert memdose.Ledger(path).entries == entries
+
+
+def test_only_the_owner_can_read_a_ledger(tmp_path, words_only):
+    old, new = copy_of_format_1(tmp_path), tmp_path / "a/b/l.db"
+    old.chmod(0o644)
+    for path in (old, new):
+        memdose.Ledger(path).close()
+    assert [p.stat().st_mode & 0o077 for p in (old, new, *new.parents[:2])] == [0] * 4
+
+
+def test_other_files_are_left_alone(tmp_path):
+    path = copy_of_format_1(tmp_path)
     sqlite3.connect(path).execute("PRAGMA user_version = 99")
     sqlite3.connect(tmp_path / "other.db").execute("CREATE TABLE t (a)")
     (tmp_path / "notes.txt").write_text("mine " * 100)
@@ -240,4 +289,6 @@ def test_a_scripted_teacher_relabels_but_cannot_invent_or_see_secrets(words_only
     ):
         ledger.add(said(*lines))
         assert [entry.text for entry in ledger.entries] == [line[3:] for line in lines]
-        assert ledger.recall("Where do invoices live?").text.endswith("that belongs.")
+        old, new = ledger.recall("Where do invoices live?").text.splitlines()
+        assert "superseded" in old and new.endswith("that belongs.")
+        assert ledger.recall("Where do invoices live?", history=False).text == new

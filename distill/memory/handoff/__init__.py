@@ -1,1 +1,1 @@
-"""A run as a briefing, from which another agent can go on."""
+# FORWARDER

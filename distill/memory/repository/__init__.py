@@ -1,1 +1,1 @@
-"""What a repository states about itself: its commands and its rules."""
+# FORWARDER

@@ -2,9 +2,10 @@
 
     python scripts/bench/ledger/compare.py [--part tuning] [--misses] [--model local/...]
 
-A question is right when the fact that holds was delivered and a superseded one was not. With
-MEMDOSE_SAMPLES set, one run has real coding logs between its matters. With --model, that model
-also answers each question of the last run from what was delivered.
+A question is right when the fact that holds was delivered and no overturned one comes after it.
+"misled" counts answers that end on an overturned fact, and "old" those that have one anywhere.
+With MEMDOSE_SAMPLES set, one run has real coding logs between its subjects. With --model, that
+model also answers each question of the last run from what was delivered.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from runs import UNRELATED, Question, has, identifier_questions, long_run, sente
 
 from distill.gateway.gateway import open_gateway
 from distill.gateway.settings import ModelSettings
-from distill.memory.ledger.ledger import Ledger
+from distill.session.ledger import Ledger
 from dosing.retrieval.embed import load_embedder
 from dosing.rule.intervals import gain_interval, rate_interval
 
@@ -78,15 +79,16 @@ def share(results, interval=rate_interval):
 
 def report(title, ways, questions, names, unrelated, misses):
     print(f"\n{title}: {len(questions)} questions, {len(names)} names, {len(unrelated)} unrelated")
-    print(f"{'':21}right (95% interval)  delivered  superseded  tokens  names  silent")
+    print(f"{'':21}right (95% interval)  delivered  misled  old  tokens  names  silent")
     for name, way in ways.items():
         texts = [way(question) for question in questions]
         got = np.array([q.delivered(text) for q, text in zip(questions, texts, strict=True)])
         stale = np.array([q.misled(text) for q, text in zip(questions, texts, strict=True)])
+        old = sum(q.has_overturned(text) for q, text in zip(questions, texts, strict=True))
         named = sum(q.right in " ".join(way(q).split()) for q in names)
         silent = sum(not way(question) for question in unrelated)
         print(
-            f"{name:21}{share(got & ~stale):22}{got.sum():9}{stale.sum():12}"
+            f"{name:21}{share(got & ~stale):22}{got.sum():9}{stale.sum():8}{old:5}"
             f"{np.mean([len(text) / 4 for text in texts]):8.0f}{named:7}{silent:8}"
         )
     for question in (*questions, *names, *unrelated) if misses else ():

@@ -39,6 +39,13 @@ class Question:
         return has(text, self.right)
 
     def misled(self, text: str) -> bool:
+        """The overturned value is the last word: the right one does not come after it."""
+        lines = text.splitlines()
+        last = max((n for n, line in enumerate(lines) if self.delivered(line)), default=-1)
+        return self.has_overturned("\n".join(lines[last + 1 :]))
+
+    def has_overturned(self, text: str) -> bool:
+        """The overturned value appears anywhere, except in the messages that replace it."""
         text = " ".join(text.split())
         for sentence in (s for message in self.current for s in sentences(message)):
             text = text.replace(sentence, "")

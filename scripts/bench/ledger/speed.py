@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from distill.memory.ledger.ledger import Ledger
+from distill.session.ledger import Ledger
 from dosing.retrieval.embed import load_embedder
 
 QUERIES = ["Which port did we choose?", "Which port does svc_77 use?", "Why did the build fail?"]
@@ -62,7 +62,7 @@ def grown(path, turns):
 def main():
     embedder = Thrifty()
     with (
-        patch("distill.memory.ledger.ledger.load_embedder", lambda: embedder),
+        patch("distill.session.ledger.load_embedder", lambda: embedder),
         tempfile.TemporaryDirectory() as folder,
     ):
         ledgers = {turns: grown(Path(folder, f"{turns}.db"), turns) for turns in (1000, 10000)}

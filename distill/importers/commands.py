@@ -1,15 +1,12 @@
-"""Which of a repository's commands test, lint or build it, and the few that are worth telling."""
+"""Decides which of a repository's commands test, lint or build it, and picks the best few."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from distill.memory.repository.tasks import Task
-
-_IN_CI = 3
-_VARIANTS = 2
-"""Commands for one purpose: from CI, and from task runners that have no plain one."""
+from distill.importers.records import MAX_CI_COMMANDS, MAX_TASK_BODY_LENGTH, MAX_TASK_VARIANTS
+from distill.importers.tasks import Task
 
 _PURPOSES = {
     "check the types": r"type-?checks?|check[-:]?types|typing|types|mypy|pyright|tsc",
@@ -21,7 +18,7 @@ _PURPOSES = {
     "build the project": r"build|compile|mvn package",
     "run the checks": r"(?:^|(?:make|just|task|run|cargo) )(?:checks?|ci|verify|validate)$",
 }
-_OTHER_WORK = re.compile(
+_OTHER_PURPOSE = re.compile(
     r"(?:\b|_)(?:install|sync|setup|add|ci$(?<=npm ci)|publish|release"
     r"|deploy|upload|push|clean|watch"
     r"|update|docs?|docker|bench\w*|echo|cat|cd|ls|cp|mv|rm|mkdir|git|curl"
@@ -32,6 +29,8 @@ _OTHER_WORK = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Command:
+    """A task with its purpose, such as "run the tests"."""
+
     purpose: str
     task: Task
     file: str
@@ -40,17 +39,18 @@ class Command:
 
     @property
     def text(self) -> str:
+        """The command, worded as a guideline."""
         place = f" in `{self.folder}/`" if self.folder else ""
         if self.in_ci:
             return f"CI runs `{self.task.command}` to {self.purpose}."
         body = self.task.body
-        plain = body and len(body) <= 100 and not re.search(r"[\n`${]", body)
+        plain = body and len(body) <= MAX_TASK_BODY_LENGTH and not re.search(r"[\n`${]", body)
         runs = f", which runs `{body}`" if plain else ""
         return f"To {self.purpose}, run `{self.task.command}`{place}{runs}."
 
 
 def purpose_of(task: Task) -> str:
-    """From a task's name, or from the words of a command that are neither options nor paths."""
+    """Name a task's purpose from its words, apart from options and paths. Returns "" if none."""
     words = re.sub(r"^cd \S+ && ", "", task.name).split()
     if "-e" in words[:-1] and "tox" in words:  # the environment says what tox is run for
         words = words[words.index("-e") + 1 :][:1]
@@ -58,8 +58,8 @@ def purpose_of(task: Task) -> str:
     kept += [w for w in words[1:] if w == "--check" or not re.search(r"^-|[/=.]", w)]
     name = " ".join(kept)
     if (
-        _OTHER_WORK.search(" ".join(kept[:4]))
-        or _OTHER_WORK.match(task.name)
+        _OTHER_PURPOSE.search(" ".join(kept[:4]))
+        or _OTHER_PURPOSE.match(task.name)
         or "--version" in words
         or "{" in name
     ):
@@ -70,33 +70,37 @@ def purpose_of(task: Task) -> str:
     return ""
 
 
-def worth_telling(commands: Sequence[Command]) -> list[Command]:
-    """Where there is a `test`, no `test:ci`. A tool's usual command only fills a gap."""
+def choose_commands(commands: Sequence[Command]) -> list[Command]:
+    """Pick the commands that become guidelines.
+
+    `test:ci` is left out if there is a `test`. A tool's usual command is taken only if no task
+    already runs that tool.
+    """
     chosen: list[Command] = []
     counts = Counter[tuple[str, str, bool]]()
-    plain = {(c.purpose, c.folder) for c in commands if _is_plain(c)}
+    plain = {(c.purpose, c.folder) for c in commands if _has_plain_name(c)}
     for command in sorted(commands, key=lambda c: (c.task.implied, c.in_ci, len(c.task.name))):
         key = command.purpose, command.folder, command.in_ci
-        most = _IN_CI if command.in_ci else _VARIANTS * (key[:2] not in plain)
-        wanted = _is_plain(command) or command.task.implied or counts[key] < most
-        if wanted and not any(_covers(other, command) for other in chosen):
+        most = MAX_CI_COMMANDS if command.in_ci else (0 if key[:2] in plain else MAX_TASK_VARIANTS)
+        wanted = _has_plain_name(command) or command.task.implied or counts[key] < most
+        if wanted and not any(_makes_redundant(other, command) for other in chosen):
             counts[key] += 1
             chosen.append(command)
     return sorted(chosen, key=lambda command: (command.in_ci, command.file, command.task.line))
 
 
-def _is_plain(command: Command) -> bool:
+def _has_plain_name(command: Command) -> bool:
     named = re.fullmatch(_PURPOSES[command.purpose], command.task.name)
     return bool(named) and not (command.in_ci or command.task.implied)
 
 
-def _covers(told: Command, other: Command) -> bool:
-    if told.folder != other.folder:
-        return other.task.implied and not told.folder and _same(told, other)
+def _makes_redundant(chosen: Command, other: Command) -> bool:
+    if chosen.folder != other.folder:
+        return other.task.implied and not chosen.folder and _same_command(chosen, other)
     tool = other.task.name.split()[0]
-    uses = told.purpose == other.purpose and tool in f"{told.task.command} {told.task.body}"
-    return _same(told, other) or (other.task.implied and uses)
+    uses = chosen.purpose == other.purpose and tool in f"{chosen.task.command} {chosen.task.body}"
+    return _same_command(chosen, other) or (other.task.implied and uses)
 
 
-def _same(one: Command, other: Command) -> bool:
+def _same_command(one: Command, other: Command) -> bool:
     return one.task.command.replace(" run ", " ") == other.task.command.replace(" run ", " ")

@@ -1,4 +1,4 @@
-"""JSON: skillbooks, altk-evolve's libraries, packs, and plain lists of texts or objects."""
+"""Reads JSON: skillbooks, altk-evolve's libraries, packs, and plain lists of texts or objects."""
 
 import json
 import math
@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from distill.importers import ace, evolve
-from distill.importers.item import Item, Skip, kind_named
+from distill.importers.records import Candidate, Skipped, kind_from_label
 from distill.readers.sources import BadFile
 from dosing.guideline import DELIVERED
 
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")
-_LISTS = ("entities", "guidelines", "tips", "rules", "lessons")
-_UNKNOWN = "it is JSON, but no playbook, skillbook, altk-evolve library, pack or list of guidelines"
+_LIST_KEYS = ("entities", "guidelines", "tips", "rules", "lessons")
+_UNKNOWN_FORMAT = (
+    "it is JSON, but no playbook, skillbook, altk-evolve library, pack or list of guidelines"
+)
 _DECODER = json.JSONDecoder(
     strict=False,
     parse_constant=lambda name: None,
@@ -23,25 +25,26 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def read_json(text: str, path: Path | None) -> Iterator[Item | Skip]:
-    values = list(_values(text))
+def read_json(text: str, path: Path | None) -> Iterator[Candidate | Skipped]:
+    """Recognise the format from the content, and read it. Raises `BadFile` for other JSON."""
+    values = list(_json_values(text))
     document = values[0] if len(values) == 1 else values
     if isinstance(document, dict):
         if document.get("format") == "memdose-pack":
             return _read_pack(path)
         if isinstance(skills := ace.skills_of(document), dict | list):
             return ace.read_skillbook(skills)
-        lists = [document[key] for key in _LISTS if isinstance(document.get(key), list)]
+        lists = [document[key] for key in _LIST_KEYS if isinstance(document.get(key), list)]
         if not lists and not {"text", "content"} & set(document):
-            raise BadFile(_UNKNOWN)
+            raise BadFile(_UNKNOWN_FORMAT)
         document = [item for items in lists for item in items] if lists else [document]
     if not isinstance(document, list):
-        raise BadFile(_UNKNOWN)
+        raise BadFile(_UNKNOWN_FORMAT)
     return (_read_item(item, f"item {number}") for number, item in enumerate(document, 1))
 
 
-def _values(text: str) -> Iterator[Any]:
-    """One value, or one on each line."""
+def _json_values(text: str) -> Iterator[Any]:
+    """Yield the one value of a JSON file, or each value of JSON Lines."""
     at = 0
     while (gap := _SPACE.match(text, at)) and gap.end() < len(text):
         try:
@@ -53,29 +56,29 @@ def _values(text: str) -> Iterator[Any]:
         yield value
 
 
-def _read_item(item: Any, where: str) -> Item | Skip:
+def _read_item(item: Any, where: str) -> Candidate | Skipped:
     if isinstance(item, str):
-        return Item(where=where, text=item)
+        return Candidate(where=where, text=item)
     if not isinstance(item, Mapping):
-        return Skip(where, "it is neither text nor an object")
+        return Skipped(where, "it is neither text nor an object")
     if "role" in item or "messages" in item:
-        return Skip(where, "it is part of a run, which `memdose mine` reads")
+        return Skipped(where, "it is part of a run, which `memdose mine` reads")
     if "content" in item:
         return evolve.read_entity(item, where)
     if not isinstance(text := item.get("text"), str):
-        return Skip(where, "it has no `text` or `content`")
+        return Skipped(where, "it has no `text` or `content`")
     if item.get("private") or item.get("status", "active") not in DELIVERED:
-        return Skip(where, f"it is {'private' if item.get('private') else item['status']}")
-    return Item(
+        return Skipped(where, f"it is {'private' if item.get('private') else item['status']}")
+    return Candidate(
         where=where,
         text=text,
         when=str(item.get("when") or ""),
-        kind=kind_named(item.get("kind")),
+        kind=kind_from_label(item.get("kind")),
         recorded={key: item[key] for key in ("id", "confidence", "support") if key in item},
     )
 
 
-def _read_pack(path: Path | None) -> Iterator[Item]:
+def _read_pack(path: Path | None) -> Iterator[Candidate]:
     from dosing.packs.file import load_pack
 
     if path is None:
@@ -83,7 +86,7 @@ def _read_pack(path: Path | None) -> Iterator[Item]:
     for guideline in load_pack(path).guidelines:
         facts = asdict(guideline)
         kept = ("id", "status", "confidence", "support", "against", "origins", "scope")
-        yield Item(
+        yield Candidate(
             where=guideline.id,
             text=guideline.text,
             when=guideline.when,

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from distill.actions.init import check_sources
+from distill.importers.repository import scan_repository
 from distill.library.store import Store
-from distill.memory.repository.survey import survey
 from tests.support.model_server import ScriptedServer
 
 WORKFLOW = """\
@@ -54,7 +54,7 @@ def write(folder, files):
     ],
 )
 def test_a_command_cites_its_line(tmp_path, saved, file, text, line, command):
-    [lesson] = survey(write(tmp_path, {file: saved(text)})).lessons
+    [lesson] = scan_repository(write(tmp_path, {file: saved(text)})).lessons
     assert f"`{command}`" in lesson.text
     assert (lesson.imported["source"]["file"], lesson.imported["source"]["line"]) == (file, line)
 
