@@ -81,7 +81,7 @@ def _addresses(guideline: Guideline, cited: tuple[int, ...], cause: "Cause") -> 
     if guideline.kind == "optimisation":
         return False  # wasted calls cost tokens, and fail no task
     if cause.tool is None:
-        return not mends_errors
+        return guideline.is_procedure  # which cites a failed run only for a step that it left out
     if guideline.about_arguments and not cause.guessed:
         return False
     about = cause.error if mends_errors else not guideline.tools or cause.tool in guideline.tools

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from distill.calls.effects import only_reads
+from distill.calls.messages import messages_of
 from distill.calls.records import POSITIONAL, Call, Computed, Status
 
 _HEREDOC = re.compile(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:\n\s*\2\b|\Z)", re.S)
@@ -18,7 +20,7 @@ _LEADING = re.compile(r"sudo|env|time|nice|nohup|exec|if|then|else|elif|do|while
 _SYNTAX = re.compile(r"for|done|fi|case|esac|function")
 _OPTION = re.compile(r"--?[A-Za-z]")
 VERBS = re.compile(
-    "add|apply|build|cancel|close|create|delete|describe|edit|get|init|install|list|lock|login"
+    "add|apply|build|cancel|close|create|delete|describe|diff|edit|get|init|install|list|lock|login"
     "|logout|merge|new|open|pull|push|remove|run|send|set|show|start|status|stop|unlock|update|view"
 )
 EVERYDAY = re.compile(
@@ -44,6 +46,8 @@ def shell_calls(command: str, step: int, output: str, error: bool) -> list[Call]
             status = "unsure"
         elif culprit is not None and index >= culprit:
             status = "failed" if index == culprit else "skipped"
+        if status == "failed" and only_reads(name) and not messages_of(output):
+            status = "unsure"  # a search that finds nothing exits with 1, and says nothing
         calls.append(Call(program, name, arguments, step, status, output, "shell", words))
     return calls
 
@@ -75,7 +79,8 @@ def _parse(words: list[str]) -> tuple[str, str, dict[str, Any]] | None:
     name = [program]
     if words and not EVERYDAY.fullmatch(program) and re.fullmatch("[a-z][a-z_-]*", words[0]):
         name.append(words.pop(0))
-        if words and VERBS.fullmatch(words[0]):
+        script = name[1] == "run" and words and re.fullmatch("[a-z][a-z:_-]*", words[0])
+        if words and (script or VERBS.fullmatch(words[0])):
             name.append(words.pop(0))
     position = 0
     while words:

@@ -75,13 +75,14 @@ def test_repeating_is_waste_but_polling_is_not():
         steps = [tool("status", result=result, job="j") for result in ("wait",) * 3 + (last,)]
         return [run(n, *steps) for n in range(4)]
 
-    assert "A call to status that has just worked" in texts(thrice("wait"))[0]
+    assert "a call to status that has just worked" in texts(thrice("wait"))[0]
     assert texts(thrice("done")) == []
+    assert texts([run(n, *[tool("status", job="j")] * 2) for n in range(4)]) == []
 
 
 @pytest.mark.parametrize("polled", [False, True])
 def test_repeating_many_tools_is_a_habit_unless_some_tool_is_polled(polled):
-    steps = [tool(f"get_{what}") for what in ("tide", "wind", "moon", "sun") for _ in range(2)]
+    steps = [tool(f"get_{what}") for what in ("tide", "wind", "moon", "sun") for _ in range(3)]
     steps += [tool("get_job", result=result) for result in ("wait", "done")] * polled
     (lesson,) = (x for x in mine([run(n, *steps) for n in range(4)]) if "same result" in x.text)
     assert len(lesson.tools) == 4 * polled
@@ -121,11 +122,6 @@ def trials(seed, passes):
 def test_chance_habits_and_easy_tasks_give_no_rule():
     found = [texts(list(trials(s, lambda task, _: 0.8 if task % 2 else 0.2))) for s in range(12)]
     assert sum(map(bool, found)) <= 1, found
-
-
-def test_a_real_habit_is_found_among_chance_ones():
-    (text,) = texts(list(trials(0, lambda _, names: 0.9 if "idle7" in names else 0.15)))
-    assert text.startswith("Call idle7 before finish")
 
 
 def test_an_outage_in_unfamiliar_words_is_known_by_its_passing():

@@ -65,3 +65,10 @@ def test_failures_are_grouped_by_cause_and_a_mended_error_is_not_one(cli, log):
 def test_failures_says_so_where_no_outcome_is_known(cli, log):
     cli("mine", log("runs.jsonl", [run(0, tool("pay"))]))
     assert "1 run with no outcome" in cli("failures").out
+
+
+def test_a_guideline_is_credited_only_with_the_error_that_the_run_was_stuck_on(cli, log):
+    steps = tool("pay", "sum must be at most 9", sum=20), tool("pay", "E55", sum=5)
+    cli("mine", log("runs.jsonl", [run(n, *steps, success=False) for n in range(3)]))
+    assert len(cli("list", "--json").json) == 1
+    assert cli("failures", "--json").json["addressed"] == 0

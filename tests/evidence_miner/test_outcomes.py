@@ -1,7 +1,6 @@
-"""What passes, answer keys and feedback teach where no error does."""
+"""What passes and answer keys teach where no error does."""
 
 import json
-import random
 from dataclasses import replace
 
 import pytest
@@ -10,8 +9,6 @@ from distill.run import Step
 from tests.support.evidence_runs import mine, run, texts, tool
 
 GUESTS = ["ana", "ben", "cho", "dev", "eli", "fay", "gus", "hal"]
-ENDING = "Do whatever else the request asks as well, and then end your turn."
-RETIRE = f"Call drain_tank, then scrap_van. {ENDING}"
 
 
 def invited(n, source, looked_up):
@@ -27,13 +24,9 @@ def test_an_argument_that_failing_runs_make_up_is_to_come_from_its_look_up():
     assert lesson.about_arguments and not lesson.by_request
 
 
-def test_passes_alone_teach_a_source_but_not_for_every_task():
-    (lesson,) = mine([invited(n, "find_badge", True) for n in range(4)])
-    assert lesson.by_request
-
-
 def test_a_source_that_is_a_write_is_never_named():
-    (lesson,) = mine([invited(n, "issue_badge", n < 4) for n in range(8)])
+    lessons = mine([invited(n, "issue_badge", n < 4) for n in range(8)])
+    (lesson,) = (x for x in lessons if x.about_arguments)
     assert "issue_badge" not in f"{lesson.text} {lesson.when} {lesson.tools}"
 
 
@@ -42,53 +35,9 @@ def chat(n, *turns, success=True):
     return run(n, *steps, task=turns[0][0], success=success)
 
 
-def test_a_procedure_is_learned_by_turn_without_one_tasks_extras():
-    def turns(n):
-        extra = ["send_flowers"] * (n == 0)
-        yield f"Tell me the weather for {GUESTS[n]}", ["sign_in", "get_weather"]
-        if n < 5:
-            yield f"Now retire the van of {GUESTS[n]}", ["drain_tank", *extra, "scrap_van"]
-
-    (lesson,) = mine([chat(n, *turns(n)) for n in range(8)])
-    assert lesson.text == RETIRE
-    assert "retire the van" in lesson.when and not any(name in lesson.when for name in GUESTS)
-    assert lesson.by_request and all("retire" in request for request in lesson.requests)
-
-
-def test_look_ups_that_the_agent_makes_anywhere_are_no_part_of_a_procedure():
-    rng = random.Random(0)
-
-    def turn(n):
-        idle = ["whoami", *(name for name in ("get_news", "list_notes") if rng.random() < 0.6)]
-        if n % 2:
-            return f"Retire van {n}", [*idle, "drain_tank", "scrap_van"]
-        return f"Wash bus {n}", [*idle, "wash_bus"]
-
-    assert texts([chat(n, turn(n)) for n in range(24)]) == [RETIRE]
-
-
 def test_a_call_made_after_the_run_was_lost_is_not_banned():
     lost = [run(n, tool("fix", "E1"), tool("give_up"), success=False) for n in range(9)]
     assert texts([*lost, *(run(n, tool("fix"), success=True) for n in range(9, 27))]) == []
-
-
-def test_steps_that_like_requests_often_do_without_are_no_procedure():
-    answers = [["drain_tank", "scrap_van"], ["scrap_van"], ["sell_van"]]
-    assert texts([chat(n, (f"Retire van {n}", answers[n % 3])) for n in range(12)]) == []
-
-
-def test_a_write_that_only_failing_runs_make_is_banned_but_chance_ones_are_not():
-    def log(seed, harmful):
-        rng = random.Random(seed)
-        for n in range(100):
-            names = [f"touch{'abcdefghij'[i]}" for i in range(10) if rng.random() < 0.15]
-            passed = rng.random() < 0.7 and harmful not in names
-            yield run(n, *map(tool, names), success=passed, task=f"Job {n}")
-
-    assert sum(bool(texts(list(log(seed, None)))) for seed in range(10)) <= 1
-    assert [text.split(" unless")[0] for text in texts(list(log(2, "toucha")))] == [
-        "Do not call toucha"
-    ]
 
 
 def keyed(n, made, expected):
@@ -126,68 +75,10 @@ def test_the_key_shows_the_fix_that_the_agent_never_found():
     assert "`to` as digits only" in texts([keyed(n, *steps(n)) for n in range(3)])[0]
 
 
-def test_a_call_that_the_key_keeps_lacking_gets_a_caution():
-    wrong = [keyed(n, [tool("waive_fee", room=n)], []) for n in range(4)]
-    right = [
-        run(n, tool("waive_fee", room=n), success=True, expected=(tool("waive_fee", room=n),))
-        for n in range(4, 8)
-    ]
-    (text,) = texts(wrong + right)
-    assert text.startswith("Before you call waive_fee, check")
-
-
-@pytest.mark.parametrize(
-    ("feedback", "learned"),
-    [
-        ("The reply must quote the booking reference. Room {n} was fine.", True),
-        ("The final state did not match the expected one.", False),
-        ("The agent never said: 4{n}0", False),
-    ],
-)
-def test_feedback_that_recurs_and_says_what_to_do_is_kept(feedback, learned):
-    runs = [run(n, tool("book"), success=False, feedback=feedback.format(n=n)) for n in range(4)]
-    assert ["booking reference" in text for text in texts(runs)] == [True] * learned
-
-
 def jobs(steps, count=6):
     """Requests to retire a van, among as many of another kind."""
     vans = [run(n, *steps(n), task=f"Retire van {n}", success=True) for n in range(count)]
     return vans + [chat(n, (f"Wash bus {n}", ["wash_bus"])) for n in range(count, 2 * count)]
-
-
-def test_a_procedure_gives_its_settings_and_what_is_handed_on_but_no_tasks_values():
-    def steps(n):
-        yield tool("drain_tank", level=0.5, van=n)
-        yield tool("drain_tank", level=0, van=n, mode="Fast")
-        yield tool("get_quote", result=f'{{"price": {n}41.5}}')
-        yield tool("scrap_van", price=float(f"{n}41.5") if n else 41.5, kind="steel")
-
-    (text,) = (text for text in texts(jobs(steps, 8)) if text.startswith("Call"))
-    said = "drain_tank(level=0, …), then get_quote, then scrap_van with `price` from that result."
-    assert said in text
-
-
-def test_a_procedure_that_runs_do_not_end_with_says_nothing_of_ending():
-    def steps(n):
-        return map(tool, ["drain_tank", "scrap_van", f"file_form_{GUESTS[n]}"])
-
-    assert texts(jobs(steps)) == ["Call drain_tank, then scrap_van."]
-
-
-def test_a_preparation_from_an_earlier_turn_does_not_speak_against_a_procedure():
-    def turns(n):
-        if n < 4:
-            yield "Empty it", ["drain_tank"]
-        yield f"Retire van {n}", ["drain_tank", "scrap_van"][n < 4 :]
-
-    washing = [chat(n, (f"Wash bus {n}", ["wash_bus"])) for n in range(20, 30)]
-    assert RETIRE in texts([chat(n, *turns(n)) for n in range(20)] + washing)
-
-
-def test_the_parts_of_one_conversation_are_not_three_tasks():
-    first = "Retire the van", ["drain_tank", "scrap_van"]
-    parts = [replace(chat(n, first, *[("Go on", ["hum"])] * n), scenario="one") for n in range(4)]
-    assert texts(parts + [chat(n, (f"Wash bus {n}", ["wash_bus"])) for n in range(4, 9)]) == []
 
 
 def test_a_value_that_only_a_look_up_gives_is_taught_as_that_and_not_by_its_form():
@@ -202,17 +93,6 @@ def test_a_value_that_only_a_look_up_gives_is_taught_as_that_and_not_by_its_form
     (lesson,) = mine([run(n, *steps(n), success=True) for n in range(5)])
     assert lesson.text.startswith("First call get_postcode for each of `end` and `start`, then")
     assert lesson.errors == ("No route",)
-
-
-def test_a_request_that_the_agent_does_not_stop_after_is_told_where_it_ends():
-    def billed(n):
-        due = tool("get_bill", room=n)
-        extra = [tool(f"order_{GUESTS[n]}")] * (n < 3)
-        return run(n, due, *extra, task=f"Show the bill of {n}", success=n > 2, expected=(due,))
-
-    others = [chat(n, (f"Wash bus {n}", ["wash_bus"])) for n in range(8, 14)]
-    (text,) = texts([*map(billed, range(8)), *others])
-    assert text.startswith("Call get_bill. Do whatever else")
 
 
 @pytest.mark.parametrize("passes", [False, True])

@@ -31,7 +31,7 @@ def test_a_limit_with_failures_and_successes_on_its_two_sides_gives_both():
 @pytest.mark.parametrize("error", ["Not enough room in the jug", "Cannot pour that much"])
 def test_an_error_that_names_a_state_gives_no_limit(error):
     runs = [run(n, tool("pour", error, ml=600 + n), tool("pour", ml=490 - n)) for n in range(9)]
-    (text,) = texts(runs)
+    (text,) = texts([replace(each, success=False) for each in runs])
     assert "490" not in text
 
 
@@ -82,11 +82,12 @@ def test_a_form_that_only_another_mode_of_the_tool_has_is_no_rule():
     assert texts(refused + titles) == []
 
 
-def test_an_offered_option_is_a_rule_once_a_fix_has_used_it():
+def test_an_offered_option_is_a_rule_once_fixes_have_used_it():
     refused = tool("save", "The file exists. Set clobber to true to replace it.", to="a")
     fresh = [run(n, tool("save", to=f"f{n}")) for n in range(3, 9)]
     assert texts([*fresh, *(run(n, refused, tool("save", to="b")) for n in (1, 2))]) == []
-    (text,) = texts([run(1, refused, tool("save", to="a", clobber=True)), *fresh])
+    fixed = [run(n, refused, tool("save", to="a", clobber=True)) for n in (1, 2)]
+    (text,) = texts([*fixed, *fresh])
     assert text.startswith("If save fails with") and "`clobber` as true" in text
 
 

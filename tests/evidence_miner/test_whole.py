@@ -69,10 +69,10 @@ def read(path):
 def test_the_airline_sample_gives_rules_without_its_values(samples):
     found = texts(read(samples / "tau-bench"))
     assert len(found) >= 5
-    assert any("book_reservation" in text and "adds up" in text for text in found)
+    assert any("book_reservation" in text and "does not add up" in text for text in found)
     assert not any(character.isdigit() for text in found for character in text)
 
 
-def test_coding_sessions_give_the_tools_rules_and_not_the_tasks_faults(samples):
-    assert any(t.startswith("Call Read before Edit") for t in texts(read(samples / "claude-code")))
+def test_coding_sessions_teach_neither_the_harness_rules_nor_the_tasks_faults(samples):
+    assert texts(read(samples / "claude-code")) == []
     assert texts(read(samples / "swe-agent") + read(samples / "mini-swe-agent")) == []

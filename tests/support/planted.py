@@ -17,7 +17,7 @@ ONE_OFFS = ("ledger checksum drifted", "worker was evicted", "lease renewal race
 @dataclass(frozen=True)
 class Rule:
     kind: str
-    """`argument`, `first`, `refusal` or `futile` give errors; `habit` and `option` do not."""
+    """`argument`, `first`, `refusal` or `futile` give errors; `habit` does not."""
     tool: str
     words: Sequence[str]
     """Patterns that a guideline must all match, beside the tool's name, to have found it."""
@@ -91,10 +91,8 @@ def _play(domain: Domain, task: random.Random, luck: random.Random, number: int)
         elif luck.random() < 0.003:
             call(tool, right, f"{luck.choice(ONE_OFFS)} near {luck.randbytes(4).hex()}")
         for rule in sorted((r for r in rules if r.tool == tool), key=lambda r: r.kind != "first"):
-            if rule.kind in ("habit", "option"):
+            if rule.kind == "habit":
                 success = success and luck.random() < 0.1
-                if rule.kind == "option":
-                    del right[rule.subject]
                 continue
             wrong = dict(right)
             if rule.kind == "argument" and rule.spoil:
@@ -149,12 +147,21 @@ class Score:
 def score(domain: Domain, lessons: Sequence[Lesson]) -> Score:
     """A job's own sequence of calls is neither a planted rule nor a wrong one."""
     jobs = {tuple(job) for job in domain.jobs}
-    said = (re.sub(r"^(Usually, c|C)all |\.( Do whatever .*)?$", "", x.text) for x in lessons)
+    said = (
+        re.sub(r"^(Usually, c|C)all |\(.*?\)| with `.*? from that result|\.$", "", x.text)
+        for x in lessons
+    )
     steps = [
         (x.text, tuple(re.split(", then | and ", s))) for x, s in zip(lessons, said, strict=True)
     ]
     texts, missed = [text for text, sequence in steps if sequence not in jobs], []
     for rule in domain.rules:
+        if rule.kind == "habit":  # a procedure has to name the step, and then the tool
+            order = f"{re.escape(rule.subject)}.*, then .*{re.escape(rule.tool)}"
+            naming = [x.text for x in lessons if x.by_request and re.search(order, x.text)]
+            texts = [text for text in texts if text not in naming]
+            missed += [] if naming else [rule]
+            continue
         patterns = [re.escape(rule.tool), re.escape(rule.subject), *rule.words]
         # The rule has to be in the advice: quoting the error does not count.
         matching = [t for t in texts if all(re.search(p, t.split("(error")[0]) for p in patterns)]

@@ -74,8 +74,7 @@ KENNEL = Domain(
         ),
         Rule("argument", "cancel_stay", ["always"], "reason", "request rejected"),
         Rule("first", "take_payment", ["before"], "open_till", "illegal state"),
-        Rule("habit", "book_stay", ["before"], "check_vaccines"),
-        Rule("option", "cancel_stay", ["true"], "notify"),
+        Rule("habit", "book_stay", [], "check_vaccines"),
         Rule("futile", "export_diary", ["not repeat"], error="Your plan lacks exports"),
     ],
     idle=("read_notices", "get_weather", "list_staff"),
@@ -151,8 +150,7 @@ ORCHARD = Domain(
             lambda v: v[2:],
             0.1,
         ),
-        Rule("habit", "farm.spray.apply", ["before"], "farm.soil.sample"),
-        Rule("option", "farm.files.save", ["true"], "overwrite"),
+        Rule("habit", "farm.spray.apply", [], "farm.soil.sample"),
         Rule(
             "refusal", "farm.store.take", ["enough crates"], error="Not enough crates in shed {n}"
         ),
@@ -196,7 +194,7 @@ STAGE = Domain(
         ),
         Rule("argument", "cue publish", ["always"], "--yes", "aborted"),
         Rule("argument", "cue publish", ['"v"'], "--tag", "rejected by server", lambda v: v[1:]),
-        Rule("habit", "cue publish", ["before"], "cue lint"),
+        Rule("habit", "cue publish", [], "cue lint"),
         Rule("argument", "lamp dim", ['"s"'], "--fade", "parse failure", lambda v: v[:-1]),
         Rule("argument", "lamp dim", ["upper"], "--zone", "unknown zone {value}", str.lower, 0),
         Rule(
@@ -285,7 +283,7 @@ HARBOUR = Domain(
             str.lower,
             0,
         ),
-        Rule("habit", "clearCustoms", ["before"], "weighCargo"),
+        Rule("habit", "clearCustoms", [], "weighCargo"),
         Rule(
             "argument",
             "clearCustoms",
@@ -315,7 +313,6 @@ HARBOUR = Domain(
         Rule(
             "argument", "orderFuel", [r"\b(7\d|80)\b"], "tonnes", "Barge says no", lambda v: v + 100
         ),
-        Rule("option", "orderFuel", ["true"], "sealed"),
         Rule("argument", "pageCrew", ["#"], "channel", "undeliverable", lambda v: v[1:], 0),
         Rule(
             "argument",

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from distill.calls.templates import mask
 from distill.miners.evidence.errors.quotes import quoted
 from distill.miners.evidence.learned import shown
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import MADE_UP, Trace, Use
-from distill.miners.evidence.outcomes.feedback import sentences_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,7 +16,7 @@ class Cause:
     summary: str
     """The same for runs that failed in the same way."""
     tool: str | None = None
-    """Whose calls show it. `None` where nothing is known, so that any lesson may be the cause."""
+    """Whose calls show it. `None` where nothing is known."""
     steps: frozenset[int] = frozenset()
     """Where it shows. Empty where only the outcome does."""
     error: bool = False
@@ -26,7 +26,7 @@ class Cause:
 
 def causes(log: Log) -> Iterator[tuple[str, Cause]]:
     failed = [trace for trace in log.traces if trace.success is False]
-    heard = Counter(sentence for trace in failed for sentence in sentences_of(trace.feedback))
+    heard = Counter(sentence for trace in failed for sentence in _sentences_of(trace.feedback))
     return ((trace.run, _cause(trace, log, heard)) for trace in failed)
 
 
@@ -43,7 +43,7 @@ def _cause(trace: Trace, log: Log, heard: Counter[str]) -> Cause:
         return _astray(astray[0], trace)
     if missing:
         return _omitted(missing[0], trace)
-    if said := sentences_of(trace.feedback):
+    if said := _sentences_of(trace.feedback):
         # The most telling sentence that others share: a checker often opens with a general one.
         shared = min(said, key=lambda sentence: (heard[sentence] < 2, heard[sentence]))
         return Cause(f"Failed with the feedback {quoted(shared, 120)}")
@@ -56,10 +56,18 @@ def _cause(trace: Trace, log: Log, heard: Counter[str]) -> Cause:
     return Cause("The expected changes were made, so the fault is in something else", "")
 
 
+def _sentences_of(feedback: str) -> tuple[str, ...]:
+    """Without the task's own values."""
+    parts = (part.strip(" .") for line in feedback.splitlines() for part in line.split(". "))
+    return tuple(dict.fromkeys(mask(part) for part in parts if part))
+
+
 def _stuck(use: Use, others: list[Use]) -> Cause:
     error = quoted(use.faults[0].template, 90) if use.faults else ""
     summary = f"{use.name} failed{f' with {error}' if error else ''}, and never worked"
-    return _shown_by(summary, [other for other in others if other.name == use.name])
+    errors = [fault.template for fault in use.faults]
+    alike = (o for o in others if o.name == use.name and [f.template for f in o.faults] == errors)
+    return _shown_by(summary, list(alike))
 
 
 def _shown_by(summary: str, uses: list[Use]) -> Cause:
@@ -88,5 +96,6 @@ def _omitted(name: str, trace: Trace) -> Cause:
         return Cause(f"{name} was called less often than was due", tool)
     if looked and looked[-1] is trace.uses[-1]:
         how = "found nothing" if looked[-1].empty else "failed"
-        return _shown_by(f"{name} was never called, after {looked[-1].name} {how}", looked)
+        alike = [use for use in looked if use.name == looked[-1].name]
+        return _shown_by(f"{name} was never called, after {looked[-1].name} {how}", alike)
     return Cause(f"{name} was never called", tool, frozenset(turn.step for turn in trace.turns))

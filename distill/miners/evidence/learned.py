@@ -36,14 +36,8 @@ class Learned:
     rules: Sequence[Rule]
     record: Record
     advice: Advice
-    from_passes: bool = False
-    """Runs that kept it speak for it, and not only those that broke it and failed."""
     superseded: str = ""
     replaces: tuple[str, ...] = ()
-
-    @property
-    def support(self) -> list[Moment]:
-        return self.record.broke_failed + (self.record.kept_worked if self.from_passes else [])
 
 
 def lesson_of(learned: Learned, place: Sequence[str], projects: Sequence[str]) -> Lesson:
@@ -63,12 +57,12 @@ def lesson_of(learned: Learned, place: Sequence[str], projects: Sequence[str]) -
         origin="evidence",
         rule=rule(learned.key),
         tools=tuple(dict.fromkeys(name.split()[0] for name in advice.tools if name.strip())),
-        citations=_cite([*learned.support, *fixes]),
+        citations=_cite([*record.broke_failed, *fixes]),
         against=_cite(record.broke_worked),
         doubt=advice.doubt,
         projects=tuple(projects),
         errors=tuple(sorted(set(filter(None, advice.errors))))[:_REQUESTS],
-        requests=tuple(dict.fromkeys([*_requests(learned.support), *like]))[:_REQUESTS],
+        requests=tuple(dict.fromkeys([*_requests(record.broke_failed), *like]))[:_REQUESTS],
         by_request=advice.by_request,
         cues=advice.cues,
         about_arguments=advice.about_arguments,

@@ -15,7 +15,7 @@ from distill.miners.evidence.learned import Learned, lesson_of
 from distill.miners.evidence.log.faults import leaf
 from distill.miners.evidence.log.log import Log, logs_of
 from distill.miners.evidence.log.noting import NOTES, note_on
-from distill.miners.evidence.log.records import Use
+from distill.miners.evidence.log.records import Use, recurs
 from distill.miners.evidence.outcomes.aiming import with_cues
 from distill.miners.evidence.outcomes.learn import from_outcomes
 from distill.miners.protocol import Findings, NotedCorpus
@@ -40,7 +40,8 @@ def logs_in(corpus: NotedCorpus) -> dict[str, Log]:
 
 
 def learn(log: Log) -> list[Learned]:
-    errors = from_errors(log)
+    """Find the rules that a log bears out, and that have earned their delivery."""
+    errors = [rule for rule in from_errors(log) if _earned(rule)]
     outcomes = from_outcomes(log, errors)
     sourced = {learned.key[1] for learned in outcomes if learned.key[0] == "source"}
     # The form of a value that has to be looked up, such as "digits only", invites making one up.
@@ -53,6 +54,20 @@ def learn(log: Log) -> list[Learned]:
     errors = [x for x in errors if x.advice.stated or x.key not in looked_up]
     errors = [learned for learned in errors if not _only_sourced(learned, sourced)]
     return list(with_cues([*errors, *outcomes], log))
+
+
+def _earned(learned: Learned) -> bool:
+    """Whether an error is more than one slip. Rules from outcomes have tests of their own."""
+    broken = learned.record.broke_failed
+    if recurs(broken) or learned.superseded:
+        return bool(broken)
+    if not (broken and (learned.advice.stated or learned.key[0] in ("instead", "by_position"))):
+        return False
+    if any(at.trace.success is False for at in broken):
+        return True
+    # One slip that cost nothing is worth a rule only where it shows the form that a value needs.
+    kinds = {r.trait.kind for r in learned.rules if isinstance(r, Finding) and r.trait}
+    return bool(kinds - {"required", "said", "after"})
 
 
 def _only_sourced(learned: Learned, kinds: Collection[str]) -> bool:
@@ -76,7 +91,8 @@ def _placed(environment: str, log: Log) -> Iterator[Lesson]:
     own: dict[tuple[str, ...], dict[str, Learned]] = defaultdict(dict)
     for project in sorted(log.projects - {""}) if len(log.projects) > 1 else ():
         for learned in learn(Log([trace for trace in log.traces if trace.project == project])):
-            own[learned.key][project] = learned
+            if recurs(learned.record.broke_failed):  # the whole log judges a single failure
+                own[learned.key][project] = learned
     for learned in learn(log):
         rivals = {each.advice.text.partition(" (error")[0] for each in own[learned.key].values()}
         if len(rivals) < 2 or learned.key[0] not in ("argument", "cure", "convention"):
@@ -90,13 +106,14 @@ def _placed(environment: str, log: Log) -> Iterator[Lesson]:
 
 def _where_it_holds(learned: Learned, log: Log) -> list[str]:
     """The projects that show it, or none if it seems to hold anywhere."""
-    shown = {at.trace.project for at in learned.support}
+    shown = {at.trace.project for at in learned.record.broke_failed}
     if "" in shown:
         return []
     if len(shown) == 1 or any(at.trace.project not in shown for at in learned.record.broke_worked):
         return sorted(shown)
     # An agent's own tools are the same everywhere. A command usually belongs to its repository.
-    commands = {at.name for at in learned.support if isinstance(at, Use) and at.form == "shell"}
+    broken = learned.record.broke_failed
+    commands = {at.name for at in broken if isinstance(at, Use) and at.form == "shell"}
     users = {use.trace.project for use in log.calls(*commands)}
     return sorted(shown) if commands and len(shown) < max(4, 0.8 * len(users)) else []
 

@@ -4,15 +4,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from distill.calls.effects import words_of
 from distill.calls.records import Computed
 from distill.miners.evidence.check import fisher
-from distill.miners.evidence.errors.reading import states_a_rule, turned
+from distill.miners.evidence.errors.reading import names_a_state, states_a_rule
 from distill.miners.evidence.errors.survey import Case, differences, runs_in, spread
-from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, leaf
+from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, leaf, names_someone
 from distill.miners.evidence.log.records import MADE_UP, RECASED, TOLD, Use, scenarios
 from distill.miners.evidence.log.traits import (
     Bulk,
@@ -32,10 +31,6 @@ _BY_EXTENT = ("one_of", "source", "unspaced", "unpunctuated", "layout", "worked_
 _BY_EXAMPLE = ("one_of", "worked_as")
 BY_LIMIT = ("worked_up_to", "worked_down_to", "longest")
 _PREFERENCE = (*OF_FORM[:4], "lacking", *OF_FORM[4:], *_OF_CALL, *_BY_EXTENT, *BY_LIMIT)
-_IDENTITY = frozenset(
-    {"id", "ids", "name", "user", "username", "email", "title", "password", "token", "query"}
-    | {"owner", "customer", "recipient", "assignee", "author", "path", "text", "message", "answer"}
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,11 +124,6 @@ def constant_of(working: Sequence[Use], path: str) -> Trait | None:
     return found if found and len(found.terms) == 1 and found.term != "true" else None
 
 
-@lru_cache(maxsize=4096)
-def names_someone(path: str) -> bool:
-    return not _IDENTITY.isdisjoint(words_of(leaf(path))[-1:])
-
-
 def vocabulary_of(seen: Sequence[tuple[str, Any]]) -> Trait | None:
     """The few words that recur across scenarios: `one_of` if there seem to be no others."""
     where: dict[str, set[str]] = defaultdict(set)
@@ -193,13 +183,13 @@ def _sound(c: Candidate, covered: Sequence[Case], cases: Sequence[Case]) -> bool
     lost = all(NOT_FOUND.search(case.fault.text) for case in covered)
     if lost and kind in ("one_of", "worked_as", "layout", *BY_LIMIT):
         return False
-    if lost and kind == "suffix" and not mended:
-        return False  # the names that exist may well end alike
+    if lost and kind in ("suffix", "case") and not mended:
+        return False  # the names that exist may well look alike
     if kind in BY_LIMIT or (kind == "one_of" and c.trait.term.isdigit()):
         # A limit needs several values beyond it, and an error that names no other cause.
         beyond = {repr(case.use.values.get(c.path)) for case in covered}
         errors = {case.fault.template for case in covered}
-        if len(beyond) < 3 or any(states_a_rule(error) or turned(error) for error in errors):
+        if len(beyond) < 3 or any(states_a_rule(error) or names_a_state(error) for error in errors):
             return False
     if any(rule.kind == "one_of" for case in covered for rule in case.fault.traits):
         return False  # the error gave a list of its own, which is each task's
@@ -222,6 +212,9 @@ def _sound(c: Candidate, covered: Sequence[Case], cases: Sequence[Case]) -> bool
         if c.share < _USUAL:
             return False
         if kind == "after":
+            # Working calls follow all sorts of steps. Only a retry shows that one is the cause.
+            if not own:
+                return False
             mended = own
         if mended >= 2 or (mended and most and blamed and runs_in(covered) > 1):
             return True
@@ -265,7 +258,9 @@ def _mends(case: Case, c: Candidate) -> bool:
         return fix.signature == failure.signature
     old, new = failure.values, fix.values
     changed = differences(failure, fix)
-    if all(path.removesuffix("[]") == c.path.removesuffix("[]") for path in changed):
+    alone = all(path.removesuffix("[]") == c.path.removesuffix("[]") for path in changed)
+    # An id in place of a name that was not found says nothing about letter case.
+    if alone and not (c.trait.kind == "case" and NOT_FOUND.search(case.fault.text)):
         return True
     was, now = (re.sub(r"[\W_]", "", str(v.get(c.path, ""))).lower() for v in (old, new))
     return bool(was) and was == now

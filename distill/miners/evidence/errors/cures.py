@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from distill.calls.effects import destroys, disarms
+from distill.calls.effects import destroys, disarms, only_reads
 from distill.calls.templates import GAP
 from distill.miners.evidence.check import Occasion, check
 from distill.miners.evidence.errors.quotes import aside, quote
 from distill.miners.evidence.errors.repeats import NoRepeat
 from distill.miners.evidence.errors.steps import command, spoken
-from distill.miners.evidence.errors.survey import Case
+from distill.miners.evidence.errors.survey import Case, spread
 from distill.miners.evidence.errors.ways import Way, edits, ways_past
 from distill.miners.evidence.learned import Advice, Learned, shown
+from distill.miners.evidence.log.faults import NOT_FOUND
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import Use, scenarios
 from distill.miners.evidence.log.traits import phrase, trait
@@ -27,17 +28,25 @@ class Cure:
     way: Way
 
     def replay(self, log: Log) -> Iterator[Occasion]:
-        for use in log.calls(*self.names):
-            if use.failed and any(fault.template == self.error for fault in use.faults):
-                ways = ways_past(use)
+        for use in log.failures(self.names, self.error):
+            ways = ways_past(use)
+            # That the agent can also mend it by hand does not speak against a command that does.
+            by_hand = not ways and any(map(edits, use.between))
+            if not by_hand:
                 yield Occasion(use, False, self.way not in ways and bool(ways or use.fix))
-                if self.way in ways:
-                    yield Occasion(ways[self.way], True, True)
+            if self.way in ways:
+                yield Occasion(ways[self.way], True, True)
 
 
 def cure_of(cases: Sequence[Case], log: Log) -> Learned | None:
     """`cases` are one tool's failures with one error."""
     names, error = tuple(sorted({case.use.name for case in cases})), cases[0].fault.template
+    # A file that is not there is one task's affair, wherever the agent looked next.
+    looked = all(case.use.words and only_reads(case.use.name) for case in cases)
+    if spread(cases) < 2 or (
+        looked and cases[0].fault.kind != "no_tool" and NOT_FOUND.search(error)
+    ):
+        return None
     tried: dict[Way, list[Use]] = defaultdict(list)
     for case in cases:
         for way, use in ways_past(case.use).items():
@@ -53,6 +62,18 @@ def cure_of(cases: Sequence[Case], log: Log) -> Learned | None:
             key = ("cure", cases[0].use.tool, error)
             return Learned(key, [cure], record, advice, superseded=_overtaken(way, tried[way], log))
     return None
+
+
+def joined(cures: Sequence[Learned], log: Log) -> Iterator[Learned]:
+    """To replace a command is one rule, though the command fails in several ways."""
+    alike = defaultdict(list)
+    for cure in sorted(cures, key=lambda cure: (-cure.record.counts.broke_failed, cure.key)):
+        alike[cure.advice.text.partition(" (error")[0], cure.advice.doubt].append(cure)
+    for first, *rest in alike.values():
+        rules = [rule for cure in (first, *rest) for rule in cure.rules]
+        errors = [error for cure in (first, *rest) for error in cure.advice.errors]
+        advice = replace(first.advice, errors=errors)
+        yield replace(first, rules=rules, record=check(rules, log), advice=advice)
 
 
 def _overtaken(way: Way, uses: Sequence[Use], log: Log) -> str:
@@ -72,7 +93,7 @@ def _offered(way: Way, cases: Sequence[Case]) -> bool:
 def _enough(cure: Cure, cases: Sequence[Case], log: Log) -> float:
     """How many scenarios have to show it."""
     if _offered(cure.way, cases):
-        return 1
+        return 2
     if cure.way.kind == "option" and not check([NoRepeat(cure.names[0], cure.error)], log).needed:
         # A plain retry might have done as well, above all after an error that says nothing.
         return 3 if len(content_words(cure.error)) > 3 else float("inf")
@@ -103,7 +124,7 @@ def _advice(cure: Cure, cases: Sequence[Case], uses: Sequence[Use], log: Log) ->
     elif way.kind == "step":
         wanted = " if that is what the task needs" * destroys(way.name)
         then = f"{verb} {spoken(uses, failures)}{wanted}, then try it again"
-    elif shell and not _ever_worked(words, way.detail.split(), log.calls(*cure.names)):
+    elif shell and _seldom_works(words, way.detail.split(), log.calls(*cure.names)):
         text = f"Run {spoken(uses)}, not {failing}{aside(cases)}."
         return Advice(text, f"running {failing}", [tool, way.name], errors=[cure.error])
     else:
@@ -115,9 +136,9 @@ def _advice(cure: Cure, cases: Sequence[Case], uses: Sequence[Use], log: Log) ->
     return Advice(text, f"{failing} fails", tools, "recovery", [cure.error])
 
 
-def _ever_worked(words: Sequence[str], added: Sequence[str], uses: Sequence[Use]) -> bool:
+def _seldom_works(words: Sequence[str], added: Sequence[str], uses: Sequence[Use]) -> bool:
+    """Whether the command as it was typed nearly always fails. In a pipe, neither is known."""
     own = {part for word in words for part in word.split()} - {GAP}
-    return any(
-        not use.failed and own <= set(use.words) and set(added).isdisjoint(use.words)
-        for use in uses
-    )
+    typed = [use for use in uses if own <= set(use.words) and set(added).isdisjoint(use.words)]
+    worked, failed = (use for use in typed if use.worked), (use for use in typed if use.failed)
+    return 4 * scenarios(worked) <= scenarios(failed)

@@ -13,7 +13,7 @@ from distill.miners.evidence.errors.finding import Finding, argument_key, unexpl
 from distill.miners.evidence.errors.inferred import contrasted
 from distill.miners.evidence.errors.reading import sounds_passing
 from distill.miners.evidence.errors.survey import Case, Survey, grouped, runs_in, spread
-from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, leaf
+from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, leaf, names_someone
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import Use
 from distill.miners.evidence.log.traits import Trait, trait
@@ -21,10 +21,13 @@ from distill.miners.evidence.log.traits import Trait, trait
 _ORDER_CUE = re.compile(
     r"\b(?:first|before|until|yet|prior|not been|must be \w+ed|requires?)\b", re.I
 )
-_NAMED_STEP = re.compile(
-    r"""(?i:call|run|use|invoke) (?:['"`]([a-z][\w. -]{2,40}?)(?:\(\))?['"`]|([a-z][\w.]*_\w+"""
-    r"""|[a-z]+ [a-z]+(?= first)))"""
+_PERSONAL = frozenset(
+    {"account", "address", "amount", "beneficiary", "card", "contact", "customer", "email", "id"}
+    | {"owner", "patient", "payee", "payer", "person", "phone", "profile", "recipient", "user"}
 )
+"""Words in the names of arguments whose choices and limits are likely to be one customer's."""
+_KEYWORD = re.compile(r"[a-z\d_.:/-]+|[A-Z\d_]+")
+_OF_VALUES = ("one_of", "min", "max", "above", "below")
 
 
 def findings_of(name: str, survey: Survey) -> tuple[list[Finding], list[Case]]:
@@ -127,8 +130,28 @@ def _stated(name: str, cases: Sequence[Case], working: Sequence[Use]) -> Iterato
         for rule, group in sorted(rivals.items(), key=lambda rival: rival[0]):
             # A limit or a list that changes from task to task is that task's data.
             loose = kind in ("said", "form") and len(rivals) <= 3
+            if rule.kind in _OF_VALUES and not _for_everyone(path, rule, group, cases):
+                continue
             if loose or spread(group) > 0.6 * total:
                 yield Finding(argument_key(name, path), tuple(group), path, rule, True)
+
+
+def _for_everyone(path: str, rule: Trait, stating: Sequence[Case], cases: Sequence[Case]) -> bool:
+    """Whether a stated list or limit is the tool's own, and not one customer's or one item's."""
+    for case in stating:  # "suite is not available for hotel K1. Available: single, double"
+        own = {v for p in (path, f"{path}[]") for v in case.use.values.get(p, ())}
+        others = [v for p, held in case.use.values.items() if p != path for v in held]
+        if any(echo in others and echo not in own for echo in case.fault.echoes):
+            return False
+    if not _PERSONAL.isdisjoint(words_of(leaf(path))):
+        first = stating[0].use.values
+        owners = [p for p in first if p != path and names_someone(p)]
+        same = any(all(case.use.values.get(p) == first[p] for case in stating) for p in owners)
+        return spread(stating) > 2 and not same
+    if all(_KEYWORD.fullmatch(term) for term in rule.terms):
+        return True
+    # What may be names must be seen to hold in another scenario.
+    return spread(case for case in cases if case.use.keeps(path, rule) is False) > 1
 
 
 def _only_an_outage(case: Case) -> bool:
@@ -155,10 +178,6 @@ def _named_step(name: str, cases: list[Case], survey: Survey) -> Iterator[Findin
     named = [o for o in others if re.search(whole(o.rpartition(".")[2]), text)]
     named = [o for o in named if not (o.isalpha() and o.islower())]
     named = named or [o for o in others if _spoken_of(o, stems) and o not in name]
-    if not named and (found := _NAMED_STEP.search(text)) and re.search("first|before", text):
-        named = [step for step in [found[1] or found[2]] if step not in name]
-        named = [step for step in named if not re.match("(?:the|an?|it|your) ", step)]
-        named = [step for step in named if leaf(step) not in cases[0].use.values]
     options = [(p, trait("after", o)) for o in named for p in ("", *cases[0].use.values)]
 
     def merit(option: tuple[str, Trait]) -> tuple[int, int, int]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from distill.miners.evidence.check import check
 from distill.miners.evidence.errors.changes import across_changes
-from distill.miners.evidence.errors.cures import cure_of
+from distill.miners.evidence.errors.cures import cure_of, joined
 from distill.miners.evidence.errors.finding import Finding
 from distill.miners.evidence.errors.findings import findings_of
 from distill.miners.evidence.errors.invented import invented
-from distill.miners.evidence.errors.repeats import futile, wasted
+from distill.miners.evidence.errors.repeats import doubled, futile, wasted
 from distill.miners.evidence.errors.requirements import requirements_of
 from distill.miners.evidence.errors.survey import Case, Survey, grouped
 from distill.miners.evidence.errors.wording import advice_of
@@ -35,17 +35,18 @@ def from_errors(log: Log) -> list[Learned]:
     for case in left:
         if case.fault.template not in survey.outages:
             by_error[case.use.tool, case.fault.template].append(case)
-    uncured = []
+    uncured, cures = [], []
     for cases in by_error.values():
         curable = cases[0].fault.kind != "no_tool" or cases[0].use.form == "shell"
         if curable and (cure := cure_of(cases, log)):
-            learned.append(cure)
+            cures.append(cure)
         else:
             uncured += grouped(cases)
     required = list(requirements_of(uncured, log))
     told = {error for rule in required for error in rule.advice.errors}
     repeats = (futile(cases, log) for cases in uncured if cases[0].fault.template not in told)
-    return [*learned, *required, *invented(uncured, log), *filter(None, repeats), *wasted(log)]
+    learned += [*joined(cures, log), *required, *invented(uncured, log), *filter(None, repeats)]
+    return [*learned, *wasted(log), *doubled(log)]
 
 
 def _about_arguments(log: Log, name: str) -> list[Learned]:

@@ -24,12 +24,26 @@ class NoRepeat:
         for use in log.calls(self.name):
             if (last := _repeated(use)) and self._concerns(last):
                 changed = use.worked if last.failed else use.answer != last.answer
-                yield Occasion(use, False, changed)
+                # To look twice does no harm. A third call in a row is a loop.
+                if changed or last.failed or _repeated(last):
+                    yield Occasion(use, False, changed)
 
     def _concerns(self, use: Use) -> bool:
         if self.error is None:
             return use.worked
         return use.failed and any(fault.template == self.error for fault in use.faults)
+
+
+@dataclass(frozen=True, slots=True)
+class OnlyOnce:
+    """A change that has worked is not made again at once."""
+
+    names: tuple[str, ...]
+
+    def replay(self, log: Log) -> Iterator[Occasion]:
+        for use in log.calls(*self.names):
+            if use.worked and (last := _repeated(use)) and last.worked:
+                yield Occasion(use, False, use.key == "right" or use.trace.success)
 
 
 def futile(cases: Sequence[Case], log: Log) -> Learned | None:
@@ -39,7 +53,7 @@ def futile(cases: Sequence[Case], log: Log) -> Learned | None:
         return None
     rule = NoRepeat(name, error)
     record = check([rule], log)
-    if record.broke_worked or record.counts.broke_failed < max(2, spread(cases) / 2):
+    if record.broke_worked or record.counts.broke_failed < max(3, spread(cases) / 2):
         return None
     text = (
         f"Do not repeat a call to {name} that failed with {quote(cases)}: the same call fails "
@@ -61,11 +75,21 @@ def wasted(log: Log) -> Iterator[Learned]:
         names = [] if habit else [rule.name for rule in rules]
         call = f"call to {series(names)}" if names else "call"
         text = (
-            f"A {call} that has just worked gives the same result again. If the request is done, "
-            "end your turn now."
+            f"Do not repeat a {call} that has just worked: it gives the same result again. Use "
+            "that result, or reply if the request is done."
         )
         advice = Advice(text, f"a {call} has worked", names, "optimisation", [REPEATED])
         yield Learned(("waste", "result"), rules, record, advice)
+
+
+def doubled(log: Log) -> Iterator[Learned]:
+    """Changes that failing runs make twice, and that passing runs do not."""
+    changing = (name for name, uses in sorted(log.by_tool.items()) if not uses[0].words)
+    rule = OnlyOnce(tuple(name for name in changing if not log.harmless(name)))
+    record = check([rule], log)
+    if record.needed and record.counts.broke_failed >= 3 and any(t.success for t in log.traces):
+        text = "Once a call has made its change, do not make the same call again."
+        yield Learned(("twice",), [rule], record, Advice(text, "a call has made a change"))
 
 
 def _repeated(use: Use) -> Use | None:

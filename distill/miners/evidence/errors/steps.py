@@ -1,11 +1,12 @@
 """Several runs' calls of one tool, written as one: with the values that all of them had."""
 
 import json
+import re
 import shlex
 from collections.abc import Sequence
 
 from distill.calls.templates import GAP
-from distill.miners.evidence.errors.contrast import names_someone
+from distill.miners.evidence.log.faults import names_someone
 from distill.miners.evidence.log.records import Use, scenarios
 from distill.redaction.redact import MARKS
 
@@ -21,6 +22,7 @@ def spoken(uses: Sequence[Use], failures: Sequence[Use] = ()) -> str:
         for path, held in first.values.items()
         if scenarios(uses) > 1 and path.isidentifier() and not names_someone(path)
         if type(held[0]) in (str, int, float, bool) and len(str(held[0])) <= 40
+        if not re.search(r"[/\\]", str(held[0]))  # a path is one machine's
         if all(use.values.get(path) == held for use in uses)
         if not any(failure.values.get(path) == held for failure in failures)  # merely passed on
     ]

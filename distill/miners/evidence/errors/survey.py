@@ -57,7 +57,8 @@ class Survey:
         self.failing: dict[str, list[Use]] = {}
         for name, uses in sorted(log.by_tool.items()):
             for use in uses:
-                if use.status == "failed":
+                # A harness explains its own tools, in a prompt that the log does not hold.
+                if use.status == "failed" and not use.built_in:
                     self.failing.setdefault(name, []).append(use)
                     for fault in use.faults:
                         seen[fault.template].append(use)

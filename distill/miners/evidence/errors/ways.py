@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from distill.calls.effects import only_reads
-from distill.miners.evidence.errors.contrast import names_someone
 from distill.miners.evidence.errors.survey import differences
+from distill.miners.evidence.log.faults import names_someone
 from distill.miners.evidence.log.records import Use
 from distill.miners.evidence.log.traits import Bulk, spelled
 from dosing.words import content_words

@@ -25,6 +25,7 @@ _TASKS_OWN = re.compile(
     r"|(?i:requested permissions|interrupted by user)",
     re.M,
 )
+_ERROR_LINE = re.compile(r"^(?:error|fatal): (.+)", re.I | re.M)
 _NO_TOOL = re.compile(
     r"\b(?:no(?: such)?|unknown|invalid|unrecognized) (?:api|tool|function|method"
     r"|(?:sub)?command|app)\b"
@@ -62,6 +63,10 @@ NOT_FOUND = re.compile(
     r"|named|matching)",
     re.I,
 )
+_IDENTITY = frozenset(
+    {"id", "ids", "name", "user", "username", "email", "title", "password", "token", "query"}
+    | {"owner", "customer", "recipient", "assignee", "author", "path", "text", "message", "answer"}
+)
 
 
 class Fault(NamedTuple):
@@ -77,17 +82,19 @@ class Fault(NamedTuple):
     echoes: tuple[str, ...] = ()
     """The call's own values that the message repeats."""
     names: tuple[str, ...] = ()
+    instructed: bool = False
+    """The system prompt says what the message says."""
 
 
 def faults_of(call: Call, values: Values) -> tuple[Fault, ...]:
     text = MARKS.sub(GAP, call.text)
     messages = _messages(text)
     if _TASKS_OWN.search(text) or (call.form == "shell" and "Traceback (most recent" in text):
-        return (_output(messages, values),)
+        return (_output(text, messages, values),)
     if not any(_names_argument(message, values) for message in messages) and len(messages) > 1:
         # Several lines about one thing: an error and its hint, or a program's ordinary output.
         if len(messages) > 4:
-            return (_output(messages, values),)
+            return (_output(text, messages, values),)
         messages = (Message("; ".join(m.text for m in messages), "", messages[0].status),)
     found = [fault for message in messages for fault in _faults(call, message, values)]
     if any(fault.traits for fault in found):
@@ -101,9 +108,15 @@ def leaf(path: str) -> str:
     return path.removesuffix("[]").rpartition(".")[2]
 
 
+@lru_cache(maxsize=4096)
+def names_someone(path: str) -> bool:
+    """Whether an argument says which person or thing a call is about, going by its name."""
+    return not _IDENTITY.isdisjoint(words_of(leaf(path))[-1:])
+
+
 @lru_cache(maxsize=256)
 def _messages(text: str) -> tuple[Message, ...]:
-    return tuple(messages_of(text))
+    return tuple(dict.fromkeys(messages_of(text)))  # a harness may print an error twice
 
 
 @lru_cache(maxsize=4096)
@@ -111,10 +124,12 @@ def _stated(text: str) -> tuple[Trait, ...]:
     return tuple(rule for rule in stated_traits(text) if GAP not in "".join(rule.terms))
 
 
-def _output(messages: Sequence[Message], values: Values) -> Fault:
+def _output(text: str, messages: Sequence[Message], values: Values) -> Fault:
     """A program's output, known by the line that first speaks of an error."""
     lines = [f"{m.place}: {m.text}" if m.place else m.text for m in messages]
-    line = next((line for line in lines if "error" in line.lower()), lines[-1] if lines else "")
+    marked = {found.strip() for found in _ERROR_LINE.findall(text)}  # `messages` lack the mark
+    telling = (line for line in lines if "error" in line.lower() or line in marked)
+    line = next(telling, lines[-1] if lines else "")
     echoes = tuple(v for held in values.values() for v in held if _echoed(v, line))
     return Fault(mask(line, echoes), line, "output", echoes=echoes)
 

@@ -30,6 +30,14 @@ class Log:
     def calls(self, *names: str) -> list[Use]:
         return [use for name in names for use in self.by_tool.get(name, ())]
 
+    def failures(self, names: Iterable[str], error: str) -> list[Use]:
+        """The calls of these tools that failed with an error of this template."""
+        return [use for name in names for use in self._by_error.get((name, error), ())]
+
+    def offers(self, name: str) -> bool:
+        """Whether the agent has the tool. A log that lists no tools cannot say that it has not."""
+        return name in self.by_tool or name in self.documented or not self.documented
+
     def harmless(self, name: str) -> bool:
         """It only looks: so its name says, or runs pass with calls of it that the key lacks."""
         return only_reads(name) or name in self._unasked
@@ -39,23 +47,11 @@ class Log:
         return {trace.project for trace in self.traces}
 
     @cached_property
-    def peers(self) -> list[list[Trace]]:
-        """Runs that are alike but for their outcome: of one agent and task or, where a task ran
-        once, one scenario, and stuck on the same tools."""
-        judged = sorted((t for t in self.traces if t.success is not None), key=lambda t: t.run)
-        trials, groups = Counter(trace.task_id for trace in judged), defaultdict(list)
-        for trace in judged:
-            task = trace.task_id if trials[trace.task_id] > 1 else ""
-            stuck = frozenset(use.name for use in trace.uses if use.name not in trace.first)
-            groups[trace.scenario, task, trace.agent, stuck].append(trace)
-        return [group for group in groups.values() if len({t.success for t in group}) == 2]
-
-    @cached_property
     def traced(self) -> dict[str, list[tuple[Use, str]]]:
         """By their kind, the arguments whose values the user did not give."""
         found = defaultdict(list)
         for uses in self.by_tool.values():
-            for use in uses if uses[0].form != "shell" else ():
+            for use in uses if uses[0].form != "shell" and not uses[0].built_in else ():
                 for path, origin in use.origins.items():
                     if origin not in (TOLD, RECASED):
                         found[value_kind(use, path)].append((use, path))
@@ -81,13 +77,23 @@ class Log:
         return set(frozenset.intersection(*keys)) if len(keys) > 1 else set()
 
     @cached_property
-    def turns_with(self) -> dict[str, list[Turn]]:
-        """By the stems of their requests."""
+    def turns_needing(self) -> dict[str, list[Turn]]:
+        """By tool, the turns that call it, and the last turns of the runs whose key has it."""
         found: dict[str, list[Turn]] = {}
         for trace in self.traces:
             for turn in trace.turns:
-                for stem in turn.stems:
-                    found.setdefault(stem, []).append(turn)
+                due = trace.expected if turn is trace.turns[-1] else None
+                for name in {*(use.name for use in turn.uses), *(due or ())}:
+                    found.setdefault(name, []).append(turn)
+        return found
+
+    @cached_property
+    def _by_error(self) -> dict[tuple[str, str], list[Use]]:
+        found = defaultdict(list)
+        for name, uses in self.by_tool.items():
+            for use in uses:
+                for template in {fault.template for fault in use.faults} if use.failed else ():
+                    found[name, template].append(use)
         return found
 
     @cached_property
@@ -141,8 +147,6 @@ def _linked(traces: list[Trace]) -> Log:
         for use in trace.uses:
             if use.status == "failed":
                 _follow(use)
-                if not use.fix and trace.stuck is None:
-                    trace.stuck = use.index
             else:
                 trace.first.setdefault(use.name, use.index)
     return log

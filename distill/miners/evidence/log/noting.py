@@ -10,7 +10,6 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from distill.calls.effects import only_reads
 from distill.calls.parse import calls_of
 from distill.calls.records import Call, Computed
 from distill.miners.evidence.log.answer_key import pair
@@ -23,10 +22,14 @@ from distill.redaction.redact import MARKS
 from distill.run import Run
 from dosing.words import content_words
 
-NOTES = "evidence 3"
+NOTES = "evidence 4"
 """Raise the number with any change to what is noted, the reading of faults included."""
 
 _REQUEST = 400
+_INSTRUCTED = 0.9
+"""The share of an error's words that a sentence of the system prompt needs, to say the same."""
+_HARNESSES = ("claude-code", "qwen-code", "codex", "gemini-cli", "opencode", "copilot-cli", "pi")
+_HOME = re.compile(r"(?:/home|/Users|[A-Za-z]:[\\/]Users)[\\/][^\\/\s]+|^/root(?=/)")
 _SIGNATURE = re.compile(r"^[ \t*`-]*(?:def )?([A-Za-z]\w*[._][\w.]*)\(([^()\n]*)\)", re.M)
 _PARAMETER = re.compile(r"(?:^|,)\s*(\w+)(?:[^,[]|\[[^]]*\])*")
 
@@ -51,7 +54,7 @@ def note_on(run: Run) -> list[Any]:
     troubled = missing or any(call.status == "failed" for call in calls)
     fields = {name: sorted(found) for name, found in list(seen.fields.items())[:40] if found}
     head = [
-        *(run.task_id, run.scenario, run.project, run.time, f"{run.agent} {run.model}"),
+        *(run.task_id, run.scenario, run.project, run.time),
         *(run.success, run.feedback[:2000], expected, missing),
         *(_documented(run) if troubled else "", json.dumps(fields)),
     ]
@@ -96,9 +99,9 @@ def _uses(run: Run, calls: Sequence[Call], values: Sequence[Values], seen: Seen)
             more = {
                 "odd": [p for p, found in held.items() if any(map(_is_odd, found))],
                 "shared": sorted({f"{name} {p}" for p, v in texts for name in given.get(v, ())}),
-                "words": [word[:80] for word in call.words[:16]],
-                "facts": {} if only_reads(call.name) else seen.facts(held),
-                "faults": faults_of(call, held) if call.failed or is_message(kind) else (),
+                "words": [_portable(word, run.project)[:80] for word in call.words[:16]],
+                "built_in": _is_built_in(call, run),
+                "faults": _faults(call, held, run) if call.failed or is_message(kind) else (),
             }
             signature = _hash(repr((call.name, call.words[:1], sorted(call.arguments.items()))))
             uses.append(
@@ -113,6 +116,34 @@ def _uses(run: Run, calls: Sequence[Call], values: Sequence[Values], seen: Seen)
         if made:
             seen.show(*made[-1], result)
     return uses
+
+
+def _is_built_in(call: Call, run: Run) -> bool:
+    """A harness names the tools that users add after their server, as `mcp__linear__search`."""
+    return run.agent in _HARNESSES and call.form == "json" and "__" not in call.name
+
+
+def _portable(word: str, project: str) -> str:
+    """A path as it holds on any machine: relative to the project, or else to the home folder."""
+    if project[1:]:
+        word = word.replace(f"{project}/", "./").replace(f"{project}\\", ".\\")
+    return "." if word == project else _HOME.sub("~", word)
+
+
+def _faults(call: Call, values: Values, run: Run) -> list[Fault]:
+    """Each is marked if one sentence of the system prompt has most of its words."""
+    faults = []
+    for fault in faults_of(call, values):
+        words = content_words(fault.template)
+        shared = (len(words & sentence) for sentence in _sentences(run.instructions))
+        instructed = len(words) > 2 and max(shared, default=0) >= _INSTRUCTED * len(words)
+        faults.append(fault._replace(instructed=instructed))
+    return faults
+
+
+@lru_cache(maxsize=64)
+def _sentences(instructions: str) -> list[set[str]]:
+    return [content_words(part) for part in re.split(r"(?<=[.!?])\s+|\n", instructions)]
 
 
 def _beside_the_key(
@@ -196,6 +227,7 @@ def _read_more(use: Use, more: dict[str, Any]) -> None:
             setattr(use, name, value)
 
 
-def _fault(template: str, text: str, kind: str, argument: str, traits: Any, *rest: Any) -> Fault:
-    stated = tuple(Trait(name, tuple(terms)) for name, terms in traits)
-    return Fault(template, text, kind, argument, stated, rest[0], tuple(rest[1]), tuple(rest[2]))
+def _fault(*fields: Any) -> Fault:
+    fault = Fault(*fields)
+    traits = tuple(Trait(kind, tuple(terms)) for kind, terms in fault.traits)
+    return fault._replace(traits=traits, echoes=tuple(fault.echoes), names=tuple(fault.names))

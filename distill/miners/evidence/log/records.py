@@ -23,8 +23,6 @@ class Trace:
     scenario: str
     project: str
     time: str
-    agent: str
-    """With its model."""
     success: bool | None
     feedback: str
     expected: Sequence[str] | None
@@ -37,8 +35,6 @@ class Trace:
     """JSON: a few values of each field in the tools' results."""
     order: int = 0
     """Its place in time among the runs of the log."""
-    stuck: int | None = None
-    """The index of the first failure that had no fix."""
     turns: list["Turn"] = field(default_factory=list)
     uses: list["Use"] = field(default_factory=list)
     due: list["Use"] = field(default_factory=list)
@@ -79,8 +75,8 @@ class Use:
     shared: Sequence[str] = ()
     """`tool path`, for each earlier tool that was given the value at that path too."""
     words: Sequence[str] = ()
-    facts: Mapping[str, str] = field(default_factory=dict)
-    """Fields of the record that a change is about, as an earlier result showed them."""
+    built_in: bool = False
+    """One of a coding harness's own tools, such as its editor."""
     key: str = ""
     """By the answer key the call is `right`, `wrong` or `extra`."""
     wanted: Mapping[str, list[Any]] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from typing import Any
 
 from distill.calls.effects import only_reads
 from distill.calls.templates import mask
+from distill.miners.evidence.log.faults import names_someone
 from distill.miners.evidence.log.records import Use, scenarios
 
 _LONGEST = 300
@@ -49,7 +50,7 @@ def mark_refusals(by_tool: Mapping[str, Sequence[Use]]) -> None:
     kinds: dict[str, dict[str, list[Use]]] = defaultdict(lambda: defaultdict(list))
     for name, uses in by_tool.items():
         for use in uses:
-            if use.result:
+            if use.result and not use.built_in:  # a harness flags its own tools' errors
                 kinds[name][use.result].append(use)
     usual = {name: _usual(found) for name, found in kinds.items()}
     refusals = set()
@@ -81,11 +82,27 @@ def _refuses(uses: Sequence[Use], usual: str, kinds: Mapping[str, Sequence[Use]]
     mended = [use for use in uses if (fix := _ending(use)) and fix.result == usual]
     mended = [use for use in mended if not _polled(use)]
     if _NEGATIVE.search(kind):
+        # "Saved, no changes needed" is negative too, but runs leave it at that, and pass.
+        accepted = [use for use in uses if use.trace.success and not _retry(use)]
+        if scenarios(accepted) > 1 and 2 * len(accepted) > len(uses):
+            return False
         # Its words propose it. A look-up may well answer in the negative, so there the agent has
         # to have tried again, or the tool's real answers have to be data and not words.
         return not only_reads(uses[0].name) or bool(mended) or usual in ("list", "record", "")
+    mended = [use for use in mended if (fix := _ending(use)) and _same_request(use, fix)]
     back = Counter(retry.result for use in kinds.get(usual, ()) if (retry := _retry(use)))[kind]
     return scenarios(mended) >= 2 and len(mended) >= max(3 * back, len(uses) / 4)
+
+
+def _same_request(one: Use, other: Use) -> bool:
+    """Whether a call is another try at the same thing, and not the next item of the work."""
+
+    def gist(use: Use, path: str) -> str:
+        return re.sub(r"[\W_]", "", str(use.values.get(path, ""))).lower()
+
+    paths = {*one.values, *other.values}
+    changed = {re.split(r"[.[]", p)[0] for p in paths if gist(one, p) != gist(other, p)}
+    return len(changed) < 2 and not any(map(names_someone, changed))
 
 
 def _retry(use: Use) -> Use | None:

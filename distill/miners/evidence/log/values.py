@@ -1,6 +1,5 @@
 """A call's values by path, and where each of them came from."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -25,6 +24,8 @@ def flatten(arguments: Mapping[str, Any]) -> Values:
     found: dict[str, list[Any]] = {}
 
     def visit(path: str, value: Any, depth: int) -> None:
+        if not path.rpartition(".")[2].strip():
+            return  # no advice can name an argument that has no name
         held = found.setdefault(path, [])
         if isinstance(value, dict):
             held.append(Bulk("object", len(value)))
@@ -49,17 +50,16 @@ class Seen:
 
     def __init__(self) -> None:
         self._told: set[str] = set()
-        self._request = ""
+        self._request = self._lowered = ""
         self._returned: dict[str, str] = {}
         self._answers: dict[str, str] = {}
-        self._records: dict[str, dict[str, str]] = {}
         self._last: dict[str, int] = {}
         self._whole = True
         self.fields: dict[str, set[str]] = defaultdict(set)
 
     def tell(self, text: str) -> None:
         self._told.update(_tokens(text))
-        self._request = text
+        self._request, self._lowered = text, text.lower()
 
     def show(self, call: Call, values: Values, result: Any) -> None:
         """`result` is the call's text as JSON, if it is that."""
@@ -67,14 +67,16 @@ class Seen:
         self._last[call.name] = call.step
         self._whole &= len(call.text) <= _SEARCHED
         shown = set(_tokens(call.text[:_SEARCHED])) - sent
-        self._returned.update(dict.fromkeys(shown - self._returned.keys(), call.name))
         if len(call.text) <= _ANSWER:
             shown |= _rounded(shown)
-            self._returned.update(dict.fromkeys(shown - self._returned.keys(), call.name))
-            self._answers.update(dict.fromkeys(shown - self._answers.keys(), call.name))
+            for token in shown:
+                self._answers.setdefault(token, call.name)
+        for token in shown:
+            self._returned.setdefault(token, call.name)
         for record in result[:20] if isinstance(result, list) else [result]:
-            if isinstance(record, dict):
-                self._note_record(record, sent if record is result else set())
+            for name, value in list(record.items())[:40] if isinstance(record, dict) else ():
+                if isinstance(value, str) and len(value) <= 80 and len(self.fields[name]) < 2:
+                    self.fields[name].add(value)
 
     def origins(self, values: Values) -> dict[str, str]:
         origins: dict[str, str] = {}
@@ -84,22 +86,6 @@ class Seen:
                 origins[path] = max(found, key=lambda o: (o == MADE_UP, self._last.get(o, -1)))
         return origins
 
-    def facts(self, values: Values) -> dict[str, str]:
-        ids = (str(v).lower() for path, held in values.items() if "[" not in path for v in held)
-        return next((self._records[id] for id in ids if id in self._records), {})
-
-    def _note_record(self, record: Mapping[str, Any], asked_for: set[str]) -> None:
-        facts, ids = {}, set(asked_for)
-        for name, value in list(record.items())[:40]:
-            if isinstance(value, str) and len(value) <= 80 and len(self.fields[name]) < 2:
-                self.fields[name].add(value)
-            if name.lower().endswith("id") and not ids:
-                ids.add(str(value).lower())
-            elif isinstance(value, str | bool) and _WORD.fullmatch(word := _plain(value)):
-                facts[name] = word
-        if facts:
-            self._records.update(dict.fromkeys(ids, facts))
-
     def _origin(self, path: str, value: Any) -> str | None:
         if isinstance(value, Computed):
             return value.source or None
@@ -107,7 +93,7 @@ class Seen:
             return None
         text = f"{value:.12g}" if isinstance(value, float) else str(value)
         named_id = leaf(path).lower().removesuffix("s").endswith(("_id", "token", "code"))
-        if " " in text and text.lower() in self._request.lower():
+        if " " in text and text.lower() in self._lowered:
             return TOLD if text in self._request else RECASED
         # An ordinary word or a small number could have come from anywhere.
         ordinary = len(text) < 3 or _WORD.fullmatch(text) or (text.isdigit() and len(text) < 4)
@@ -125,10 +111,6 @@ def _rounded(tokens: set[str]) -> set[str]:
     """A long decimal is passed on with fewer places."""
     long = [float(token) for token in tokens if re.fullmatch(r"[0-9]+\.[0-9]{3,}", token)]
     return set(_spellings([f"{number:.{places}f}" for number in long for places in (1, 2)]))
-
-
-def _plain(value: str | bool) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def _tokens(text: str) -> list[str]:

@@ -26,8 +26,7 @@ def with_cues(rules: Iterable[Learned], log: Log) -> Iterator[Learned]:
         return tuple(sorted(examples().cues({tool}))) if enough else ()
 
     for rule in rules:
-        tools = {at.name for at in rule.support if isinstance(at, Use)}
-        # A ban is for the requests that do not need its tool.
-        if len(tools) == 1 and not rule.advice.cues and rule.key[0] != "ban":
+        tools = {at.name for at in rule.record.broke_failed if isinstance(at, Use)}
+        if len(tools) == 1 and not rule.advice.cues:
             rule = replace(rule, advice=replace(rule.advice, cues=cues(*tools)))
         yield rule

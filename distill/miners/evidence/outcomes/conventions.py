@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from distill.miners.evidence.check import Occasion, check
-from distill.miners.evidence.errors.contrast import OF_FORM, names_someone, scale_of, vocabulary_of
+from distill.miners.evidence.errors.contrast import OF_FORM, scale_of, vocabulary_of
 from distill.miners.evidence.learned import Advice, Learned, shown
-from distill.miners.evidence.log.faults import REQUIRED
+from distill.miners.evidence.log.faults import REQUIRED, names_someone
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import Use, recurs
 from distill.miners.evidence.log.traits import Trait, holds, phrase, trait, traits_of

@@ -1,13 +1,11 @@
-"""The words by which a kind of request is known, and how to say them."""
+"""The words by which a kind of request is known."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence, Set
 from functools import reduce
-from itertools import combinations, groupby
+from itertools import combinations
 from operator import and_
 
-from distill.calls.templates import GAP
 from distill.miners.evidence.log.records import Turn
 from dosing.words import content_words
 
@@ -63,42 +61,6 @@ class Examples:
         there = self.with_steps(others)
         both = (there & self._by_step[step]).bit_count()
         return both < 0.85 * there.bit_count() or anywhere**both > 0.005
-
-
-def described(cues: Set[str], steps: Set[str], turns: Sequence[Turn]) -> str:
-    """When it applies, in words that most of its requests have, and so in no one task's.
-
-    Empty where those words neither form a phrase nor have to do with the tools: "payment" may
-    come before a change of flight every time, and still not ask for one.
-    """
-    counts = Counter(stem for turn in turns for stem in turn.stems)
-    usual = {*cues, *(stem for stem, count in counts.items() if count >= max(2, 0.7 * len(turns)))}
-    texts = sorted({turn.text.lower() for turn in turns}, key=lambda text: (len(text), text))
-    text = next((text for text in texts if cues <= content_words(text)), texts[0])
-    said = [(word, content_words(word)) for word in re.findall(r"\w[\w']*", text)]
-    spots = [i for i, (_, stems) in enumerate(said) if stems and stems <= usual]
-    span = said[spots[0] : spots[-1] + 1] if spots else []
-    phrase = [word for word, _ in groupby(w if stems <= usual else GAP for w, stems in span)]
-    if len(turns) > 2 and len(spots) > 2 and len(phrase) <= 10 and phrase.count(GAP) <= 2:
-        sentence = " ".join(phrase)
-        return f'a request says something like "{sentence}"'
-    named = {word[:4] for word in content_words(" ".join(steps))}
-    related = sorted(stem for stem in usual if stem[:4] in named)
-    # A name such as `cp` has no word to share.
-    if not related and (len(turns) < 3 or max(map(len, steps)) > 5):
-        return ""
-    others = sorted(
-        usual, key=lambda stem: (stem not in cues, stem not in related, -counts[stem], stem)
-    )
-    shown = set(others[: 4 if len(turns) > 2 else len({*cues, *related})])
-    words = {min(stems): word for word, stems in said if stems and stems <= shown}
-    return "a request speaks of " + " and ".join(f'"{w}"' for w in words.values() or sorted(shown))
-
-
-def named_in(step: str, turns: Sequence[Turn]) -> int:
-    """How many words of the tool's name nearly all of these requests have."""
-    said = Counter(start for turn in turns for start in {stem[:4] for stem in turn.stems})
-    return sum(said[word[:4]] >= 0.8 * len(turns) for word in content_words(step))
 
 
 def _own(steps: Set[str], turns: Iterable[Turn]) -> set[str]:

@@ -5,24 +5,16 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from distill.miners.evidence.check import Record
-from distill.miners.evidence.errors.contrast import names_someone
-from distill.miners.evidence.learned import series, shown
+from distill.miners.evidence.learned import shown
+from distill.miners.evidence.log.faults import names_someone
 from distill.miners.evidence.log.log import Log
-from distill.miners.evidence.log.records import Turn, Use, scenarios
-from distill.miners.evidence.outcomes.answers import Example, keyed, right_calls
+from distill.miners.evidence.log.records import Use, scenarios
+from distill.miners.evidence.outcomes.answers import Example, right_calls
 from dosing.guideline import GAP
 
-_ENDING = " Do whatever else the request asks as well, and then end your turn."
 
-
-def recipe(
-    steps: Sequence[str],
-    members: Sequence[Example],
-    sometimes: Sequence[str],
-    record: Record,
-    log: Log,
-) -> str:
-    """`members` are its requests, and `sometimes` the preparations that only some of them need."""
+def recipe(steps: Sequence[str], members: Sequence[Example], record: Record, log: Log) -> str:
+    """Put a procedure into words. `members` are the right answers that take all of its steps."""
     answers = [right_calls(turn, log) for turn, _ in members]
     calls = {step: _last_calls(step, answers) for step in steps}
     said = {step: _with_settings(step, calls[step], log) for step in steps[:-1]}
@@ -33,25 +25,13 @@ def recipe(
         text += f", then {{{place}}}" if after >= 0.9 * len(members) else f" and {{{place}}}"
         _hand_on(last, calls[step], answers, said)
     text = text.format(*map(said.get, steps))
-    ends = sum(_last_tool(turn, log) == steps[-1] for turn, _ in members)
-    if len(steps) == 1:  # one call that is mostly asked for among others is not where they end
-        ends = min(ends, sum(set(right) <= {*steps, *sometimes} for _, right in members))
-    ending = _ENDING if 2 * ends > len(members) else ""
-    if len(steps) == 1 and not ending:
-        text = f"include a call to {steps[0]}"
-    text = f"Usually, {text}" if record.broke_worked else text[0].upper() + text[1:]
-    first = f" Only if it is needed, first call {series(sometimes)}." if sometimes else ""
-    return f"{text}.{first}{ending}"
+    return f"Usually, {text}." if record.broke_worked else f"{text[0].upper()}{text[1:]}."
 
 
 def _last_calls(step: str, answers: Sequence[Sequence[Use]]) -> list[Use]:
     """An earlier call in the same turn may have been a try that fell short."""
     lasts: list[Mapping[str, Use]] = [{use.name: use for use in answer} for answer in answers]
     return [last[step] for last in lasts if step in last]
-
-
-def _last_tool(turn: Turn, log: Log) -> str:
-    return ([use.name for use in right_calls(turn, log)] or keyed(turn))[-1]
 
 
 def _with_settings(step: str, uses: Sequence[Use], log: Log) -> str:

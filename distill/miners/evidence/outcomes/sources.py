@@ -63,11 +63,9 @@ def sources(log: Log) -> Iterator[Learned]:
         names = [n for n in names if n not in guessing or check([Source(kind, (n,))], log).usual]
         taken = [(use, path) for use, path in taken if use.name in names]
         rule = Source(kind, () if kind == ADDRESS else tuple(names))
-        if names and (record := check([rule], log)).usual and recurs(record.kept_worked):
-            advice = _advice(
-                kind, taken, [at for at in record.broke_failed if isinstance(at, Use)], log
-            )
-            yield Learned(("source", kind), [rule], record, advice, not recurs(record.broke_failed))
+        if names and (record := check([rule], log)).usual and recurs(record.broke_failed):
+            broken = [at for at in record.broke_failed if isinstance(at, Use)]
+            yield Learned(("source", kind), [rule], record, _advice(kind, taken, broken, log))
 
 
 def _translated(log: Log) -> Iterator[Learned]:
@@ -85,9 +83,10 @@ def _translated(log: Log) -> Iterator[Learned]:
                 continue
             broken = [at for at in record.broke_failed if isinstance(at, Use) and at.failed]
             told = [use for use in broken if any(use.origins.get(p) == TOLD for p in paths)]
-            asked = sum(use.name == look_up for each in good for use in each.turn.uses)
+            turns = {use.turn for use in good}
+            asked = sum(use.name == look_up for turn in turns for use in turn.uses)
             each = len(paths) > 1 and asked >= 0.9 * len(paths) * len(good)
-            if recurs(record.kept_worked, 3) and (recurs(told) or each):
+            if recurs(record.kept_worked, 3) and (recurs(told) or (each and recurs(broken))):
                 names = " and ".join(map(shown, paths))
                 how = f" for each of {names}" if each else ""
                 what = "the results" if each else f"{names} from its result"
@@ -96,14 +95,16 @@ def _translated(log: Log) -> Iterator[Learned]:
                     f"calling {name}",
                     [name, look_up],
                     errors=[fault.template for use in broken for fault in use.faults],
-                    by_request=not recurs(broken),
                     about_arguments=True,
                 )
-                yield Learned(("translated", name, *paths), [rule], record, advice, True)
+                yield Learned(("translated", name, *paths), [rule], record, advice)
 
 
 def _went_well(use: Use, path: str) -> bool | None:
     """`None` where the run failed for some other reason, or passed in spite of this call."""
+    blamed = {leaf(fault.argument) for fault in use.faults} - {""}
+    if use.failed and blamed and leaf(path) not in blamed:
+        return None
     if use.failed or use.empty:
         return None if use.outlived or (use.empty and use.trace.success) else False
     if path in use.wanted:
@@ -111,7 +112,8 @@ def _went_well(use: Use, path: str) -> bool | None:
     if use.trace.success or use.key in ("right", "wrong") or _found_something(use, path):
         return True
     if use.trace.success is None:
-        return True if use.previous and use.previous.failed and use.previous.fix is use else None
+        # Nothing refuses a message to a wrong address, so only an outcome could tell.
+        return None if use.origins[path] == MADE_UP and value_kind(use, path) == ADDRESS else True
     return False if use.trace.expected is None else None
 
 
@@ -152,17 +154,16 @@ def _advice(kind: str, taken: Sequence[tuple[Use, str]], broken: Sequence[Use], 
         f"Never make up {what}: unless the user gave it, {how}.",
         f"passing an {kind}" if kind == ADDRESS else f"calling {series(users)}",
         [*sorted(set(users) - set(lookups[:1])), *lookups[:1]],
-        # With no call to make and no run that got it wrong, it can wait for an error.
-        "strategy" if lookups or recurs(broken) else "recovery",
         errors=[fault.template for use in broken if use.failed for fault in use.faults],
-        by_request=not recurs(broken),
         about_arguments=True,
     )
 
 
 def _just_before(look_up: str, taken: Sequence[tuple[Use, str]]) -> bool:
     """Mostly in the same turn, so that the agent will not have its result already."""
-    return 2 * sum(any(u.name == look_up for u in use.turn.uses) for use, _ in taken) > len(taken)
+    turns = Counter(use.turn for use, _ in taken)
+    near = (n for turn, n in turns.items() if any(use.name == look_up for use in turn.uses))
+    return 2 * sum(near) > len(taken)
 
 
 def _named_for(tool: str, kind: str) -> bool:
