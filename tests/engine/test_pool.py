@@ -107,7 +107,7 @@ def test_worlds_of_one_task_are_open_together_and_apart(pool, tasks):
 
 def test_an_episode_leaves_no_process_or_output_even_if_its_caller_fails(pool, tasks, ended):
     with pytest.raises(ZeroDivisionError), pool.world(tasks[TASK]) as world:
-        outputs = Path(psutil.Process(world.pid).cwd(), "experiments", "outputs")
+        outputs = Path(psutil.Process(world.pid).cwd()).parent
         assert len(list(outputs.iterdir())) == 2
         raise ZeroDivisionError
     assert ended(world.pid)
@@ -157,7 +157,7 @@ def test_a_killed_controller_leaves_nothing_behind(practice, wait_until, ended):
     with subprocess.Popen([sys.executable, "-c", CONTROLLER], stdout=subprocess.PIPE) as controller:
         try:
             worker = psutil.Process(int(controller.stdout.readline()))
-            server, scratch = worker.ppid(), Path(worker.cwd())
+            server, scratch = worker.ppid(), Path(worker.parent().cwd())
             wait_until(lambda: worker.status() == psutil.STATUS_RUNNING)
         finally:
             controller.kill()

@@ -4,9 +4,8 @@ import json
 import subprocess
 
 from distill.episode import Episode
+from memdose.appworld import WorldPool, open_dataset
 from memdose_eval.environments.appworld import engine
-from memdose_eval.environments.appworld.dataset import open_dataset
-from memdose_eval.environments.appworld.pool import WorldPool
 from memdose_eval.episodes.metrics import score
 from tests.support.engine import SOLUTIONS
 

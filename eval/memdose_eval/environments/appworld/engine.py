@@ -21,6 +21,7 @@ VERSION = "0.1.3.post1"
 DATA_VERSION = "0.1.0"
 SCRIPTS = Path(__file__).parent / "inside"
 _CONSTRAINTS = files("memdose_data") / "appworld-constraints.txt"
+_PACKAGES = (f"appworld=={VERSION}", "landlockpy")
 _INHERITED = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 _NAME_A_PYTHON = "name one with: memdose appworld setup --python PATH"
 
@@ -104,7 +105,7 @@ def install_engine(interpreter: str, progress: Progress) -> None:
         # Most of these modules are never imported, so compiling them all would be wasted time.
         pip = ["-I", "-m", "pip", "install", "--no-compile", "--no-input"]
         run_logged(
-            [engine_python(), *pip, "--constraint", constraints, f"appworld=={VERSION}"],
+            [engine_python(), *pip, "--constraint", constraints, *_PACKAGES],
             "pip could not install AppWorld: check the network, then run the command again.",
         )
     run_logged(

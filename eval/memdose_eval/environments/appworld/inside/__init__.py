@@ -1,1 +1,1 @@
-"""Scripts that AppWorld's own Python runs. They import neither memdose nor each other."""
+"""Scripts that AppWorld's own Python runs. They import nothing of memdose."""

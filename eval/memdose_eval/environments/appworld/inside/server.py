@@ -17,10 +17,14 @@ import shutil
 import signal
 import socket
 import sys
+import tempfile
 import traceback
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, NoReturn
+
+import confinement  # type: ignore[import-not-found]  # beside this script
 
 FAILED = "Execution failed."
 LONGEST_OUTPUT = 1_000_000
@@ -59,6 +63,7 @@ def warm_up(task_id: str) -> None:
     AppWorld.close_all()
     model_lib.CachedDBHandler.reset()
     model_lib.get_direct_cached_sqlite3_connection.cache_clear()  # SQLite must not cross a fork
+    confinement.has_landlock()  # loads the library once, for all workers
     gc.freeze()  # or each worker's collector would touch, and so copy, every inherited page
     gc.enable()
 
@@ -119,6 +124,7 @@ def answer(channel: socket.socket) -> None:
         request = json.loads(line)
         try:
             if request["do"] == "open":
+                confine(request)
                 world = open_world(request)
                 reply: dict[str, Any] = {"pid": os.getpid()}
             elif request["do"] == "execute":
@@ -128,6 +134,20 @@ def answer(channel: socket.socket) -> None:
         except Exception as failure:  # noqa: BLE001 - the controller raises it
             reply = {"failure": f"{type(failure).__name__}: {failure}"}
         channel.sendall(json.dumps(reply).encode() + b"\n")
+
+
+def confine(request: dict[str, Any]) -> None:
+    """Make the episode's output folder the only one that this process can write to."""
+    root = Path(os.environ["APPWORLD_ROOT"])
+    folder = root / "experiments" / "outputs" / request["experiment"]
+    folder.mkdir(parents=True)
+    os.chdir(folder)
+    os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
+    data = ("api_docs", "base_dbs", f"tasks/{request['task']}")
+    readable = confinement.readable_paths(root / "data" / part for part in data)
+    if confinement.has_landlock():
+        confinement.apply_landlock(folder, readable)
+    confinement.add_audit_hook(folder, readable)
 
 
 def open_world(request: dict[str, Any]) -> Any:
