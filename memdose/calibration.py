@@ -75,6 +75,7 @@ def calibrate(
         ) as store,
         CallableEnvironment(agent, settings, Budget(budget), timeout, version) as environment,
     ):
+        environment.track_versions(store)
         runner = Runner(environment, model, store)
         plan = Plan(rule, allow_overlap=allow_overlap, model_args=settings.args)
         result = calibrate_model(runner, store, pack_library(store), held_out, plan)

@@ -5,7 +5,7 @@ import os
 import socket
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -107,8 +107,14 @@ class RemoteProcesses:
     cluster: Cluster
 
     def run(
-        self, arguments: Sequence[str], stdin: str, api_base: str | None, timeout: float | None
+        self,
+        arguments: Sequence[str],
+        stdin: str,
+        api_base: str | None,
+        timeout: float | None,
+        variables: Mapping[str, str],
     ) -> Exit:
+        """`variables` name files of this machine, so a node does not get them."""
         with self.cluster.node() as call:
             return cast(Exit, call("command", str(Path.cwd()), arguments, stdin, api_base, timeout))
 

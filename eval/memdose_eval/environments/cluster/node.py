@@ -65,4 +65,4 @@ class Node:
                 f"A Ray node cannot enter {folder}. Your agent has to be at the same path on "
                 "every node."
             ) from error
-        return self._processes.run(arguments, stdin, api_base, timeout)
+        return self._processes.run(arguments, stdin, api_base, timeout, {})

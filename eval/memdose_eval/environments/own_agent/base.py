@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from distill.gateway.budget import Budget
 from distill.gateway.settings import ModelSettings
+from distill.library.store import Store
 from distill.usage import Usage
 from dosing.digest import digest
 from dosing.errors import InputError
@@ -17,6 +18,7 @@ from memdose_eval.environments.own_agent.model_facts import context_exceeded, pr
 from memdose_eval.environments.own_agent.protocol import quoted, read_result, request, task_line
 from memdose_eval.environments.own_agent.recall import Asking
 from memdose_eval.environments.own_agent.spending import Spending
+from memdose_eval.environments.own_agent.versions import AgentVersion
 from memdose_eval.episodes.environment import Attempt, EpisodeError, Job
 
 DEFAULT_TIMEOUT = 600.0
@@ -27,6 +29,8 @@ class OwnAgent(ABC):
     agent: str
     _code: str
     """A hash of the agent's code."""
+    _version: AgentVersion | None = None
+    """Follows its other files, once `track_versions` has given it a library."""
 
     def __init__(
         self, settings: ModelSettings, budget: Budget | None, timeout: float | None
@@ -47,11 +51,16 @@ class OwnAgent(ABC):
     def close(self) -> None:  # noqa: B027
         """End whatever is still running."""
 
+    @abstractmethod
+    def track_versions(self, store: Store) -> None:
+        """Follow the agent's files in this library. Call it before the first fingerprint."""
+
     def fingerprint(self, task: Task) -> str:
         settings = self._settings
         agent = self.name, self._code, settings.name, settings.api_base
         limit = [settings.reply_tokens] if settings.reply_tokens else []
-        return digest(*agent, task_line(task), *settings.key_parts, *limit)
+        version = [self._version.id] if self._version and self._version.id else []
+        return digest(*agent, task_line(task), *settings.key_parts, *limit, *version)
 
     def check(self, job: Job) -> None:
         # The agent's own prompt is unknown, so this refuses only what certainly cannot fit.

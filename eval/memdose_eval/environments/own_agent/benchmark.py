@@ -54,6 +54,7 @@ class Command(Benchmark):
             setup.timeout,
             session.progress,
             processes,
+            setup.tasks_file,
         )
         return own_runner(own, session)
 
@@ -67,5 +68,5 @@ def own_runner(own: OwnAgent, session: Session) -> Runner:
             return usage
         return cost_at_price(settings.price, usage.input, usage.output, usage.cached)
 
-    session.stack.enter_context(own)
+    session.stack.enter_context(own).track_versions(session.store)
     return Runner(own, settings.name, session.store, session.progress, reprice)

@@ -14,13 +14,15 @@ from typing import Any
 from distill.gateway.budget import Budget
 from distill.gateway.local import serve, slots
 from distill.gateway.settings import ModelSettings
+from distill.library.store import Store
 from distill.progress import SILENT, Progress
 from dosing.errors import InputError
 from memdose_eval.environments.own_agent.base import DEFAULT_TIMEOUT, OwnAgent
-from memdose_eval.environments.own_agent.identity import command_digest
+from memdose_eval.environments.own_agent.identity import command_digest, runs_python
 from memdose_eval.environments.own_agent.process import Launcher, Processes
 from memdose_eval.environments.own_agent.protocol import quoted
 from memdose_eval.environments.own_agent.recall import served
+from memdose_eval.environments.own_agent.versions import AgentVersion, watch_command
 from memdose_eval.episodes.environment import Job
 from memdose_eval.episodes.runner import Outage
 
@@ -40,6 +42,7 @@ class CommandEnvironment(OwnAgent):
         timeout: float | None = DEFAULT_TIMEOUT,
         progress: Progress = SILENT,
         processes: Launcher | None = None,
+        tasks_file: Path | None = None,
     ) -> None:
         super().__init__(settings, budget, timeout)
         self._arguments = _split(command)
@@ -47,11 +50,22 @@ class CommandEnvironment(OwnAgent):
         self.agent = _agent_name(self._arguments)
         if settings.is_local:
             self.concurrency = slots()
+        self._is_python = runs_python(self._arguments)
+        self._ignored = [tasks_file] if tasks_file else []
         self._progress = progress
         self._processes = processes or Processes()
         self._server = ExitStack()
         self._starting = threading.Lock()
         self._api_base = settings.api_base
+
+    def track_versions(self, store: Store) -> None:
+        scripts = [a for a in self._arguments if Path(a).name == self.agent and Path(a).is_file()]
+        own = [Path(s).parent for s in scripts if Path(s).parent.name not in ("bin", "sbin")]
+        self._version = AgentVersion(
+            store, self.name, self.agent, self._code, own, ignored=self._ignored
+        )
+        if not (self._is_python and isinstance(self._processes, Processes)):
+            self._version.check_folders()
 
     def close(self) -> None:
         self._processes.close()
@@ -66,9 +80,16 @@ class CommandEnvironment(OwnAgent):
         with ExitStack() as stack:
             if "recall" in asked:
                 asked = asked | {"recall": stack.enter_context(served(asked["recall"]))}
+            variables, uses = stack.enter_context(watch_command())
             ended = self._processes.run(
-                self._arguments, json.dumps(asked) + "\n", self._address(), self.timeout
+                self._arguments,
+                json.dumps(asked) + "\n",
+                self._address(),
+                self.timeout,
+                variables if self._is_python else {},
             )
+        if self._version:
+            self._version.record(uses or None)
         if ended.code is None:
             problem = f"was stopped at the time limit of {self.timeout:g} s"
         elif ended.code < 0:

@@ -10,12 +10,14 @@ from typing import Any
 from distill.gateway.budget import Budget
 from distill.gateway.errors import JobStopped, ModelError
 from distill.gateway.settings import ModelSettings
+from distill.library.store import Store
 from dosing.digest import digest
 from dosing.errors import InputError
 from dosing.task import Outcome
 from memdose_eval.environments.own_agent.base import DEFAULT_TIMEOUT, OwnAgent
-from memdose_eval.environments.own_agent.identity import callable_digest
+from memdose_eval.environments.own_agent.identity import callable_digest, reachable_values
 from memdose_eval.environments.own_agent.protocol import quoted
+from memdose_eval.environments.own_agent.versions import AgentVersion, ProcessWatcher
 from memdose_eval.episodes.environment import EpisodeError
 from memdose_eval.episodes.runner import Outage
 
@@ -27,8 +29,8 @@ class CallableEnvironment(OwnAgent):
     """Calls the function once for each episode, in a thread of its own.
 
     Python cannot end a thread, so a call that passes the time limit is abandoned, not stopped.
-    Change `version` to discard saved episodes after a change that the function's file does not
-    show, such as a prompt kept in a database.
+    Change `version` to discard saved episodes after a change that memdose cannot see, such as to a
+    prompt that is fetched from a server.
     """
 
     name = "callable"
@@ -45,8 +47,17 @@ class CallableEnvironment(OwnAgent):
             raise InputError(f"The agent must be a function, not {type(function).__name__}.")
         super().__init__(settings, budget, timeout)
         self._function = function
+        self._watcher = ProcessWatcher()
         self._code = digest(callable_digest(function), version)
         self.agent = getattr(function, "__name__", type(function).__name__)
+
+    def track_versions(self, store: Store) -> None:
+        values = reachable_values(self._function)
+        self._version = AgentVersion(store, self.name, self.agent, self._code, (), values)
+
+    def close(self) -> None:
+        if self._version:
+            self._version.record_values(reachable_values(self._function))
 
     def _ask(self, asked: dict[str, Any]) -> tuple[object, str]:
         answer: Future[object] = Future()
@@ -57,8 +68,12 @@ class CallableEnvironment(OwnAgent):
             except BaseException as failure:  # noqa: BLE001 (raised again below)
                 answer.set_exception(failure)
 
-        threading.Thread(target=call, daemon=True).start()
-        if not wait([answer], self.timeout).done:
+        with self._watcher.watch() as uses:
+            threading.Thread(target=call, daemon=True).start()
+            finished = wait([answer], self.timeout).done
+        if self._version:
+            self._version.record(uses)
+        if not finished:
             raise EpisodeError(f"{self.agent} passed the time limit of {self.timeout:g} s.")
         failure = answer.exception()
         if isinstance(failure, JobStopped | KeyboardInterrupt):

@@ -5,13 +5,18 @@ import functools
 import hashlib
 import inspect
 import itertools
+import logging
 import re
 import shutil
+import sys
+import sysconfig
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from os.path import isfile  # unlike Path.is_file, it accepts an argument too long to be a name
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from dosing.digest import digest
@@ -24,6 +29,12 @@ _DEFINING = frozenset(
 _LOGS = frozenset({".log", ".out", ".jsonl", ".ndjson", ".csv", ".db", ".sqlite"})
 # Whole words, since `--catalog` and `--routes` name what the agent reads.
 _WRITTEN = re.compile(r"[-_](log|(std)?out|output|cache|state|trace|result)s?(file|path)?([-_]|$)")
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+MAX_VALUES = 20_000
+"""Objects visited in search of a function's values, nearest first."""
+MAX_LIBRARY_DEPTH = 5
+"""How far inside an installed package's object a prompt is looked for."""
 
 
 def command_digest(arguments: Sequence[str]) -> str:
@@ -54,6 +65,108 @@ def callable_digest(function: Callable[..., Any]) -> str:
     values = [*sorted(named.items()), inner.__defaults__]
     source = [Path(code.co_filename)] if isfile(code.co_filename) else []  # noqa: PTH113
     return digest(code.co_qualname, _code(code), _plain(values), _contents(source))
+
+
+def runs_python(arguments: Sequence[str]) -> bool:
+    """Return whether the command names Python, a Python file, or a script that starts Python."""
+    with Path(shutil.which(arguments[0]) or arguments[0]).open("rb") as program:
+        first_line = program.readline(200)
+    named = any(Path(a).name.startswith("python") or a.endswith(".py") for a in arguments)
+    return named or (first_line.startswith(b"#!") and b"python" in first_line)
+
+
+def reachable_values(function: Callable[..., Any]) -> dict[str, object]:
+    """Find the plain values and the code that a function can reach through its variables.
+
+    This covers files that were read before memdose was called, such as a prompt loaded on import.
+    In an installed package's object only text with spaces counts: the rest may be ids and times.
+    """
+    values: dict[str, object] = {}
+    visited: dict[int, object] = {}
+    waiting: deque[tuple[str, object, int]] = deque([("agent", function, 0)])
+    while waiting and len(visited) < MAX_VALUES:
+        name, value, library_depth = waiting.popleft()
+        if value is None or isinstance(value, str | int | float):
+            if not library_depth or (isinstance(value, str) and " " in value):
+                values[name] = value if value == value else "nan"
+        elif id(value) not in visited and library_depth <= MAX_LIBRARY_DEPTH:
+            visited[id(value)] = value  # kept alive, so that its id is not used again
+            if isinstance(value, FunctionType) and _is_users(value):
+                values[name] = digest(_code(value.__code__))
+                library_depth = 0
+            elif isinstance(value, dict | list | tuple):
+                if not library_depth:
+                    values[name] = len(value)
+                library_depth += bool(library_depth)
+            elif not (isinstance(value, functools.partial | MethodType) or _is_users(value)):
+                library_depth += 1
+            prefix = "" if value is function else name
+            waiting.extend((prefix + key, part, library_depth) for key, part in _parts(value))
+    return {name.removeprefix("."): value for name, value in values.items()}
+
+
+def _parts(value: object) -> list[tuple[str, object]]:
+    """List what a value holds or refers to, each with the suffix of its name."""
+    parts: dict[str, object]
+    if isinstance(value, dict):
+        return [(f"[{k!r}]", v) for k, v in list(value.items()) if isinstance(k, str | int)]
+    if isinstance(value, list | tuple):
+        return [(f"[{index}]", item) for index, item in enumerate(value)]
+    if isinstance(value, functools.partial):
+        parts = {"func": value.func, "args": value.args, "keywords": value.keywords}
+    elif isinstance(value, MethodType):
+        parts = {"self": value.__self__, "method": value.__func__}
+    elif isinstance(value, FunctionType):
+        parts = _variables(value) if _is_users(value) else dict(vars(value))  # has `__wrapped__`
+    elif isinstance(value, ModuleType | logging.Logger | threading.Thread):
+        parts = {}
+    elif isinstance(value, type):
+        classes = filter(_is_users, reversed(value.__mro__))
+        parts = {
+            k: v for c in classes for k, v in vars(c).items() if k == "__call__" or "__" not in k
+        }
+    else:
+        parts = {"class": type(value)}
+        with suppress(AttributeError, TypeError):  # this runs none of the object's own code
+            parts |= object.__getattribute__(value, "__dict__")
+        for slot, member in vars(type(value)).items():
+            if inspect.ismemberdescriptor(member):
+                with suppress(AttributeError):
+                    parts[slot] = member.__get__(value)
+    return [(f".{key}", part) for key, part in parts.items()]
+
+
+def _variables(function: FunctionType) -> dict[str, object]:
+    """Collect the function's defaults, and the outer variables that its code names."""
+    names = _names(function.__code__)
+    found = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it has no value yet
+            found[name] = cell.cell_contents
+    for name, module in list(found.items()):
+        if isinstance(module, ModuleType) and _is_users(module):
+            found |= {f"{name}.{n}": vars(module)[n] for n in names if n in vars(module)}
+    return found | {"defaults": (function.__defaults__, function.__kwdefaults__)}
+
+
+def _names(code: CodeType) -> list[str]:
+    nested = [_names(value) for value in code.co_consts if isinstance(value, CodeType)]
+    return [name for name in itertools.chain(code.co_names, *nested) if not name.startswith("__")]
+
+
+def _is_users(value: object) -> bool:
+    """Return whether the user wrote it, as opposed to Python or an installed package."""
+    if isinstance(value, FunctionType):
+        file = value.__code__.co_filename
+    else:
+        kind = value if isinstance(value, type) else type(value)
+        module = value if isinstance(value, ModuleType) else sys.modules.get(kind.__module__)
+        name = getattr(module, "__name__", "")
+        if name.partition(".")[0] in sys.stdlib_module_names:
+            return False
+        file = getattr(module, "__file__", None) or ""
+    installed = "site-packages" in file or "dist-packages" in file
+    return not (installed or file.startswith(("<frozen", _STANDARD_LIBRARY)))
 
 
 def _own_program(name: str) -> list[Path]:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Protocol
@@ -43,7 +43,12 @@ class Launcher(Protocol):
     """Where commands run: on this machine, or on a cluster."""
 
     def run(
-        self, arguments: Sequence[str], stdin: str, api_base: str | None, timeout: float | None
+        self,
+        arguments: Sequence[str],
+        stdin: str,
+        api_base: str | None,
+        timeout: float | None,
+        variables: Mapping[str, str],
     ) -> Exit: ...
 
     def close(self) -> None: ...
@@ -59,9 +64,14 @@ class Processes:
         self._inherited = dict(os.environ)  # before another thread imports litellm, and adds to it
 
     def run(
-        self, arguments: Sequence[str], stdin: str, api_base: str | None, timeout: float | None
+        self,
+        arguments: Sequence[str],
+        stdin: str,
+        api_base: str | None,
+        timeout: float | None,
+        variables: Mapping[str, str],
     ) -> Exit:
-        env = _variables(self._inherited, api_base)
+        env = _variables(self._inherited, api_base) | dict(variables)
         # Files, not pipes: a child left in the background would hold a pipe open for ever.
         with (
             tempfile.TemporaryFile() as given,
