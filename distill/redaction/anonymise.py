@@ -105,6 +105,7 @@ def anonymous_guideline(guideline: Guideline) -> Guideline:
         guideline,
         text=without_controls(without_home(guideline.text)),
         when=without_controls(without_home(guideline.when)),
+        tools=tuple(map(without_home, guideline.tools)),
         errors=tuple(dict.fromkeys(map(template, guideline.errors))),
         cues=tuple(cue for cue in guideline.cues if cue not in name_stems),
     )

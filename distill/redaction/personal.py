@@ -49,7 +49,7 @@ _DETAILS = (
     (
         "a date of birth",
         re.compile(
-            r"(?i:\b(?:born|birthday|date of birth|dob)\b)\D{0,8}(?P<value>\d[\w ,/-]+\d\d)"
+            r"(?i:\b(?:born|birthday|date of birth|dob)\b)\D{0,8}(?P<value>\d[\w ,/-]{2,20}\d\d)"
         ),
     ),
     (

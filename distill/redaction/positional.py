@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from distill.redaction.named import names_secret
 from distill.redaction.spans import Span, Text
 
+MAX_COMMAND_WORDS = 40
 MAX_COMMAND_CHARACTERS = 1000
 """How far after a program's name its password is looked for."""
 
@@ -55,8 +56,8 @@ _PROGRAMS = {
     "wpa_passphrase": Syntax(last=True),
 }
 _SYNTAX = {name: syntax for names, syntax in _PROGRAMS.items() for name in names.split()}
-_PROGRAM_HINTS = tuple(f"{name.lower()} " for name in _SYNTAX)
-_PROGRAM = re.compile(rf"(?:(?<![\w.-])|(?<=\\n))(?:{'|'.join(_SYNTAX)})(?= )")
+_PROGRAM_HINTS = {f"{name.lower()} ": name for name in _SYNTAX}
+_STARTS_WORD = re.compile(r"(?<![\w.-])|(?<=\\n)")
 # A shell word, perhaps inside JSON. A quote that is not closed belongs to the text around it.
 _WORD = re.compile(
     r"""(?:[ \t]|\\\r?\n|\\\\\\n)*+
@@ -68,6 +69,7 @@ _QUOTED = re.compile(r"""(\\?["'])(.*)\1""")
 _SECRET = r"""(?P<secret>[^\s"'`\\]+)"""
 _LINE_START = r"(?:^|(?<=\\n)|(?<=[\t→:]))"  # perhaps after a line number or a file's name
 _LINE_END = r"""(?=[ \t]*(?:$|\r|\\n|["']))"""
+_SQL_STRING = r"""\\?["'](?P<secret>[^"'\n\\]+)"""
 _ECHO = r"""(?:echo|printf)(?: -\w+| ["']%s(?:\\+n)?["'])? \\?["']?"""
 _FORMS = {
     # Any program: a user, then a -p whose value is no port, path or plain word.
@@ -90,8 +92,10 @@ _FORMS = {
     r"""(?<![\w.-])[\w.-]{1,60}:(?P<secret>[^\s"']{1,200})@(?:tcp|unix)\(""": ("@tcp(", "@unix("),
     r"\bnet user [\w.-]+ (?!/)" + _SECRET: ("net user ",),
     # SQL
-    r"(?i:identified(?: with \w+)? by|(?:with|login|encrypted|(?:user|role) \S{1,60}) password)"
-    r""" \\?["'](?P<secret>[^"'\n\\]+)""": ("identified", "password '", 'password "'),
+    rf"(?i:identified(?: with \w+)? by) {_SQL_STRING}": ("identified by", "identified with"),
+    rf"(?i:(?:with|login|encrypted|(?:user|role) \S{{1,60}}) password) {_SQL_STRING}": (
+        "password '",
+    ),
     # Files: .pgpass, .netrc, redis.conf, wp-config.php, and the hashes of shadow and .htpasswd
     rf"{_LINE_START}(?:[A-Za-z][\w.-]{{0,250}}|[\d.]{{7,15}}|\*):(?:[1-9]\d{{3,4}}|\*)"
     r":(?:[A-Za-z][\w-]{0,62}|\*):(?:[A-Za-z][\w.@-]{0,62}|\*)"
@@ -121,11 +125,14 @@ def positional_secrets(given: Text) -> Iterator[Span]:
 
 def _in_commands(given: Text) -> Iterator[Span]:
     text = given.text
-    for program in _PROGRAM.finditer(text) if given.having(_PROGRAM_HINTS) else ():
-        words = list(_words(text, program.start()))
-        if program[0] == "sshpass":
-            words = words[:3]  # the rest is another command, whose -p is a port
-        yield from _in_command(text, words, _SYNTAX[program[0]])
+    for name in map(_PROGRAM_HINTS.__getitem__, given.having(tuple(_PROGRAM_HINTS))):
+        for program in re.finditer(f"{name} ", text):
+            if _STARTS_WORD.match(text, program.start()):
+                words = list(islice(_words(text, program.start()), MAX_COMMAND_WORDS))
+                # The rest of an sshpass line is another command, whose -p is a port.
+                yield from _in_command(
+                    text, words[:3] if name == "sshpass" else words, _SYNTAX[name]
+                )
 
 
 def _words(text: str, start: int) -> Iterator[Span]:
