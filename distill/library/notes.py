@@ -1,7 +1,7 @@
 """What the miners have noted of each run, so that no transcript is worked through twice."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -16,11 +16,14 @@ def notes_on(
     digests: Mapping[str, str],
     name: str,
     take: Callable[[Run], Any],
+    anew: Container[str] = (),
 ) -> Iterator[tuple[str, Any]]:
     """`digests` holds the content hash of each wanted run. Notes come in the order of arrival."""
     miner, _, version = name.partition(" ")
     stamps = dict(store.database.rows("SELECT run, stamp FROM notes WHERE name = ?", (miner,)))
-    unnoted = store.runs([id for id in digests if stamps.get(id) != f"{version} {digests[id]}"])
+    unnoted = store.runs(
+        [id for id in digests if id in anew or stamps.get(id) != f"{version} {digests[id]}"]
+    )
     while batch := [(run.id, json.dumps(take(run))) for run in islice(unnoted, _AT_ONCE)]:
         with store.database.writing() as connection:
             connection.executemany(
