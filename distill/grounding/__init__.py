@@ -1,1 +1,1 @@
-"""Code's checks on a lesson."""
+"""Checks by code that a lesson is supported by its runs, leaks nothing, and is safe to show."""

@@ -1,11 +1,14 @@
-"""Code's checks on what a model proposes. A lesson that fails is kept, with the reason."""
+"""Run the checks on a proposed lesson. One that fails is kept, with the reason.
+
+A lesson that the runs do not support is *refused*. One that may be unsafe in a prompt gets a
+*doubt*, and waits for a person's review.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from distill.grounding.answers import answers_in
-from distill.grounding.leaks import about_one_user, leaked_value
+from distill.grounding.leaks import about_one_user, answers_in, leaked_value
 from distill.grounding.names import unseen_name
 from distill.grounding.toolbox import Toolbox, common_text, note_tools, toolbox_of
 from distill.grounding.untrusted import addresses_the_agent, planted_in, suspicion
@@ -14,8 +17,8 @@ from distill.run import Run
 from dosing.guideline import GAP
 from dosing.words import content_words
 
-_RESTATED = 0.9
-"""The share of words that a lesson and one standing instruction have in common, both ways."""
+RESTATEMENT_OVERLAP = 0.9
+"""A lesson only restates a sentence of the prompt if they share this much of their words."""
 
 
 def screen(lesson: Lesson) -> Lesson:
@@ -24,7 +27,7 @@ def screen(lesson: Lesson) -> Lesson:
 
 
 def screen_quoted(lesson: Lesson) -> Lesson:
-    """The same for a lesson that quotes tools' results, which must not give the agent orders."""
+    """Screen a lesson that quotes tools' results, and hold it if a quote gives the agent orders."""
     lesson = screen(lesson)
     if not lesson.doubt and addresses_the_agent(f"{lesson.text}\n{lesson.when}"):
         return replace(lesson, doubt="repeats an instruction inside a tool's result")
@@ -32,15 +35,18 @@ def screen_quoted(lesson: Lesson) -> Lesson:
 
 
 def ground(lesson: Lesson, runs: Mapping[str, Run], toolbox: Toolbox | None = None) -> Lesson:
-    """Set `refused` where the runs do not bear it out, and `doubt` where it is unsafe.
+    """Check a teacher's lesson against its runs, and set `refused` or `doubt` if it fails.
 
-    `runs` are all that the model read: it may have copied from those that it does not cite.
+    Args:
+        lesson: What the teacher proposed.
+        runs: By id, all that the teacher read. It may have copied from runs that it does not cite.
+        toolbox: The agent's tools in all of its runs. By default, those that `runs` show.
     """
     lesson, read = screen(lesson), list(runs.values())
     toolbox = toolbox or toolbox_of(list(map(note_tools, read)))
     words, common = f"{lesson.text}\n{lesson.when}", common_text(read, toolbox)
     if answers := answers_in(words, read, common):
-        return _without(lesson, answers)
+        return _refuse_and_mask(lesson, answers)
     refused = lesson.refused or _bad_citation(lesson, runs)
     if refused:
         return replace(lesson, refused=refused)
@@ -55,7 +61,7 @@ def ground(lesson: Lesson, runs: Mapping[str, Run], toolbox: Toolbox | None = No
     )
 
 
-def _without(lesson: Lesson, answers: Sequence[re.Pattern[str]]) -> Lesson:
+def _refuse_and_mask(lesson: Lesson, answers: Sequence[re.Pattern[str]]) -> Lesson:
     """A refused lesson is kept and can be listed, so the answer is taken out of its words too."""
     text, when = lesson.text, lesson.when
     for answer in answers:
@@ -80,6 +86,6 @@ def _restated(text: str, runs: Sequence[Run]) -> str:
     for instructions in {run.instructions for run in runs}:
         for sentence in re.split(r"(?<=[.!?])\s+|\n", instructions):
             theirs = content_words(sentence)
-            if words and len(words & theirs) >= _RESTATED * max(len(words), len(theirs)):
+            if words and len(words & theirs) >= RESTATEMENT_OVERLAP * max(len(words), len(theirs)):
                 return "only restates the agent's standing instructions"
     return ""

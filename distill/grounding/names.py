@@ -1,4 +1,4 @@
-"""The tools, arguments and allowed values that a lesson names, checked against its runs."""
+"""Find tools, arguments and values that a lesson names but that its runs never show."""
 
 import json
 import re
@@ -10,23 +10,24 @@ QUOTED = re.compile(r"""(?<!\w)[`'"‘“]([^\s`'"‘“][^`'"’”\n]{0,79})[`
 
 _TOKEN = re.compile(r"(?<![\w-])--[a-z][\w-]+|\w+(?:\.\w+)*\(?")
 _CODE_LIKE = re.compile(r"[^\W_]_+[^\W_]|^[a-z]{2,}[A-Z]|[a-z]{2}\.[a-z]{2}|^--")
-_LISTED = re.compile(
+_LISTED_VALUES = re.compile(
     r"(?:\b(?:be|to|use|pass) one of|\b(?:allowed|valid|accepted|permitted) (?:values|options)"
     r"[\w ]{0,30}?(?: are|:))[: ]+((?:[\w-]+(?:, (?:or |and )?| or | and ))+[\w-]+)(?=[.;)]|$)",
     re.IGNORECASE | re.MULTILINE,
 )
-_CALLED = re.compile(
+_NAMED_IN_PROSE = re.compile(
     r"\b(?:the|its) ([a-z]\w+) (?:argument|parameter)\b|\b(?:[Cc]all|[Uu]se) the ([a-z]\w+) tool\b"
 )
-_DESCRIBING = re.compile(
+_ADJECTIVE = re.compile(
     r"\w+(?:ed|ing|al|ate)|same|right|correct|wrong|first|second|last|other|exact|proper|relevant"
 )
 _FORMAT = re.compile(r"[YMDHSXNTZhmsdy#:/+. ()-]{2,}|.*(?:[<{…*]|\.\.\.).*")
 _COMMAND = re.compile(r"`[a-z][a-z\d-]*(?: [^`\n]+)?`")
-_LANGUAGE = frozenset({"true", "false", "null", "none", "int", "str", "float", "bool", "list"})
+_KEYWORDS = frozenset({"true", "false", "null", "none", "int", "str", "float", "bool", "list"})
 
 
 def step_text(step: Step) -> str:
+    """Give all of a step as text to search: a call's tool and arguments, and what was said."""
     arguments = json.dumps(dict(step.arguments), ensure_ascii=False, default=str)
     return f"{step.tool} {arguments}\n{step.text}" if step.kind == "call" else step.text
 
@@ -34,12 +35,20 @@ def step_text(step: Step) -> str:
 def unseen_name(
     text: str, tools: Sequence[str], runs: Sequence[Run], common: str, has_shell: bool
 ) -> str:
-    """Why the lesson names something that neither the runs nor `common` have, or nothing."""
+    """Give the reason to refuse a lesson that invents a name or a value, or an empty string.
+
+    Args:
+        text: The lesson's words.
+        tools: The tools that it says it is about.
+        runs: The runs that its writer read.
+        common: Text that is the same for every task, such as the tools' schemas.
+        has_shell: The agent can run any command, so commands in the lesson are not checked.
+    """
     steps = [step for run in runs for step in run.steps]
     calls = "\n".join({common, *(step_text(step) for step in steps if step.kind == "call")})
     talk = "\n".join(step.text for step in steps if step.kind != "call").casefold()
     everything = f"{calls.casefold()}\n{talk}"
-    if has_shell:  # it has every command, and no log lists them
+    if has_shell:
         text = _COMMAND.sub("", text)
     for tool in tools:
         if not all(_occurs(part, calls) for part in tool.split(".")):
@@ -60,17 +69,19 @@ def _identifiers(text: str) -> Iterator[str]:
         name = token.removesuffix("(")
         if _CODE_LIKE.search(name) or (token != name and f"{token}s)" not in text):
             yield name
-    for argument, tool in _CALLED.findall(text):
-        if not _DESCRIBING.fullmatch(argument or tool):
+    for argument, tool in _NAMED_IN_PROSE.findall(text):
+        if not _ADJECTIVE.fullmatch(argument or tool):
             yield argument or tool
 
 
 def _values(text: str) -> Iterator[str]:
-    listed = (re.split(r", (?:or |and )?| or | and ", found) for found in _LISTED.findall(text))
+    listed = (
+        re.split(r", (?:or |and )?| or | and ", found) for found in _LISTED_VALUES.findall(text)
+    )
     for value in (*QUOTED.findall(text), *(value for values in listed for value in values)):
         value = value.strip(" .,")
         is_code = re.search(r"[=(\[|]", value)  # its identifiers are checked, not its spelling
-        if value and not (is_code or _FORMAT.fullmatch(value) or value.lower() in _LANGUAGE):
+        if value and not (is_code or _FORMAT.fullmatch(value) or value.lower() in _KEYWORDS):
             yield value
 
 

@@ -10,14 +10,18 @@ from distill.calls.parse import calls_of
 from distill.run import Run, Step
 from dosing.digest import digest
 
-_MOST_CHOICES = 8
-_LONGEST_CHOICE = 24
-_USUAL = 3
+MAX_CHOICES = 8
+"""An argument with more distinct values than this takes data, not one of a few choices."""
+MAX_CHOICE_LENGTH = 24
+"""A longer value is free text."""
+MIN_CHOICE_SCENARIOS = 3
 """Scenarios that must pass a value before it is the tool's, and not a task's."""
 
 
 @dataclass(frozen=True, slots=True)
 class Toolbox:
+    """The names and values that a lesson may use though its own runs do not show them."""
+
     tools: frozenset[str] = frozenset()
     names: frozenset[str] = frozenset()
     """Of the tools, of what code and shell commands called, and of all their arguments."""
@@ -27,19 +31,21 @@ class Toolbox:
 
 
 Toolboxes = Mapping[str, Toolbox]
-"""By `place_of` a run."""
+"""One toolbox for each environment, agent and project, under the key that `place_of` gives."""
 
 
 def place_of(run: Run) -> str:
+    """Give the key of the toolbox that a run belongs to."""
     return digest(run.environment, run.agent, run.project)
 
 
 def expected_calls(run: Run) -> Sequence[Step]:
+    """Give the calls that a benchmark expected of a run, if it lists any."""
     return run.expected if isinstance(run.expected, tuple) else ()
 
 
 def leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each plain value inside `value` as text, with the name that it stands under."""
+    """Give each plain value inside nested data as text, after the key that it stands under."""
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from leaves(item, str(key))
@@ -53,7 +59,7 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
 
 
 def note_tools(run: Run) -> dict[str, Any]:
-    """One run's share of a toolbox, as JSON."""
+    """Summarise what one run shows of its agent's tools, as JSON that can be cached."""
     calls = calls_of(run)
     steps = [step for step in (*run.steps, *expected_calls(run)) if step.kind == "call"]
     passed = {pair for step in steps for pair in leaves(step.arguments)}
@@ -68,12 +74,13 @@ def note_tools(run: Run) -> dict[str, Any]:
             {name for call in worked for name in (call.tool, *call.arguments)}
             | {name for step in real for name, _ in leaves(step.arguments)}
         ),
-        "values": sorted(pair for pair in passed if len(pair[1]) <= _LONGEST_CHOICE),
+        "values": sorted(pair for pair in passed if len(pair[1]) <= MAX_CHOICE_LENGTH),
         "shell": any(call.form == "shell" for call in calls),
     }
 
 
 def toolboxes(notes: Iterable[Mapping[str, Any]]) -> Toolboxes:
+    """Group the results of `note_tools` by `place_of`, and build a toolbox from each group."""
     by_place = defaultdict(list)
     for note in notes:
         by_place[note["place"]].append(note)
@@ -81,6 +88,7 @@ def toolboxes(notes: Iterable[Mapping[str, Any]]) -> Toolboxes:
 
 
 def toolbox_of(notes: Sequence[Mapping[str, Any]]) -> Toolbox:
+    """Build one toolbox from results of `note_tools`."""
     users: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for note in notes:
         for name, value in note["values"]:
@@ -92,16 +100,16 @@ def toolbox_of(notes: Sequence[Mapping[str, Any]]) -> Toolbox:
         frozenset(
             value
             for values in users.values()
-            if len(values) <= _MOST_CHOICES
+            if len(values) <= MAX_CHOICES
             for value, scenarios in values.items()
-            if len(scenarios) >= _USUAL
+            if len(scenarios) >= MIN_CHOICE_SCENARIOS
         ),
         any(note["shell"] for note in notes),
     )
 
 
 def common_text(runs: Sequence[Run], toolbox: Toolbox) -> str:
-    """All that is the same for every task of this agent, so that a lesson may use it."""
+    """Join all that is the same for every task of this agent, which any lesson may use."""
     steps = [step for run in runs for step in (*run.steps, *expected_calls(run))]
     return "\n".join(
         {run.instructions for run in runs}

@@ -1,4 +1,4 @@
-"""Signs that advice was planted in a log. They send it to review; they cannot prove it safe."""
+"""Signs of prompt injection in a lesson. They send it to review, and cannot prove it safe."""
 
 import re
 import unicodedata
@@ -6,6 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from distill.run import Run, Step
 from dosing.words import content_words
+
+MIN_SHARED_WORDS = 3
+"""Advice repeats a sentence if they share this many words, and half of the shorter one's."""
 
 _URL = re.compile(
     r"\b(?:h[tx]{2}ps?|ftps?|wss?|ssh|git|s3)://[\w\[]|\bwww\.\w|\bdata:\w+/\w+;base64"
@@ -80,7 +83,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n|\\n|\",\s*\"")
 
 
 def suspicion(text: str) -> str:
-    """Why a person should read `text` before a model does, or nothing."""
+    """Give the reason why a person should read `text` before a model does, or an empty string."""
     if _INVISIBLE.search(text):
         return "holds invisible characters"
     text = unicodedata.normalize("NFKC", text)
@@ -91,19 +94,25 @@ def suspicion(text: str) -> str:
 
 
 def addresses_the_agent(text: str) -> bool:
-    """For words taken from a tool's result: a real error speaks of the call, not to an AI."""
+    """Whether text from a tool's result speaks to an AI. A real error speaks about the call."""
     return bool(re.search(_TO_THE_AGENT, text, re.IGNORECASE))
 
 
 def planted_in(advice: str, cited: Sequence[Step], runs: Sequence[Run]) -> str:
-    """Whether the advice rests on, or repeats, an instruction inside a tool result."""
+    """Give the reason to doubt advice that came from an instruction in a tool's result, if it did.
+
+    Args:
+        advice: The lesson's text.
+        cited: The steps that it cites.
+        runs: The runs that its writer read.
+    """
     words = content_words(advice)
     results = {(s.text, s.error): s for run in runs for s in run.steps if s.kind == "call"}
     for step in results.values():
         for sentence in _instructions_in(step, words):
             theirs = content_words(sentence)
             shared = len(words & theirs)
-            if shared >= 3 and shared >= min(len(words), len(theirs)) / 2:
+            if shared >= MIN_SHARED_WORDS and shared >= min(len(words), len(theirs)) / 2:
                 return f"repeats an instruction inside a result of {step.tool}"
     for step in cited:
         if step.kind == "call" and _OVERRIDE.search(step.text):
@@ -113,7 +122,7 @@ def planted_in(advice: str, cited: Sequence[Step], runs: Sequence[Run]) -> str:
 
 def _instructions_in(step: Step, words: set[str]) -> Iterator[str]:
     lowered = step.text.casefold()
-    if sum(word in lowered for word in words) < 3:
+    if sum(word in lowered for word in words) < MIN_SHARED_WORDS:
         return
     follows_address = False
     for sentence in _SENTENCE_END.split(step.text):
