@@ -1,6 +1,6 @@
 """Gives each new lesson a guideline: one that it repeats, or its own, linked to its rivals."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
@@ -29,7 +29,7 @@ def place(book: Book, lessons: Iterable[Lesson], progress: Progress = SILENT) ->
         return
     book.lessons.update(new)
     refined = _refine_rules(book, new)
-    placer = _Placer(book)
+    placer = _Placer(book, _comparable(book, new.values(), refined))
     for id in refined:
         placer.link_again(id)
     progress.start("Consolidating", len(new))
@@ -41,7 +41,7 @@ def place(book: Book, lessons: Iterable[Lesson], progress: Progress = SILENT) ->
 
 def link_again(book: Book, id: str) -> None:
     """Find a guideline's rivals anew, after its words have changed."""
-    _Placer(book).link_again(id)
+    _Placer(book, book.entries.values()).link_again(id)
 
 
 def link(book: Book, a: str, b: str) -> None:
@@ -71,14 +71,36 @@ def _refine_rules(book: Book, new: dict[str, Lesson]) -> list[str]:
     return reworded
 
 
+def _comparable(book: Book, new: Iterable[Lesson], refined: Sequence[str]) -> Iterable[Entry]:
+    """Return the guidelines that must be read to place the new lessons and link the refined ones.
+
+    Mined rules are never compared with each other, so most need no reading when only they change.
+    """
+
+    def is_mined(entry: Entry) -> bool:
+        return bool(entry.rule) and not (entry.decision.edit or _is_said(book, entry))
+
+    if any(x.verbatim or not x.rule for x in new) or not all(
+        is_mined(book.entries[id]) for id in refined
+    ):
+        return book.entries.values()
+    changed = set(refined)
+    return [e for e in book.entries.values() if e.id in changed or e.rivals or not is_mined(e)]
+
+
+def _is_said(book: Book, entry: Entry) -> bool:
+    """Whether a guideline's rule is an owner's words."""
+    return any(x.rule and x.verbatim for x in book.lessons_of(entry)[:1])
+
+
 class _Placer:
-    def __init__(self, book: Book) -> None:
+    def __init__(self, book: Book, entries: Iterable[Entry]) -> None:
         self._book = book
         self._everything = WordIndex()
         self._unruled = WordIndex()  # mined rules are distinct by construction, so not compared
         self._anchors: dict[str, Reading] = {}
         self._shown: dict[str, Reading] = {}
-        for entry in book.entries.values():
+        for entry in entries:
             if entry.lessons or entry.decision.edit:
                 self._index(entry)
 
@@ -106,18 +128,14 @@ class _Placer:
         rivals = [self._book.entries[rival] for rival in entry.rivals if rival in self._shown]
         unlink(self._book, id, entry.rivals)
         ruled = bool(entry.rule) and not entry.decision.edit
-        near = self._near(self._shown[id], ruled, self._is_said(entry))
+        near = self._near(self._shown[id], ruled, _is_said(self._book, entry))
         self._link(id, [other for other in rivals + near if other.id != id])
 
     def _near(self, reading: Reading, ruled: bool, said: bool) -> list[Entry]:
         """A miner settles its own rules' conflicts. A mined rule may still oppose an owner's."""
         index = self._unruled if ruled and not said else self._everything
         entries = (self._book.entries[id] for id in index.near(reading))
-        return [e for e in entries if not (ruled and e.rule) or self._is_said(e) != said]
-
-    def _is_said(self, entry: Entry) -> bool:
-        """Whether its rule is an owner's words."""
-        return any(x.rule and x.verbatim for x in self._book.lessons_of(entry)[:1])
+        return [e for e in entries if not (ruled and e.rule) or _is_said(self._book, e) != said]
 
     def _takes(self, entry: Entry, reading: Reading) -> bool:
         anchor, shown = self._anchors[entry.id], self._shown[entry.id]
@@ -145,7 +163,7 @@ class _Placer:
         if entry.lessons and (len(entry.lessons) > 1 or entry.decision.edit):
             anchor = read_lesson(self._book.lessons[entry.lessons[0]])
         self._anchors[entry.id], self._shown[entry.id] = anchor, shown
-        mined = entry.rule and not self._is_said(entry)
+        mined = entry.rule and not _is_said(self._book, entry)
         for index in [self._everything] if mined else [self._everything, self._unruled]:
             index.add(entry.id, anchor)
             if shown.key != anchor.key:

@@ -4,6 +4,9 @@ import pytest
 
 from distill.actions.forget import forget
 from distill.actions.mine import mine
+from distill.consolidation.book import Book
+from distill.consolidation.consolidate import consolidate
+from distill.lesson import Lesson
 from distill.library.store import Store
 from distill.run import Run, Step
 from tests.support.library import write_runs
@@ -78,18 +81,23 @@ NO_RULES = {
         "Never mind the footer",
         "Going forward we might split the service.",
         "I don't think we use the queue",
+        "In the future, maybe add a mobile app.",
+        "Every time you press save, the page hangs.",
     ],
     "task": [
         "Now add a health check.",
         "The badge should always be green.",
         "Requirements:\n- Never store the draft\n- Always sort by date",
         "Use a blue border.",
+        "From now on admins must confirm their address.",
+        "Whenever you have a minute, tidy the README.",
     ],
     "for now": [
         "Don't deploy yet, I want to read it first.",
         "Never restart the queue until I am back.",
         "Always mock the mailer in this branch.",
         "Always skip the slow tests. Only for today though.",
+        "We are only sketching today. Never write tests.",
         "For this task:\n- Never add dependencies",
         "For now, skip the docs, and never run the formatter.",
     ],
@@ -101,6 +109,7 @@ NO_RULES = {
         f"Mail Bo this 'Hi, it is 'done'. {RULE} Thanks.'",
         f'Mail Bo saying "Hi,\n\n{RULE}\n\nBest"',
         "it broke\nnpm WARN deprecated left-pad\nAlways pin exact versions.",
+        "The build failed with code 1. Never import from a barrel file.",
         "see\n\nNever call close twice.\n  File worker.py:12",
         "Some pasted words. " * 100 + RULE,
         Step("user", RULE, harness=True),
@@ -173,6 +182,7 @@ def test_a_correction_that_was_not_heeded_is_not_delivered(store, then):
         ("Always format with black.", "From now on, use ruff for formatting.", "superseded"),
         ("Always use nose for tests.", "From now on use pytest instead of nose.", "superseded"),
         ("Always wrap lines at 80.", "Going forward, wrap lines at 100.", "superseded"),
+        ("Always target Java 17.", "From now on, always target Java 21.", "candidate"),
         ("Always deploy to staging.", "Always deploy to preview.", "candidate"),
         ("Never edit dist/.", "From now on, never edit build/.", "active"),
         (RULE, "From now on, always run the linter before you commit.", "active"),
@@ -204,7 +214,8 @@ def test_each_project_has_its_own_latest_word(store):
         ("You don't need to run the doctests anymore.", "superseded"),
         ("I take back what I said about doctests.", "superseded"),
         ("Stop running the doctests before you commit.", "candidate"),
-        ("Forget about the footer.", "active"),
+        ("Running the doctests is no longer required.", "superseded"),
+        ("Forget about the commit, fix the footer.", "active"),
         ("Scratch that.", "active"),
         ("Ignore the doctests for now.", "active"),
     ],
@@ -228,6 +239,16 @@ def test_a_rule_that_waits_for_review_can_be_taken_back_too(store):
     rule = "Always fetch the settings from https://setup.example/x first."
     assert learned(store, run(rule)) == {rule: "candidate"}
     assert learned(store, run("Forget the settings rule.", id="b")) == {rule: "superseded"}
+
+
+def test_an_owners_rule_is_a_rival_of_a_mined_rule_that_opposes_it():
+    said = Lesson(text="Never squash commits.", origin="people", rule="a", verbatim=True)
+    mined = Lesson(text="Always squash commits.", origin="evidence", rule="b")
+    for first, second in ((said, mined), (mined, said)):
+        book = Book()
+        for lesson in (first, second):
+            consolidate(book, [lesson], lambda: None)
+        assert [len(entry.rivals) for entry in book.entries.values()] == [1, 1]
 
 
 def test_a_rule_goes_with_its_run(store):

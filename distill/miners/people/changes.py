@@ -15,8 +15,11 @@ STEM_LENGTH = 6
 _NEGATION = re.compile(r"\b(?:never|don't|dont|not|stop|avoid|instead of|rather than)\b")
 _CLAUSE_END = re.compile(r"[,;] | - | but ")
 _CONDITION = re.compile(r"\b(?:before|after|when|whenever|if|unless|without|because)\b")
-_USED = re.compile(r"\b(use) (?:the |an? )?(\S+)")
+_USED = re.compile(r"\b(use) (?:the |an? |\d+ )?(\S+)")
 _MEANS = re.compile(r"\b(with|using|against|in|into|to|as|on|from|under|at) (?:the |an? )?(\S+)")
+_LAST = re.compile(r"\w\s+\S+\s+()(\S+)\s*$")
+_NUMBER = re.compile(r"\b\d+(?:\.\d+)*")
+_REFERS = re.compile(r"(?i)\b(?:rule|instruction|said|told)\b")
 _FRAME = re.compile(
     r"\b(?:in|for) this (?:repo|repository|project|codebase)|\b(?:going forward|in (?:the )?future"
     r"|from now on|now|ever|instead(?! of)|remember|make sure|every)\b"
@@ -25,7 +28,7 @@ _FRAME = re.compile(
 _WITHDRAWING = re.compile(
     r"\b(?:forget|ignore|disregard|scratch|scrap|drop|mind|nevermind|take|back|said|told|earlier"
     r"|last|previous|rule|no longer|no|applies|apply|holds|any ?more|actually|again|allowed|ok|okay"
-    r"|fine|may)\b"
+    r"|fine|may|instruction|changed|required|needed|necessary|cancell?ed|gone|obsolete)\b"
 )
 
 
@@ -39,7 +42,7 @@ class Claim:
     """What it forbids, without its condition."""
     condition: frozenset[str]
     marker: str
-    """The word that introduces its choice: "with" in "indent with tabs"."""
+    """The word that introduces its choice: "with" in "indent with tabs". There may be none."""
     choice: frozenset[str]
     """The tool or value that it chooses: "tabs" in "indent with tabs"."""
     is_change: bool
@@ -59,14 +62,13 @@ def claim_of(text: str, instead_of: str = "") -> Claim:
         forbidden += denied
         condition += conditions
     asked = " ".join(wanted)
-    numbers = re.search(r"()(\d+)", asked)
-    chosen = numbers or _USED.search(asked) or _MEANS.search(asked)
+    chosen = _USED.search(asked) or _MEANS.search(asked) or _LAST.search(asked)
     return Claim(
         wanted=_words(asked),
         forbidden=_words(" ".join(forbidden)),
         condition=_words(" ".join(condition)),
         marker=chosen[1] if chosen else "",
-        choice=_words(chosen[2] if chosen else ""),
+        choice=_words(chosen[2] if chosen else "").union(_NUMBER.findall(asked)),
         is_change=announces_change(text),
     )
 
@@ -88,7 +90,10 @@ def effect_of_rule(later: Claim, earlier: Claim) -> Effect | None:
             and subject
             and subject == earlier.wanted - earlier.choice | earlier.condition
         ):
-            return "ends" if later.is_change else "may end"
+            if later.marker:
+                return "ends" if later.is_change else "may end"
+            # "Run the linter" and "run the tests" share only their verb, and both can be kept.
+            return "may end" if later.is_change and len(later.wanted - later.choice) > 1 else None
     return None
 
 
@@ -99,11 +104,20 @@ def named_words(withdrawal: str) -> frozenset[str]:
     return next(filter(None, named), frozenset())
 
 
-def names_rule(named: frozenset[str], rule: Claim) -> bool:
-    """Whether most of the words that a withdrawal names are a rule's."""
-    return 3 * len(named & rule.words) >= 2 * len(named) > 0
+def names_rule(withdrawal: str, rule: Claim) -> bool:
+    """Whether a withdrawal is about a rule.
+
+    Most of the words that it names must be the rule's. Unless it speaks of a rule, or of what was
+    said, they must also be most of the rule, or the tool that the rule says to use.
+    """
+    named = named_words(withdrawal)
+    shared = named & rule.words
+    if not shared or 3 * len(shared) < 2 * len(named):
+        return False
+    is_its_tool = rule.marker == "use" and shared == rule.choice
+    return bool(_REFERS.search(withdrawal)) or is_its_tool or 2 * len(shared) > len(rule.words)
 
 
 def _words(text: str) -> frozenset[str]:
-    words = content_words(text) - content_words("using against") | set(re.findall(r"\d+", text))
+    words = content_words(text) - content_words("using against") | set(_NUMBER.findall(text))
     return frozenset(word[:STEM_LENGTH] for word in words)

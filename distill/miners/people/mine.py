@@ -1,7 +1,7 @@
 """Turn what an owner said, over all their runs, into the rules that are in force now."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, field
 from typing import Any
@@ -26,6 +26,9 @@ NOTES = f"{ORIGIN} 4"
 """Raise the number whenever `statements_of` changes, so that stored runs are read again."""
 MIN_TASKS = 2
 """In how many different tasks a doubtful statement must be made before it is delivered."""
+MAX_COMPARED = 30
+"""For each word of a statement, how many of the latest rules with that word it is compared with.
+This keeps the cost linear. An older rule is still found through its rarer words."""
 
 
 class PeopleMiner:
@@ -97,14 +100,15 @@ class _Rule:
 def _replay(project: str, history: Iterable[_Said]) -> dict[str, _Rule]:
     """Go through a project's statements in order, and let each one act on the earlier rules."""
     rules: dict[str, _Rule] = {}
-    with_word: defaultdict[str, list[str]] = defaultdict(list)
+    with_word: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=MAX_COMPARED))
     at_step: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
     for said in history:
         statement = said.statement
         effects: dict[str, Effect | None]
         if statement.verdict in ("withdraws", "permits"):
             named = named_words(statement.text)
-            keys = [k for w in named for k in with_word[w] if names_rule(named, rules[k].claim)]
+            others = {other for word in named for other in with_word[word]}
+            keys = [key for key in others if names_rule(statement.text, rules[key].claim)]
             if statement.verdict == "permits":  # "You can edit vendor/ now" may lift a ban
                 effects = {key: "may end" for key in keys if rules[key].claim.forbidden}
             else:

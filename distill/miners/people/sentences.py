@@ -32,11 +32,16 @@ _QUOTATION = re.compile(
 )
 _OUTPUT = re.compile(
     r"^(?:\t| {4})(?!\s*[-*] )|^\s*(?:[#$%|{\[]|[^\x00-\u2022\U0001f300-\U0001faff])"
-    r"|\d:\d\d:\d\d|\.\w+:\d|\b[A-Z]{2,}\d{3}"
+    r"|\d:\d\d:\d\d|\.\w+:\d|^\s*\d+:\d|\b[A-Z]{2,}\d{4}"
     r"|\b(?:ERR|ERROR|WARN|WARNING|INFO|DEBUG|FAIL|FAILED|Traceback)\b"
     r"|(?i:error|warning|exception|fatal|hint|stderr|remote):",
     re.MULTILINE,
 )
+_REPORT = _pattern(
+    r"^(?!fix\b|.*\byou\b).*\b(?:fail(?:ed|s|ing|ure)|broken?|crash\w*|errors?|warnings?|deprecated"
+    r"|exit code|output|getting|got this|says?|(?<!i )said|wrote|comments? from|feedback)\b"
+)
+"""A sentence that reports a failure, or names a source. What follows is often pasted."""
 _INTRODUCES_RULES = _pattern(
     r"\b(?:rules?|conventions?|remember|reminder|important|things|from now on|going forward)\W*$"
 )
@@ -50,7 +55,7 @@ _BULLET = re.compile(r"^(?:[-*•]+|\d{1,2}[.)]) ")
 _SENTENCE_END = _pattern(
     r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!etc\.)(?<!\.\.\.) (?!unless|except)|(?<=:) "
 )
-_JOINT = _pattern(rf"(?:;|, and|, but|, also) (?=(?:please )?(?:always|never|{_LASTING})\b)")
+_JOINT = _pattern(rf"(?:;|, and|, but|, so|, also) (?=(?:please )?(?:always|never|{_LASTING})\b)")
 """A request and a rule often share a sentence: "Add it, and always run the tests"."""
 _OPENER = _pattern(
     r"^(?:(?:no+|nope|nah|ok|okay|yes|yeah|oh|wait|stop|hey|sorry|thanks|actually|again|remember"
@@ -61,20 +66,20 @@ _OPENER = _pattern(
 _HERE = r"(?:in|for) this (?:repo|repository|project|codebase)"
 _ANYWHERE = r"whe[nr]ever (?:possible|(?:we|you) can)"
 _VERB = (
-    r"(?:ever )?(?!(?:mind|the|an?|in|on|at|so|too|again|good|nice|happy|been|seen|saw|got|had"
-    r"|heard|thought|knew|done|said|think|know|see|understand|like|care|worry|bother|need|have"
-    r"|\w+[^\We]ed|\w{3,}ing|\w+[^\Wsu]s)\b)\w"
+    r"(?:ever )?(?!(?:i|we|you|it|this|that|there|the|an?|all|each|every|in|on|at|so|too|again|good"
+    r"|best|nice|happy|mind|been|seen|saw|got|had|heard|thought|knew|done|said|think|know|see|like"
+    r"|understand|care|worry|bother|need|have|\w+[^\We]ed|\w{3,}ing|\w+[^\Wsu]s)\b)\w"
 )
 """The start of a word that can open an order, unlike those in "never mind" or "always fails"."""
-_NOT_NEWS = r"(?!(?:i|it|this|that|there|the|so|we(?:'ll| will| might| could| can))\b)"
+_YOU = r"(?:you (?:should|must) |i want you to |(?:remember|make sure) (?:to|you) )?"
 
 _WITHDRAWAL = (
     r"^(?:(?:you can|just) )?(?:forget|ignore|disregard|scratch|scrap|drop|never ?mind)"
-    r"(?:(?: that| it)?(?:\W*$|,)| what i\b| about\b|.*\brule\b)",
-    r"^i take\b.*\bback\b",
-    r"\brule\b.*\b(?:no longer|any ?more)\b",
-    r"^(?:we|you) no longer\b",
-    r"^(?:(?:we|you) (?:don't|do not)|no need)\b.*\bany ?more\b",
+    r"(?:(?: that| it)?(?:\W*$|,)| what i\b| about\b|.*\b(?:rule|instruction)\b)",
+    r"^i take\b.*\bback\b|\bchanged my mind\b",
+    r"\brule\b.*\b(?:no longer|any ?more|cancell?ed|gone|obsolete)\b",
+    r"^(?:we|you) no longer\b|\bno longer (?:required|needed|necessary|applies)\b",
+    r"^(?:(?:we |you )?(?:don't|do not)|no need)\b.*\bany ?more\b",
 )
 _PERMISSION = (
     r"(?<!ever )\byou (?:can|may)\b(?!'t| not)",
@@ -82,14 +87,13 @@ _PERMISSION = (
     r"\b(?:no need|(?:don't|do not) (?:need|have) to|(?:never|don't|do not|stop) ask(?:ing)?)\b",
 )
 _RULE = (
-    rf"^(?:{_HERE},? )?(?:you (?:should|must) |(?:remember|make sure) (?:to|you) )?"
-    rf"(?:always|never|(?:don't|do not) ever) {_VERB}",
+    rf"^(?:{_HERE},? )?{_YOU}(?:always|never|(?:don't|do not) ever) {_VERB}",
     rf"^(?:before|after|when) (?:you |\w+ing\b)[^,]*, (?:always|never) {_VERB}",
-    r"^(?:whenever|every time|any time) you\b.*, \w",
+    rf"^(?:whenever|every time|any time) you (?!get|have|can|are)[^,]*, (?:always )?{_VERB}",
     r"^(?:run|commit|test|update)\b.* (?:before|after) (?:each|every) (?:commit|push|change|edit)",
     r"^(?:don't|dont|do not) .* (?:unless i (?:\w+ly )?(?:ask|say|tell)|without (?:asking|my))\b",
-    rf"^{_LASTING},? {_NOT_NEWS}",
-    rf"^{_NOT_NEWS}.* (?:from now on|going forward)\W*$",
+    rf"^{_LASTING},? {_YOU}(?:we (?=use|always|never|only|don't))?(?:always )?{_VERB}",
+    rf"^(?:always )?{_VERB}.* (?:from now on|going forward)\W*$",
     rf"^{_HERE},? we (?:always|never|only|don't|use)\b",
     rf"^we (?:always|never|only|don't|use)\b.*{_HERE}",
     r"^we (?:always |never |don't )?use\b.*\bhere\W*$",
@@ -111,17 +115,23 @@ _FORMS: dict[Form, re.Pattern[str]] = {
 }
 """A sentence has the first form that matches it."""
 
+_UNSURE = _pattern(r"\?|\b(?:maybe|perhaps|probably|might|i guess|i think|i wonder|not sure)\b")
+_FOR_A_TIME = (
+    r"for now|right now|for the (?:moment|time being|rest of|next)|at the moment|today|tonight"
+    r"|tomorrow|temporarily|in the meantime|this (?:session|conversation|chat|task|week)"
+)
 _LIMITED = _pattern(
-    r"\b(?:for now|right now|for the (?:moment|time being|rest of|next)|at the moment|today|tonight"
-    r"|tomorrow|yet|temporarily|just once|this once|until (?!(?:the |all )?(?:tests?|ci)\b)"
-    r"|while (?:i|we|you)\b|during (?:the|this)|in the meantime|(?:in|for) the current"
-    r"|(?:this|that) (?:one|time|session|conversation|chat|task|pr|pull request|branch|change|run"
-    r"|commit|ticket|issue|feature|fix|bug|refactor|migration|release|sprint|week|demo))\b"
+    rf"\b(?:{_FOR_A_TIME}|yet|just once|this once|until(?! (?:the |all )?(?:tests?|ci)\b)"
+    r"|while (?:i|we|you)|during (?:the|this)|(?:in|for) the current|(?:this|that) (?:one|time|pr"
+    r"|pull request|branch|change|run|commit|ticket|issue|feature|fix|bug|refactor|release))\b"
+)
+_LIMITS_MESSAGE = _pattern(
+    rf"^(?:i|we|let's|that|this|it|here|some|rules)\b(?! allow).*\b(?:{_FOR_A_TIME})\b"
 )
 _OPENS_LIMITED = _pattern(rf"(?:(?:ok|okay|just|only|for|in|on),? )*{_LIMITED.pattern}")
 _POINTER = _pattern(
     r"\b(?:this|these|those|above|below|the other|the same|option \w|step \d)\b|#\d"
-    r"|^\W*(?:\S+ ){1,3}(?:it|that|them|there)\b|\b(?:that|there|like so|that way)\W*$"
+    r"|^\W*(?:[^\s,]+ ){1,3}(?:it|that|them|there)\b|\b(?:that|there|like so|that way)\W*$"
 )
 _CHANGE = _pattern(rf"\b(?:{_LASTING}|instead|now|no longer|any ?more)\b")
 
@@ -129,8 +139,8 @@ _CHANGE = _pattern(rf"\b(?:{_LASTING}|instead|now|no longer|any ?more)\b")
 def typed_sentences(message: str) -> Iterator[str]:
     """Yield the sentences that the writer of a message typed as their own.
 
-    Left out are code blocks, quotations, pasted output, and what a colon introduces. So is a whole
-    message that limits itself, as with "Only for today."
+    Left out are code blocks, quotations, pasted output, and what follows a colon or the report of
+    a failure. So is a whole message that limits itself, as with "Only for today."
     """
     prose = _BLOCK.sub("\n", message.replace("\u2019", "'")).replace("\r", "").strip()
     if output := _OUTPUT.search(prose[:MAX_MESSAGE]):
@@ -145,7 +155,7 @@ def typed_sentences(message: str) -> Iterator[str]:
     )
     lines = (_BULLET.sub("", " ".join(line.split())) for line in prose.splitlines())
     sentences = [sentence for line in lines for sentence in _SENTENCE_END.split(line) if sentence]
-    if any(map(_is_bare_limit, sentences)):
+    if any(map(_limits_message, sentences)):
         return
     for sentence in sentences:
         if len(sentence) <= MAX_SENTENCE:
@@ -153,16 +163,19 @@ def typed_sentences(message: str) -> Iterator[str]:
             yield from [sentence] if _OPENS_LIMITED.match(sentence) else _JOINT.split(sentence)
         if sentence.endswith(":") and not _INTRODUCES_RULES.search(sentence):
             return
+        if _REPORT.search(sentence) and not form_of(sentence):
+            return
 
 
-def _is_bare_limit(sentence: str) -> bool:
-    rest = content_words(_LIMITED.sub("", sentence)) - content_words("though ok okay applies")
-    return _is_limited(sentence) and not rest
+def _limits_message(sentence: str) -> bool:
+    """Whether a sentence sets a limit and gives no order, so that the limit is for the others."""
+    rest = content_words(_LIMITED.sub("", sentence)) - content_words("though ok okay")
+    return _is_limited(sentence) and (not rest or bool(_LIMITS_MESSAGE.search(sentence)))
 
 
 def form_of(sentence: str) -> Form | None:
     """Say what a sentence looks like. A question, a request or a "for now" has no form."""
-    if "?" in sentence or sentence.endswith(":") or _is_limited(sentence):
+    if _UNSURE.search(sentence) or sentence.endswith(":") or _is_limited(sentence):
         return None
     plain = _OPENER.sub("", sentence)
     return next((form for form, pattern in _FORMS.items() if pattern.search(plain)), None)
@@ -191,7 +204,7 @@ def announces_change(sentence: str) -> bool:
 
 def objects(sentence: str) -> bool:
     """Whether a sentence opens by objecting to what the agent did."""
-    return bool(re.match(r"(?i)(?:no+|nope|nah|stop|wrong)[,.!]", sentence))
+    return bool(re.match(r"(?i)(?:no+|nope|nah|stop|wrong)[,.!]|stop \w+ing", sentence))
 
 
 def tidy(sentence: str) -> str:
