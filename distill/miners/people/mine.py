@@ -37,18 +37,12 @@ class PeopleMiner:
     def mine(self, corpus: NotedCorpus, progress: Progress) -> Findings:
         """Return one lesson for each rule, however often it was said."""
         by_project = defaultdict(list)
-        notes = [(id, note) for id, note in corpus.notes(NOTES, _take_note) if note]
-        # Runs are put in time order only if all have a time. Otherwise they stay as they arrived.
-        if all(note["time"] for _, note in notes):
-            notes.sort(key=lambda item: item[1]["time"])
-        for id, note in notes:
-            by_project[note["project"]] += (
-                _Said(id, note["scenario"], note["task"], Statement(*fields))
-                for fields in note["statements"]
-            )
+        for id, note in corpus.notes(NOTES, _take_note):
+            if note:
+                by_project[note["project"]].append((id, note))
         by_words = defaultdict(list)
-        for project, history in sorted(by_project.items()):
-            for key, rule in _replay(project, history).items():
+        for project in sorted(by_project):
+            for key, rule in _replay(project, _history(by_project[project])).items():
                 by_words[key].append(rule)
         return Findings([lesson for key in by_words for lesson in _lesson(key, by_words[key])])
 
@@ -72,6 +66,15 @@ class _Said:
     scenario: str
     task: str
     statement: Statement
+
+
+def _history(notes: list[tuple[str, Any]]) -> Iterator[_Said]:
+    """Yield statements by the time of their runs, or in order of arrival if a run has no time."""
+    if all(note["time"] for _, note in notes):
+        notes = sorted(notes, key=lambda item: item[1]["time"])
+    for id, note in notes:
+        for fields in note["statements"]:
+            yield _Said(id, note["scenario"], note["task"], Statement(*fields))
 
 
 @dataclass(slots=True)
