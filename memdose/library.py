@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from distill.gateway.settings import ModelSettings, Price
+from distill.library.runs import StoredMarks
 from distill.library.store import Store
 from distill.progress import Progress
 from distill.run import Run
@@ -221,7 +222,8 @@ def mine(
     ):
         if trust_users and not names:
             trust_recorded(store)
-        runs = read_runs(names, ReadOptions(trust_users=trust_users), report)
+        marks = StoredMarks(lambda: store.database)
+        runs = read_runs(names, ReadOptions(trust_users=trust_users), report, marks)
         cause = describe_paths(names)
         mined = mining.mine(
             store, runs, gateway, progress, redacted=True, cause=cause, program=saved

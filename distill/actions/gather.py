@@ -10,7 +10,7 @@ from distill.actions.tally import counted
 from distill.library import followed
 from distill.library.database import LibraryUnwritable
 from distill.library.recorded import recorded_ids, rewrite, unmined_ids, untrusted_ids
-from distill.library.runs import get_run
+from distill.library.runs import StoredMarks, get_run
 from distill.library.store import Store
 from distill.readers.draft import Draft, Log
 from distill.readers.options import ReadOptions, ReadReport
@@ -69,7 +69,8 @@ def follow(
     # Stamped before they are read: what is appended meanwhile is then new the next time.
     states = dict(_states(expand(there)))
     known = followed.unchanged(store.database, states, manner)
-    runs = read_runs(there, replace(how, unchanged=known, may_be_empty=True), report)
+    marks = StoredMarks(lambda: store.database)
+    runs = read_runs(there, replace(how, unchanged=known, may_be_empty=True), report, marks)
     if left_out := store.add_runs(choose(runs), redacted=True, given=True).forgotten:
         report.note(f"Left out: {counted(left_out, 'run')} that `memdose forget` removed.")
     settled = set(report.settled)  # any other has to be read each time, since it may rest on others

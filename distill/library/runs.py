@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -27,6 +27,26 @@ class Added:
     known: int = 0
     forgotten: int = 0
     """Left out, because they were forgotten for good."""
+
+
+class StoredMarks:
+    """The library's `SessionMarks`. They are only hashes, and outlive a run that is forgotten."""
+
+    def __init__(self, database: Callable[[], Database]) -> None:
+        """`database` is called at the first session, so a wrong path need not create a library."""
+        self._database = database
+
+    def elders(self, marks: Sequence[str], session: str) -> dict[str, str]:
+        sql = (
+            "SELECT mark, scenario FROM session_marks"
+            " WHERE mark IN (SELECT value FROM json_each(?)) AND session != ?"
+        )
+        return dict(self._database().rows(sql, (json.dumps(marks), session)))
+
+    def add(self, marks: Iterable[str], session: str, scenario: str) -> None:
+        rows = ((mark, session, scenario) for mark in marks)
+        with self._database().writing() as connection:
+            connection.executemany("INSERT OR IGNORE INTO session_marks VALUES (?, ?, ?)", rows)
 
 
 def run_digest(run: Run) -> str:

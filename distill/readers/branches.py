@@ -22,6 +22,7 @@ def rewound(nodes: Sequence[Node]) -> set[int]:
     """
     places: dict[str, int] = {}
     dead: set[int] = set()
+    last_with_parent = -1
     for at, node in enumerate(nodes):
         if (
             node.role in ("prompt", "rewind")
@@ -31,12 +32,13 @@ def rewound(nodes: Sequence[Node]) -> set[int]:
             starts = (n for n in since if node.role == "rewind" or nodes[n].role == "prompt")
             undone = range(next(starts, at), at)
             # Some writers leave every parent blank, which is no sign of going back.
-            if any(nodes[n].parent for n in undone) or anchor >= 0:
+            if last_with_parent in undone or anchor >= 0:
                 dead.update(undone)
             while anchor in dead:  # the person came back to a branch that they had left
                 dead.remove(anchor)
                 anchor = places.get(nodes[anchor].parent or "", -1)
         places[node.id] = at
+        last_with_parent = at if node.parent else last_with_parent
     return dead
 
 

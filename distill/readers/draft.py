@@ -51,6 +51,8 @@ class Draft:
     """The record itself, where `--score` may name any of its fields."""
     logged: Any = None
     """What it was read from, to be searched for calls if the reader found none."""
+    session_id: str = ""
+    """The id in a session's header, where it has no part in the run's id."""
     follows: str = ""
     """The session, or the last line of the one, that this session goes on from."""
     last_line: str = ""
@@ -105,8 +107,6 @@ class Format:
     """Events of no known type that lie among its records are its bookkeeping."""
     age: Callable[[Any], str] | None = None
     """For sessions that fork: sorts pieces by time. The session that ends first is the elder."""
-    kin: Callable[[Any], str] | None = None
-    """What a record near the start of a session has in common with one in each of its forks."""
     across_files: bool = False
     """One run's pieces can lie in several files."""
     file_each: bool = False

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,6 @@ from distill.readers.records import Record, read_records
 from distill.readers.scratch import Scratch
 from distill.readers.sources import BadFile, children, expand, is_log_name, open_bytes, text_chunks
 
-_OPENING_BYTES = 2**17
 _HELD_BACK = 100
 """Unknown records that are kept whole, in case a later one shows whose they are."""
 
@@ -40,8 +38,6 @@ class Walk:
         self._formats = formats_named(options.format)
         self._visited = {Path(options.outcomes).resolve()} if options.outcomes else set()
         self._files = 0
-        self._unchanged: list[Path] = []
-        self._families: set[str] = set()
         self._unknown = "it is in no known log format (a plain run needs a list of `messages`)"
         if options.format:
             self._unknown = f"it is not in the {options.format} format"
@@ -51,8 +47,6 @@ class Walk:
             self._visited.clear()
         for path in list(expand(paths)):
             yield from self._path(path, named=True)
-        for path in filter(self._is_kin, self._unchanged if self._families else ()):
-            yield from self._opened(self._log(path), named=False)
         yield from self._gathered(self._log(None), late=True)
 
     def _log(self, path: Path | None) -> Log:
@@ -75,9 +69,7 @@ class Walk:
                 for child in children(path):
                     if child.is_dir() or is_log_name(child):
                         yield from self._path(child, named=False)
-            elif path and path.resolve() in self._options.unchanged:
-                self._unchanged.append(path)
-            else:
+            elif not path or path.resolve() not in self._options.unchanged:
                 yield from self._opened(log, named)
         except (OSError, BadFile) as failure:
             log.skip(log.name, str(getattr(failure, "strerror", None) or failure))
@@ -95,17 +87,6 @@ class Walk:
         yield from self._gathered(log, late=False)
         if log.path and not log.leans_on:
             self._report.settled.append(log.path.resolve())
-
-    def _is_kin(self, path: Path) -> bool:
-        """A fork's share of the history is only known beside its relatives, changed or not."""
-        with suppress(OSError), path.open("rb") as file:
-            opening = io.BytesIO(file.read(_OPENING_BYTES))
-            return any(
-                format.kin and format.kin(record.value) in self._families
-                for record in read_records(lambda: text_chunks(opening))
-                for format in self._formats
-            )
-        return False
 
     def _file(self, file: IO[bytes], log: Log, named: bool) -> Iterator[Found]:
         last: Format | None = None
@@ -153,8 +134,6 @@ class Walk:
         if format.across_files or (format.file_each and in_events):
             scope, late = "" if format.across_files else str(log.path and log.path.parent), True
             log.leans_on.add(format.name)
-        if format.kin and (family := format.kin(record.value)):
-            self._families.add(family)
         place = (f"{log.name}, {record.where}", self._files)
         age = format.age(record.value) if format.age else ""
         for key, piece in format.pieces(record.value) if format.pieces else ():
@@ -165,6 +144,10 @@ class Walk:
         for format in self._formats:
             runs = self._scratch.take_pieces(format.name, late) if format.pieces else ()
             for (where, file), pieces in runs:
+                if pieces is None:
+                    most = limits.RUN_CHARACTERS
+                    log.skip(where, f"its run is over the limit of {most:,} characters")
+                    continue
                 read = partial(format.read, pieces)
                 there = replace(log, name=where) if late else log
                 yield from self._read(read, pieces, format.name, where, there, file)
@@ -190,6 +173,9 @@ class Walk:
 
 
 def _records(file: IO[bytes]) -> Iterator[Record]:
+    if file.seek(0, io.SEEK_END) > limits.FILE_BYTES:
+        raise BadFile(f"it is over the limit of {limits.FILE_BYTES:,} bytes; split it")
+    file.seek(0)
     magic = file.read(4)
     if magic == b"PK\x03\x04":
         return inspect_ai.archive_records(file)

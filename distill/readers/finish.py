@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+from distill.readers import limits
 from distill.readers.draft import Draft
 from distill.readers.envelopes import unwrapped
 from distill.readers.fields import BadRecord, total, utc, whole
 from distill.readers.guard import account
 from distill.readers.identity import run_id
 from distill.readers.options import ReadOptions, ReadReport
-from distill.readers.transcript import Event, arguments_of
+from distill.readers.transcript import Event, Transcript, arguments_of
 from distill.readers.verdicts import as_number, judge
 from distill.readers.voices import attributed, never_ran
 from distill.readers.written import settled
@@ -21,6 +22,7 @@ from dosing.tool_errors import looks_failed
 
 def finish(draft: Draft, source: str, options: ReadOptions, report: ReadReport) -> Run:
     transcript = draft.transcript
+    _check_size(transcript)
     turns = settled(transcript)
     steps = tuple(_step(turn, transcript.session) for turn in turns)
     account(draft, turns, source, report, options.strict)
@@ -78,6 +80,16 @@ def finish(draft: Draft, source: str, options: ReadOptions, report: ReadReport) 
         tools=transcript.tools,
         from_owner=draft.from_owner or options.trust_users,
     )
+
+
+def _check_size(transcript: Transcript) -> None:
+    transcript.check_length()
+    most = limits.MESSAGE_CHARACTERS
+    if any(len(prompt) > most for prompt in transcript.system):
+        raise BadRecord(f"its system prompt is over the limit of {most:,} characters")
+    for number, turn in enumerate(transcript.turns, 1):
+        if max(len(turn.text), len(str(turn.arguments))) > most:
+            raise BadRecord(f"step {number:,} is over the limit of {most:,} characters")
 
 
 def _step(turn: Event, by_harness: bool) -> Step:

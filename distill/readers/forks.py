@@ -1,4 +1,12 @@
-"""A forked, resumed or spawned session repeats its parent's history, which counts once."""
+"""A forked, resumed or spawned session repeats its parent's history, which counts once.
+
+Each turn has a mark, a hash that its copies share. The first session to be read with a mark keeps
+that turn, and is called the elder. The library keeps the marks, also those of forgotten runs, so a
+fork loses the same turns when it is mined later and by itself.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 from distill.readers.draft import Draft
 from distill.readers.scratch import Scratch
@@ -7,37 +15,59 @@ from distill.readers.transcript import Event, is_random
 from dosing.digest import digest
 
 
-def drop_inherited(draft: Draft, scratch: Scratch) -> int:
-    """Leaves a session its own turns, in its elder's scenario. Returns how many turns went."""
+class SessionMarks(Protocol):
+    """The marks of the sessions that earlier readings found."""
+
+    def elders(self, marks: Sequence[str], session: str) -> dict[str, str]:
+        """For each of the marks that another session had first, that session's scenario."""
+
+    def add(self, marks: Iterable[str], session: str, scenario: str) -> None:
+        """Keep the marks that no session has yet."""
+
+
+def drop_inherited(draft: Draft, scratch: Scratch, stored: SessionMarks | None) -> int:
+    """Leave a session its own turns, in its elder's scenario. Returns how many turns went."""
     turns = draft.transcript.turns
-    elders = [scratch.elder(mark, draft.name) if (mark := _mark(turn)) else None for turn in turns]
+    marks = [_mark(turn) for turn in turns]
+    parent = digest(draft.follows) if draft.follows else ""
+    wanted = [mark for mark in (*marks, parent) if mark]
+    known = {mark: elder for mark in wanted if (elder := scratch.elder(mark, draft.name))}
+    if stored and (session := _session(draft)):
+        known |= stored.elders(wanted, session)
     inherited = 0
     for at, turn in enumerate(turns):
-        if elders[at] and (at == inherited or is_random(turn.id)):
+        if marks[at] in known and (at == inherited or is_random(turn.id)):
             inherited = at + 1
         elif turn.kind == "call":
             break
     # A fork that was made after a compaction shares only the middle of its elder.
     own = [
         turn
-        for turn, elder in zip(turns[inherited:], elders[inherited:], strict=True)
-        if not (elder and is_random(turn.id))
+        for turn, mark in zip(turns[inherited:], marks[inherited:], strict=True)
+        if not (mark in known and is_random(turn.id))
     ]
     if len(own) < len(turns):
-        draft.scenario = next(filter(None, elders))
+        draft.scenario = next(known[mark] for mark in marks if mark in known)
         draft.tokens, draft.transcript.tokens = None, []  # the log's total holds the elder's too
-        if not any(turn.kind == "user" for turn in own):
-            draft.task = draft.task or draft.transcript.first_words()
         draft.transcript.turns = own
-    elif draft.follows:
-        draft.scenario = scratch.elder(digest(draft.follows), draft.name) or draft.scenario
+    else:
+        draft.scenario = known.get(parent, draft.scenario)
     return len(turns) - len(own)
 
 
-def remember(draft: Draft, scenario: str, scratch: Scratch) -> None:
+def remember(draft: Draft, scenario: str, scratch: Scratch, stored: SessionMarks | None) -> None:
+    """Keep the marks of a session's own turns, and of the names by which a fork may point to it."""
     ends = (digest(name) for name in (draft.name, draft.last_line) if name)
     marks = [*filter(None, map(_mark, draft.transcript.turns)), *ends]
     scratch.add_marks(marks, draft.name, scenario)
+    if stored and (session := _session(draft)):
+        stored.add(marks, session, scenario)
+
+
+def _session(draft: Draft) -> str:
+    """Blank for a session with no name, which could not be told from its own earlier reading."""
+    name = draft.name or draft.session_id
+    return name and digest(name)
 
 
 def _mark(turn: Event) -> str:

@@ -31,9 +31,9 @@ def account(
         what = "Calls or results in a form that memdose does not know, which were left out"
         report.doubt(what, len(lost), f"{where}; look at {under}")
     # A log may end while its last calls are running.
-    last = turns[max(len(turns) - transcript.last_message, 0) :]
+    last = {id(turn) for turn in turns[max(len(turns) - transcript.last_message, 0) :]}
     silent = [call for call in calls if not (call.answered or call.unshown or call.error)]
-    unanswered = [call for call in silent if not any(call is turn for turn in last)]
+    unanswered = [call for call in silent if id(call) not in last]
     report.doubt("Calls with no result in the log, taken to have worked", len(unanswered), where)
     orphans = sum(turn.kind == "result" for turn in turns)
     if not calls:

@@ -108,6 +108,7 @@ def transcript_of(messages: Iterable[Any]) -> Transcript:
 
 def add_message(transcript: Transcript, message: Json) -> None:
     start = len(transcript.turns)
+    transcript.check_length()
     _add(transcript, unwrap(message))
     if len(transcript.turns) > start:
         transcript.last_message = len(transcript.turns) - start
@@ -145,8 +146,8 @@ def _add(transcript: Transcript, message: Json) -> None:
 
 def _add_results(transcript: Transcript, message: Json, content: Any) -> None:
     """Data sets answer several calls with one message that lists the results and has no ids."""
-    waiting = 0 if first(message, *CALL_ID, "id", "name") else transcript.waiting()
-    if waiting > 1 and isinstance(listed := parsed(content), list) and len(listed) == waiting:
+    listed = None if first(message, *CALL_ID, "id", "name") else parsed(content)
+    if isinstance(listed, list) and 1 < len(listed) == transcript.waiting():
         for item in listed:
             add_result(transcript, {"content": item})
     else:

@@ -144,6 +144,8 @@ def draft_of(record: Any) -> Draft:
     prompt = first(record, "system", "system_prompt", "instructions")
     if prompt and (text := text_of(prompt)) not in transcript.system:
         transcript.system.insert(0, text)
+    if record.get("subagent") is True:
+        transcript.mark_untyped()
     from_owner = record.get("from_owner") is True
     return describe(record, Draft(transcript=transcript, from_owner=from_owner))
 

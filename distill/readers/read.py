@@ -8,7 +8,7 @@ from dataclasses import replace
 from distill.readers.fields import BadRecord
 from distill.readers.files import Walk
 from distill.readers.finish import finish
-from distill.readers.forks import drop_inherited, remember
+from distill.readers.forks import SessionMarks, drop_inherited, remember
 from distill.readers.options import ReadOptions, ReadReport
 from distill.readers.outcomes import Outcomes
 from distill.readers.recognise import TOO_DEEP
@@ -21,27 +21,34 @@ from dosing.errors import InputError
 __all__ = ["ReadOptions", "ReadReport", "read_runs"]
 
 
-def read_runs(paths: Sequence[str], options: ReadOptions, report: ReadReport) -> Iterator[Run]:
+def read_runs(
+    paths: Sequence[str],
+    options: ReadOptions,
+    report: ReadReport,
+    sessions: SessionMarks | None = None,
+) -> Iterator[Run]:
     """Stream the redacted runs in files, folders, globs and `-`. Finding none is an error.
 
     An id comes twice only when a later file holds a longer form of that run, which replaces it.
+    `sessions` is a library's memory of earlier readings, by which a fork's history counts once.
     """
     if options.threshold is not None and not math.isfinite(options.threshold):
         raise InputError("--threshold must be a number, such as 0.5.")
     redactor = Redactor(options.redact, options.redact_personal)
     outcomes = Outcomes(options, report) if options.outcomes else None
     skipped_before = len(report.skipped)
-    runs = copies = scored = 0
+    runs = copies = all_inherited = scored = 0
     scores: set[str] = set()
     report.progress.start("Reading runs")
     with closing(Scratch()) as scratch:
         for found in Walk(options, report, scratch).drafts(paths):
             draft = found.draft
             forks = draft.transcript.session and bool(draft.name or draft.last_line)
-            if forks and (inherited := drop_inherited(draft, scratch)):
+            if forks and (inherited := drop_inherited(draft, scratch, sessions)):
                 what = "Steps that a session shares with another, and that count once"
                 report.doubt(what, inherited, found.where)
                 if not draft.transcript.turns:
+                    all_inherited += 1
                     continue
             try:
                 run = finish(draft, found.where, options, report)
@@ -54,8 +61,6 @@ def read_runs(paths: Sequence[str], options: ReadOptions, report: ReadReport) ->
                 copies += 1
                 continue
             run = run if id == run.id else replace(run, id=id)
-            if forks:
-                remember(draft, run.scenario, scratch)
             if outcomes:
                 run = outcomes.join(run, draft, found.log)
             elif options.score:
@@ -64,8 +69,11 @@ def read_runs(paths: Sequence[str], options: ReadOptions, report: ReadReport) ->
             runs += 1
             report.formats[found.format] += 1
             report.progress.advance()
-            yield redactor.run(run)
-    if paths and not runs and not options.may_be_empty:
+            run = redactor.run(run)
+            if forks:
+                remember(draft, run.scenario, scratch, sessions)
+            yield run
+    if paths and not (runs or all_inherited or options.may_be_empty):
         raise _nothing_read(paths, report.skipped[skipped_before:])
     if outcomes:
         outcomes.close()

@@ -5,6 +5,8 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from distill.readers import limits
+
 
 def scratch_database(schema: str) -> sqlite3.Connection:
     """A nameless database that SQLite spills to disk past a few megabytes, and deletes."""
@@ -48,16 +50,23 @@ class Scratch:
         row = (format, late, json.dumps(key), json.dumps(place), age, json.dumps(value))
         self._database.execute("insert into piece values (?, ?, ?, ?, ?, ?)", row)
 
-    def take_pieces(self, format: str, late: bool) -> Iterator[tuple[Any, list[Any]]]:
-        """Each run's first place and its pieces: the eldest run first, or else as they came."""
+    def take_pieces(self, format: str, late: bool) -> Iterator[tuple[Any, list[Any] | None]]:
+        """Each run's first place and its pieces: the eldest run first, or else as they came.
+
+        The pieces of a run that is too large to load are `None`.
+        """
         which = "from piece where format = ? and late = ?"
         order = "max(age), iif(max(age) = '', 0, count(*)), min(rowid)"
-        keys = f"select key {which} group by key order by {order}"
+        keys = f"select key, sum(length(value)) {which} group by key order by {order}"
         pieces = f"select place, value {which} and key = ? order by rowid"
-        for (key,) in self._database.execute(keys, (format, late)):
+        for key, size in self._database.execute(keys, (format, late)):
             rows = self._database.execute(pieces, (format, late, key))
             place, value = rows.fetchone()
-            yield json.loads(place), [json.loads(value), *(json.loads(v) for _, v in rows)]
+            if size > limits.RUN_CHARACTERS:
+                rows.close()
+                yield json.loads(place), None
+            else:
+                yield json.loads(place), [json.loads(value), *(json.loads(v) for _, v in rows)]
         self._database.execute(f"delete {which}", (format, late))
 
     def add_marks(self, marks: Iterable[str], session: str, scenario: str) -> None:

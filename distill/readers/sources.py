@@ -134,8 +134,8 @@ def _byte_chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 def check_expansion(size: int, packed: int) -> None:
     allowed = max(limits.RATIO_FREE_BYTES, packed * limits.COMPRESSION_RATIO)
-    if size > min(allowed, limits.DECOMPRESSED_BYTES):
+    if size > min(allowed, limits.FILE_BYTES):
         raise BadFile(
-            f"it unpacks to more than the limit of {min(allowed, limits.DECOMPRESSED_BYTES):,} "
+            f"it unpacks to more than the limit of {min(allowed, limits.FILE_BYTES):,} "
             "bytes for its size; if it is a real log, unpack it first"
         )

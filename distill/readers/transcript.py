@@ -1,9 +1,12 @@
 """A run's turns as a reader finds them, with each result paired with its call."""
 
+from collections import deque
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Literal
 
-from distill.readers.fields import Json, parsed, storable
+from distill.readers import limits
+from distill.readers.fields import BadRecord, Json, parsed, storable
 from distill.readers.shapes import type_of
 from distill.readers.strays import Stray, canonical, strays_in
 from dosing.digest import digest
@@ -57,7 +60,12 @@ class Transcript:
     strays: list[Stray] = field(default_factory=list)
     """Calls and results that lie where no reader looks."""
     _waiting: dict[str, list[Event]] = field(default_factory=dict)
-    _latest: list[Event] = field(default_factory=list)
+    _latest: deque[Event] = field(default_factory=deque)
+
+    def check_length(self) -> None:
+        """Refuse a run as soon as it has too many steps."""
+        if len(self.turns) > limits.RUN_STEPS:
+            raise BadRecord(f"its run is over the limit of {limits.RUN_STEPS:,} steps")
 
     def instruct(self, text: str) -> None:
         if text.strip() and text not in self.system:
@@ -107,7 +115,7 @@ class Transcript:
                 return earlier
         turn = Event("call", tool=tool or "unknown", arguments=arguments, id=id)
         if self.turns and (self.turns[-1].kind != "call" or self.turns[-1].answered):
-            self._latest = []
+            self._latest.clear()
         self.turns.append(turn)
         self._latest.append(turn)
         self.last_message = 1
@@ -123,17 +131,20 @@ class Transcript:
 
     def result(self, text: str, id: str = "", tool: str = "", error: bool | None = None) -> Event:
         """Ids can be missing or reused, so the latest calls are tried first, in their order."""
+        while self._latest and self._latest[0].answered:
+            self._latest.popleft()
         if waiting := self._waiting.get(id):
-            call = next((t for t in self._latest if t.id == id and not t.answered), waiting[-1])
+            rivals = self._latest if len(waiting) > 1 else ()
+            call = next((t for t in rivals if t.id == id and not t.answered), waiting[-1])
             if call.answered and call.text == text:
                 return call
         else:
-            free = [t for t in self._latest if not t.answered and not (id and t.id)]
-            named = [turn for turn in free if turn.tool == tool]
-            if not free:
+            free = (t for t in self._latest if not t.answered and not (id and t.id))
+            if (oldest := next(free, None)) is None:
                 self.turns.append(Event("result", text, tool, id=id, error=error))
                 return self.turns[-1]
-            call = (named or free)[0]
+            named = (turn for turn in chain([oldest], free) if turn.tool == tool)
+            call = next(named, oldest) if tool else oldest
         call.text = f"{call.text}\n{text}" if call.answered else text
         call.error, call.answered = call.error or error, True
         return call

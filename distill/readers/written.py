@@ -17,7 +17,7 @@ from distill.readers.transcript import Event, Transcript
 
 _HEADING = re.compile(r"^\[(\w+)(?: (?:(?!\n\[\w).){0,4000}?)?\] Result:\n?", re.M | re.S)
 _DETAILS = re.compile(r"<environment_details>.*?(?:</environment_details>|\Z)", re.DOTALL)
-_TYPED = re.compile(r"<(feedback|user_message)>(.*?)</\1>", re.DOTALL)
+_TYPED = re.compile(r"<(feedback|user_message)>((?:(?!<\1>).)*?)</\1>", re.DOTALL)
 
 
 def settled(transcript: Transcript) -> list[Event]:

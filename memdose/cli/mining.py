@@ -1,15 +1,14 @@
 """Add to the library: mine runs, or import guidelines written elsewhere."""
 
-from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from distill.readers.options import ReadOptions, ReadReport
-from distill.run import Run
+from distill.readers.options import ReadReport
 from memdose.cli import options, reading
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 
@@ -67,8 +66,10 @@ def mine(
     from distill.actions import mine as mining
     from distill.actions.gather import gather
     from distill.library.rehearsal import rehearsal
+    from distill.library.runs import StoredMarks
     from distill.library.store import Store
     from distill.miners.model.saved import program_for
+    from distill.readers.read import read_runs
     from memdose.cli import mining_output
     from memdose.library import describe_paths, open_teacher
 
@@ -83,37 +84,33 @@ def mine(
         settings = options.model_settings(
             model, api_base, price, context, concurrency, request_timeout, model_args, reply_tokens
         )
-    with open_teacher(settings, budget, progress) if settings else nullcontext() as gateway:
-        runs = _opened(paths or [], how, report)
-        create = bool(paths or logs)
-        with rehearsal(library, create) if dry_run else Store.open(library, create) as store:
-            gather(store, None if paths else logs or [], how, report)
-            mined = mining.mine(
-                store,
-                runs,
-                None if dry_run else gateway,
-                progress,
-                redacted=True,
-                cause=describe_paths(paths or []),
-                program=saved,
-            )
-            estimate = (
-                mining.estimate(store, gateway, progress, saved) if dry_run and gateway else None
-            )
+    with ExitStack() as stack:
+        gateway = (
+            stack.enter_context(open_teacher(settings, budget, progress)) if settings else None
+        )
+        opener = rehearsal if dry_run else Store.open
+        opened = cache(lambda: stack.enter_context(opener(library, bool(paths or logs))))
+        runs = read_runs(paths or [], how, report, StoredMarks(lambda: opened().database))
+        # The first run is read at once, so that a wrong path leaves no empty library behind.
+        runs = chain(list(islice(runs, 1)), runs) if paths else iter(())
+        store = opened()
+        gather(store, None if paths else logs or [], how, report)
+        mined = mining.mine(
+            store,
+            runs,
+            None if dry_run else gateway,
+            progress,
+            redacted=True,
+            cause=describe_paths(paths or []),
+            program=saved,
+        )
+        estimate = mining.estimate(store, gateway, progress, saved) if dry_run and gateway else None
     reading.warn_about(report)
     if as_json:
         print_json(mining_output.as_json(mined, dry_run, estimate) | reading.report_json(report))
     else:
         say(mining_output.as_text(mined, dry_run, estimate))
     _exit_if_failed(mined)
-
-
-def _opened(paths: list[str], how: ReadOptions, report: ReadReport) -> Iterator[Run]:
-    """Reads the first run at once, so that a wrong path leaves no empty library behind."""
-    from distill.readers.read import read_runs
-
-    runs = read_runs(paths, how, report) if paths else iter(())
-    return chain(list(islice(runs, 1)), runs)
 
 
 def _exit_if_failed(mined: "Mined") -> None:

@@ -36,7 +36,9 @@ class Memdose(AgentMiddleware[Any, Any, Any]):
 
     def after_agent(self, state: Any, runtime: Any) -> None:
         run_id = _run_id(state, runtime)
-        self._adapter.record(run_id, run_id, lambda: state["messages"])
+        self._adapter.record(
+            run_id, run_id, lambda: state["messages"], subagent=_runs_in_a_tool(runtime)
+        )
 
     async def aafter_agent(self, state: Any, runtime: Any) -> None:
         await asyncio.to_thread(self.after_agent, state, runtime)
@@ -62,3 +64,9 @@ class Memdose(AgentMiddleware[Any, Any, Any]):
 def _run_id(state: Any, runtime: Any) -> str | None:
     thread = getattr(getattr(runtime, "execution_info", None), "thread_id", None)
     return thread or next((message.id for message in state.get("messages", ())), None)
+
+
+def _runs_in_a_tool(runtime: Any) -> bool:
+    """Then the agent is a sub-agent, and a model wrote its prompt."""
+    namespace = getattr(getattr(runtime, "execution_info", None), "checkpoint_ns", "")
+    return any(node.startswith("tools:") for node in namespace.split("|"))

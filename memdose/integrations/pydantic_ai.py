@@ -1,6 +1,8 @@
 """A capability for pydantic-ai's agents."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -16,6 +18,9 @@ except ImportError as error:
     raise ImportError(missing_extra("pydantic-ai", "This adapter")) from error
 
 __all__ = ["Memdose"]
+
+_in_a_tool = ContextVar("memdose_in_a_tool", default=False)
+"""An agent that runs inside another's tool is a sub-agent, and a model wrote its prompt."""
 
 
 class Memdose(AbstractCapability[Any]):
@@ -49,6 +54,15 @@ class Memdose(AbstractCapability[Any]):
             request_context, messages=dosed["messages"], model_request_parameters=parameters
         )
 
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, args: Any, handler: Callable[[Any], Awaitable[Any]], **_: Any
+    ) -> Any:
+        token = _in_a_tool.set(True)
+        try:
+            return await handler(args)
+        finally:
+            _in_a_tool.reset(token)
+
     async def after_run(
         self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
     ) -> AgentRunResult[Any]:
@@ -67,4 +81,6 @@ class Memdose(AbstractCapability[Any]):
 
     async def _record(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> None:
         id = ctx.conversation_id
-        await asyncio.to_thread(self._adapter.record, id, id, lambda: messages)
+        await asyncio.to_thread(
+            self._adapter.record, id, id, lambda: messages, subagent=_in_a_tool.get()
+        )

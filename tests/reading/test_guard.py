@@ -96,3 +96,53 @@ def test_new_kinds_of_bookkeeping_are_no_alarm(tmp_path, name):
     lines = FIXTURES[name][0]
     runs, report = read(write(tmp_path / name, [*new, *lines[:3], *new, *lines[3:]]), strict=True)
     assert (counts(runs), report.notes, report.skipped) == ([[True, False]], [], [])
+
+
+def _flagged(tmp_path, fields):
+    messages = logs.chat()
+    next(m for m in reversed(messages) if m["role"] == "tool").update(fields)
+    [run], report = read(write(tmp_path / "a.json", messages))
+    return [step.error for step in run.steps if step.kind == "call"][-1], report.notes
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"err": 1},
+        {"errorCode": "E_LOCKED"},
+        {"exception": {"type": "Timeout"}},
+        {"timedOut": True},
+        {"http_status": "503"},
+        {"status": 409},
+        {"level": "ERROR"},
+        {"success": "false"},
+        {"rc": 2},
+        {"metadata": {"failed": True}},
+    ],
+)
+def test_an_error_flag_under_another_name_is_an_error(tmp_path, fields):
+    assert _flagged(tmp_path, fields) == (True, [])
+
+
+@pytest.mark.parametrize("fields", [{"kaputt": True}, {"valid": False}, {"status": "throttled"}])
+def test_a_field_that_may_be_an_error_flag_is_named_in_a_note(tmp_path, fields):
+    failed, [note] = _flagged(tmp_path, fields)
+    assert not failed and repr(next(iter(fields))) in note
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"err": None}, {"errors": []}, {"status_code": 200}, {"duration_ms": 450}, {"ok": True}],
+)
+def test_a_field_that_tells_of_no_error_is_passed_over(tmp_path, fields):
+    assert _flagged(tmp_path, fields) == (False, [])
+
+
+def test_code_that_a_shell_agent_only_quotes_is_no_call(tmp_path):
+    quoted = "It has:\n```python\nstock.reset()\n```\n"
+    for result in ("<returncode>0</returncode>", "Output: fine"):
+        messages = [said("user", "Count the stock.")]
+        for reply in ("```bash\ncat count.py\n```", f"{quoted}```bash\nmake count\n```"):
+            messages += [said("assistant", reply), said("user", result)]
+        [run], _ = read(write(tmp_path / "a.json", messages))
+        assert [step.tool for step in run.steps if step.kind == "call"] == ["bash", "bash"]

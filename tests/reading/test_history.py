@@ -2,6 +2,7 @@
 
 import pytest
 
+import memdose
 from tests.support import agent_logs, logs
 from tests.support.logs import read, said, write
 
@@ -34,15 +35,14 @@ def words(run):
 @pytest.mark.parametrize("name", ["a", "z"])
 def test_a_fork_keeps_its_own_turns_in_its_elders_scenario(tmp_path, name):
     elder = session("m", logs.anthropic())
-    path = write(tmp_path / "m.jsonl", elder)
+    write(tmp_path / "m.jsonl", elder)
     write(tmp_path / f"{name}.jsonl", fork(name, elder))
-    for options in ({}, {"unchanged": frozenset([path.resolve()])}):
-        runs, report = read(tmp_path, **options)
-        assert [(run.id, run.scenario, run.task) for run in runs] == [
-            ("m", "m", logs.TASK),
-            (name, "m", "And now?"),
-        ]
-        assert calls(runs) == 2 and "count once: 4" in report.notes[0]
+    runs, report = read(tmp_path)
+    assert [(run.id, run.scenario, run.task) for run in runs] == [
+        ("m", "m", logs.TASK),
+        (name, "m", "And now?"),
+    ]
+    assert calls(runs) == 2 and "count once: 4" in report.notes[0]
     assert calls(read(tmp_path / f"{name}.jsonl")[0]) == 2
 
 
@@ -110,3 +110,39 @@ def test_a_cancelled_call_never_ran_and_a_repeated_one_ran_once(tmp_path):
     [run], report = read(write(tmp_path / "a.jsonl", session("s", messages)))
     assert [step.text for step in run.steps if step.kind == "call"] == ["refunded"]
     assert "cancelled" in report.notes[0]
+
+
+@pytest.mark.parametrize("order", ["mab", "amb", "abm", "mabmab"])
+@pytest.mark.parametrize("how", [[], ["--logs"]])
+def test_history_counts_once_when_each_file_is_mined_by_itself(cli, tmp_path, order, how):
+    elder = session("m", logs.anthropic())
+    for name, lines in {"m": elder, "a": fork("a", elder), "b": fork("b", elder)}.items():
+        write(tmp_path / f"{name}.jsonl", lines)
+    for name in order:
+        cli("mine", *how, f"{name}.jsonl")
+    runs = list(memdose.Library(tmp_path / ".memdose").runs())
+    assert (calls(runs), len({run.scenario for run in runs})) == (2, 1)
+    assert sorted(text for run in runs for text in words(run)) == [*["And now?"] * 2, logs.TASK]
+
+
+def test_a_session_that_only_its_header_names_is_not_its_own_elder(tmp_path):
+    library, lines = memdose.Library(tmp_path / "library"), agent_logs.pi()
+    more = {"type": "message", "id": "x", "parentId": "e5", "message": said("user", "And now?")}
+    forked = [lines[0] | {"id": "other"}, *lines[1:], more]
+    for name, log in (("m", lines), ("m", lines), ("a", forked)):
+        memdose.mine(write(tmp_path / f"{name}.jsonl", log), library=library)
+    assert sorted(calls([run]) for run in library.runs()) == [0, 2]
+
+
+@pytest.mark.parametrize("own", [[said("user", "And now?")], []])
+def test_a_fork_does_not_bring_back_what_was_forgotten(cli, tmp_path, own):
+    elder = session("m", logs.anthropic())
+    later = session("a", [*own, said("assistant", "Yes.")], 20, elder[-1]["uuid"])
+    write(tmp_path / "m.jsonl", elder)
+    write(tmp_path / "a.jsonl", [line | {"sessionId": "a"} for line in elder] + later)
+    cli("mine", "m.jsonl")
+    cli("forget", "m")
+    for paths in (["a.jsonl"], ["a.jsonl", "m.jsonl"]):
+        cli("mine", *paths)
+        [run] = memdose.Library(tmp_path / ".memdose").runs()
+        assert run.id == "a" and "order 41" not in repr(run) and not calls([run])

@@ -37,7 +37,7 @@ _INJECTED = re.compile(
     r"<(system-reminder|local-command-\w+|command-message|ide_\w+|task-notification)>.*?(?:</\1>|\Z)",
     re.DOTALL,
 )
-_COMMAND_TAG = re.compile(r"\s*</?command-(?:name|args)>\s*")
+_COMMAND_TAG = re.compile(r"</?command-(?:name|args)>")
 
 
 def _is_spoken(line: Any) -> bool:
@@ -174,13 +174,13 @@ def _add_user_line(transcript: Transcript, message: Json, line: Json) -> None:
     if results := _results(content):
         status = {"status": dig(line, "toolCallResult", "status")}
         add_message(transcript, {"role": "user", "content": [status | r for r in results]})
-        content = [block for block in maps(content) if block not in results] or ""
+        content = [block for block in maps(content) if kind_of(block) != "result"] or ""
     transcript.search([block for block in maps(content) if not is_block(block)], "content")
     said = text_of(content)
     last = transcript.turns[-1] if transcript.turns else None
     if "<local-command-stdout>" in said and last and last.kind == "user" and last.text[:1] == "/":
         transcript.turns.pop()  # a command such as /model, which the agent never saw
-    said = _COMMAND_TAG.sub(" ", _INJECTED.sub("", said)).strip()
+    said = " ".join(map(str.strip, _COMMAND_TAG.split(_INJECTED.sub("", said)))).strip()
     harness = any(map(line.get, _NOT_TYPED)) or from_elsewhere(line)
     start = len(transcript.turns)
     transcript.say("user", "" if said == "/clear" else said, harness)
@@ -206,11 +206,4 @@ def _age(line: Any) -> str:
     return f"{'~' if junior else ''}{label(dig(line, 'timestamp')) if _is_spoken(line) else ' '}"
 
 
-def _root(line: Any) -> str:
-    rooted = has(line, "parentUuid") and not line["parentUuid"]
-    return label(dig(line, "forkedFrom", "messageUuid") or line.get("uuid")) if rooted else ""
-
-
-CLAUDE_CODE = Format(
-    "claude-code", _matches, _read, _pieces, owns_file=True, adopts=True, age=_age, kin=_root
-)
+CLAUDE_CODE = Format("claude-code", _matches, _read, _pieces, owns_file=True, adopts=True, age=_age)

@@ -174,10 +174,6 @@ def _age(line: Any) -> str:
     return f"{'~' if _parent(session) else ''}{made}"
 
 
-def _kin(line: Any) -> str:
-    return _family(line.get("payload")) if dig(line, "type") == "session_meta" else ""
-
-
 def _whole_file(line: Any) -> list[tuple[str, Any]]:
     return [("", line)]
 
@@ -188,7 +184,5 @@ def _is_streamed(line: Any) -> bool:
     )
 
 
-CODEX = Format(
-    "codex", _matches, _read, _whole_file, owns_file=True, adopts=True, age=_age, kin=_kin
-)
+CODEX = Format("codex", _matches, _read, _whole_file, owns_file=True, adopts=True, age=_age)
 CODEX_EXEC = Format("codex-exec", _is_streamed, _read_stream, _whole_file, owns_file=True)

@@ -15,6 +15,7 @@ from distill.readers.transcript import Transcript
 from dosing.digest import digest
 
 _SESSION = ("run_id", "session_id", "conversation_id", "thread_id")
+_HEADERS = ("session", "session_start")  # the first line of pi, Droid and the like
 _LABELS = ("task_id", "scenario_id", "split", "trial", "timestamp")
 
 
@@ -61,6 +62,8 @@ def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
     draft.from_owner = _is_coding_session(lines, draft.project)
     if type_of(lines[0]) == "session.start" and (name := label(dig(lines[0], "data", "sessionId"))):
         draft.name, draft.unique, draft.scenario, draft.agent = name, True, name, "copilot-cli"
+    if type_of(lines[0]) in _HEADERS:
+        draft.session_id = label(lines[0].get("id"))
     if nodes[-1].parent is not None:
         draft.last_line = f"{nodes[-1].id} {label(lines[-1].get('timestamp'))}"
     if log.path and ".traj" in log.path.name:  # the oldest mini-swe-agent files
@@ -71,7 +74,7 @@ def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
 def _is_coding_session(lines: list[Any], project: str) -> bool:
     """Whether the log opens as the saved session of a person's own coding agent does."""
     opening = type_of(lines[0])
-    if opening in ("session", "session_start"):  # pi, Droid and the like
+    if opening in _HEADERS:
         streamed = any(type_of(line) == "agent_start" for line in lines)  # to a program
         return bool(project) and not streamed
     copilot = opening == "session.start" and has(lines[0].get("data"), "sessionId")
