@@ -151,9 +151,7 @@ def draft_of(record: Any) -> Draft:
 
 
 def read(record: Any, log: Log) -> Iterator[Draft]:
-    draft = draft_of(record)
-    draft.from_owner |= log.stem == "api_conversation_history"  # as Cline and Roo name theirs
-    yield draft
+    yield draft_of(record)
 
 
 def run_from_record(record: Mapping[str, Any], source: str = "") -> Run:

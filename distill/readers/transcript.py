@@ -59,6 +59,7 @@ class Transcript:
     """What kind of item was left out, and its hash. Repeated history counts once."""
     strays: list[Stray] = field(default_factory=list)
     """Calls and results that lie where no reader looks."""
+    _instructed: set[str] = field(default_factory=set)
     _waiting: dict[str, list[Event]] = field(default_factory=dict)
     _latest: deque[Event] = field(default_factory=deque)
 
@@ -68,7 +69,8 @@ class Transcript:
             raise BadRecord(f"its run is over the limit of {limits.RUN_STEPS:,} steps")
 
     def instruct(self, text: str) -> None:
-        if text.strip() and text not in self.system:
+        if text.strip() and text not in self._instructed:
+            self._instructed.add(text)
             self.system.append(text)
 
     def say(self, kind: Literal["user", "agent"], text: str, harness: bool = False) -> None:
@@ -120,7 +122,10 @@ class Transcript:
         self._latest.append(turn)
         self.last_message = 1
         if id:
-            self._waiting.setdefault(id, []).append(turn)
+            same_id = self._waiting.setdefault(id, [])
+            if same_id and same_id[-1].answered and not is_random(id):
+                same_id.pop()  # an id such as `call_0` may come with every call
+            same_id.append(turn)
         return turn
 
     def awaits(self, id: str) -> bool:

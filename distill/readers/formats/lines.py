@@ -16,6 +16,7 @@ from dosing.digest import digest
 
 _SESSION = ("run_id", "session_id", "conversation_id", "thread_id")
 _HEADERS = ("session", "session_start")  # the first line of pi, Droid and the like
+_CLINE_FILE = "api_conversation_history"
 _LABELS = ("task_id", "scenario_id", "split", "trial", "timestamp")
 
 
@@ -59,7 +60,7 @@ def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
     ]
     draft.project = next((label(cwd) for f in facts if (cwd := first(f, "project", "cwd"))), "")
     draft.time = draft.time or first(lines[0], "timestamp", "created_at", "time")
-    draft.from_owner = _is_coding_session(lines, draft.project)
+    draft.from_owner = log.stem == _CLINE_FILE or _is_coding_session(lines, draft.project)
     if type_of(lines[0]) == "session.start" and (name := label(dig(lines[0], "data", "sessionId"))):
         draft.name, draft.unique, draft.scenario, draft.agent = name, True, name, "copilot-cli"
     if type_of(lines[0]) in _HEADERS:

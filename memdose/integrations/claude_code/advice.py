@@ -45,13 +45,17 @@ def advise(
         with Store(library, Database(library, create=False, wait=_WAIT)) as store:
             try:
                 with _offline():
-                    pack = pack_library(store, embedder=cached_embedder(store, _Hurried()))
+                    pack = pack_library(
+                        store, embedder=cached_embedder(store, _Hurried()), anonymise=False
+                    )
                     parts = _guidelines(pack, event, conversation, dose)
             except _NotEmbedded as lack:
                 if lack.too_many:
                     project = Path(conversation.project)
                     learn_in_background(library, project, conversation.transcript)
-                parts = _guidelines(pack_library(store, embedder=None), event, conversation, dose)
+                parts = _guidelines(
+                    pack_library(store, embedder=None, anonymise=False), event, conversation, dose
+                )
     if event["hook_event_name"] == "SessionStart" and event.get("source") == "compact":
         parts.append(_briefing(conversation.transcript, _ROOM - sum(len(p) + 2 for p in parts)))
     return "\n\n".join(filter(None, parts))

@@ -60,7 +60,7 @@ def embed(store: "Store") -> None:
     from dosing.packs.pack import contents
 
     if store.version:
-        contents(pack_library(store)).vectors()
+        contents(pack_library(store, anonymise=False)).vectors()
 
 
 def _read_transcripts(store: "Store", project: Path, going_on: str) -> None:
