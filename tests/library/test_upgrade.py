@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import memdose
-from tests.support.library import seat_record
+from tests.support.library import bytes_of, seat_record
 
 SAVED = Path(__file__).parent
 
@@ -64,3 +64,29 @@ def test_an_earlier_library_is_closed_to_others_once(cli, tmp_path, name):
     (folder / "library.db").chmod(0o660)
     cli("list")
     assert open_to_others(folder / "library.db")
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_only_the_owners_rules_outlast_the_upgrade(cli, tmp_path, monkeypatch, writable):
+    copy_of("format_2_unsafe", tmp_path)
+    # Root may write anything, so a file's mode would not make it read-only.
+    monkeypatch.setattr(os, "access", lambda _, mode: writable or mode != os.W_OK)
+    released = {g["text"]: g["id"] for g in cli("list", "--at", 2, "--json").json}
+    assert len(released) == 4
+
+    assert {g["text"]: g["id"] for g in cli("list", "--all", "--json").json} == {
+        text: id for text, id in released.items() if "YYYY-MM-DD" in text or "French" in text
+    }
+    assert "the public" in cli("log", "--json").json[0]["cause"]
+
+
+def test_the_upgrade_happens_once_and_mining_does_not_undo_it(cli, tmp_path):
+    folder = copy_of("format_2_unsafe", tmp_path)
+    assert b"4242 4242" in bytes_of(folder)
+    assert "Export your packs" in cli("status").err
+    assert b"4242 4242" not in bytes_of(folder)
+
+    listed = cli("list", "--json")
+    assert listed.err == ""
+    cli("mine")
+    assert [g["text"] for g in cli("list", "--json").json] == [g["text"] for g in listed.json]
