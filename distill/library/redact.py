@@ -1,7 +1,6 @@
 """Redacting a library again, with today's rules: its runs, its history and its file's bytes."""
 
 import json
-import re
 import sqlite3
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,8 +13,8 @@ from distill.library.database import LibraryUnwritable
 from distill.library.runs import run_digest, run_ids
 from distill.library.store import Store
 from distill.progress import SILENT, Progress
-from distill.redaction.allowed import allowed_values
-from distill.redaction.redact import Redactor, echoes_of
+from distill.redaction.redact import Redactor, allowed_values
+from distill.redaction.spans import Echoes
 from distill.run import Run
 from dosing.errors import MemdoseError
 
@@ -86,8 +85,8 @@ def redact_records(store: Store, redactor: Redactor, progress: Progress = SILENT
 
 def _leaks(
     store: Store, ids: list[str], redactor: Redactor, progress: Progress
-) -> tuple[list[str], re.Pattern[str] | None]:
-    """The runs that hold secrets, and a pattern for those, which a lesson may quote bare."""
+) -> tuple[list[str], Echoes]:
+    """The runs that hold secrets, and those secrets, which a lesson may quote bare."""
     leaky, secrets = [], set[str]()
     progress.start("Checking runs", len(ids))
     for run in store.runs(ids):
@@ -95,8 +94,7 @@ def _leaks(
             leaky.append(run.id)
             secrets |= redactor.secrets_in(run) - allowed_values(run)
         progress.advance()
-    known = echoes_of(secrets)
-    return leaky, known and re.compile(known.pattern, re.IGNORECASE)
+    return leaky, Echoes(secrets, ignore_case=True)
 
 
 def _replace_run(connection: sqlite3.Connection, id: str, run: Run) -> None:
