@@ -88,6 +88,18 @@ def test_tool_calls_go_round_with_their_thinking(hosted, name):
 
 
 @every_model
+def test_a_tool_call_after_a_preamble_is_kept(hosted, name):
+    """OpenAI's Responses route returns the two as separate items, which litellm must join."""
+    says = Says("I will book it.", calls=[("book", {"seat": 1}), ("book", {"seat": 2})], thinks=9)
+    model = hosted(MODELS[name](lambda _: says), name, args={"reasoning_effort": "low"})
+    reply = ask(model, tools=TOOLS)
+    assert reply.text == "I will book it."
+    assert [call.arguments for call in reply.tool_calls] == [{"seat": 1}, {"seat": 2}]
+    if MODELS[name] is OpenAI:
+        assert "input" in model.server.requests[-1]  # the Responses route was really taken
+
+
+@every_model
 def test_claude_gets_cache_marks_through_any_host_and_no_other_model_does(hosted, name):
     model = hosted(MODELS[name](lambda _: Says(calls=[("book", {})])), name)
     reply = ask(model, tools=TOOLS)
