@@ -1,1 +1,1 @@
-"""The one way to a model: retries, rate limits, the budget and the token bill."""
+# FORWARDER

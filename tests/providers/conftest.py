@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from distill.gateway.catalogue import load_litellm
-from distill.gateway.gateway import Gateway, open_gateway
-from distill.gateway.settings import ModelSettings
+from distill.llm.client import LLMClient
+from distill.llm.models import load_litellm
+from distill.llm.settings import ModelSettings
 from tests.support.engine import practice  # noqa: F401
 from tests.support.providers.base import KEY, Provider
 from tests.support.teaching import QUICK, Notes
@@ -17,7 +17,7 @@ KEYS = ("ANTHROPIC", "OPENAI", "AZURE", "GEMINI", "OPENROUTER")
 
 @dataclass
 class Hosted:
-    gateway: Gateway
+    llm: LLMClient
     server: Provider
     notes: list[str]
 
@@ -55,7 +55,7 @@ def serve(monkeypatch):
 
 @pytest.fixture
 def hosted(serve, monkeypatch):
-    """A gateway to a simulated provider. Each test ends by checking every reply's cost."""
+    """A client to a simulated provider. Each test ends by checking every reply's cost."""
     litellm, figures, checked = load_litellm(), [], []
     send = litellm.completion
 
@@ -70,8 +70,8 @@ def hosted(serve, monkeypatch):
         def connect(server, name, budget=None, **settings):
             notes = Notes()
             model = ModelSettings(name, serve(server).api_base, **settings)
-            gateway = stack.enter_context(open_gateway(model, budget, notes, QUICK))
-            record = gateway._bill.record
+            llm = stack.enter_context(LLMClient(model, budget, notes, QUICK))
+            record = llm._costs.record
 
             def compared(*arguments):
                 usage = record(*arguments)
@@ -80,8 +80,8 @@ def hosted(serve, monkeypatch):
                     checked.append((usage.cost, theirs))
                 return usage
 
-            monkeypatch.setattr(gateway._bill, "record", compared)
-            return Hosted(gateway, server, notes.notes)
+            monkeypatch.setattr(llm._costs, "record", compared)
+            return Hosted(llm, server, notes.notes)
 
         yield connect
     assert [ours for ours, _ in checked] == pytest.approx([theirs for _, theirs in checked])

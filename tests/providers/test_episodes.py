@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from distill.gateway.settings import ModelSettings
 from distill.library.store import Store
+from distill.llm.settings import ModelSettings
 from dosing.guideline import Guideline
 from dosing.render import render
 from memdose_eval.environments.benchmark import Setup

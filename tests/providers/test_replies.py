@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from distill.gateway.conversation import Conversation
-from distill.gateway.errors import ContextExceeded, NoAnswer, ProviderDown
+from distill.llm.conversation import Conversation
+from distill.llm.errors import ContextExceeded, NoAnswer, ProviderDown
 from distill.miners.model.mine import mine_with_model
 from distill.run import Run, Step
 from tests.support.providers.anthropic import Anthropic, Bedrock
@@ -35,11 +35,11 @@ RUN = Run(id="r", task_id="t", scenario="t", task="Book.", steps=(Step("call", "
 
 
 def ask(model, messages=TASK, **options):
-    return Conversation(model.gateway, Paid(), "e").reply(messages, max_tokens=2000, **options)
+    return Conversation(model.llm, Paid(), "e").reply(messages, max_tokens=2000, **options)
 
 
 def mine(model):
-    return mine_with_model([[RUN]], model.gateway, Paid())
+    return mine_with_model([[RUN]], model.llm, Paid())
 
 
 def last_chat(model):
@@ -73,7 +73,7 @@ def test_tool_calls_go_round_with_their_thinking(hosted, name):
         return Says(calls=[("book", {"seat": turn})] * 2, thinks=9) if turn < 2 else Says("Booked.")
 
     model = hosted(MODELS[name](script), name, args={"reasoning_effort": "low"})
-    talk, messages, seats = Conversation(model.gateway, Paid(), "e"), list(TASK), []
+    talk, messages, seats = Conversation(model.llm, Paid(), "e"), list(TASK), []
     while (reply := talk.reply(messages, max_tokens=500, tools=TOOLS)).tool_calls:
         seats += [call.arguments["seat"] for call in reply.tool_calls]
         messages.append(reply.message)
@@ -112,7 +112,7 @@ def test_claude_gets_cache_marks_through_any_host_and_no_other_model_does(hosted
 def test_thinking_from_before_an_edit_of_the_history_is_left_out(hosted):
     """Claude's "Preserved thinking": a block is refused once anything before it has changed."""
     model = hosted(Anthropic(lambda _: Says("Next.", thinks=9)), "claude-sonnet-5-5")
-    talk, messages, kept = Conversation(model.gateway, Paid(), "e"), list(TASK), []
+    talk, messages, kept = Conversation(model.llm, Paid(), "e"), list(TASK), []
     for step in range(6):
         if step == 3:
             messages[3] = {"role": "user", "content": "[removed]"}
@@ -221,6 +221,6 @@ def test_a_wrong_key_or_argument_stops_the_job_before_any_task_is_sent(
     model = hosted(OpenAI(), "openai/mine", args=args)
     if key:
         monkeypatch.setenv("OPENAI_API_KEY", key)
-    assert words in mine_with_model([[RUN]] * 20, model.gateway, Paid()).stopped
+    assert words in mine_with_model([[RUN]] * 20, model.llm, Paid()).stopped
     assert len(model.server.requests) <= 2
     assert "Book" not in json.dumps(model.server.requests)

@@ -1,14 +1,14 @@
-"""Small parts for tests of the gateway and the model miner."""
+"""Small parts for tests of the client and the model miner."""
 
 import json
 from contextlib import contextmanager
 
-from distill.gateway.gateway import Patience, open_gateway
-from distill.gateway.settings import ModelSettings
+from distill.llm.client import LLMClient
+from distill.llm.settings import ModelSettings, RetryPolicy
 from distill.progress import Progress
 from tests.support.model_server import ScriptedServer
 
-QUICK = Patience(first_wait=0.005, outage=30)
+QUICK = RetryPolicy(first_wait=0.005, outage=30)
 
 
 class Notes(Progress):
@@ -31,14 +31,14 @@ class Paid(dict):
 
 @contextmanager
 def scripted(reply=lambda _: "OK", *, name="openai/scripted", delay=0, **options):
-    """A gateway to a scripted server, with short waits. `server.notes` is what the user saw."""
-    budget, patience = options.pop("budget", None), options.pop("patience", QUICK)
+    """A client to a scripted server, with short waits. `server.notes` is what the user saw."""
+    budget, retry = options.pop("budget", None), options.pop("retry", QUICK)
     progress = Notes()
     with ScriptedServer(reply, delay) as server:
         server.notes = progress.notes
         settings = ModelSettings(name, server.url, **options)
-        with open_gateway(settings, budget, progress, patience) as gateway:
-            yield gateway, server
+        with LLMClient(settings, budget, progress, retry) as llm:
+            yield llm, server
 
 
 def in_turn(*replies):
@@ -47,5 +47,5 @@ def in_turn(*replies):
     return lambda _: left.pop(0) if len(left) > 1 else left[0]
 
 
-def say(gateway, text="Hello", **options):
-    return gateway.complete([{"role": "user", "content": text}], **{"max_tokens": 10} | options)
+def say(llm, text="Hello", **options):
+    return llm.complete([{"role": "user", "content": text}], **{"max_tokens": 10} | options)

@@ -7,9 +7,9 @@ from email.utils import formatdate
 
 import pytest
 
-from distill.gateway.errors import ContextExceeded, JobStopped, ModelError, ProviderDown
-from distill.gateway.gateway import Patience, open_gateway
-from distill.gateway.settings import ModelSettings
+from distill.llm.client import LLMClient
+from distill.llm.errors import ContextExceeded, JobStopped, ModelError, ProviderDown
+from distill.llm.settings import ModelSettings, RetryPolicy
 from tests.support.model_server import Scripted, prompt_text
 from tests.support.teaching import QUICK, in_turn, say, scripted
 
@@ -28,22 +28,22 @@ PASSING = {
 }
 
 
-def outcomes(gateway, count):
+def outcomes(llm, count):
     def one(number):
         try:
-            return say(gateway, f"task {number}")
+            return say(llm, f"task {number}")
         except (ModelError, JobStopped) as error:
             return error
 
-    with ThreadPoolExecutor(gateway.concurrency) as pool:
+    with ThreadPoolExecutor(llm.concurrency) as pool:
         return list(pool.map(one, range(count)))
 
 
 @pytest.mark.parametrize("fault", PASSING)
 def test_a_passing_fault_is_retried(fault):
-    with scripted(in_turn(PASSING[fault], PASSING[fault], "fine")) as (gateway, server):
-        assert say(gateway).text == "fine"
-    assert (len(server.requests), gateway.bill.calls) == (3, 1)
+    with scripted(in_turn(PASSING[fault], PASSING[fault], "fine")) as (llm, server):
+        assert say(llm).text == "fine"
+    assert (len(server.requests), llm.usage.calls) == (3, 1)
 
 
 @pytest.mark.parametrize("fault", [*PASSING.values(), Scripted(status=400), Scripted(delay=30)])
@@ -51,10 +51,10 @@ def test_one_bad_request_fails_alone_and_within_bounds(fault):
     def reply(request):
         return fault if "poison" in prompt_text(request) else "fine"
 
-    with scripted(reply, timeout=1.5 if fault.delay else 60) as (gateway, server):
+    with scripted(reply, timeout=1.5 if fault.delay else 60) as (llm, server):
         with pytest.raises(ModelError) as failure:
-            say(gateway, "poison")
-        assert say(gateway).text == "fine"
+            say(llm, "poison")
+        assert say(llm).text == "fine"
     assert "\n" not in str(failure.value)
     assert len(server.requests) <= 13
 
@@ -73,8 +73,8 @@ def test_one_bad_request_fails_alone_and_within_bounds(fault):
     ],
 )
 def test_a_provider_that_fails_everything_stops_the_job(fault, words):
-    with scripted(lambda _: fault, concurrency=4) as (gateway, server):
-        results = outcomes(gateway, 200)
+    with scripted(lambda _: fault, concurrency=4) as (llm, server):
+        results = outcomes(llm, 200)
     assert {type(result) for result in results} == {ProviderDown}
     assert {words in str(result) and "\n" not in str(result) for result in results} == {True}
     assert len(server.requests) <= 4 * QUICK.attempts + 1
@@ -82,24 +82,24 @@ def test_a_provider_that_fails_everything_stops_the_job(fault, words):
 
 def test_endless_rate_limiting_stops_the_job():
     refusal = Scripted(status=429, headers={"Retry-After": "0"})
-    with scripted(lambda _: refusal, patience=Patience(first_wait=0.02, outage=0.5)) as (
-        gateway,
+    with scripted(lambda _: refusal, retry=RetryPolicy(first_wait=0.02, outage=0.5)) as (
+        llm,
         _,
     ):
-        assert {type(result) for result in outcomes(gateway, 50)} == {ProviderDown}
+        assert {type(result) for result in outcomes(llm, 50)} == {ProviderDown}
 
 
 def test_a_closed_port_stops_the_job():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         settings = ModelSettings("x", f"http://127.0.0.1:{unused.getsockname()[1]}/v1")
-        with open_gateway(settings, patience=QUICK) as gateway:
-            assert {type(result) for result in outcomes(gateway, 20)} == {ProviderDown}
+        with LLMClient(settings, retry=QUICK) as llm:
+            assert {type(result) for result in outcomes(llm, 20)} == {ProviderDown}
 
 
 def test_a_hung_provider_is_not_waited_for_until_the_time_out():
-    with scripted(delay=600, patience=Patience(outage=0.6)) as (gateway, _):
-        results = outcomes(gateway, 20)
+    with scripted(delay=600, retry=RetryPolicy(outage=0.6)) as (llm, _):
+        results = outcomes(llm, 20)
     assert all("stopped answering" in str(result) for result in results)
 
 
@@ -107,36 +107,36 @@ def test_a_slow_reply_is_waited_for_while_the_provider_shows_life():
     def reply(request):
         return Scripted("done", delay=4 if "slow" in prompt_text(request) else 0)
 
-    with scripted(reply, patience=Patience(outage=3)) as (gateway, server):
-        assert say(gateway, "slow").text == "done"
+    with scripted(reply, retry=RetryPolicy(outage=3)) as (llm, server):
+        assert say(llm, "slow").text == "done"
     assert len(server.requests) == 2
 
 
 def test_a_slow_server_that_lists_its_models_is_waited_for_with_a_note():
-    with scripted(delay=4, patience=Patience(outage=3)) as (gateway, server):
+    with scripted(delay=4, retry=RetryPolicy(outage=3)) as (llm, server):
         server.lists_models = True
-        assert say(gateway).text == "OK"
+        assert say(llm).text == "OK"
     assert len(server.requests) == 1
     assert ["has not replied" in note for note in server.notes] == [True]
 
 
 @pytest.mark.parametrize("has_answered", [True, False])
 def test_listing_models_does_not_excuse_any_silence(has_answered):
-    options = {"timeout": 300 if has_answered else 3, "patience": Patience(outage=1)}
+    options = {"timeout": 300 if has_answered else 3, "retry": RetryPolicy(outage=1)}
     with scripted() as (warm, _):
         say(warm)  # the first request of a process is slow
-    with scripted(**options) as (gateway, server):
+    with scripted(**options) as (llm, server):
         server.lists_models = True
         if has_answered:
-            say(gateway)
+            say(llm)
         server.delay = 600
         with pytest.raises(ProviderDown, match="stopped answering"):
-            say(gateway)
+            say(llm)
 
 
 def test_a_provider_that_has_worked_is_given_time_to_come_back():
-    with scripted(in_turn("first", *[Scripted(status=503)] * 9, "back")) as (gateway, _):
-        assert [say(gateway).text, say(gateway).text] == ["first", "back"]
+    with scripted(in_turn("first", *[Scripted(status=503)] * 9, "back")) as (llm, _):
+        assert [say(llm).text, say(llm).text] == ["first", "back"]
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -151,17 +151,17 @@ def test_retry_after_is_honoured(status, form):
         wait = "0.5" if form == "seconds" else formatdate(earliest[0], usegmt=True)
         return Scripted(status=status, headers={"Retry-After": wait})
 
-    with scripted(reply) as (gateway, _):
-        assert say(gateway).text == "in time"
+    with scripted(reply) as (llm, _):
+        assert say(llm).text == "in time"
 
 
 @pytest.mark.parametrize("wait", ["soon", "-5", "nan", "inf", ""])
 def test_a_senseless_retry_after_is_ignored(wait):
     with scripted(in_turn(Scripted(status=429, headers={"Retry-After": wait}), "ok")) as (
-        gateway,
+        llm,
         _,
     ):
-        assert say(gateway).text == "ok"
+        assert say(llm).text == "ok"
 
 
 def test_concurrency_falls_to_what_the_provider_takes_and_recovers():
@@ -173,11 +173,11 @@ def test_concurrency_falls_to_what_the_provider_takes_and_recovers():
             return Scripted(status=429)
         return "fine"
 
-    with scripted(reply, delay=0.1, concurrency=10) as (gateway, server):
-        assert {result.text for result in outcomes(gateway, 45)} == {"fine"}
+    with scripted(reply, delay=0.1, concurrency=10) as (llm, server):
+        assert {result.text for result in outcomes(llm, 45)} == {"fine"}
         assert len(refused) < 45
         allowed, server.peak, server.delay = 100, 0, 0.4
-        outcomes(gateway, 50)
+        outcomes(llm, 50)
     assert 6 < server.peak <= 10
 
 
@@ -190,9 +190,9 @@ def test_concurrency_falls_to_what_the_provider_takes_and_recovers():
     ],
 )
 def test_a_prompt_that_is_too_long_is_not_retried(message):
-    with scripted(lambda _: Scripted(message, status=400)) as (gateway, server):  # noqa: SIM117
+    with scripted(lambda _: Scripted(message, status=400)) as (llm, server):  # noqa: SIM117
         with pytest.raises(ContextExceeded):
-            say(gateway)
+            say(llm)
     assert len(server.requests) == 1
 
 
@@ -206,19 +206,19 @@ def test_closing_frees_every_waiting_thread(waiting):
         arrived.set()
         return waiting
 
-    with scripted(reply, concurrency=2) as (gateway, _), ThreadPoolExecutor(4) as pool:
-        calls = [pool.submit(say, gateway) for _ in range(4)]
+    with scripted(reply, concurrency=2) as (llm, _), ThreadPoolExecutor(4) as pool:
+        calls = [pool.submit(say, llm) for _ in range(4)]
         assert arrived.wait(60)
-        gateway.close()
+        llm.close()
         assert all(isinstance(call.exception(timeout=30), JobStopped) for call in calls)
 
 
 def test_a_key_that_the_provider_quotes_is_not_in_the_error(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-for-this-test")
     body = json.dumps({"error": {"message": "Wrong key made-up-for-this-test, or sk-abc***wxyz"}})
-    with scripted(lambda _: Scripted(status=401, body=body)) as (gateway, server):  # noqa: SIM117
+    with scripted(lambda _: Scripted(status=401, body=body)) as (llm, server):  # noqa: SIM117
         with pytest.raises(ProviderDown) as failure:
-            say(gateway)
+            say(llm)
     assert "Bearer made-up-for-this-test" in server.headers[0].values()
     assert "made-up" not in str(failure.value)
     assert "wxyz" not in str(failure.value)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from distill.gateway.conversation import Conversation
-from distill.gateway.errors import NoAnswer, ProviderDown
+from distill.llm.conversation import Conversation
+from distill.llm.errors import NoAnswer, ProviderDown
 from tests.support.model_server import Scripted
 from tests.support.teaching import Paid, in_turn, scripted
 
@@ -11,19 +11,19 @@ TASK = [{"role": "user", "content": "Book it."}]
 TOOLS = [{"type": "function", "function": {"name": "book", "parameters": {"type": "object"}}}]
 
 
-def ask(gateway, messages=TASK, journal=None, **options):
-    talk = Conversation(gateway, Paid() if journal is None else journal, "episode")
+def ask(llm, messages=TASK, journal=None, **options):
+    talk = Conversation(llm, Paid() if journal is None else journal, "episode")
     return talk.reply(messages, max_tokens=100, **options)
 
 
 def test_tool_calls_come_back_and_can_be_replayed_even_when_broken():
     calls = [("book", {"seat": 3}), ("book", '{"seat": '), ("book", "[1]"), ("book", "")]
-    with scripted(in_turn(Scripted(calls=calls), "")) as (gateway, server):
-        reply = ask(gateway, tools=TOOLS)
+    with scripted(in_turn(Scripted(calls=calls), "")) as (llm, server):
+        reply = ask(llm, tools=TOOLS)
         results = [
             {"role": "tool", "tool_call_id": c.id, "content": "ok"} for c in reply.tool_calls
         ]
-        last = ask(gateway, [*TASK, reply.message, *results], tools=TOOLS)
+        last = ask(llm, [*TASK, reply.message, *results], tools=TOOLS)
     assert [call.arguments for call in reply.tool_calls] == [{"seat": 3}, None, None, {}]
     assert last.is_empty  # which ends a turn, after a tool's result
     assert server.requests[0]["tools"] == TOOLS
@@ -33,8 +33,8 @@ def test_tool_calls_come_back_and_can_be_replayed_even_when_broken():
 
 def test_a_saved_reply_is_the_same_and_is_not_paid_for_again():
     journal = Paid()
-    with scripted(lambda _: Scripted("On it.", calls=[("book", {})])) as (gateway, server):
-        assert ask(gateway, journal=journal, tools=TOOLS) == ask(gateway, journal=journal)
+    with scripted(lambda _: Scripted("On it.", calls=[("book", {})])) as (llm, server):
+        assert ask(llm, journal=journal, tools=TOOLS) == ask(llm, journal=journal)
     assert len(server.requests) == 1
 
 
@@ -49,24 +49,24 @@ def test_a_saved_reply_is_the_same_and_is_not_paid_for_again():
     ],
 )
 def test_a_cut_off_or_empty_reply_gets_more_room_and_both_are_counted(bad):
-    with scripted(in_turn(bad, "Whole.")) as (gateway, server):
-        reply = ask(gateway)
+    with scripted(in_turn(bad, "Whole.")) as (llm, server):
+        reply = ask(llm)
     assert (reply.text, reply.usage.calls) == ("Whole.", 2)
     assert [request["max_tokens"] for request in server.requests] == [16_100, 64_400]
 
 
 def test_a_cut_off_reply_that_holds_enough_is_not_bought_again():
-    with scripted(lambda _: Scripted("Done. And", finish_reason="length")) as (gateway, server):
-        assert ask(gateway, enough=lambda text: "Done." in text).text == "Done. And"
+    with scripted(lambda _: Scripted("Done. And", finish_reason="length")) as (llm, server):
+        assert ask(llm, enough=lambda text: "Done." in text).text == "Done. And"
     assert len(server.requests) == 1
 
 
 def test_the_users_limit_is_never_passed_and_meeting_it_again_and_again_stops_the_job():
     cut = Scripted("", finish_reason="length")
-    with scripted(lambda _: cut, reply_tokens=500) as (gateway, server):
+    with scripted(lambda _: cut, reply_tokens=500) as (llm, server):
         for error in (NoAnswer, NoAnswer, ProviderDown, ProviderDown):
             with pytest.raises(error, match=r"cut off at 500 tokens.*--reply-tokens"):
-                ask(gateway)
+                ask(llm)
     assert [request["max_tokens"] for request in server.requests] == [500] * 3
 
 
@@ -79,5 +79,5 @@ def test_the_users_limit_is_never_passed_and_meeting_it_again_and_again_stops_th
     ],
 )
 def test_thinking_is_no_part_of_the_answer(written, answer):
-    with scripted(lambda _: written) as (gateway, _):
-        assert ask(gateway).text.strip() == answer
+    with scripted(lambda _: written) as (llm, _):
+        assert ask(llm).text.strip() == answer

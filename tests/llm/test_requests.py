@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from distill.gateway.catalogue import load_litellm
-from distill.gateway.gateway import open_gateway
-from distill.gateway.settings import ModelSettings
+from distill.llm.client import LLMClient
+from distill.llm.models import load_litellm
+from distill.llm.settings import ModelSettings
 from dosing.errors import InputError
 from tests.support.model_server import Scripted, ScriptedServer
 from tests.support.teaching import say, scripted
@@ -22,8 +22,8 @@ EVERYTHING = {"temperature": 0.5, "stop": ["END"], "seed": 7, "schema": SCHEMA}
 )
 def test_a_server_of_ones_own_needs_no_key_and_no_prefix(name, sent, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    with scripted(name=name) as (gateway, server):
-        assert say(gateway, **EVERYTHING).text == "OK"
+    with scripted(name=name) as (llm, server):
+        assert say(llm, **EVERYTHING).text == "OK"
     (request,) = server.requests
     assert (request["model"], request["seed"], request["stop"]) == (sent, 7, ["END"])
     assert request["response_format"]["json_schema"]["schema"] == SCHEMA
@@ -41,26 +41,26 @@ def test_a_missing_key_is_named_at_the_first_call(name, variable, value, monkeyp
     if value is not None:
         monkeypatch.setenv(variable, value)
     monkeypatch.setattr(load_litellm(), "completion", lambda **_: pytest.fail("a request was made"))
-    with open_gateway(ModelSettings(name)) as gateway, pytest.raises(InputError, match=variable):
-        say(gateway)
+    with LLMClient(ModelSettings(name)) as llm, pytest.raises(InputError, match=variable):
+        say(llm)
     assert os.environ.get(variable) == value
 
 
 def test_an_empty_key_does_not_keep_a_server_of_ones_own_from_working(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "")
-    with scripted() as (gateway, _):
-        assert say(gateway).text == "OK"
+    with scripted() as (llm, _):
+        assert say(llm).text == "OK"
 
 
 def test_a_name_with_no_provider_says_how_to_name_one():
-    with open_gateway(ModelSettings("invented")) as gateway:  # noqa: SIM117
+    with LLMClient(ModelSettings("invented")) as llm:  # noqa: SIM117
         with pytest.raises(InputError, match="--api-base"):
-            say(gateway)
+            say(llm)
 
 
 @pytest.mark.parametrize("address", ["localhost:8000", "", "http://", "http://localhost:port"])
 def test_an_address_that_is_no_url_is_refused(address):
-    with pytest.raises(InputError, match="--api-base"), open_gateway(ModelSettings("m", address)):
+    with pytest.raises(InputError, match="--api-base"), LLMClient(ModelSettings("m", address)):
         pass
 
 
@@ -70,8 +70,8 @@ def test_a_refused_parameter_is_dropped_once_with_a_note(parameter):
         refusal = Scripted(f"Unsupported parameter: '{parameter}'", status=400)
         return refusal if parameter in request else "one END two"
 
-    with scripted(reply) as (gateway, server):
-        assert [say(gateway, **EVERYTHING).text for _ in range(2)] == ["one ", "one "]
+    with scripted(reply) as (llm, server):
+        assert [say(llm, **EVERYTHING).text for _ in range(2)] == ["one ", "one "]
     assert len(server.requests) == 3
     assert set(server.requests[0]) - set(server.requests[2]) == {parameter}
     assert [parameter in note for note in server.notes] == [True]
@@ -81,18 +81,18 @@ def test_a_schema_that_is_refused_with_no_reason_is_dropped_too():
     def reply(request):
         return Scripted("Bad request", status=400) if "response_format" in request else "{}"
 
-    with scripted(reply) as (gateway, server):
-        assert [say(gateway, schema=SCHEMA).text for _ in range(2)] == ["{}", "{}"]
+    with scripted(reply) as (llm, server):
+        assert [say(llm, schema=SCHEMA).text for _ in range(2)] == ["{}", "{}"]
     assert sum("response_format" in request for request in server.requests) == 1
 
 
 def test_the_newer_name_of_max_tokens_is_used_where_it_is_asked_for():
     refusal = Scripted("'max_tokens' is not supported. Use 'max_completion_tokens'.", status=400)
     with scripted(lambda r: refusal if "max_tokens" in r else "ok", reply_tokens=10) as (
-        gateway,
+        llm,
         server,
     ):
-        say(gateway)
+        say(llm)
     assert server.requests[-1]["max_completion_tokens"] == 10
 
 
@@ -101,31 +101,32 @@ def test_refused_cache_marks_are_dropped_and_the_callers_messages_left_alone():
     messages = [{"role": "user", "content": [block]}]
     before = copy.deepcopy(messages)
     refusal = Scripted("cache_control is not permitted", status=400)
-    with scripted(lambda r: refusal if "cache_control" in json.dumps(r) else "ok") as (gateway, _):
-        assert gateway.complete(messages, max_tokens=5).text == "ok"
+    with scripted(lambda r: refusal if "cache_control" in json.dumps(r) else "ok") as (llm, _):
+        assert llm.complete(messages, max_tokens=5).text == "ok"
     assert messages == before
 
 
 def test_a_reasoning_model_gets_room_to_think_and_only_what_it_takes():
-    with scripted(name="gpt-5") as (gateway, server):
-        say(gateway, stop=["END"])
+    with scripted(name="gpt-5") as (llm, server):
+        say(llm, stop=["END"])
     (request,) = server.requests
     assert request["max_completion_tokens"] > 1000
     assert not {"temperature", "stop"} & set(request)
 
 
 def test_broken_characters_do_not_break_a_request():
-    with scripted(lambda _: Scripted("half \ud83d", finish_reason="length")) as (gateway, _):
-        reply = say(gateway, "half \ud83d")
+    with scripted(lambda _: Scripted("half \ud83d", finish_reason="length")) as (llm, _):
+        reply = say(llm, "half \ud83d")
     assert (reply.text, reply.finish_reason) == ("half ?", "length")
 
 
+@pytest.mark.slow
 def test_litellm_prints_nothing_stays_offline_and_is_loaded_late(tmp_path):
     program = """
 import sys
-from distill.gateway.errors import ProviderDown
-from distill.gateway.gateway import open_gateway
-from distill.gateway.settings import ModelSettings
+from distill.llm.errors import ProviderDown
+from distill.llm.client import LLMClient
+from distill.llm.settings import ModelSettings
 
 hosts = set()
 def watch(event, arguments):
@@ -134,11 +135,11 @@ def watch(event, arguments):
         assert arguments[0] == "127.0.0.1"
 sys.addaudithook(watch)
 
-with open_gateway(ModelSettings("llama-3-8b", sys.argv[1])) as gateway:
+with LLMClient(ModelSettings("llama-3-8b", sys.argv[1])) as llm:
     assert "litellm" not in sys.modules
-    gateway.complete([{"role": "user", "content": "first"}], max_tokens=5)
+    llm.complete([{"role": "user", "content": "first"}], max_tokens=5)
     try:
-        gateway.complete([{"role": "user", "content": "second"}], max_tokens=5)
+        llm.complete([{"role": "user", "content": "second"}], max_tokens=5)
     except ProviderDown:
         print(hosts)
 """

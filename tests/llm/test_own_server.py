@@ -5,7 +5,7 @@ import socket
 import pytest
 
 import memdose
-from distill.gateway.local import serve
+from distill.llm.local import serve
 
 pytestmark = pytest.mark.slow
 

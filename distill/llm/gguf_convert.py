@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from distill.llm.settings import MIN_PARAMETERS_FOR_4_BITS
 from dosing.errors import InputError
 
-# Four bits cost a small model too much accuracy, and eight make a larger one slow on a CPU.
-_FOUR_BITS_FROM = 1_000_000_000
-_STORED_AS = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
+_NUMPY_TYPES = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
 
 # SmolLM3's own template puts today's date in every prompt, and thinks at length unless told not to.
 _CHATML_WITHOUT_THINKING = (
@@ -43,15 +42,15 @@ Tensor = tuple[str, str, NDArray[Any]]
 
 
 def check_convertible(folder: Path, name: str) -> None:
-    """Refuse, before the weights are fetched, what would convert into a model that babbles."""
-    config, tokenizer = _read(folder / "config.json"), _read(folder / "tokenizer.json")
+    """Raise `InputError` if a model would not convert correctly. It needs no weights."""
+    config, tokenizer = _read_json(folder / "config.json"), _read_json(folder / "tokenizer.json")
     splitters = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
     family = _FAMILIES.get(config.get("model_type", ""))
     if (
         family is None
         or config.get("rope_scaling")
         or [splitter["type"] for splitter in splitters] != family.splitters
-        or not _template(folder, family)
+        or not _chat_template(folder, family)
     ):
         raise InputError(
             f"{name} has no GGUF file, and memdose converts only chat models of the SmolLM2 and "
@@ -60,16 +59,17 @@ def check_convertible(folder: Path, name: str) -> None:
 
 
 def convert(folder: Path, target: Path) -> None:
+    """Quantize the model in `folder`, and write it to the GGUF file `target`."""
     import gguf
 
-    config = _read(folder / "config.json")
+    config = _read_json(folder / "config.json")
     tensors = list(_tensors(folder))
-    large = sum(values.size for _, _, values in tensors) >= _FOUR_BITS_FROM
+    large = sum(values.size for _, _, values in tensors) >= MIN_PARAMETERS_FOR_4_BITS
     types = gguf.GGMLQuantizationType
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     writer = gguf.GGUFWriter(target, config["model_type"])
-    _describe_layout(writer, config)
-    _describe_tokenizer(writer, folder, config)
+    _write_architecture(writer, config)
+    _write_tokenizer(writer, folder, config)
     for source_name, stored_as, raw in tensors:
         name = names.get_name(source_name, try_suffixes=(".weight",))
         values = _as_float(raw, stored_as)
@@ -88,19 +88,19 @@ def convert(folder: Path, target: Path) -> None:
     writer.close()
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
 
-def _template(folder: Path, family: _Family) -> str:
-    """Empty for a model that was not trained to chat."""
-    own = _read(folder / "tokenizer_config.json").get("chat_template", "")
+def _chat_template(folder: Path, family: _Family) -> str:
+    """The chat template to use. It is empty for a model that was not trained to chat."""
+    own = _read_json(folder / "tokenizer_config.json").get("chat_template", "")
     chats = own or (folder / "chat_template.jinja").exists()
     return (family.template or own) if chats else ""
 
 
 def _tensors(folder: Path) -> Iterator[Tensor]:
-    """Mapped by hand, because the safetensors package cannot give bfloat16 to numpy."""
+    """Map each tensor into memory by hand, because safetensors cannot give bfloat16 to numpy."""
     for path in sorted(folder.glob("model*.safetensors")):
         data = np.memmap(path, dtype=np.uint8, mode="r")
         start = 8 + int.from_bytes(data[:8].tobytes(), "little")
@@ -108,7 +108,7 @@ def _tensors(folder: Path) -> Iterator[Tensor]:
         header.pop("__metadata__", None)
         for name, entry in header.items():
             first, last = entry["data_offsets"]
-            raw = data[start + first : start + last].view(_STORED_AS[entry["dtype"]])
+            raw = data[start + first : start + last].view(_NUMPY_TYPES[entry["dtype"]])
             yield name, entry["dtype"], np.asarray(raw).reshape(entry["shape"])
 
 
@@ -124,7 +124,7 @@ def _interleave(weights: NDArray[np.float32], heads: int) -> NDArray[np.float32]
     return weights.reshape(heads, 2, -1, columns).swapaxes(1, 2).reshape(rows, columns)
 
 
-def _describe_layout(writer: Any, config: dict[str, Any]) -> None:
+def _write_architecture(writer: Any, config: dict[str, Any]) -> None:
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_block_count(config["num_hidden_layers"])
@@ -136,10 +136,10 @@ def _describe_layout(writer: Any, config: dict[str, Any]) -> None:
     writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
 
 
-def _describe_tokenizer(writer: Any, folder: Path, config: dict[str, Any]) -> None:
+def _write_tokenizer(writer: Any, folder: Path, config: dict[str, Any]) -> None:
     import gguf
 
-    tokenizer = _read(folder / "tokenizer.json")
+    tokenizer = _read_json(folder / "tokenizer.json")
     family, merges = _FAMILIES[config["model_type"]], tokenizer["model"]["merges"]
     added, types = tokenizer["added_tokens"], gguf.TokenType
     vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
@@ -153,4 +153,4 @@ def _describe_tokenizer(writer: Any, folder: Path, config: dict[str, Any]) -> No
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_template(folder, family))
+    writer.add_chat_template(_chat_template(folder, family))

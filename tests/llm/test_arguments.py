@@ -1,7 +1,7 @@
 import pytest
 from typer.main import get_command
 
-from distill.gateway.errors import ProviderDown
+from distill.llm.errors import ProviderDown
 from dosing.errors import InputError
 from memdose.cli.main import app
 from memdose.cli.options import model_settings
@@ -37,16 +37,16 @@ def test_an_argument_that_cannot_work_is_refused(pair, words):
 
 def test_the_users_own_argument_is_never_dropped():
     refusal = Scripted("Unsupported parameter: 'temperature'", status=400)
-    with scripted(lambda _: refusal, args={"temperature": 0.3}) as (gateway, server):  # noqa: SIM117
+    with scripted(lambda _: refusal, args={"temperature": 0.3}) as (llm, server):  # noqa: SIM117
         with pytest.raises(ProviderDown, match="--model-arg"):
-            say(gateway)
+            say(llm)
     assert {request["temperature"] for request in server.requests} == {0.3}
 
 
 def test_the_longest_reply_that_a_server_names_is_asked_for_from_then_on():
     refusal = Scripted("Invalid max_tokens value, the valid range is [1, 8192]", status=400)
-    with scripted(lambda r: refusal if r["max_tokens"] > 8192 else "ok") as (gateway, server):
-        assert [say(gateway).text for _ in range(2)] == ["ok", "ok"]
+    with scripted(lambda r: refusal if r["max_tokens"] > 8192 else "ok") as (llm, server):
+        assert [say(llm).text for _ in range(2)] == ["ok", "ok"]
     assert [request["max_tokens"] for request in server.requests] == [16_010, 8192, 8192]
 
 
