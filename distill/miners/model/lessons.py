@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from distill.calls.parse import calls_of
@@ -9,6 +10,13 @@ from distill.grounding.checks import ground
 from distill.grounding.toolbox import Toolbox
 from distill.lesson import Citation, Lesson
 from distill.run import Run
+from dosing.words import content_words
+
+_STANDING_ORDER = re.compile(
+    r"\b(?:always|never|from now on|going forward|in (?:the )?future|whenever|every time"
+    r"|new (?:rule|policy)|(?:all|every|any) (?:customer|user|caller)s?)\b",
+    re.IGNORECASE,
+)
 
 
 def lessons_from(
@@ -31,8 +39,31 @@ def lessons_from(
             citations=tuple(Citation(run, tuple(sorted(cited[run]))) for run in sorted(cited)),
             refused=proposal["refused"],
         )
-        lessons.append(ground(lesson, by_id, toolbox))
+        lesson = ground(lesson, by_id, toolbox)
+        if not lesson.doubt and _repeats_the_public(lesson, runs):
+            lesson = replace(
+                lesson, doubt="repeats what a user who is not the owner told the agent"
+            )
+        lessons.append(lesson)
     return lessons
+
+
+def _repeats_the_public(lesson: Lesson, runs: Sequence[Run]) -> bool:
+    """Whether a lesson rests on the public's words alone, or repeats a standing order of theirs."""
+    public = {
+        (run.id, position): step.text
+        for run in runs
+        if not run.from_owner
+        for position, step in enumerate(run.steps)
+        if step.rejected or (step.kind == "user" and not step.harness)
+    }
+    cited = {(citation.run, step) for citation in lesson.citations for step in citation.steps}
+    if cited and cited <= public.keys():
+        return True
+    words = content_words(lesson.text)
+    sentences = (s for text in set(public.values()) for s in re.split(r"[.!?\n]\s", text))
+    orders = (content_words(sentence) for sentence in sentences if _STANDING_ORDER.search(sentence))
+    return any(len(words & order) >= max(2, min(len(words), len(order)) / 2) for order in orders)
 
 
 def _cite_tools(
