@@ -42,10 +42,8 @@ class Redactor:
         # Every run of an agent repeats its system prompt.
         self._in_instructions = lru_cache(maxsize=16)(self._secrets)
 
-    def text(self, text: str, known: Echoes | re.Pattern[str] | None = None) -> str:
+    def text(self, text: str, known: Echoes | None = None) -> str:
         """Redact a text. `known` finds the secrets that were found elsewhere."""
-        if isinstance(known, re.Pattern):  # ALIAS
-            text, known = known.sub(MARK, text), None  # ALIAS
         if known:
             text = replace_spans(text, ((span, MARK) for span in known.spans(text)))
         return self._hide(text, Echoes(self._secrets(text)))
@@ -237,8 +235,3 @@ def _enumerated(schema: Any) -> Iterator[str]:
         schema = list(schema.values())
     for item in schema if isinstance(schema, list) else ():
         yield from _enumerated(item)
-
-
-def echoes_of(secrets: Iterable[str]) -> re.Pattern[str] | None:  # ALIAS
-    forms = sorted((re.escape(s) for s in secrets if len(s) >= 6), key=len, reverse=True)  # ALIAS
-    return re.compile("|".join(forms)) if forms else None  # ALIAS
