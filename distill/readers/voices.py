@@ -10,7 +10,7 @@ from distill.run import Step
 
 _TAGS = (
     r"system[-_](?:reminder|notification|message)|environment_(?:details|context)|ide_\w+"
-    r"|local-command-\w+|command-message|bash-std(?:out|err)|task-notification|teammate-message"
+    r"|local-command-\w+|command-message|bash-(?:input|stdout|stderr)|task-notification|teammate-message"
     r"|[\w-]+-hook|turn_aborted|subagent_notification|user_shell_command|session_context"
     r"|current_datetime|reminder|hook_context|EXTRA_INFO|pasted[-_](?:content|text)"
 )

@@ -55,6 +55,14 @@ def test_a_plan_or_a_scripts_prompt_is_the_task_but_nobodys_words(tmp_path, mark
     assert (run.task, owners_words(run)) == (ORDER, ["Ship it."])
 
 
+@pytest.mark.parametrize(
+    "text", [f"Implement the following plan:\n\n{ORDER}", "<bash-input>never-mind.sh</bash-input>"]
+)
+def test_what_claude_code_wraps_is_nobodys_words(tmp_path, text):
+    [run], _ = read(write(tmp_path / "a.jsonl", conversation(said("user", text))))
+    assert owners_words(run) == [ORDER]
+
+
 def test_codex_exec_takes_its_prompt_from_a_script(tmp_path):
     lines = logs.codex()
     lines[0]["payload"]["source"] = "exec"

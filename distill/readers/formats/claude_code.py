@@ -31,6 +31,7 @@ _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation", "permissi
 # These repeat what the session's own lines hold, or hold what a hook added, such as our dose.
 _ECHOES = ("system", "progress", "result", "stream_event", "attachment", "api-request")
 _PLACE = ("type", "subtype", "uuid", "parentUuid", "isSidechain", "cwd", "timestamp", "tools")
+_PLAN_OPENING = "Implement the following plan:\n"  # not every version writes `planContent`
 _PRINT_MODE = "sdk-cli"  # the entrypoint of `claude -p`
 _NOT_TYPED = ("isMeta", "isCompactSummary", "isSidechain", "parent_tool_use_id", "isSynthetic")
 _INJECTED = re.compile(
@@ -184,7 +185,11 @@ def _add_user_line(transcript: Transcript, message: Json, line: Json) -> None:
     harness = any(map(line.get, _NOT_TYPED)) or from_elsewhere(line)
     start = len(transcript.turns)
     transcript.say("user", "" if said == "/clear" else said, harness)
-    if line.get("planContent") or line.get("entrypoint") == _PRINT_MODE:
+    if (
+        line.get("planContent")
+        or said.startswith(_PLAN_OPENING)
+        or line.get("entrypoint") == _PRINT_MODE
+    ):
         transcript.mark_untyped(start)
 
 
