@@ -1,4 +1,4 @@
-"""What `memdose mine` costs when a few runs are added, and when one run is ten times as long.
+"""What `memdose mine` costs when a few runs are added.
 
 The runs are copies of a real log's, each under its own task id, or else simulated.
 """
@@ -46,13 +46,6 @@ def main(logs: list[str], size: int, folder: Path) -> None:
     whole = seconds_to_mine(runs[:size], folder / "many")
     more = seconds_to_mine(runs[size:], folder / "many")
     print(f"{size:,} runs: {whole:.1f} s of CPU. 10 more: {more:.1f} s, or {more / whole:.0%}.")
-    steps = [step for run in runs for step in run.steps]
-    none, short, long = (
-        seconds_to_mine([replace(runs[0], steps=tuple(steps[:length]))], folder / f"one-{length}")
-        for length in (20, 2000, 20_000)
-    )
-    ratio = (long - none) / (short - none)
-    print(f"A run of 20,000 steps costs {ratio:.1f} times one of 2,000, starting up aside.")
 
 
 if __name__ == "__main__":

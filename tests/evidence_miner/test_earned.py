@@ -65,6 +65,15 @@ def test_one_customer_who_comes_back_is_still_one_customer():
     assert not any("amex" in text for text in texts([run(n, step) for n in range(4)]))
 
 
+def test_a_customers_list_stays_out_of_a_rule_that_quotes_the_error():
+    def steps(n):
+        refused = tool("call", "contact must be one of: mum, plumber", contact="dad", user="u-1")
+        return refused, tool("sync_phonebook"), tool("call", contact="dad", user="u-1")
+
+    lessons = mine([run(n, *steps(n)) for n in range(4)])
+    assert lessons and "plumber" not in repr(lessons)
+
+
 def test_what_one_item_offers_is_no_rule_for_the_others():
     def step(n):
         return tool("buy", f"No red for SKU-{n}. Available: tan, jet", sku=f"SKU-{n}", shade="red")
@@ -82,6 +91,8 @@ def test_an_error_is_quoted_only_if_it_did_harm_and_the_prompt_does_not_say_it()
     assert lesson.text == 'When calling book, keep to its rule: "Archived rooms cannot be booked".'
     assert lesson.kind == "strategy"  # after the error it would say nothing new
     assert texts(refusals(success=True)) == texts(refusals()) == []
+    assert texts(refusals(success=False, scenario="one")) == [lesson.text]
+    assert texts(refusals(success=False)[:1]) == []
     prompt = "Be brief. A room that is archived cannot be booked."
     assert texts(refusals(success=False, instructions=prompt)) == []
 

@@ -65,9 +65,9 @@ def _earned(learned: Learned) -> bool:
         return False
     if any(at.trace.success is False for at in broken):
         return True
-    # One slip that cost nothing is worth a rule only where it shows the form that a value needs.
+    # One slip that cost nothing is worth a rule only where the error gives a form or a step.
     kinds = {r.trait.kind for r in learned.rules if isinstance(r, Finding) and r.trait}
-    return bool(kinds - {"required", "said", "after"})
+    return bool(kinds - {"required", "said"})
 
 
 def _only_sourced(learned: Learned, kinds: Collection[str]) -> bool:

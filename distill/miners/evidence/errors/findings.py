@@ -13,7 +13,14 @@ from distill.miners.evidence.errors.finding import Finding, argument_key, unexpl
 from distill.miners.evidence.errors.inferred import contrasted
 from distill.miners.evidence.errors.reading import sounds_passing
 from distill.miners.evidence.errors.survey import Case, Survey, grouped, runs_in, spread
-from distill.miners.evidence.log.faults import ABSENT, NOT_FOUND, REQUIRED, leaf, names_someone
+from distill.miners.evidence.log.faults import (
+    ABSENT,
+    NOT_FOUND,
+    REQUIRED,
+    is_personal,
+    leaf,
+    names_someone,
+)
 from distill.miners.evidence.log.log import Log
 from distill.miners.evidence.log.records import Use
 from distill.miners.evidence.log.traits import Trait, trait
@@ -21,11 +28,6 @@ from distill.miners.evidence.log.traits import Trait, trait
 _ORDER_CUE = re.compile(
     r"\b(?:first|before|until|yet|prior|not been|must be \w+ed|requires?)\b", re.I
 )
-_PERSONAL = frozenset(
-    {"account", "address", "amount", "beneficiary", "card", "contact", "customer", "email", "id"}
-    | {"owner", "patient", "payee", "payer", "person", "phone", "profile", "recipient", "user"}
-)
-"""Words in the names of arguments whose choices and limits are likely to be one customer's."""
 _KEYWORD = re.compile(r"[a-z\d_.:/-]+|[A-Z\d_]+")
 _OF_VALUES = ("one_of", "min", "max", "above", "below")
 
@@ -143,7 +145,7 @@ def _for_everyone(path: str, rule: Trait, stating: Sequence[Case], cases: Sequen
         others = [v for p, held in case.use.values.items() if p != path for v in held]
         if any(echo in others and echo not in own for echo in case.fault.echoes):
             return False
-    if not _PERSONAL.isdisjoint(words_of(leaf(path))):
+    if is_personal(path):
         first = stating[0].use.values
         owners = [p for p in first if p != path and names_someone(p)]
         same = any(all(case.use.values.get(p) == first[p] for case in stating) for p in owners)

@@ -41,7 +41,10 @@ def requirements_of(groups: Sequence[Sequence[Case]], log: Log) -> Iterator[Lear
             by_error[fault.template] += cases
     for error, cases in by_error.items():
         harmed = [case.use for case in cases if _did_harm(case.use)]
-        if not recurs(harmed) or 2 * len(harmed) < len(cases):
+        # One scenario is enough if the rule is stated whole, and has cost several of its runs.
+        lost = {use.trace for use in harmed if use.trace.success is False}
+        whole = states_a_rule(error) and GAP not in error and len(lost) > 1
+        if not (recurs(harmed) or whole) or 2 * len(harmed) < len(cases):
             continue
         if all(case.fault.instructed for case in cases):
             continue
@@ -64,7 +67,8 @@ def _did_harm(failure: Use) -> bool:
 def _advice(error: str, cases: Sequence[Case]) -> Advice | None:
     names = [case.use.name for case in cases]
     tools, said, stated = series(names), wording_of(cases), states_a_rule(error)
-    if GAP not in said and any(case.fault.traits for case in cases):
+    kinds = {rule.kind for case in cases for rule in case.fault.traits}
+    if "one_of" in kinds or (kinds and GAP not in said):
         return None  # it was read as a rule, and the log refuted that
     if stated:
         text = f"When calling {tools}, keep to its rule: {quoted(said, 220)}."

@@ -67,6 +67,10 @@ _IDENTITY = frozenset(
     {"id", "ids", "name", "user", "username", "email", "title", "password", "token", "query"}
     | {"owner", "customer", "recipient", "assignee", "author", "path", "text", "message", "answer"}
 )
+_PERSONAL = frozenset(
+    {"account", "address", "amount", "beneficiary", "card", "contact", "customer", "email", "id"}
+    | {"owner", "patient", "payee", "payer", "person", "phone", "profile", "recipient", "user"}
+)
 
 
 class Fault(NamedTuple):
@@ -112,6 +116,11 @@ def leaf(path: str) -> str:
 def names_someone(path: str) -> bool:
     """Whether an argument says which person or thing a call is about, going by its name."""
     return not _IDENTITY.isdisjoint(words_of(leaf(path))[-1:])
+
+
+def is_personal(path: str) -> bool:
+    """Whether an argument's choices and limits are likely to be one customer's, by its name."""
+    return not _PERSONAL.isdisjoint(words_of(leaf(path)))
 
 
 @lru_cache(maxsize=256)
@@ -164,7 +173,11 @@ def _faults(call: Call, message: Message, values: Values) -> Iterator[Fault]:
             yield Fault(template, text, argument=name, traits=_needed(text), code=code)
     else:
         argument, traits = _demand(call, message, values, echoes)
-        yield Fault(template, text, "refusal", argument, traits, code, (*echoes,), (*names,))
+        lists = (rule.terms for rule in traits if rule.kind == "one_of" and is_personal(argument))
+        if own := [term for terms in lists for term in terms]:
+            # A template goes into the pack, whichever rule comes to quote this error.
+            template = mask(text, [*echoes, *own], names)
+        yield Fault(template, text, "refusal", argument, traits, code, (*echoes, *own), (*names,))
 
 
 def _demand(

@@ -22,7 +22,7 @@ from distill.redaction.redact import MARKS
 from distill.run import Run
 from dosing.words import content_words
 
-NOTES = "evidence 4"
+NOTES = "evidence 5"
 """Raise the number with any change to what is noted, the reading of faults included."""
 
 _REQUEST = 400
