@@ -95,7 +95,7 @@ def test_it_learns_from_one_conversation_and_advises_the_next(cli, claude, tmp_p
     claude("No, use pnpm. We never use npm here.", "--continue", commands=["./pnpm add dayjs"])
 
     (shop / "up").unlink()
-    assert claude("Add zod to the project").lower().count("use pnpm") == 1
+    assert "use pnpm" not in claude("Add zod to the project").lower()  # `-p` is a script's prompt
     learned = claude("Tidy the cart", commands=["./check", "./check"])
     (fix,) = cli("list", "db-up", "--json", *library).json
     assert learned.count(json.dumps(fix["text"])[1:-1]) == 1
