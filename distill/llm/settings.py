@@ -234,5 +234,5 @@ def _check_model_arg(key: str, value: Any) -> None:
     if _SECRET_JSON_KEY.search(as_json):
         raise InputError(
             f"--model-arg {key}: model arguments are written into the library and its packs, "
-            "so they must not contain a secret. Set the provider's key variable instead."
+            "so they may hold no secret. Set the provider's key variable instead."
         )

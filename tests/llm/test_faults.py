@@ -77,7 +77,7 @@ def test_a_provider_that_fails_everything_stops_the_job(fault, words):
         results = outcomes(llm, 200)
     assert {type(result) for result in results} == {ProviderDown}
     assert {words in str(result) and "\n" not in str(result) for result in results} == {True}
-    assert len(server.requests) <= 4 * QUICK.attempts + 1
+    assert len(server.requests) <= 4 * QUICK.max_attempts + 1
 
 
 def test_endless_rate_limiting_stops_the_job():

@@ -6,7 +6,7 @@ import pytest
 
 from distill.llm.conversation import Conversation
 from distill.llm.errors import ContextExceeded, NoAnswer, ProviderDown
-from distill.miners.model.mine import mine_with_model
+from distill.miners.llm.mine import mine_with_model
 from distill.run import Run, Step
 from tests.support.providers.anthropic import Anthropic, Bedrock
 from tests.support.providers.base import Says

@@ -64,8 +64,8 @@ def taught(samples, tmp_path_factory):
         tasks[name] = [run for run in airline if f"airline-{run.task_id}" == name]
     reply = teacher(lessons, {name: opens_with(runs) for name, runs in tasks.items()})
     folder = tmp_path_factory.mktemp("taught")
-    with Store.open(folder, create=True) as store, scripted(reply) as (gateway, _):
-        assert not mine(store, [run for runs in tasks.values() for run in runs], gateway).failed
+    with Store.open(folder, create=True) as store, scripted(reply) as (llm, _):
+        assert not mine(store, [run for runs in tasks.values() for run in runs], llm).failed
         book = store.book()
     homes = {x.text: (x, e.guideline) for e in book.entries.values() for x in book.lessons_of(e)}
     return [(lesson, *homes.get(lesson["text"], (None, None))) for lesson in lessons]

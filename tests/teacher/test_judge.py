@@ -22,9 +22,9 @@ def verdict(members=(0, 1), text=WORDING):
 
 def test_a_verdict_is_read_and_paid_for_once():
     paid = Paid()
-    with scripted(lambda _: verdict()) as (gateway, server):
+    with scripted(lambda _: verdict()) as (llm, server):
         for _ in range(2):
-            assert ModelJudge(gateway, paid).judge([GROUP]) == [
+            assert ModelJudge(llm, paid).judge([GROUP]) == [
                 Ruling((Merge((0, 1), WORDING, "listing"),), ((1, 2),))
             ]
     assert len(server.requests) == 1
@@ -44,14 +44,14 @@ def test_a_verdict_is_read_and_paid_for_once():
     ],
 )
 def test_a_wording_that_adds_or_loses_a_fact_is_not_used(text):
-    with scripted(lambda _: verdict(text=text)) as (gateway, _):
-        assert ModelJudge(gateway, Paid()).judge([GROUP])[0].merges == (Merge((0, 1)),)
+    with scripted(lambda _: verdict(text=text)) as (llm, _):
+        assert ModelJudge(llm, Paid()).judge([GROUP])[0].merges == (Merge((0, 1)),)
 
 
 @pytest.mark.parametrize("members", [[0], [0, 0], [0, 9], [-1, 1], []])
 def test_a_merge_needs_two_real_members(members):
-    with scripted(lambda _: verdict(members)) as (gateway, _):
-        assert ModelJudge(gateway, Paid()).judge([GROUP])[0].merges == ()
+    with scripted(lambda _: verdict(members)) as (llm, _):
+        assert ModelJudge(llm, Paid()).judge([GROUP])[0].merges == ()
 
 
 @pytest.mark.parametrize("bad", [Scripted("No."), Scripted(status=401)])
@@ -59,6 +59,6 @@ def test_failures_are_verdicts_in_their_place(bad):
     def reply(request):
         return bad if "first page" in prompt_text(request) else verdict()
 
-    with scripted(reply, concurrency=1) as (gateway, _):
-        good, failed = ModelJudge(gateway, Paid()).judge([GROUP[:2], GROUP])
+    with scripted(reply, concurrency=1) as (llm, _):
+        good, failed = ModelJudge(llm, Paid()).judge([GROUP[:2], GROUP])
     assert (bool(good.merges), good.failed, bool(failed.failed)) == (True, "", True)

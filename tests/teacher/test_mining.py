@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from distill.actions.mine import mine
-from distill.gateway.budget import Budget
-from distill.gateway.settings import Price
 from distill.lesson import Citation
 from distill.library.store import Store
-from distill.miners.model.mine import estimate_mining, mine_with_model
-from distill.miners.model.transcript import transcript_of
+from distill.llm.budget import Budget
+from distill.llm.settings import Price
+from distill.miners.llm.mine import estimate_mining, mine_with_model
+from distill.miners.llm.prompt import write_transcript
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 from distill.run import Run, Step
 from tests.support.model_server import Scripted, prompt_text, prompt_tokens
@@ -53,8 +53,8 @@ def lessons(mined):
 def test_a_reply_becomes_grounded_lessons():
     invented = LESSON | {"text": "Give ship_box 'sea'."}
     reply = json.dumps({"lessons": [LESSON, invented, LESSON | {"steps": [1, 40]}]})
-    with scripted(lambda _: reply) as (gateway, server):
-        good, bad, lost = lessons(mine_with_model(tasks(1), gateway, paid := Paid()))
+    with scripted(lambda _: reply) as (llm, server):
+        good, bad, lost = lessons(mine_with_model(tasks(1), llm, paid := Paid()))
     assert (good.origin, good.kind, good.tools) == (
         "model:openai/scripted",
         "recovery",
@@ -72,8 +72,8 @@ def test_a_reply_becomes_grounded_lessons():
 
 def test_a_named_tool_is_cited_where_a_cited_run_called_it():
     reply = json.dumps({"lessons": [LESSON | {"steps": [0], "text": "Call ship_box once."}]})
-    with scripted(lambda _: reply) as (gateway, _):
-        (lesson,) = lessons(mine_with_model(tasks(1), gateway, Paid()))
+    with scripted(lambda _: reply) as (llm, _):
+        (lesson,) = lessons(mine_with_model(tasks(1), llm, Paid()))
     assert (lesson.citations[0].steps, lesson.refused) == ((0, 1), "")
 
 
@@ -93,8 +93,8 @@ def test_a_named_tool_is_cited_where_a_cited_run_called_it():
     ],
 )
 def test_untidy_replies_keep_their_good_lessons(reply):
-    with scripted(lambda _: reply) as (gateway, server):
-        (lesson,) = lessons(mine_with_model(tasks(1), gateway, Paid(), seen := Notes()))
+    with scripted(lambda _: reply) as (llm, server):
+        (lesson,) = lessons(mine_with_model(tasks(1), llm, Paid(), seen := Notes()))
     assert (lesson.text, lesson.kind, lesson.refused) == (LESSON["text"], "recovery", "")
     assert len(server.requests) == 1
     assert bool(seen.notes) == ("null]" in reply)
@@ -120,15 +120,15 @@ def test_untidy_replies_keep_their_good_lessons(reply):
 )
 def test_a_bad_reply_is_retried_then_reported_and_never_saved(bad):
     paid = Paid()
-    with scripted(lambda r: bad if "box t1" in prompt_text(r) else GOOD) as (gateway, server):
-        mined = mine_with_model(tasks(3), gateway, paid)
+    with scripted(lambda r: bad if "box t1" in prompt_text(r) else GOOD) as (llm, server):
+        mined = mine_with_model(tasks(3), llm, paid)
         assert [where for where, _ in mined.failed] == ["task t1"]
         assert (len(lessons(mined)), len(paid)) == (2, 2)
         assert len(server.requests) <= 5
         server.reply = (
             in_turn(GOOD) if bad.finish_reason == "content_filter" else in_turn(bad, GOOD)
         )
-        mined = mine_with_model(tasks(3), gateway, paid)
+        mined = mine_with_model(tasks(3), llm, paid)
     assert (len(lessons(mined)), mined.failed) == (3, [])
 
 
@@ -138,50 +138,50 @@ def test_text_that_a_grammar_cut_short_is_refused():
         limit = fields["lessons"]["items"]["properties"]["text"]["maxLength"]
         return json.dumps({"lessons": [LESSON | {"text": ("Ship it by air and " * 50)[:limit]}]})
 
-    with scripted(reply) as (gateway, _):
-        assert "cut off" in lessons(mine_with_model(tasks(1), gateway, Paid()))[0].refused
+    with scripted(reply) as (llm, _):
+        assert "cut off" in lessons(mine_with_model(tasks(1), llm, Paid()))[0].refused
 
 
 def test_a_teacher_that_never_makes_sense_is_not_paid_for_every_task():
-    with scripted(lambda _: "Hello!", concurrency=1) as (gateway, server):
-        mined = mine_with_model(tasks(500), gateway, Paid())
+    with scripted(lambda _: "Hello!", concurrency=1) as (llm, server):
+        mined = mine_with_model(tasks(500), llm, Paid())
     assert mined.stopped
     assert len(server.requests) < 70
 
 
 def test_only_tasks_that_changed_are_paid_for():
     paid, work = Paid(), tasks(4)
-    with scripted(lambda r: GOOD if "t0" in str(r) else '{"lessons": []}') as (gateway, server):
-        first = mine_with_model(work, gateway, paid)
-        assert mine_with_model(iter(work), gateway, paid) == first
-        assert (len(server.requests), estimate_mining(work, gateway, paid).calls) == (4, 0)
+    with scripted(lambda r: GOOD if "t0" in str(r) else '{"lessons": []}') as (llm, server):
+        first = mine_with_model(work, llm, paid)
+        assert mine_with_model(iter(work), llm, paid) == first
+        assert (len(server.requests), estimate_mining(work, llm, paid).calls) == (4, 0)
         work[1] = [run("t1", 1, False), *work[1]]
         work[2] = [replace(work[2][0], success=False)]
         work[3] = [replace(work[3][0], source="moved.json")]
-        mine_with_model(work, gateway, paid)
-        mine_with_model([runs[::-1] for runs in work], gateway, paid)
+        mine_with_model(work, llm, paid)
+        mine_with_model([runs[::-1] for runs in work], llm, paid)
     assert len(server.requests) == 6
 
 
 def test_a_stopped_job_returns_what_finished_and_resumes():
     paid, usage = Paid(), {"prompt_tokens": 1, "completion_tokens": 900}
     options = {"price": Price(0, 1000), "budget": Budget(3)}
-    with scripted(lambda _: Scripted(GOOD, usage=usage), **options) as (gateway, _):
-        mined = mine_with_model(tasks(10), gateway, paid)
+    with scripted(lambda _: Scripted(GOOD, usage=usage), **options) as (llm, _):
+        mined = mine_with_model(tasks(10), llm, paid)
     assert (len(lessons(mined)), mined.failed) == (3, [("7 tasks not mined", mined.stopped)])
     assert "budget" in mined.stopped
-    with scripted(lambda _: Scripted(status=401)) as (gateway, _):
-        assert len(lessons(mine_with_model(tasks(10)[::-1], gateway, paid))) == 3
-    with scripted(lambda _: GOOD) as (gateway, server):
-        assert len(lessons(mine_with_model(tasks(10), gateway, paid))) == 10
+    with scripted(lambda _: Scripted(status=401)) as (llm, _):
+        assert len(lessons(mine_with_model(tasks(10)[::-1], llm, paid))) == 3
+    with scripted(lambda _: GOOD) as (llm, server):
+        assert len(lessons(mine_with_model(tasks(10), llm, paid))) == 10
     assert len(server.requests) == 7
 
 
 def test_the_estimate_is_close_and_makes_no_call():
-    with scripted(lambda _: GOOD, price=Price(2, 8)) as (gateway, server):
-        estimate = estimate_mining(tasks(3), gateway, Paid())
+    with scripted(lambda _: GOOD, price=Price(2, 8)) as (llm, server):
+        estimate = estimate_mining(tasks(3), llm, Paid())
         assert not server.requests
-        mine_with_model(tasks(3), gateway, Paid())
+        mine_with_model(tasks(3), llm, Paid())
     assert estimate.calls == 3
     assert estimate.input == pytest.approx(sum(map(prompt_tokens, server.requests)), rel=0.05)
     assert estimate.cost > 0
@@ -195,8 +195,8 @@ def long_task():
 
 
 def test_a_long_run_fits_the_context_and_keeps_its_errors_and_its_end():
-    with scripted(lambda _: GOOD, context=8192) as (gateway, server):
-        mine_with_model([long_task()], gateway, Paid())
+    with scripted(lambda _: GOOD, context=8192) as (llm, server):
+        mine_with_model([long_task()], llm, Paid())
     (request,) = server.requests
     assert prompt_tokens(request) * 1.3 + request["max_tokens"] < 8192
     for words in ("page is locked", "Last words of 0", "Last words of 1", "PASSED", "FAILED"):
@@ -205,8 +205,8 @@ def test_a_long_run_fits_the_context_and_keeps_its_errors_and_its_end():
 
 def test_a_prompt_shrinks_for_a_context_that_was_not_known():
     refusal = Scripted("This model's maximum context length is 4096 tokens", status=400)
-    with scripted(lambda r: refusal if prompt_tokens(r) > 3000 else GOOD) as (gateway, server):
-        assert not mine_with_model([long_task()], gateway, Paid()).failed
+    with scripted(lambda r: refusal if prompt_tokens(r) > 3000 else GOOD) as (llm, server):
+        assert not mine_with_model([long_task()], llm, Paid()).failed
     assert "Last words of 1" in prompt_text(server.requests[-1])
 
 
@@ -217,7 +217,7 @@ def test_a_pass_is_set_beside_the_failure_most_like_it():
         run("t", 1, False, [look, drop]),
         run("t", 2, True, [look, wrap]),
     ]
-    text = transcript_of(runs, 5000).text
+    text = write_transcript(runs, 5000).text
     assert re.search(r"look: same as \[3\]\n\(here it parts from run 1\)\n\[\d+\] drop", text)
 
 
@@ -237,25 +237,25 @@ STEPS = st.builds(
 )
 def test_any_runs_fit_with_one_line_for_each_step_in_any_order(steps, size):
     runs = [replace(run("t", n, n % 2 == 0), steps=tuple(s)) for n, s in enumerate(steps)]
-    transcript = transcript_of(runs, size)
+    transcript = write_transcript(runs, size)
     assert len(transcript.text) <= size
     numbers = re.findall(r"^\[(\d+)\] ", transcript.text, re.MULTILINE)
     assert list(map(int, numbers)) == list(range(len(transcript.steps)))
-    assert transcript_of(runs[::-1], size) == transcript
+    assert write_transcript(runs[::-1], size) == transcript
 
 
 def prompts_of(runs, **options):
-    with scripted(lambda _: GOOD, **options) as (gateway, server):
-        assert not mine_with_model([runs], gateway, Paid()).failed
+    with scripted(lambda _: GOOD, **options) as (llm, server):
+        assert not mine_with_model([runs], llm, Paid()).failed
     return [prompt_text(request) for request in server.requests]
 
 
 def test_the_teacher_is_told_why_a_run_failed_and_is_asked_again_once_that_is_known():
     due = (Step("call", tool="ship_box", arguments={"speed": "ground"}), Step("call", tool="weigh"))
     unexplained, paid = run("t", success=False), Paid()
-    with scripted(lambda _: GOOD) as (gateway, server):
+    with scripted(lambda _: GOOD) as (llm, server):
         for each in (unexplained, replace(unexplained, expected=due, feedback="Too dear.")):
-            mine_with_model([[each]], gateway, paid)
+            mine_with_model([[each]], llm, paid)
     for words in (
         'E1 ship_box(speed="ground")',
         "E1 differs in speed; E2 was not made",
@@ -302,8 +302,8 @@ def test_a_tool_of_another_task_may_be_named_and_the_last_line_may_be_one_off(tm
     advice = LESSON | {"steps": [4], "text": "Call weigh_box before ship_box."}
     other = run("u", middle=[Step("call", "3", "weigh_box")])
     reply = json.dumps({"lessons": [advice], "merges": []})
-    with Store.open(tmp_path, create=True) as store, scripted(lambda _: reply) as (gateway, _):
-        mine(store, [run("t"), other], gateway)
+    with Store.open(tmp_path, create=True) as store, scripted(lambda _: reply) as (llm, _):
+        mine(store, [run("t"), other], llm)
         (found,) = (g for g in store.guidelines() if "weigh_box before" in g.text)
     assert (found.status, found.support) == ("active", 2)
 
@@ -325,9 +325,9 @@ def wordy_teacher(request):
 
 def test_the_tau_bench_sample_is_cheap_and_shows_every_kind_of_error(samples, tmp_path):
     runs = list(read_runs([samples / "tau-bench/gpt-4o-airline.json"], ReadOptions(), ReadReport()))
-    with Store.open(tmp_path, create=True) as store, scripted(wordy_teacher) as (gateway, server):
-        usage = mine(store, runs, gateway).usage
-        assert mine(store, runs, gateway).usage.calls == 0
+    with Store.open(tmp_path, create=True) as store, scripted(wordy_teacher) as (llm, server):
+        usage = mine(store, runs, llm).usage
+        assert mine(store, runs, llm).usage.calls == 0
     print(f"{usage.calls} calls, {usage.input:,} prompt tokens")
     assert usage.calls > 50
     assert usage.input == 1 + sum(map(prompt_tokens, server.requests)) < 250_000

@@ -6,7 +6,7 @@ from dspy.utils import DummyLM
 
 from distill.actions.mine import mine
 from distill.library.store import Store
-from distill.miners.model.saved import read_program
+from distill.miners.llm.mine import read_program
 from dosing.errors import InputError
 from memdose.teacher import LessonMiner, exercises
 from tests.support.library import seat_record, seat_run, write_runs
@@ -27,10 +27,10 @@ def test_an_optimised_program_is_saved_and_mines(tmp_path):
             better = optimiser.compile(LessonMiner(), trainset=work.examples)
         better.draw.signature = better.draw.signature.with_instructions("Teach well.")
         better.save(tmp_path / "program.json")
-        with scripted(lambda _: '{"lessons": []}') as (gateway, server):
-            mine(store, [], gateway)
+        with scripted(lambda _: '{"lessons": []}') as (llm, server):
+            mine(store, [], llm)
             for _ in range(2):
-                mine(store, [], gateway, program=read_program(tmp_path / "program.json"))
+                mine(store, [], llm, program=read_program(tmp_path / "program.json"))
     assert len(server.requests) == 4
     system, question, answer, _ = (turn["content"] for turn in server.requests[-1]["messages"])
     assert system == "Teach well." and "job a" in question
