@@ -132,7 +132,7 @@ def _search(state: MemoryState, query: str, terms: set[str]) -> list[int]:
 def _match_scores(state: MemoryState, query: str, terms: set[str]) -> dict[int, float]:
     weights, vector = state.weights(terms), state.embed(query)
     candidates = set(state.vectors.search(vector))
-    for index in (state.by_user, state.by_agent, state.quoted):
+    for index in (*state.spoken.values(), state.quoted):
         candidates.update(index.search(weights))
     names, wanted = exact_names(query), identifiers(query)
     name_parts = content_words(" ".join(wanted))
@@ -164,85 +164,98 @@ def _match_scores(state: MemoryState, query: str, terms: set[str]) -> dict[int, 
 class _Updates:
     """Finds, for one query, the later entries that have to come with an entry.
 
-    An entry gets only a few direct updates, so that a subject which is often mentioned still fits.
+    Strong links are followed to their end, because a reversal may itself be reversed. Weak links
+    are followed only from the match: in a long conversation they would lead everywhere.
     """
 
     def __init__(self, state: MemoryState, query_terms: set[str], matches: list[int]) -> None:
         self._state, self._query_terms, self._matches = state, query_terms, matches
-        self._direct: dict[int, list[int]] = {}
+        self._strong: dict[int, list[int]] = {}
 
     def group(self, match: int) -> list[int]:
-        """Return a match and all of its updates.
-
-        The two weak links, by meaning and by position, are taken once. If they were followed
-        repeatedly, they would lead through the whole conversation.
-        """
+        """Return a match and all of its updates."""
         ids = self.chain([match])
-        weak = [*self._nearest_in_meaning(match), *(r for id in ids for r in self._short_reply(id))]
-        return self.chain([*ids, *weak])
+        weak = [reply for id in ids for reply in self._short_reply(id)]
+        weak += self._closest(match, "user")
+        if self._state.entry(match).speaker == "agent":
+            weak += self._closest(match, "agent")
+        return self.chain([*ids, *weak, *self._nearest_in_meaning(match)])
 
     def chain(self, start: list[int]) -> list[int]:
-        """Return these entries, their direct updates, the updates of those, and so on."""
+        """Return these entries, and all that strong links lead to from them."""
         ids = list(dict.fromkeys(start))
         seen = set(ids)
         for id in ids:  # the list grows during the loop
-            if id not in self._direct:
-                self._direct[id] = self._direct_updates(id)
-            ids += [update for update in self._direct[id] if update not in seen]
-            seen.update(self._direct[id])
+            if id not in self._strong:
+                self._strong[id] = self._strong_links(id)
+            ids += [update for update in self._strong[id] if update not in seen]
+            seen.update(self._strong[id])
         return ids
 
-    def _direct_updates(self, id: int) -> list[int]:
-        """The user's closest and latest related entries, and the agent's latest.
+    def _strong_links(self, id: int) -> list[int]:
+        """Pick a few of the entries on the same subject, so that a frequent subject still fits.
 
-        The agent's is not needed if the user had both the first and the last word.
+        These are the user's next and latest, and the agent's latest. The agent's is not needed
+        if the user had both the first and the last word.
         """
-        state = self._state
-        by_user = self._related(id, "user", settings.MIN_USER_SIMILARITY)
-        by_agent = self._related(id, "agent", settings.MIN_AGENT_SIMILARITY)
-        found = [state.entry(id).superseded_by]
-        if by_user:
-            found.append(max(by_user, key=by_user.__getitem__))
-            found += sorted(by_user, reverse=True)[: settings.LATEST_USER_UPDATES]
-        if by_agent and (state.entry(id).speaker == "agent" or max(by_agent) > max([id, *by_user])):
-            found.append(max(by_agent))
-        return [update for update in dict.fromkeys(found) if update is not None]
+        entry = self._state.entry(id)
+        by_user, by_agent = self._same_subject(id, "user"), self._same_subject(id, "agent")
+        found = [] if entry.superseded_by is None else [entry.superseded_by]
+        found += by_user[:1] + by_user[-settings.LATEST_USER_UPDATES :]
+        if entry.speaker == "agent" or by_agent[-1:] > by_user[-1:]:
+            found += by_agent[-1:]
+        return list(dict.fromkeys(found))
 
-    def _related(self, id: int, speaker: Speaker, threshold: float) -> dict[int, float]:
-        """Score later entries that share distinctive terms with it, or match the query too."""
+    def _same_subject(self, id: int, speaker: Speaker) -> list[int]:
+        """Return later entries that share a rare name or most terms, or match the query too."""
         state = self._state
-        # Rarity is judged for each speaker: a name stays distinctive in the user's words, however
-        # often the agent repeats it.
-        index = state.by_user if speaker == "user" else state.by_agent
-        own = state.term_vector(id, index)
-        asked = self._query_terms & state.terms[id]
-        also_match = [
+        found = {
             other
-            for other in self._matches
-            if other > id and state.entry(other).speaker == speaker
-            if asked and asked <= state.terms[other] and not state.stored[other].quoted
-        ]
-        related = {}
-        for other in {*index.search(own, after=id), *also_match}:
-            theirs = state.term_vector(other, index)
+            for other, similarity in self._similar(id, speaker).items()
+            if similarity >= settings.STRONG_SIMILARITY or state.share_rare_name(id, other)
+        }
+        if asked := self._query_terms & state.terms[id]:
+            found.update(
+                other
+                for other in self._matches
+                if other > id and state.entry(other).speaker == speaker
+                if asked <= state.terms[other] and not state.stored[other].quoted
+            )
+        return sorted(found)
+
+    def _similar(self, id: int, speaker: Speaker) -> dict[int, float]:
+        """Return the speaker's later entries that share terms, with the cosine."""
+        state = self._state
+        own = state.term_vector(id, speaker)
+        similar = {}
+        for other in state.spoken[speaker].search(own, after=id):
+            theirs = state.term_vector(other, speaker)
             similarity = sum(weight * theirs.get(term, 0) for term, weight in own.items())
-            if similarity >= threshold or other in also_match:
-                related[other] = similarity
-        return related
+            if similarity >= settings.WEAK_SIMILARITY:
+                similar[other] = similarity
+        return similar
+
+    def _closest(self, id: int, speaker: Speaker) -> list[int]:
+        """Return the later entry that shares the most with this one, and then with that one."""
+        ids = []
+        for _ in range(settings.WEAK_LINK_STEPS):
+            if similar := self._similar(id, speaker):
+                id = max(similar, key=similar.__getitem__)
+                ids.append(id)
+        return ids
 
     def _nearest_in_meaning(self, id: int) -> list[int]:
-        """Of the later entries with a similar meaning, the nearest and the latest."""
+        """Return the later entry with the most similar meaning, which may share no word."""
         state, vector = self._state, self._state.stored[id].vector
-        similar = [
+        return [
             other
             for other in state.vectors.search(vector, after=id)
             if state.entry(other).turn > state.entry(id).turn
             if (state.cosine(other, vector) or 0) >= settings.MIN_MEANING_SIMILARITY
-        ]
-        return [similar[0], max(similar)] if similar else []
+        ][:1]
 
     def _short_reply(self, id: int) -> list[int]:
-        """The user's next words, if they are as short as "No" or "Make that 9090"."""
+        """Return the user's next words, if they are as short as "No" or "Make that 9090"."""
         state = self._state
         position = bisect_right(state.user_ids, id)
         following = [] if state.stored[id].quoted else state.user_ids[position : position + 1]

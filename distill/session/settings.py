@@ -46,21 +46,24 @@ MIN_MATCH_SCORE = 0.4
 """Below this, an entry does not apply. It keeps recall silent on unrelated questions."""
 UNKNOWN_NAME_PENALTY = 0.15
 """A query with a name that never came up is probably about something else."""
-MIN_SHARE_OF_BEST = 0.8
+MIN_SHARE_OF_BEST = 0.7
 """An entry that scores less than this share of the best one is left out as a look-alike."""
 
 # Updates: later entries that may overturn an earlier one
 
 NAME_WEIGHT = 2.5
 """A shared name or number ("Postgres", "8080") links two entries more than another word does."""
-MIN_USER_SIMILARITY = 0.18
-MIN_AGENT_SIMILARITY = 0.3
-"""The cosine of two entries' weighted terms, from which the later one is an update. It is lower
-for the user, who says less than the agent and whose reversals matter more."""
+MAX_RARE_NAME_USES = 6
+"""A name that a speaker uses in more entries, such as the project's, marks no single subject."""
+WEAK_SIMILARITY = 0.14
+STRONG_SIMILARITY = 0.55
+"""Cosines of two entries' weighted terms. A weak link with a rare name counts as strong."""
+WEAK_LINK_STEPS = 2
+"""Enough for a reversal that is itself reversed, when neither has a name."""
 MIN_MEANING_SIMILARITY = 0.45
 """The cosine of two embeddings, from which the nearest later entry is an update."""
-LATEST_USER_UPDATES = 3
-"""How many of the user's latest related entries come with an entry, besides the closest."""
+LATEST_USER_UPDATES = 2
+"""How many of the user's latest entries on a subject come with an entry, besides the next."""
 
 # The teacher
 

@@ -90,11 +90,12 @@ class MemoryState:
         self.stored: list[StoredEntry] = []
         self.terms: list[set[str]] = []
         # Each source has its own index, so that a talkative one cannot bury the others.
-        self.by_user, self.by_agent, self.quoted = TermIndex(), TermIndex(), TermIndex()
+        self.spoken: dict[Speaker, TermIndex] = {"user": TermIndex(), "agent": TermIndex()}
+        self.quoted = TermIndex()
         self.vectors = VectorIndex()
         self.user_ids: list[int] = []
         """The entries in the user's own words."""
-        self._names: set[str] = set()
+        self._names: dict[int, set[str]] = {}
         self._latest_copy: dict[tuple[Speaker, str], int] = {}
 
     def entry(self, id: int) -> MemoryEntry:
@@ -129,8 +130,8 @@ class MemoryState:
             return
         if entry.speaker == "user":
             self.user_ids.append(entry.id)
-        (self.by_user if entry.speaker == "user" else self.by_agent).add(entry.id, terms)
-        self._names |= exact_names(entry.search_text) | proper_names(entry.search_text)
+        self.spoken[entry.speaker].add(entry.id, terms)
+        self._names[entry.id] = exact_names(entry.search_text) | proper_names(entry.search_text)
         if stored.vector is not None:
             self.vectors.add(entry.id, stored.vector)
 
@@ -148,16 +149,27 @@ class MemoryState:
         return self._latest_copy[entry.speaker, entry.search_text]
 
     def has_term(self, term: str) -> bool:
-        return any(index.count(term) for index in (self.by_user, self.by_agent, self.quoted))
+        return any(index.count(term) for index in (*self.spoken.values(), self.quoted))
 
     def weights(self, terms: Iterable[str]) -> dict[str, float]:
         """Weigh each term by how rarely the user and the agent said it."""
-        return _rarity(terms, [self.by_user, self.by_agent])
+        return _rarity(terms, list(self.spoken.values()))
 
-    def term_vector(self, id: int, index: TermIndex) -> dict[str, float]:
-        """Return an entry's terms as a unit vector, in which names rare in `index` weigh most."""
-        weights = _rarity(self.terms[id], [index])
-        for name in self.terms[id] & self._names:
+    def share_rare_name(self, earlier: int, later: int) -> bool:
+        """Whether two entries share a name or number that the later speaker has seldom used."""
+        names = self._names.get(earlier, set()) | self._names[later]
+        index = self.spoken[self.entry(later).speaker]
+        shared = names & self.terms[earlier] & self.terms[later]
+        return any(index.count(name) <= settings.MAX_RARE_NAME_USES for name in shared)
+
+    def term_vector(self, id: int, speaker: Speaker) -> dict[str, float]:
+        """Return an entry's terms as a vector of length 1, in which rare names weigh most.
+
+        Rarity is judged in one speaker's words, so that a name stays distinctive for the user
+        however often the agent repeats it.
+        """
+        weights = _rarity(self.terms[id], [self.spoken[speaker]])
+        for name in self.terms[id] & self._names.get(id, set()):
             weights[name] *= settings.NAME_WEIGHT
         length = math.hypot(*weights.values())
         return {term: weight / length for term, weight in weights.items()}

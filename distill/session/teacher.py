@@ -101,8 +101,8 @@ def _earlier_entries(state: MemoryState, text: str) -> dict[int, MemoryEntry]:
     ids = []
     for ranked in (
         state.user_ids[-settings.CANDIDATES :][::-1],
-        state.by_user.search(weights),
-        state.by_agent.search(weights),
+        state.spoken["user"].search(weights),
+        state.spoken["agent"].search(weights),
     ):
         ids += [id for id in ranked if state.entry(id).superseded_by is None][:third]
     return {id: state.entry(id) for id in sorted(ids)}

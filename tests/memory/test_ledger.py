@@ -110,6 +110,14 @@ def test_the_agents_chatter_does_not_bury_the_users_reversal(words_only):
     assert reversal in ledger.recall("Which database?", 60).text
 
 
+def test_chance_overlaps_in_a_long_conversation_do_not_push_out_the_match(words_only):
+    rng = random.Random(0)
+    words = [f"w{a}{b}o" for a in "bcdfghjklmnpqrstvxz" for b in "bcdfghjklmnpqrstvxz"]
+    lines = [" ".join(rng.sample(words, rng.randint(7, 12))) for _ in range(600)]
+    ledger = ledger_of(*(f"{rng.choice('ua')}: {line}" for line in lines))
+    assert all(line in texts(ledger.recall(line)) for line in lines[:20])
+
+
 def test_a_reversal_in_other_words_is_linked_by_meaning():
     later = "On reflection, customers should get their bills every quarter."
     ledger = ledger_of("u: Send invoices to clients monthly.", *CHORES, f"u: {later}")
