@@ -9,34 +9,33 @@ posterior in closed form.
 """
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from dosing.rule.intervals import Floats
 
 # Sizes are in units of sqrt(p(1-p)) at the pass rate p, as there is less room near 0 and 1. At a
 # pass rate of a half, 0.2 is ten points.
-SPREADS = np.array([0.02, 0.14, 0.4, 0.9])
+SPREADS = np.array([0.02, 0.12, 0.12, 0.4, 0.9])
 """How far apart two doses may be: from working alike to anything at all."""
-GAINS = np.array([0.0, 0.08, 0.25, 0.2])
+GAINS = np.array([0.0, 0.06, 0.06, 0.25, 0.2])
+LINKS = np.array([0.5, 0.0, 0.5, 0.5, 0.5])
 """The gain over the smallest dose that goes with each spread, on average."""
-PRIORS = np.array([[0.09, 0.35, 0.46, 0.1], [0.2, 0.2, 0.45, 0.15]])
+PRIORS = np.array([[0, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0.5, 0, 0, 0.4, 0.1]])
 """The chance of each spread, for one who expects small gains and for one who expects none."""
 NOISE = 0.9
 """The variance of one row's difference between two doses, before any is seen."""
 NOISE_WEIGHT = 5
 """How many rows that guess is worth."""
-KINSHIP = 0.1
+KINSHIP = 0.2
 """The correlation of that difference between a scenario's variants, before any is seen."""
-KINSHIP_WEIGHT = 20
+KINSHIP_WEIGHT = 10
 """How many pairs of variants that guess is worth."""
-FEW = 19
-"""With this many scenarios or fewer, errors count double: their size is a guess. It soon fades."""
-CLOSE_CALL = 5 / 6
-"""Once the cheapest dose is beaten, a doubtful lead of this much of the margin is enough."""
-_DRAWS = 512
+_DRAWS = 256
+_NODES = np.sqrt(3) * np.array([-1, 0, 1])
+_NODE_WEIGHTS = np.array([1, 4, 1]) / 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,20 +64,17 @@ class Belief:
     margin: float
 
     def choice(self) -> tuple[int, float]:
-        """The dose, and how sure the less sure prior is that it is the right one.
-
-        The cheapest dose within the margin of the top score wins if it is probably right. Failing
-        that, each dearer dose has to earn its price, by beating the best so far.
-        """
-        right = self._right(self.draws)
-        votes = np.min([np.bincount(right, each, len(self.leads)) for each in self.weights], axis=0)
+        """The cheapest dose within the margin of the top score, and its lowest chance."""
         dose = int(self._right(self.leads))
-        if votes[dose] <= 0.5:
-            dose = 0
-            for dearer, lead in enumerate(self.leads):
-                if lead - self.leads[dose] > self.margin * (CLOSE_CALL if dose else 1) + 1e-9:
-                    dose = dearer
-        return dose, float(votes[dose])
+        return dose, float((self.weights @ (self._right(self.draws) == dose)).min())
+
+    def chance_of_change(self, share: float) -> float:
+        """The chance that the choice would differ on all the data, of which `share` is in."""
+        values, vectors = np.linalg.eigh(self.error)
+        noise = vectors * np.sqrt(values.clip(0)) @ _noise(2 * len(values) - 1)[-len(values) :]
+        final = share * self.leads[:, None] + (1 - share) * self.draws
+        final += np.sqrt(share * (1 - share)) * np.tile(noise, final.shape[1] // _DRAWS)
+        return float(self.weights[-1] @ (self._right(final) != self.choice()[0]))
 
     def stakes(self) -> Floats:
         """For each dose, the chance that the right choice would be another without it."""
@@ -92,7 +88,7 @@ class Belief:
 
     def expected_lead(self, dose: int, other: int) -> float:
         """Unlike the measured lead, this is not flattered by picking the dose that came first."""
-        return float(self.weights.mean(axis=0) @ (self.draws[dose] - self.draws[other]))
+        return float(self.weights[-1] @ (self.draws[dose] - self.draws[other]))
 
     def times_to_settle(self, sureness: float) -> float:
         """How many times the data would, three times in four, put the truth clear of the margin.
@@ -107,7 +103,7 @@ class Belief:
         room = np.minimum(
             cheaper - self.margin, self.margin + rivals.min(axis=0) - behind[right, columns]
         )
-        slack = np.quantile(room, 0.25, weights=self.weights[0], method="inverted_cdf")
+        slack = np.quantile(room, 0.25, weights=self.weights[-1], method="inverted_cdf")
         own = np.diag(self.error)
         variances = (own[:, None] + own - 2 * self.error)[self.choice()[0]]
         return float(np.sort(variances)[1] * (sureness / max(slack, 1e-3)) ** 2)
@@ -116,25 +112,33 @@ class Belief:
         return np.asarray(np.argmax(scores >= scores.max(axis=0) - self.margin - 1e-9, axis=0))
 
 
-def believe(scores: ScoreTable, margin: float, by_cost: list[int]) -> Belief:
+def believe(scores: ScoreTable, margin: float, by_cost: list[int], share: float = 1.0) -> Belief:
     doses = scores.matrix.shape[1]
     seen = np.count_nonzero(~np.isnan(scores.matrix))
     rate = (scores.rate * seen + 2) / (seen + 4)
     unit, pairs = rate * (1 - rate), np.eye(doses - 1) + 1
     estimate, error = _contrasts(scores.matrix, NOISE * unit)
-    doubt = 1 + (FEW / max(scores.scenario.max() + 1, FEW)) ** 8
-    widening = np.sqrt(doubt * _design_effects(scores))
-    error = error * np.outer(widening, widening) + scores.bias * pairs
+    widening = np.sqrt(_design_effects(scores))
+    error = error * np.outer(widening, widening)
+    freedom = max(scores.scenario.max(), 3) / share
+    scales = np.exp(1 / freedom + _NODES * np.sqrt(2 / freedom))
+    errors = share * scales[:, None, None] * error + scores.bias * pairs
+    error = share * error + scores.bias * pairs
 
-    priors = SPREADS[:, None, None] ** 2 * unit * pairs / 2
-    centres = GAINS[:, None] * np.sqrt(unit)
-    inverse, surprise = np.linalg.inv(priors + error), (estimate - centres)[:, :, None]
-    fit = (np.linalg.slogdet(inverse)[1] - (surprise * (inverse @ surprise)).sum(axis=(1, 2))) / 2
-    shares = PRIORS * np.exp(fit - fit.max())
+    links = LINKS[:, None, None, None]
+    priors = SPREADS[:, None, None, None] ** 2 * unit * (links + (1 - links) * np.eye(doses - 1))
+    centres = GAINS[:, None, None, None] * np.sqrt(unit)
+    inverse, surprise = np.linalg.inv(priors + errors), estimate[:, None] - centres
+    fit = (np.linalg.slogdet(inverse)[1] - (surprise * (inverse @ surprise)).sum(axis=(2, 3))) / 2
     gain = priors @ inverse
-    roots = np.linalg.cholesky(gain @ error + 1e-12 * np.eye(doses - 1))
-    draws = np.zeros((doses, len(SPREADS) * _DRAWS))
-    draws[1:] = np.hstack(centres[:, :, None] + gain @ surprise + roots @ _noise(doses - 1))
+    roots = np.linalg.cholesky(gain @ errors + 1e-12 * np.eye(doses - 1))
+    gains = centres + gain @ surprise + roots @ _noise(2 * doses - 1)[: doses - 1]
+    draws = np.zeros((doses, fit.size * _DRAWS))
+    draws[1:] = np.moveaxis(gains, 2, 0).reshape(doses - 1, -1)
+    chances = np.vstack([PRIORS, PRIORS.mean(axis=0)])[:, :, None] * _NODE_WEIGHTS
+    fit = np.where(chances > 0, fit, -np.inf)
+    shares = chances * np.exp(fit - fit.max(axis=(1, 2), keepdims=True))
+    shares = shares.reshape(len(shares), -1)
     weights = np.repeat(shares / shares.sum(axis=1, keepdims=True) / _DRAWS, _DRAWS, axis=1)
     padded = np.zeros((doses, doses))
     padded[1:, 1:] = error
@@ -195,9 +199,9 @@ def _noise_covariance(matrix: Floats, guess: float) -> Floats:
     return covariance
 
 
-@cache
 def _noise(dimensions: int) -> Floats:
-    """The same draws every time, so that a verdict depends on the data alone."""
-    half = np.random.default_rng(0).standard_normal((dimensions, _DRAWS // 2))
+    """Evenly spread normal draws, the same every time: a verdict depends on the data alone."""
+    steps = 2 ** (np.arange(1, dimensions + 1) / (dimensions + 1))
+    half = ndtri(np.outer(steps, np.arange(1, _DRAWS // 2 + 1)) % 1)
     noise = np.hstack([half, -half])
     return np.linalg.solve(np.linalg.cholesky(noise @ noise.T / _DRAWS), noise).astype(np.float64)

@@ -80,10 +80,10 @@ class Rounds:
         behind = [dose for dose in wanted if scoreboard.reach[dose] < self._reach()]
         self.active = [] if scoreboard.deterministic() else behind
 
-    def belief(self) -> tuple[list[str], Belief]:
+    def belief(self, share: float = 1.0) -> tuple[list[str], Belief]:
         """The doses from the cheapest, and the belief that numbers them so."""
         order = sorted(self.scoreboard.by_cost(), key=lambda i: self.doses[i] in self.crashing)
-        belief = believe(self.scoreboard.scores(), self.rule.margin, order)
+        belief = believe(self.scoreboard.scores(), self.rule.margin, order, share)
         return [self.doses[i] for i in order], belief
 
     def tail(self) -> float:
@@ -124,6 +124,13 @@ class Rounds:
         names, belief = self.belief()
         best, confidence = belief.choice()
         if confidence >= self.rule.confidence:
+            return self._to_finish(names[best])
+        share = max(self.scoreboard.reach.values()) / self.schedule.looks[-1]
+        if (
+            share < 1
+            and belief.chance_of_change(share) <= 1 - self.rule.confidence
+            and self.belief(share)[1].choice()[1] < self.rule.confidence
+        ):
             return self._to_finish(names[best])
         stakes = belief.stakes()
         stakes[best] = np.inf

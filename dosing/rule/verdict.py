@@ -12,10 +12,8 @@ from dosing.rule.rounds import FLOOR, Rounds, times_to_tell
 from dosing.rule.schedule import FEWEST_SCENARIOS
 from dosing.rule.settings import kind_of
 
-_CAUTION = 1.5
-"""Where true gaps lie near the margin, a stop is wrong about this much oftener than priors say."""
-_CLEAR = 0.5
-"""A truth this many standard errors from the margin, beyond `confidence`, mostly settles it."""
+_POWER = 0.75
+"""The chance with which the forecast number of scenarios should settle the choice."""
 
 
 def reach_verdict(rounds: Rounds) -> Verdict:
@@ -29,10 +27,8 @@ def reach_verdict(rounds: Rounds) -> Verdict:
         best, confidence = belief.choice()
         dose = names[best]
         if confidence < rule.confidence:
-            times = max(belief.times_to_settle(float(ndtri(rule.confidence)) + _CLEAR), 1.5)
+            times = max(belief.times_to_settle(float(ndtri(rule.confidence) + ndtri(_POWER))), 1.5)
         conclusive &= confidence >= rule.confidence and _scenarios(doses) >= FEWEST_SCENARIOS
-        if confidence >= rule.confidence:
-            confidence = max(rule.confidence, 1 - _CAUTION * (1 - confidence))
         confidence = round(min(confidence, 0.99), 3)
         if versus := doses[dose].versus:
             lead = 100 * belief.expected_lead(best, names.index(baseline))
