@@ -14,14 +14,14 @@ from memdose.home import library_folder
 from memdose.library import Library, PathName
 
 if TYPE_CHECKING:
-    from memdose_eval.environments.own_agent.function import Agent
+    from memdose_eval.environments.own_agent.environment import AgentFunction
 
 _log = logging.getLogger("memdose")
 
 
 def calibrate(
     tasks: Iterable[Task | Mapping[str, Any]] | PathName,
-    agent: "Agent",
+    agent: "AgentFunction",
     *,
     model: str,
     library: Library | PathName | None = None,
@@ -55,7 +55,7 @@ def calibrate(
     from distill.library.store import Store
     from memdose_eval.calibration.calibrate import calibrate_model
     from memdose_eval.calibration.plan import Plan, dose_names
-    from memdose_eval.environments.own_agent.function import CallableEnvironment
+    from memdose_eval.environments.own_agent.environment import FunctionEnvironment
     from memdose_eval.episodes.runner import Runner
 
     rule = Rule(
@@ -73,9 +73,10 @@ def calibrate(
         Store.open(
             library.path if isinstance(library, Library) else library_folder(library)
         ) as store,
-        CallableEnvironment(agent, settings, Budget(budget), timeout, version) as environment,
+        FunctionEnvironment(
+            agent, settings, Budget(budget), timeout, version, store=store
+        ) as environment,
     ):
-        environment.track_versions(store)
         runner = Runner(environment, model, store)
         plan = Plan(rule, allow_overlap=allow_overlap, model_args=settings.args)
         result = calibrate_model(runner, store, pack_library(store), held_out, plan)
@@ -88,13 +89,13 @@ def calibrate(
 
 def _to_choose_on(given: Iterable[Task | Mapping[str, Any]] | PathName) -> list[Task]:
     from memdose_eval.calibration.guards import is_test
-    from memdose_eval.environments.own_agent.task_file import read_tasks, task_from
+    from memdose_eval.environments.own_agent.task_file import parse_task, read_tasks
 
     listed = read_tasks(os.fspath(given)) if isinstance(given, str | os.PathLike) else given
     tasks = [
         each
         if isinstance(each, Task)
-        else task_from(dict(each) if isinstance(each, Mapping) else each, f"tasks[{number}]")
+        else parse_task(dict(each) if isinstance(each, Mapping) else each, f"tasks[{number}]")
         for number, each in enumerate(listed)
     ]
     kept = [task for task in tasks if not is_test(task)] or tasks

@@ -15,7 +15,7 @@ def cache(practice, tmp_path, monkeypatch):  # noqa: F811
     """A cache of the test's own, with links to what is built. Its path is one to trip AppWorld."""
     folder = tmp_path / "agent memory" / "appworld"
     folder.mkdir(parents=True)
-    for built in (engine.engine_folder(), practice.root):
+    for built in (engine.virtualenv().folder, practice.root):
         (folder / built.name).symlink_to(built)
     monkeypatch.setenv("MEMDOSE_CACHE", str(folder.parent))
     monkeypatch.delenv("APPWORLD_ROOT", raising=False)

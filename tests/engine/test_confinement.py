@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from memdose_eval.environments.appworld import engine
-from memdose_eval.environments.appworld.pool import WorldPool
+from memdose_eval.environments.appworld.workers import WorldPool
 from tests.support.engine import SOLUTIONS
 
 TASK = "class-alarm_1"
@@ -68,7 +68,7 @@ def test_each_layer_alone_keeps_file_operations_in_the_folder(practice, tmp_path
     before = contents(data), contents(outside)
     arguments = [engine.SCRIPTS, layer, json.dumps(READS + WRITES), own, data, outside]
     done = subprocess.run(
-        [engine.engine_python(), "-c", ONE_LAYER, *arguments], cwd=own, capture_output=True
+        [engine.virtualenv().python, "-c", ONE_LAYER, *arguments], cwd=own, capture_output=True
     )
     if done.returncode == 77:
         pytest.skip("This system has no Landlock.")

@@ -14,8 +14,8 @@ from distill.gateway.errors import JobStopped
 from dosing.errors import InputError
 from dosing.task import Task
 from memdose_eval.environments.appworld.dataset import open_dataset
-from memdose_eval.environments.appworld.pool import WorldPool
-from memdose_eval.episodes.environment import EpisodeError
+from memdose_eval.environments.appworld.workers import WorldPool
+from memdose_eval.episodes.protocol import EpisodeError
 from tests.support.engine import SOLUTIONS
 
 TASK = "class-alarm_1"
@@ -31,7 +31,7 @@ while True:
 """
 CONTROLLER = f"""
 from memdose_eval.environments.appworld.dataset import open_dataset
-from memdose_eval.environments.appworld.pool import WorldPool
+from memdose_eval.environments.appworld.workers import WorldPool
 dataset = open_dataset("practice")
 with WorldPool(dataset, 1) as pool, pool.world(dataset.tasks("train")[0]) as world:
     print(world.pid, flush=True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from dosing.digest import digest
-from memdose_eval.environments.appworld.definitions import SPLITS, read_yaml
+from memdose_eval.environments.appworld.practice import SPLITS, read_yaml
 from tests.support.engine import SOLUTIONS
 
 

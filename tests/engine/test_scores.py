@@ -53,8 +53,8 @@ def test_tgc_and_sgc_equal_those_of_appworld_evaluate(own_root):
         # Each task runs under the doses in a row: a reused process would pass "wrong" too.
         episodes = [attempt(pool, task, dose) for task in tasks for dose in DOSES]
     subprocess.run(
-        [engine.engine_python(), "-c", EVALUATE, own_root, *DOSES],
-        env=engine.engine_environment(own_root),
+        [engine.virtualenv().python, "-c", EVALUATE, own_root, *DOSES],
+        env=engine.variables(own_root),
         cwd=own_root,
         check=True,
     )

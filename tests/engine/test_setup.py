@@ -111,7 +111,7 @@ def test_on_another_python_a_311_is_looked_for(empty_cache, practice, tmp_path, 
     found.chmod(0o755)
     with pytest.raises(MemdoseError, match=f"{found} could not make .* It said: no venv"):
         set_up()
-    assert not engine.is_installed()
+    assert not engine.virtualenv().is_ready
 
 
 def test_a_failed_download_is_one_line_and_leaves_no_data(cache, cli_process, monkeypatch):
@@ -161,7 +161,7 @@ def test_a_root_without_data_is_not_downloaded_into(cache, tmp_path, monkeypatch
 def test_data_of_another_version_is_named_before_anything_is_built(own_root, cli, monkeypatch):
     """AppWorld's engine compares each task's `db_version` with its own, in `environment.py`."""
     monkeypatch.setenv("MEMDOSE_CACHE", str(own_root / "cache"))
-    monkeypatch.setattr(engine, "install_engine", lambda *_: pytest.fail("set-up went ahead"))
+    monkeypatch.setattr(engine, "install", lambda *_: pytest.fail("set-up went ahead"))
     for specs in own_root.glob("data/tasks/*/specs.json"):
         specs.write_text(specs.read_text().replace('"0.1.0"', '"0.2.0"'))
     run = "run", "--env", "appworld", "--split", "dev", "--model", "m"

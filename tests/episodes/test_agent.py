@@ -10,10 +10,9 @@ from dosing.errors import InputError
 from dosing.guideline import Guideline
 from dosing.packs.pack import build_pack
 from dosing.render import RETRIEVED_HEADING, render
-from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import open_runner
-from memdose_eval.episodes.dosed_jobs import dosed_jobs
-from memdose_eval.episodes.environment import Job
+from memdose_eval.environments.registry import open_runner
+from memdose_eval.episodes.jobs import Job, make_jobs
+from memdose_eval.episodes.protocol import EnvironmentOptions
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text
 from tests.support.scripted_solver import MODEL, asked, block, solve
 
@@ -31,7 +30,7 @@ def runner(practice, server, tmp_path_factory):
     settings = ModelSettings(MODEL, server.url, Price(1, 2), context=4000)
     with (
         Store.open(tmp_path_factory.mktemp("library"), create=True) as store,
-        open_runner(Setup("practice", max_steps=8), settings, store) as opened,
+        open_runner(EnvironmentOptions("practice", max_steps=8), settings, store) as opened,
     ):
         yield opened
 
@@ -108,7 +107,7 @@ def test_trials_are_separate_calls_and_saved_episodes_are_not(runner, server, jo
 
 def test_advice_follows_the_error_that_it_mends_and_stays_out_of_the_run(runner, server, job):
     mend = Guideline(id="m", text="Never divide by nothing.", errors=("division by zero",))
-    [job] = dosed_jobs(build_pack([mend]), MODEL, "curated:core=0,recall=turn", [job.task])
+    [job] = make_jobs(build_pack([mend]), MODEL, "curated:core=0,recall=turn", [job.task])
     server.reply = lambda r: block("1 / 0") if turn(r) < 2 else solve(r)
 
     [episode] = runner.run([job])

@@ -13,14 +13,13 @@ from distill.gateway.settings import ModelSettings
 from distill.library.store import Store
 from dosing.guideline import Guideline
 from dosing.packs.pack import build_pack
-from memdose_eval.agents.tool_agent import ToolAgent
-from memdose_eval.agents.toolbox import DONE, Grammar, calling
-from memdose_eval.environments.benchmark import Setup
+from memdose_eval.agents.tool_agent import DONE, GrammarTools, ToolAgent, tool_call_message
 from memdose_eval.environments.bfcl import engine
-from memdose_eval.environments.bfcl.dataset import SPLITS, cases
-from memdose_eval.environments.bfcl.environment import Services, play
-from memdose_eval.environments.table import load_tasks, open_runner
-from memdose_eval.episodes.dosed_jobs import as_control, dosed_job
+from memdose_eval.environments.bfcl.dataset import SPLITS, read_cases
+from memdose_eval.environments.bfcl.environment import CallExecutor, run_turns
+from memdose_eval.environments.registry import load_tasks, open_runner
+from memdose_eval.episodes.jobs import control_job, make_job
+from memdose_eval.episodes.protocol import EnvironmentOptions
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text
 
 pytestmark = pytest.mark.slow
@@ -30,7 +29,7 @@ MODEL = "openai/scripted"
 @pytest.fixture(scope="module")
 def every():
     engine.setup()
-    return [case for split in SPLITS for case in cases(split)]
+    return [case for split in SPLITS for case in read_cases(split)]
 
 
 def verdict(case, solving, turns=None):
@@ -39,13 +38,16 @@ def verdict(case, solving, turns=None):
         message
         for turn in turns
         for steps in [map(case.step, case.reference[turn] if solving else ())]
-        for message in (*(calling(0, s.tool, json.dumps(s.arguments)) for s in steps), DONE)
+        for message in (
+            *(tool_call_message(0, s.tool, json.dumps(s.arguments)) for s in steps),
+            DONE,
+        )
     )
     names = [tool.name for tool in case.tools]
-    with engine.worker(case.entry, names) as worker:
-        services = Services(worker, names)
+    with engine.start_worker(case.entry, names) as worker:
+        services = CallExecutor(worker, names)
         agent = ToolAgent("", lambda _: next(replies), services.execute, 20)
-        return play(agent, services, case, turns)[0]
+        return run_turns(agent, services, case, turns)[0]
 
 
 def test_every_reference_passes_twice_in_a_row_and_doing_nothing_fails(every):
@@ -54,7 +56,7 @@ def test_every_reference_passes_twice_in_a_row_and_doing_nothing_fails(every):
 
 
 def test_a_turn_is_judged_after_the_reference_history(every):
-    for task in load_tasks(Setup("bfcl-turns"), "train")[::8]:
+    for task in load_tasks(EnvironmentOptions("bfcl-turns"), "train")[::8]:
         case, turns = task.data["case"], task.data["turns"]
         assert (verdict(case, True, turns), verdict(case, False, turns)) == (True, False), task.id
 
@@ -62,7 +64,7 @@ def test_a_turn_is_judged_after_the_reference_history(every):
 def test_the_splits_are_apart_and_even_over_the_domains(every):
     assert len({case.entry["id"] for case in every}) == 200
     for split, size in zip(SPLITS, (20, 10, 20), strict=True):
-        domains = Counter(int(case.entry["id"].split("_")[-1]) // 50 for case in cases(split))
+        domains = Counter(int(case.entry["id"].split("_")[-1]) // 50 for case in read_cases(split))
         assert domains == dict.fromkeys(range(4), size)
 
 
@@ -78,13 +80,13 @@ def test_only_a_known_tool_with_literal_arguments_is_evaluated(every, tmp_path):
         f"ls(**{{'a': {touch}}})",
     ]
     refused += [f"ls().get({touch})", f'ls(a=f"{{{touch}}}")', "ls(*[])", "ls(", "cp('a', 'b')"]
-    with engine.worker(case.entry, names) as worker:
+    with engine.start_worker(case.entry, names) as worker:
         assert [worker.execute(call, "w") for call in refused] == [None] * len(refused)
-        services = Services(worker, names)
-        services.made.append([])
+        services = CallExecutor(worker, names)
+        services.calls_by_turn.append([])
         for tool, arguments in [(touch, {}), ("ls", {f"a={touch}, b": 1}), ("ls", {"a": 1e999})]:
             assert services.execute(tool, arguments).error
-        assert services.made == [[]]
+        assert services.calls_by_turn == [[]]
         assert touch in services.execute("echo", {"content": touch}).text
         assert not worker.judge([refused], case.reference[:1])[0]
     assert not mark.exists()
@@ -92,13 +94,13 @@ def test_only_a_known_tool_with_literal_arguments_is_evaluated(every, tmp_path):
 
 def test_a_computation_without_end_is_the_calls_error(every):
     case = next(c for c in every if "MathAPI" in c.entry["involved_classes"])
-    with engine.worker(case.entry, ["power"]) as worker:
+    with engine.start_worker(case.entry, ["power"]) as worker:
         assert "took too long" in worker.execute("power(base=7, exponent=10000000000)", "w")
 
 
 def test_a_local_model_is_told_of_every_tool_and_parameter(every):
     for tools in {tuple(t.name for t in case.tools): case.tools for case in every}.values():
-        told = Grammar(tools).instructions
+        told = GrammarTools(tools).instructions
         for tool in tools:
             parts = tool.parameters["properties"].values()
             texts = [tool.description, *(part["description"] for part in parts)]
@@ -147,7 +149,7 @@ def test_whole_tasks_run_natively_and_only_train_keeps_its_answers(every, cli, t
 
 
 def test_advice_follows_the_error_and_the_control_takes_its_place(every, tmp_path):
-    task = load_tasks(Setup("bfcl-turns"), "train")[0]
+    task = load_tasks(EnvironmentOptions("bfcl-turns"), "train")[0]
     mend = Guideline(
         id="mend",
         text="There is no parameter `bogus`.",
@@ -156,16 +158,18 @@ def test_advice_follows_the_error_and_the_control_takes_its_place(every, tmp_pat
         kind="recovery",
     )
     absent = replace(mend, id="absent", text="Never fly.", tools=("fly",))
-    job = dosed_job(
+    job = make_job(
         build_pack([mend, absent], embedder=None), MODEL, "curated:core=0,recall=turn", task
     )
     with (
         ScriptedServer(scripted(every, stumbling=True)) as server,
         Store.open(tmp_path / "library", create=True) as store,
-        open_runner(Setup("bfcl-turns"), ModelSettings(MODEL, server.url), store) as runner,
+        open_runner(
+            EnvironmentOptions("bfcl-turns"), ModelSettings(MODEL, server.url), store
+        ) as runner,
     ):
         [advised], asked = runner.run([job]), list(server.requests)
-        [control] = runner.run([as_control(job)])
+        [control] = runner.run([control_job(job)])
         kept = store.run(advised.key)
 
     assert (advised.success, advised.delivered) == (True, ("mend",))

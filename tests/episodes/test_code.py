@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from distill.gateway.records import Reply
 from distill.usage import Usage
-from memdose_eval.agents.code import code_in
-from memdose_eval.agents.loop import Observation, has_whole_code, solve
+from memdose_eval.agents.code_agent import Observation, find_code, has_whole_code, run_code_agent
 from memdose_eval.agents.prompts import CUT_OFF, full_prompt, short_prompt
 
 BEFORE = [
@@ -37,7 +36,7 @@ AFTER = ["", "\nOutput:\n```\n1\n```", "\nThen:\n```\nprint(2)\n```"]
 )
 def test_the_code_is_found_whatever_surrounds_it(before, form, code, after):
     reply = "\n".join([*before, form.format(code)]) + after
-    assert code_in(reply).code == code
+    assert find_code(reply).code == code
     assert has_whole_code(reply)
 
 
@@ -53,7 +52,7 @@ def test_the_code_is_found_whatever_surrounds_it(before, form, code, after):
     ],
 )
 def test_odd_blocks(reply, code):
-    found = code_in(reply)
+    found = find_code(reply)
     assert (found and found.code) == code
 
 
@@ -66,7 +65,9 @@ def test_code_that_was_cut_off_is_never_run():
         asked.append(messages)
         return next(replies)
 
-    solve([], short_prompt([]), ask, lambda c: ran.append(c) or Observation("", False, True), None)
+    run_code_agent(
+        [], short_prompt([]), ask, lambda c: ran.append(c) or Observation("", False, True), None
+    )
     assert (ran, asked[-1][-1]["content"], has_whole_code(cut)) == (["done()"], CUT_OFF, False)
 
 

@@ -15,10 +15,10 @@ from dosing.guideline import Guideline
 from dosing.packs.pack import build_pack
 from dosing.task import Task
 from memdose_eval.ablation.masking import credit, masked_jobs
-from memdose_eval.environments.own_agent.function import CallableEnvironment
-from memdose_eval.episodes.dosed_jobs import dosed_jobs
-from memdose_eval.episodes.environment import EpisodeError, episode_keys
+from memdose_eval.environments.own_agent.environment import FunctionEnvironment
+from memdose_eval.episodes.jobs import make_jobs
 from memdose_eval.episodes.metrics import score
+from memdose_eval.episodes.protocol import EpisodeError
 from memdose_eval.episodes.runner import Runner
 
 TASKS = [Task(str(n), instruction="Do it", split="dev") for n in range(40)]
@@ -32,11 +32,11 @@ def store(tmp_path):
 
 
 def runner_for(agent, store):
-    return Runner(CallableEnvironment(agent, ModelSettings("m", concurrency=1)), "m", store)
+    return Runner(FunctionEnvironment(agent, ModelSettings("m", concurrency=1)), "m", store)
 
 
 def jobs(dose="none", tasks=TASKS):
-    return dosed_jobs(PACK, "m", dose, tasks)
+    return make_jobs(PACK, "m", dose, tasks)
 
 
 def test_an_agent_whose_provider_goes_down_midway_stops_the_job(store):
@@ -102,12 +102,12 @@ def test_a_stopped_run_gives_what_finished_and_a_later_price_applies(cli, tmp_pa
 def test_an_episode_that_an_interruption_cuts_off_keeps_its_paid_replies(store, failure):
     under_way, closed, notes, threads = threading.Event(), threading.Event(), [], []
 
-    class CutOff(CallableEnvironment):
-        def attempt(self, job):
-            if job.task is TASKS[0]:
+    class CutOff(FunctionEnvironment):
+        def attempt(self, request):
+            if request.job.task is TASKS[0]:
                 under_way.wait()
-                return super().attempt(job)
-            store.save_paid("first step", "a reply", [episode_keys(self, "m", job)[0]])
+                return super().attempt(request)
+            store.save_paid("first step", "a reply", [request.key])
             threads.append(threading.current_thread())
             under_way.set()
             closed.wait()

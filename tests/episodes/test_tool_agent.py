@@ -8,8 +8,7 @@ import pytest
 
 from distill.gateway.errors import ContextExceeded
 from distill.run import Step
-from memdose_eval.agents.tool_agent import ToolAgent
-from memdose_eval.agents.toolbox import Grammar, Tool
+from memdose_eval.agents.tool_agent import GrammarTools, Tool, ToolAgent
 
 PARAMETERS = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 PICK = '{"name": "pick", "arguments": {"n": 1}}'
@@ -25,7 +24,7 @@ def agent_saying(*replies):
             raise ContextExceeded("full")
         return SimpleNamespace(text=waiting.pop(0))
 
-    toolbox, talk = Grammar([Tool("pick", "Picks.", PARAMETERS)]), SimpleNamespace(reply=reply)
+    toolbox, talk = GrammarTools([Tool("pick", "Picks.", PARAMETERS)]), SimpleNamespace(reply=reply)
     agent = ToolAgent(
         toolbox.instructions,
         lambda messages: toolbox.ask(talk, messages, 0),

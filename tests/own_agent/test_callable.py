@@ -9,15 +9,15 @@ from distill.gateway.budget import Budget
 from distill.gateway.errors import BudgetExhausted, JobStopped
 from distill.gateway.settings import ModelSettings, Price
 from dosing.task import Outcome
-from memdose_eval.environments.own_agent.function import CallableEnvironment
-from memdose_eval.episodes.environment import EpisodeError
-from tests.support.own_agent import ADVICE, LINE, job
+from memdose_eval.environments.own_agent.environment import FunctionEnvironment
+from memdose_eval.episodes.protocol import EpisodeError
+from tests.support.own_agent import ADVICE, LINE, job, request_for
 
 PRICED = ModelSettings("scripted", price=Price(2, 8, 0.5))
 
 
 def attempt(result):
-    return CallableEnvironment(lambda request: result, PRICED).attempt(job())
+    return FunctionEnvironment(lambda request: result, PRICED).attempt(request_for())
 
 
 def test_split_tokens_are_priced_with_and_without_the_cache():
@@ -71,13 +71,15 @@ def test_whatever_it_raises_is_an_error(failure):
         raise failure
 
     with pytest.raises(EpisodeError, match=f"broken raised {type(failure).__name__}"):
-        CallableEnvironment(broken, PRICED).attempt(job())
+        FunctionEnvironment(broken, PRICED).attempt(request_for())
 
 
 def test_a_call_past_the_time_limit_is_abandoned():
     release = threading.Event()
     with pytest.raises(EpisodeError, match="time limit"):
-        CallableEnvironment(lambda request: release.wait(), PRICED, timeout=0.05).attempt(job())
+        FunctionEnvironment(lambda request: release.wait(), PRICED, timeout=0.05).attempt(
+            request_for()
+        )
     release.set()
 
 
@@ -85,8 +87,8 @@ def test_it_may_be_async_and_cannot_alter_the_task():
     async def greedy(request):
         return {"success": request["task"]["mine"]["expect"].pop()}
 
-    env = CallableEnvironment(greedy, PRICED)
-    assert env.attempt(job()).success and env.attempt(job()).success
+    env = FunctionEnvironment(greedy, PRICED)
+    assert env.attempt(request_for()).success and env.attempt(request_for()).success
 
 
 def test_functions_that_differ_do_not_share_episodes():
@@ -98,7 +100,7 @@ def test_functions_that_differ_do_not_share_episodes():
 
     functions = [bound("a"), bound("b"), partial(general, prompt="a"), partial(general, prompt="b")]
     functions += [lambda request: 1, lambda request: 2, bound("a")]
-    prints = [CallableEnvironment(f, PRICED).fingerprint(job().task) for f in functions]
+    prints = [FunctionEnvironment(f, PRICED).fingerprint(job().task) for f in functions]
     assert len(set(prints)) == 6 and prints[0] == prints[-1]
 
 
@@ -111,9 +113,11 @@ def test_the_budget_holds_with_episodes_in_flight():
         threading.Event().wait(0.02)
         return {"success": True, "cost": cost}
 
-    env = CallableEnvironment(spend, PRICED, budget)
+    env = FunctionEnvironment(spend, PRICED, budget)
     with ThreadPoolExecutor(32) as pool:
-        started = [pool.submit(env.attempt, job(dose)) for dose in ["none"] * 5 + ["full"] * 40]
+        started = [
+            pool.submit(env.attempt, request_for(dose)) for dose in ["none"] * 5 + ["full"] * 40
+        ]
     assert {type(future.exception()) for future in started} == {type(None), BudgetExhausted}
     assert 0.8 < sum(charged) <= 1.0
     assert budget.spent == pytest.approx(sum(charged))
@@ -126,28 +130,28 @@ def test_one_cheap_episode_does_not_start_many_dear_ones_and_an_excess_is_said(c
         threading.Event().wait(0.05)
         return {"success": True, "cost": next(costs)}
 
-    env = CallableEnvironment(spend, PRICED, budget)
+    env = FunctionEnvironment(spend, PRICED, budget)
     with ThreadPoolExecutor(16) as pool:
         for _ in range(16):
-            pool.submit(env.attempt, job())
+            pool.submit(env.attempt, request_for())
     assert budget.spent == pytest.approx(1.501)
     assert "$1.5010, which is over the budget of $1" in caplog.text
 
 
 def test_a_budget_is_refused_once_the_cost_proves_unknown():
-    env = CallableEnvironment(lambda request: Outcome(True, tokens=5), PRICED, Budget(9))
-    assert env.attempt(job()).success
+    env = FunctionEnvironment(lambda request: Outcome(True, tokens=5), PRICED, Budget(9))
+    assert env.attempt(request_for()).success
     with pytest.raises(JobStopped, match="cost is unknown"):
-        env.attempt(job())
+        env.attempt(request_for())
 
 
 def test_a_budget_of_nothing_starts_nothing():
     with pytest.raises(BudgetExhausted):
-        CallableEnvironment(pytest.fail, PRICED, Budget(0)).attempt(job())
+        FunctionEnvironment(pytest.fail, PRICED, Budget(0)).attempt(request_for())
 
 
 def test_a_model_that_litellm_does_not_know_is_only_a_label():
     result = {"success": True, "tokens": {"input": 9, "output": 1}}
-    env = CallableEnvironment(lambda request: result, ModelSettings("my-own-label"))
+    env = FunctionEnvironment(lambda request: result, ModelSettings("my-own-label"))
     env.check(job(line={**LINE, "instruction": "long " * 5000}))
-    assert env.attempt(job()).usage.cost is None
+    assert env.attempt(request_for()).usage.cost is None

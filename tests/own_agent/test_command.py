@@ -10,9 +10,8 @@ import pytest
 
 from distill.gateway.settings import ModelSettings
 from dosing.errors import InputError
-from memdose_eval.environments.own_agent.command import CommandEnvironment
-from memdose_eval.episodes.environment import EpisodeError
-from tests.support.own_agent import LINE, job
+from memdose_eval.episodes.protocol import EpisodeError
+from tests.support.own_agent import LINE, job, open_command, request_for
 
 SETTINGS = ModelSettings("scripted")
 PASS = 'print(json.dumps({"success": True}))'
@@ -54,7 +53,7 @@ def test_the_agent_reads_exactly_the_documented_request(agent, tmp_path):
     with agent(
         f"json.dump(request, open('{seen}', 'w'))\nprint('chatter')\n{PASS}\nprint()"
     ) as env:
-        attempt = env.attempt(job(trial=2))
+        attempt = env.attempt(request_for(trial=2))
     assert json.loads(seen.read_text()) == {
         "task": LINE,
         "model": "scripted",
@@ -80,7 +79,7 @@ def test_the_agent_reads_exactly_the_documented_request(agent, tmp_path):
 def test_a_broken_agent_is_an_error_with_the_end_of_its_stderr(agent, body, said):
     noisy = "print('x' * 10**6, 'last\\nwords', file=sys.stderr, flush=True)\n"
     with agent(noisy + body) as env, pytest.raises(EpisodeError) as raised:
-        env.attempt(job())
+        env.attempt(request_for())
     message = str(raised.value)
     assert said in message and "last words" in message
     assert len(message) < 1000 and "\n" not in message
@@ -90,14 +89,14 @@ def test_the_time_limit_ends_the_whole_group(agent, tmp_path):
     pids = tmp_path / "pids"
     with agent(family(pids), timeout=3) as env:
         with pytest.raises(EpisodeError, match="time limit of 3 s"):
-            env.attempt(job())
+            env.attempt(request_for())
         assert_all_end(pids)
 
 
 def test_a_child_left_behind_neither_blocks_the_result_nor_survives(agent, tmp_path):
     pids = tmp_path / "pids"
     with agent(family(pids, then=PASS)) as env:
-        assert env.attempt(job()).success
+        assert env.attempt(request_for()).success
         assert_all_end(pids)
 
 
@@ -105,7 +104,7 @@ def test_leaving_the_context_ends_episodes_in_flight(agent, tmp_path):
     pids = tmp_path / "pids"
     with ThreadPoolExecutor() as pool:
         with agent(family(pids)) as env:
-            running = pool.submit(env.attempt, job())
+            running = pool.submit(env.attempt, request_for())
             eventually(pids.exists)
         assert isinstance(running.exception(), EpisodeError)
     assert_all_end(pids)
@@ -117,10 +116,9 @@ def test_the_group_ends_with_memdose_itself(agent, tmp_path, signal):
     agent(family(pids))
     host = (
         "import signal, sys; signal.signal(2, signal.default_int_handler)\n"
-        "from tests.support.own_agent import job\n"
+        "from tests.support.own_agent import open_command, request_for\n"
         "from distill.gateway.settings import ModelSettings\n"
-        "from memdose_eval.environments.own_agent.command import CommandEnvironment\n"
-        "CommandEnvironment(sys.argv[1:], ModelSettings('m')).attempt(job())"
+        "with open_command(sys.argv[1:], ModelSettings('m')) as env: env.attempt(request_for())"
     )
     arguments = [sys.executable, "-c", host, sys.executable, tmp_path / "agent.py"]
     root = __file__.rpartition("/tests/")[0]
@@ -133,8 +131,8 @@ def test_the_group_ends_with_memdose_itself(agent, tmp_path, signal):
 def test_arguments_reach_the_agent_without_a_shell(tmp_path):
     code = "import sys; print('{\"success\": %d}' % (sys.argv[1:] == ['$HOME;', '*', '|']))"
     command = f"{shlex.join([sys.executable, '-c', code])} $HOME; * '|'"
-    with CommandEnvironment(command, SETTINGS) as env:
-        assert env.attempt(job()).success
+    with open_command(command, SETTINGS) as env:
+        assert env.attempt(request_for()).success
 
 
 @pytest.mark.parametrize(
@@ -148,16 +146,16 @@ def test_arguments_reach_the_agent_without_a_shell(tmp_path):
     ],
 )
 def test_a_command_that_cannot_start_is_wrong_usage(command, said):
-    with pytest.raises(InputError, match=said):
-        CommandEnvironment(command, SETTINGS)
+    with pytest.raises(InputError, match=said), open_command(command, SETTINGS):
+        pass
 
 
 def test_a_program_of_no_known_format_is_wrong_usage(tmp_path):
     program = tmp_path / "agent"
     program.write_text("no interpreter line")
     program.chmod(0o755)
-    with CommandEnvironment([str(program)], SETTINGS) as env, pytest.raises(InputError):
-        env.attempt(job())
+    with open_command([str(program)], SETTINGS) as env, pytest.raises(InputError):
+        env.attempt(request_for())
 
 
 def test_the_agent_is_told_the_servers_address(agent):
@@ -167,7 +165,7 @@ def test_the_agent_is_told_the_servers_address(agent):
         print(json.dumps({{"success": told == {{"{address}"}}}}))
     """
     with agent(body, ModelSettings("scripted", address)) as env:
-        assert env.attempt(job()).success
+        assert env.attempt(request_for()).success
 
 
 def test_the_fingerprint_follows_the_code_and_the_task_but_not_the_log(tmp_path):
@@ -183,7 +181,8 @@ def test_the_fingerprint_follows_the_code_and_the_task_but_not_the_log(tmp_path)
     ]
 
     def fingerprint(task=job().task):  # noqa: B008
-        return CommandEnvironment([str(part) for part in command], SETTINGS).fingerprint(task)
+        with open_command(command, SETTINGS) as env:
+            return env.fingerprint(task)
 
     for name, file in files.items():
         before = fingerprint()
@@ -193,16 +192,16 @@ def test_the_fingerprint_follows_the_code_and_the_task_but_not_the_log(tmp_path)
 
 
 def test_a_dose_beyond_the_context_is_refused(agent):
-    env = agent(PASS, ModelSettings("scripted", context=12))
-    env.check(job("none"))
-    with pytest.raises(InputError, match="smaller dose"):
-        env.check(job("full"))
+    with agent(PASS, ModelSettings("scripted", context=12)) as env:
+        env.check(job("none"))
+        with pytest.raises(InputError, match="smaller dose"):
+            env.check(job("full"))
 
 
 def test_a_key_in_the_agents_stderr_is_not_repeated(agent):
     key = "sk-proj-" + "Zq8Lm3Xv7Tb1" * 4
     with agent(f"sys.exit('refused: {key}')") as env, pytest.raises(EpisodeError) as raised:
-        env.attempt(job())
+        env.attempt(request_for())
     assert "refused" in str(raised.value) and key[-20:] not in str(raised.value)
 
 
@@ -214,5 +213,6 @@ def test_the_fingerprint_follows_an_executable_script(tmp_path, monkeypatch, nam
     for body in ("echo one", "echo two"):
         (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
         (tmp_path / name).chmod(0o755)
-        prints.add(CommandEnvironment(name, SETTINGS).fingerprint(job().task))
+        with open_command(name, SETTINGS) as env:
+            prints.add(env.fingerprint(job().task))
     assert len(prints) == 2

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from distill.library.store import Store
-from memdose_eval.environments.own_agent import versions
+from memdose_eval.episodes import limits
 from tests.conftest import _in_this_process, _runner
 
 RESULT = '{"success": %s}'
@@ -168,9 +168,15 @@ def test_the_users_own_sitecustomize_still_runs(run, monkeypatch):
 
 
 def test_a_folder_too_large_to_follow_is_refused_before_any_episode(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(versions, "MAX_FOLDER_FILES", 1)
+    monkeypatch.setattr(limits, "MAX_FOLDER_FILES", 1)
     write(tmp_path / "tasks", '{"id": 1, "instruction": "Go"}')
     write(tmp_path / "agent.sh", "touch ran")
     options = "--env", "command", "--tasks", "tasks", "--command", "sh agent.sh"
     assert "folder of its own" in cli("run", *options, "--split", "dev", "--model", "m", code=2).err
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("library", [".", "..", "../books"])
+def test_the_library_is_no_part_of_the_agent_wherever_it_is(run, library):
+    write("shop.py", f"{WRITES}\ndef text():\n    return open('p.txt').read()\n{MODULE}")
+    assert_follows("p.txt", lambda: run("--env", "shop:Shop", "--library", library))

@@ -8,11 +8,11 @@
 import pytest
 
 from memdose_eval.environments.appworld.dataset import open_dataset
-from memdose_eval.environments.appworld.definitions import read_definitions
 from memdose_eval.environments.appworld.install import setup as set_up
-from memdose_eval.environments.appworld.pool import WorldPool
+from memdose_eval.environments.appworld.practice import read_practice_tasks
+from memdose_eval.environments.appworld.workers import WorldPool
 
-SOLUTIONS = {definition.id: definition for definition in read_definitions()}
+SOLUTIONS = {definition.id: definition for definition in read_practice_tasks()}
 
 
 @pytest.fixture(scope="session")

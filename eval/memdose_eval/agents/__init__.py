@@ -1,1 +1,1 @@
-"""The ReAct code agent that memdose runs on AppWorld."""
+"""The agents that memdose runs itself: one writes Python, and one calls tools."""

@@ -1,5 +1,8 @@
-"""The agent's two prompts. Neither depends on the dose, and the system part is the same for every
-task, so that it can be cached."""
+"""The code agent's two prompts.
+
+Neither depends on the dose. The system prompt is the same for every task, so that it can be cached.
+Their text and limits are part of each episode's key: a change makes users pay for episodes again.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,7 +10,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from dosing.task import Task
-from memdose_eval.agents.history import shorten
 
 Message = dict[str, str]
 
@@ -51,8 +53,8 @@ the bare answer, with no sentence or unit around it and numbers in digits: \
 `apis.supervisor.complete_task(answer=12)`. Otherwise pass no answer. If you are sure that it \
 cannot be done, call `apis.supervisor.complete_task(status="fail")`."""
 
-# Its app is made up too, for the same reason as that of the short prompt's example.
-_WORKED = """
+# The example's app is made up, so that it teaches the form of a reply and no real convention.
+_FULL_EXAMPLE = """
 
 # An example
 
@@ -101,7 +103,7 @@ apis.supervisor.complete_task(). If you get an error, correct the call."""
 
 # The example's app is made up, so that it teaches the form of a reply and no real convention. It is
 # in the list all the same: otherwise the example teaches a small model to invent functions.
-_EXAMPLE: tuple[Message, ...] = (
+_SHORT_EXAMPLE: tuple[Message, ...] = (
     {"role": "user", "content": "Task: Borrow the book Dune from the library for two weeks."},
     {
         "role": "assistant",
@@ -118,15 +120,16 @@ _SIGN_IN = (
 )
 _SIGNED_IN = "You are already signed in to every app: leave out access_token."
 
-_RAISED = re.compile(r"^\w*(?:Error|Exception): ", re.M)
+_EXCEPTION_LINE = re.compile(r"^\w*(?:Error|Exception): ", re.M)
 
+OUTPUT_REMOVED = "[This output was removed to save room. Print it again if you need it.]"
 NO_CODE = "Your reply had no code. Reply with one ```python block."
 CUT_OFF = "Your reply was cut off, so nothing was run. Reply with one short ```python block."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prompt:
-    """One form of the agent: its words, and the limits that suit them."""
+    """The agent's wording, and the limits that suit it. The field names are part of the key."""
 
     name: str
     system: str
@@ -136,13 +139,15 @@ class Prompt:
     observation_chars: int
     stop: tuple[str, ...] = ()
     brief: bool = False
+    """Leave out what a small model does not need."""
 
     @property
     def instructions(self) -> str:
-        """What a miner should know that the agent was told."""
-        return self.system.removesuffix(_WORKED)
+        """The system prompt as the miners see it: without the made-up example."""
+        return self.system.removesuffix(_FULL_EXAMPLE)
 
     def request(self, task: Task) -> str:
+        """Write the user message that gives the task."""
         line, signed_in = f"Task: {task.instruction}", task.data.get("signed_in")
         if self.brief and signed_in:
             return line
@@ -156,17 +161,18 @@ class Prompt:
         return f"{facts} {access}".rstrip() + f"\n\n{line}"
 
     def output(self, text: str, error: bool) -> str:
-        """What the model is told of a step. A small one is spared the frames of a traceback."""
-        raised = _RAISED.search(text) if self.brief and error else None
+        """Write the message that shows a step's output. A brief one omits a traceback's frames."""
+        raised = _EXCEPTION_LINE.search(text) if self.brief and error else None
         shown = shorten(text[raised.start() :] if raised else text, self.observation_chars)
         return f"{'Error' if error else 'Output'}:\n{shown}"
 
 
 def full_prompt(apps: Mapping[str, str]) -> Prompt:
+    """Build the prompt for a capable model, from each app's description."""
     listed = "\n".join(f"- {name}: {about}" for name, about in apps.items())
     return Prompt(
         name="react",
-        system=_FULL.format(apps=listed) + _WORKED,
+        system=_FULL.format(apps=listed) + _FULL_EXAMPLE,
         max_steps=50,
         reply_tokens=2000,
         observation_chars=20_000,
@@ -174,13 +180,22 @@ def full_prompt(apps: Mapping[str, str]) -> Prompt:
 
 
 def short_prompt(signatures: Sequence[str]) -> Prompt:
+    """Build the prompt for a small model, which lists the signature of every function."""
     return Prompt(
         name="react-short",
         system=_SHORT.format(signatures="\n".join(signatures)),
-        example=_EXAMPLE,
+        example=_SHORT_EXAMPLE,
         max_steps=2,
         reply_tokens=160,
         observation_chars=600,
         stop=("\n```\n",),
         brief=True,
     )
+
+
+def shorten(text: str, limit: int) -> str:
+    """Cut out the middle of a long text. The end stays, since a traceback's message is there."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"

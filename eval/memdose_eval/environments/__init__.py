@@ -1,1 +1,1 @@
-"""Where episodes run."""
+"""The built-in environments, and the registry that finds them and plug-ins by name."""

@@ -1,1 +1,1 @@
-"""The environment protocol, the runner, scores and forecasts."""
+"""Episodes, which are the runs that memdose launches: their protocol, their runner and scores."""

@@ -1,7 +1,8 @@
 """AppWorld's two scores, and what the episodes cost.
 
-TGC is the share of tasks passed. SGC is the share of scenarios whose variants all passed in the
-same trial. An episode that ended in an error is in neither.
+TGC (task goal completion) is the percentage of tasks passed. SGC (scenario goal completion) is the
+percentage of scenarios whose variants all passed in the same trial. An episode that ended in an
+error counts in neither.
 """
 
 from collections import defaultdict
@@ -15,13 +16,15 @@ from dosing.task import Task
 
 @dataclass(frozen=True, slots=True)
 class Scores:
+    """The scores of one dose. `None` means unknown, never zero."""
+
     tgc: float | None
     sgc: float | None
     """Over complete scenarios only. `None` when there is none."""
     tasks: int
     scenarios: int
     episodes: int
-    """Those that were scored."""
+    """How many were scored."""
     errors: int
     incomplete_scenarios: tuple[str, ...]
     """Left out of SGC, since a variant that did not run might have failed."""
@@ -31,7 +34,7 @@ class Scores:
 
 
 def percent(share: float) -> float:
-    """Rounded twice, as AppWorld does, so that the figures match its own to the last digit."""
+    """Turn a share into a percentage. It rounds twice, as AppWorld does, so the digits match."""
     return round(100 * round(share, 4), 1)
 
 
@@ -78,6 +81,6 @@ def _totals(episodes: Sequence[Episode], variants: dict[str, set[str]]) -> Score
 
 
 def known_mean(values: Sequence[float | None]) -> float | None:
-    """`None` unless every value is known: a mean of the known ones alone could mislead."""
+    """Return the mean, or `None` if any value is unknown, since a partial mean could mislead."""
     known = [value for value in values if value is not None]
     return fmean(known) if known and len(known) == len(values) else None

@@ -1,10 +1,12 @@
-"""Run jobs in an environment, several at once, saving each episode as it finishes."""
+"""Run jobs in an environment, several at once, and save each episode as it finishes."""
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Self
 
 from distill.episode import Episode
 from distill.gateway.errors import ModelError, ProviderDown
@@ -13,73 +15,101 @@ from distill.progress import SILENT, Progress
 from distill.run import Run
 from distill.usage import Usage
 from dosing.errors import MemdoseError
-from memdose_eval.episodes.environment import Attempt, EpisodeError, Harness, Job, episode_keys
-from memdose_eval.episodes.forecast import History
+from memdose_eval.episodes import limits
+from memdose_eval.episodes.jobs import Job
+from memdose_eval.episodes.metrics import known_mean
+from memdose_eval.episodes.protocol import (
+    Attempt,
+    Environment,
+    EpisodeError,
+    OutageError,
+    Request,
+    episode_keys,
+)
+from memdose_eval.episodes.results import parse_result
 
-TRIES = 3
-"""For one episode whose machinery fails."""
-GIVE_UP_AFTER = 4
-"""Episodes lost before any has worked. The fault is then in the set-up, and not in a task."""
-GIVE_UP_LATER = 12
-"""Episodes lost in a row after some have worked: an agent's own provider may have gone down."""
 
-
-class Outage(EpisodeError):
-    """An agent says that what it depends on is down. Tried again, and never a dose's fault."""
-
-
-class ErrorsInARow(ProviderDown):
-    """So many episodes were lost that the runner gave up."""
+class TooManyErrors(ProviderDown):
+    """So many episodes in a row ended in errors that the runner gave up."""
 
 
 @dataclass
-class _Launch:
-    """What the episodes under way are told by the thread that waits for them."""
+class _BatchState:
+    """What the thread that waits for a batch tells the episodes that are still running."""
 
     stopped: bool = False
+    """The batch is ending early, so a failed episode is not tried again."""
     interrupted: bool = False
-    """Workers and servers are being shut down, so a failure is no fault of the episode's."""
+    """Workers and servers are being shut down, so a failure is not the episode's fault."""
 
 
 @dataclass
 class Runner:
-    environment: Harness
+    """Runs one model's episodes in one environment, and never pays for a saved episode again.
+
+    Several methods take `any_dose`. If it is true, an episode of another dose is accepted too,
+    provided that it showed the model exactly the same text.
+    """
+
+    environment: Environment
     model: str
     store: Store
     progress: Progress = SILENT
-    reprice: Callable[[Usage], Usage] | None = None
-    """Puts today's prices on a saved episode, so that old and new ones compare."""
-    label: str = ""
-    """The environment's caveat, to be shown with its scores."""
     launched: int = field(default=0, init=False)
-    """Episodes that this runner ran, as opposed to found saved."""
-    _worked: bool = field(default=False, init=False)
-    _healthy: bool = field(default=False, init=False)
-    """The latest try worked."""
-    _counting: threading.Lock = field(default_factory=threading.Lock, init=False)
+    """How many episodes this runner has run. Saved ones are not counted."""
+    _any_worked: bool = field(default=False, init=False)
+    _last_try_worked: bool = field(default=False, init=False)
+    _count_lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    @property
+    def label(self) -> str:
+        """The environment's caveat, to be shown with its scores."""
+        return self.environment.label
+
+    def run(self, jobs: Sequence[Job], any_dose: bool = False, label: str = "") -> list[Episode]:
+        """Run the jobs that have no saved episode.
+
+        Args:
+            jobs: The jobs. Equal ones are run once.
+            any_dose: See the class.
+            label: The name of the progress bar.
+
+        Returns:
+            An episode for each job, in order. One whose machinery failed has an `error`.
+
+        Raises:
+            JobStopped: The budget ran out, or too many episodes failed. Finished ones are saved.
+        """
+        waiting = self.waiting(jobs, any_dose)
+        self.check(list(waiting.values()))
+        if waiting:
+            self.progress.start(label or f"{self.model}, episodes", len(waiting))
+        new = self._run_batch(waiting)
+        return [self.saved(job, any_dose) or new[self._key(job, any_dose)] for job in jobs]
 
     def check(self, jobs: Sequence[Job]) -> None:
+        """Raise `InputError` if any of the jobs cannot run."""
         for job in jobs:
             self.environment.check(job)
 
     def saved(self, job: Job, any_dose: bool = False) -> Episode | None:
-        """The job's finished episode. `any_dose` accepts one that showed the very same text."""
+        """Return the job's finished episode at today's prices, or `None` if it has to run."""
         key, input_key = episode_keys(self.environment, self.model, job)
         episode = self.store.episode(key)
         if any_dose and (episode is None or episode.error):
             episode = self.store.episode_by_input(input_key)
         if episode is None or episode.error or (episode.charged and self._has_more_time(episode)):
             return None
-        if self.reprice and episode.usage:
-            return replace(episode, usage=self.reprice(episode.usage))
+        if episode.usage:
+            return replace(episode, usage=self.environment.reprice(episode.usage))
         return episode
 
     def recorded(self, job: Job) -> Episode | None:
-        """The job's episode, even if it ended in an error."""
+        """Return the job's episode, even if it ended in an error."""
         return self.saved(job) or self.store.episode(self._key(job, any_dose=False))
 
     def waiting(self, jobs: Sequence[Job], any_dose: bool = False) -> dict[str, Job]:
-        """The jobs that would have to run, each once."""
+        """Return the jobs that would have to run, each once, by key."""
         waiting: dict[str, Job] = {}
         for job in jobs:
             if self.saved(job, any_dose) is None:
@@ -87,86 +117,92 @@ class Runner:
         return waiting
 
     def estimate(self, jobs: Sequence[Job], any_dose: bool = False) -> Usage | None:
-        """What the waiting jobs would use: by this agent's earlier episodes, or else by a guess."""
+        """Estimate the usage of the jobs that would have to run.
+
+        It goes by this agent's earlier episodes, or else by the environment's guess. It returns
+        `None` if there is neither.
+        """
         waiting = self.waiting(jobs, any_dose).values()
-        alike = self.model, self.environment.name, self.environment.agent
-        earlier = [e for e in self.store.episodes() if (e.model, e.environment, e.agent) == alike]
-        overall = History.of(earlier, self.reprice)
-        # A dose changes how an agent works, and an agent of one's own may not show its calls.
+        same_agent = self.model, self.environment.name, self.environment.agent
+        earlier = [
+            e for e in self.store.episodes() if (e.model, e.environment, e.agent) == same_agent
+        ]
+        overall = _MeanEpisode.of(earlier)
+        # A dose changes how an agent works, and a user's agent may not report its calls.
         by_dose = {
-            dose: History.of([e for e in earlier if e.dose == dose], self.reprice)
+            dose: _MeanEpisode.of([e for e in earlier if e.dose == dose])
             for dose in {job.selection.dose for job in waiting}
         }
         total = Usage()
         for job in waiting:
-            history = by_dose[job.selection.dose] or overall
-            usage = history.predict(job) if history else self.environment.estimate(job)
+            mean = by_dose[job.selection.dose] or overall
+            usage = mean.predict(job, self.environment) if mean else self.environment.estimate(job)
             if usage is None:
                 return None
             total += usage
         return total
 
-    def run(self, jobs: Sequence[Job], any_dose: bool = False, label: str = "") -> list[Episode]:
-        """One episode for each job, in order. A failed machine comes back with its `error`."""
-        waiting = self.waiting(jobs, any_dose)
-        self.check(list(waiting.values()))
-        if waiting:
-            self.progress.start(label or f"{self.model}, episodes", len(waiting))
-        new = self._launch(waiting)
-        return [self.saved(job, any_dose) or new[self._key(job, any_dose)] for job in jobs]
-
     def works(self, job: Job) -> bool:
-        """Whether the job can be run at this moment. The attempt is paid for, and is not kept."""
+        """Return whether the job can run at this moment. The attempt is paid for, but not saved."""
         try:
-            self.environment.attempt(job)
+            self._attempt(job)
         except (EpisodeError, ModelError):
             return False
         self.store.drop_paid(self._key(job, any_dose=False))
         return True
 
     def try_again(self, job: Job) -> Episode:
-        return self._play(job, _Launch(), tries=1)
+        """Give a job that ended in an error one more try."""
+        return self._run_episode(job, _BatchState(), tries=1)
 
-    def _time_limit(self) -> float | None:
-        return getattr(self.environment, "timeout", None)
+    def _attempt(self, job: Job) -> Attempt:
+        request = Request(job, self.model, self._key(job, any_dose=False))
+        return parse_result(self.environment.attempt(request), job.selection)
 
     def _has_more_time(self, episode: Episode) -> bool:
-        return (self._time_limit() or math.inf) > (episode.time_limit or math.inf)
+        return (self.environment.timeout or math.inf) > (episode.time_limit or math.inf)
 
     def _key(self, job: Job, any_dose: bool) -> str:
         key, input_key = episode_keys(self.environment, self.model, job)
         return input_key if any_dose else key
 
-    def _launch(self, jobs: dict[str, Job]) -> dict[str, Episode]:
+    def _run_batch(self, jobs: dict[str, Job]) -> dict[str, Episode]:
         episodes: dict[str, Episode] = {}
-        # These say nothing of the set-up. If they counted, broken tasks could block the rest.
+        # These do not count toward giving up. Otherwise broken tasks could block the rest.
         failed_before = {key for key, job in jobs.items() if self.recorded(job)}
-        lost, launch = 0, _Launch()
+        errors, batch = 0, _BatchState()
         pool = ThreadPoolExecutor(self.environment.concurrency, "episode")
-        futures = {pool.submit(self._play, job, launch): key for key, job in jobs.items()}
+        futures = {pool.submit(self._run_episode, job, batch): key for key, job in jobs.items()}
         try:
             for future in as_completed(futures):
                 episode = episodes[futures[future]] = future.result()
                 self.progress.advance()
-                self._worked |= not episode.error
-                lost = lost + (futures[future] not in failed_before) if episode.error else 0
-                most = GIVE_UP_LATER if self._worked else GIVE_UP_AFTER
-                if lost >= most and len(episodes) < len(jobs):
-                    raise ErrorsInARow(
-                        f"Stopped, because {lost} episodes in a row ended in errors. Run the same "
-                        f"command again to go on. The last error: {episode.error}"
+                self._any_worked |= not episode.error
+                if not episode.error:
+                    errors = 0
+                elif futures[future] not in failed_before:
+                    errors += 1
+                limit = (
+                    limits.MAX_ERRORS_IN_A_ROW if self._any_worked else limits.MAX_ERRORS_AT_START
+                )
+                if errors >= limit and len(episodes) < len(jobs):
+                    raise TooManyErrors(
+                        f"Stopped, because {errors} episodes in a row ended in errors. Run the "
+                        f"same command again to go on. The last error: {episode.error}"
                     )
         except Exception:
-            launch.stopped = True
-            pool.shutdown(cancel_futures=True)  # episodes under way are paid for: let them save
+            batch.stopped = True
+            pool.shutdown(cancel_futures=True)  # running episodes are paid for, so let them save
             raise
         finally:
-            launch.interrupted = True  # only an interruption leaves any under way here
+            batch.interrupted = True  # only an interruption leaves any running here
             pool.shutdown(wait=False, cancel_futures=True)
         return episodes
 
-    def _play(self, job: Job, launch: _Launch, tries: int = TRIES) -> Episode:
-        episode = self._blank(job)
+    def _run_episode(
+        self, job: Job, batch: _BatchState, tries: int = limits.TRIES_PER_EPISODE
+    ) -> Episode:
+        episode = self._new_episode(job)
         if (earlier := self.store.episode(episode.key)) and not self._has_more_time(earlier):
             episode = replace(
                 episode,
@@ -176,42 +212,43 @@ class Runner:
             )
         for tries_left in reversed(range(tries)):
             try:
-                attempt = self.environment.attempt(job)
+                attempt = self._attempt(job)
             except (EpisodeError, ModelError) as error:
-                if launch.interrupted:
+                if batch.interrupted:
                     raise
-                episode = self._after(episode, error)
-                # The gateway has already retried a model's failure.
-                again = tries_left and isinstance(error, EpisodeError) and not launch.stopped
-                outlook = "trying again" if again else "recorded as an error"
-                self.progress.note(f"{job.task.id}: {error} ({outlook})")
-                if not again:
+                episode = self._with_error(episode, error)
+                # The LLM client has already retried a `ModelError`.
+                retry = tries_left and isinstance(error, EpisodeError) and not batch.stopped
+                next_step = "trying again" if retry else "recorded as an error"
+                self.progress.note(f"{job.task.id}: {error} ({next_step})")
+                if not retry:
                     if isinstance(error, EpisodeError):  # its replies may be what kills the worker
                         self.store.drop_paid(episode.key)
                     break
             else:
-                self._healthy = True
+                self._last_try_worked = True
                 episode = self._save(episode, job, attempt)
                 break
         if episode.success is None:
             self.store.save_episode(episode, None)
-        with self._counting:  # here, since a job that stops collects no more results
+        with self._count_lock:  # counted here, since a stopped batch collects no more results
             self.launched += 1
         return episode
 
-    def _after(self, episode: Episode, error: Exception) -> Episode:
-        alone, self._healthy = self._healthy, False
-        if isinstance(error, Outage | ModelError):
+    def _with_error(self, episode: Episode, error: Exception) -> Episode:
+        """Record a failed try. It crashed alone if the try before it, of any episode, worked."""
+        alone, self._last_try_worked = self._last_try_worked, False
+        if isinstance(error, OutageError | ModelError):
             return replace(episode, error=str(error))
         return replace(
             episode,
             error=str(error),
             crash=str(error),
             crashed_alone=episode.crashed_alone or alone,
-            time_limit=self._time_limit(),
+            time_limit=self.environment.timeout,
         )
 
-    def _blank(self, job: Job) -> Episode:
+    def _new_episode(self, job: Job) -> Episode:
         key, input_key = episode_keys(self.environment, self.model, job)
         return Episode(
             key=key,
@@ -231,14 +268,14 @@ class Runner:
             library_version=self.store.version,
         )
 
-    def _save(self, blank: Episode, job: Job, attempt: Attempt) -> Episode:
+    def _save(self, new: Episode, job: Job, attempt: Attempt) -> Episode:
         episode = replace(
-            blank,
+            new,
             success=attempt.success,
             score=attempt.score,
             steps=sum(step.kind == "call" for step in attempt.steps) if attempt.steps else None,
             usage=attempt.usage,
-            delivered=blank.delivered if attempt.delivered is None else attempt.delivered,
+            delivered=new.delivered if attempt.delivered is None else attempt.delivered,
             error="",
         )
         run = Run(
@@ -265,10 +302,53 @@ class Runner:
         return episode
 
 
-def require_all(episodes: Sequence[Episode]) -> None:
-    """For work whose result would mislead if some episodes were missing from it."""
+def raise_for_errors(episodes: Sequence[Episode]) -> None:
+    """Raise if any episode ended in an error, for a result that would mislead without it."""
     if errors := [episode.error for episode in episodes if episode.error]:
         raise MemdoseError(
             f"{len(errors)} of {len(episodes)} episodes ended in an error and are not scored. Run "
             f"the same command again to retry only those. The last error: {errors[-1]}"
         )
+
+
+@dataclass(frozen=True, slots=True)
+class _MeanEpisode:
+    """The mean usage of earlier episodes, without their dose, which is read again at every call."""
+
+    calls: float
+    input: float
+    output: float
+    cost_per_token: float | None
+
+    @classmethod
+    def of(cls, episodes: Sequence[Episode]) -> Self | None:
+        used = [(e, e.usage) for e in episodes if e.usage and e.usage.tokens]
+        if not used:
+            return None
+        calls = [max(usage.calls, episode.steps or 1) for episode, usage in used]
+        doses = fmean(n * episode.dose_tokens for n, (episode, _) in zip(calls, used, strict=True))
+        cost = known_mean([usage.cost for _, usage in used])
+        return cls(
+            calls=fmean(calls),
+            input=max(fmean(usage.input for _, usage in used) - doses, 0),
+            output=fmean(usage.output for _, usage in used),
+            cost_per_token=None if cost is None else cost / fmean(u.tokens for _, u in used),
+        )
+
+    def predict(self, job: Job, environment: Environment) -> Usage:
+        """Predict a job's usage. A known price is applied with no cache, which errs high."""
+        usage = Usage(
+            calls=round(self.calls),
+            input=round(self.input + self.calls * job.selection.tokens),
+            output=round(self.output),
+            cost=None,
+            cost_uncached=None,
+        )
+        usage = environment.reprice(usage)
+        if usage.cost is None and self.cost_per_token is not None:
+            return replace(usage, cost=self.cost_per_token * usage.tokens)
+        return usage
+
+
+ErrorsInARow = TooManyErrors  # FORWARDER
+require_all = raise_for_errors  # FORWARDER

@@ -1,4 +1,4 @@
-"""Tasks in AppWorld's format, read without the engine. Both data sets take this one path."""
+"""Read tasks in AppWorld's format without the engine: the practice set, or the official data."""
 
 import hashlib
 import json
@@ -12,14 +12,15 @@ from dosing.digest import digest
 from dosing.errors import InputError
 from dosing.task import Task
 from memdose_eval.environments.appworld import engine
-from memdose_eval.environments.appworld.definitions import SPLITS, apis_called
-from memdose_eval.environments.appworld.practice import practice_root
+from memdose_eval.environments.appworld.practice import SPLITS, apis_called, practice_root
 
 _OFFICIAL_SPLITS = ("train", "dev", "test_normal", "test_challenge")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Dataset:
+    """A set of AppWorld tasks on disk."""
+
     name: str
     root: Path
     """What AppWorld calls its root: the folder that holds `data/`."""
@@ -32,6 +33,7 @@ class Dataset:
     """A hash of the data that all tasks start from, where their `db_version` does not name it."""
 
     def tasks(self, split: str) -> list[Task]:
+        """Read the tasks of one split. Raise `InputError` for an unknown split or damaged data."""
         if split not in self.splits:
             raise InputError(
                 f"--env {self.name} has no split '{split}'. Choose from {', '.join(self.splits)}."
@@ -45,7 +47,7 @@ class Dataset:
             raise _damaged(self.root / "data" / "tasks", f"a task has no {missing}") from missing
 
     def fingerprint(self, task: Task) -> str:
-        """A hash of what the task says, what it starts from and how it is judged."""
+        """Hash what the task says, what it starts from and how it is judged."""
         folder = self.root / "data" / "tasks" / task.id
         paths = [folder / "specs.json", *folder.glob("dbs/*"), *folder.glob("ground_truth/*.*")]
         hashes = {
@@ -82,14 +84,16 @@ def _tools(ground_truth: Path) -> tuple[str, ...]:
 
 
 def official_root() -> Path:
+    """Return the folder of the official data: `APPWORLD_ROOT`, or else the cache."""
     own = os.environ.get("APPWORLD_ROOT")
     return Path(own).expanduser().resolve() if own else engine.home() / "official"
 
 
 def open_dataset(name: str) -> Dataset:
+    """Open `practice` or `appworld`. If it is not set up, raise `InputError` with what to do."""
     if name == "practice":
         root = practice_root()
-        if not (root.exists() and engine.is_installed()):
+        if not (root.exists() and engine.virtualenv().is_ready):
             raise InputError("The practice set is not set up yet. Run: memdose appworld setup")
         built = _read_json(root / "data" / "practice.json")
         return Dataset(
@@ -114,13 +118,13 @@ def open_dataset(name: str) -> Dataset:
             "(or set APPWORLD_ROOT to a folder that already holds its data/)"
         )
     check_version(root)
-    if not (practice_root().exists() and engine.is_installed()):
+    if not (practice_root().exists() and engine.virtualenv().is_ready):
         raise InputError("AppWorld's engine is not set up yet. Run: memdose appworld setup")
     return Dataset(name=name, root=root, splits=_OFFICIAL_SPLITS, apps=_apps())
 
 
 def check_version(root: Path) -> None:
-    """The engine refuses another version's tasks, but only once an episode opens one."""
+    """Refuse data of another version now. The engine would do so only when an episode starts."""
     specs = min((root / "data" / "tasks").glob("*/specs.json"), default=None)
     found = _read_json(specs).get("db_version") if specs else None
     if found not in (None, engine.DATA_VERSION):

@@ -1,17 +1,14 @@
-"""The ReAct agent, one model and a pool of worlds, as an environment for the runner."""
+"""`--env practice` and `--env appworld`: the code agent in AppWorld, on two sets of tasks."""
 
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Protocol
 
-from distill.gateway.conversation import Conversation
 from distill.gateway.errors import ContextExceeded
-from distill.gateway.gateway import Gateway
-from distill.paid import PaidWork
 from distill.run import Step
 from distill.usage import Usage
+from dosing.delivery.advisor import Advisor
 from dosing.delivery.messages import deliver
 from dosing.delivery.places import places
 from dosing.delivery.splicing import joined
@@ -19,133 +16,153 @@ from dosing.digest import digest
 from dosing.errors import InputError
 from dosing.task import Task
 from dosing.tokens import estimate_tokens
-from memdose_eval.agents.loop import Observation, has_whole_code, solve
-from memdose_eval.agents.prompts import Prompt
-from memdose_eval.environments.appworld.dataset import Dataset
-from memdose_eval.environments.appworld.world import Evaluation
-from memdose_eval.episodes.environment import Attempt, Job, episode_keys
-
-# For an estimate before any episode has run: steps, and tokens of a reply and of an output. The
-# long episode comes to about 110,000 tokens, the least that is published for the official tasks.
-_LONG_EPISODE = 18, 120, 500
-_SHORT_EPISODE = 4, 60, 200
+from memdose_eval.agents.code_agent import Observation, has_whole_code, run_code_agent
+from memdose_eval.agents.prompts import Prompt, full_prompt, short_prompt
+from memdose_eval.environments.appworld.dataset import open_dataset
+from memdose_eval.environments.appworld.practice import reference_solutions
+from memdose_eval.environments.appworld.workers import Evaluation, WorldPool
+from memdose_eval.environments.llm_environment import LLMEnvironment
+from memdose_eval.episodes import limits
+from memdose_eval.episodes.jobs import Job
+from memdose_eval.episodes.protocol import Attempt, EnvironmentSession, Request
 
 
 class OpenWorld(Protocol):
+    """One task's apps and databases, on this machine or on a Ray node."""
+
     def execute(self, code: str) -> Observation: ...
 
     def evaluate(self) -> Evaluation: ...
 
 
-class Worlds(Protocol):
-    """The local pool, or a Ray cluster."""
+class WorldSource(Protocol):
+    """The local pool of workers, or a Ray cluster."""
 
     def world(self, task: Task) -> AbstractContextManager[OpenWorld]: ...
 
 
-@dataclass
-class AppWorldEnvironment:
-    dataset: Dataset
-    worlds: Worlds
-    gateway: Gateway
-    prompt: Prompt
-    journal: PaidWork
-    """Keeps the replies of an unfinished episode, so that resuming it pays for none again."""
-    temperature: float = 0.0
-    answer_keys: Mapping[str, str | tuple[Step, ...]] = field(default_factory=dict)
-    """For the miners, by task. The evaluator's words are kept only for these tasks."""
-    _fingerprints: dict[str, str] = field(default_factory=dict, init=False)
+class AppWorldEnvironment(LLMEnvironment):
+    """The code agent on the data set that has the environment's name."""
 
-    @property
-    def name(self) -> str:
-        return self.dataset.name
+    def __init__(self) -> None:
+        self._fingerprints: dict[str, str] = {}
+        self._solutions: dict[str, str | tuple[Step, ...]] = {}
+        """For the miners, by task id. The evaluator's feedback is kept only for these tasks."""
 
-    @property
-    def agent(self) -> str:
-        return self.prompt.name
+    def tasks(self, split: str) -> list[Task]:
+        return open_dataset(self.name).tasks(split)
 
-    @property
-    def concurrency(self) -> int:
-        return self.gateway.concurrency
+    def open_session(self, session: EnvironmentSession) -> None:
+        self._dataset = open_dataset(self.name)
+        self._prompt = self._choose_prompt(session.settings.is_local)
+        self.agent = self._prompt.name
+        super().open_session(session)
+        self._worlds: WorldSource
+        if self.options.ray:
+            from memdose_eval.environments.cluster import RemoteWorlds, connect
 
-    def fingerprint(self, task: Task) -> str:
-        if task.id not in self._fingerprints:
-            settings = self.gateway.settings
-            self._fingerprints[task.id] = digest(
-                self.dataset.fingerprint(task),
-                asdict(self.prompt),
-                self.prompt.request(task),
-                [self.temperature, settings.api_base, settings.context],
-                *settings.key_parts,
-            )
-        return self._fingerprints[task.id]
+            cluster = session.cleanup.enter_context(connect(self.options.ray, self.concurrency))
+            self._worlds = RemoteWorlds(cluster, self._dataset)
+        else:
+            self._worlds = session.cleanup.enter_context(WorldPool(self._dataset, self.concurrency))
 
-    def check(self, job: Job) -> None:
-        window = self.gateway.context_window
-        reply = min(self.prompt.reply_tokens, self.gateway.settings.reply_tokens or window or 0)
-        if window and self._opening_tokens(job) + reply > window:
-            raise self._too_large(job)
-
-    def estimate(self, job: Job) -> Usage:
-        steps, reply, output = _SHORT_EPISODE if job.task.data["signed_in"] else _LONG_EPISODE
-        steps = min(steps, self.prompt.max_steps)
-        output = min(output, self.prompt.observation_chars // 4)
-        read = steps * self._opening_tokens(job) + steps * (steps - 1) // 2 * (reply + output)
-        return self.gateway.priced(read, steps * reply) + Usage(calls=steps)
-
-    def attempt(self, job: Job) -> Attempt:
-        key = episode_keys(self, self.gateway.settings.name, job)[0]
-        talk = Conversation(self.gateway, self.journal, key)
+    def attempt(self, request: Request) -> Attempt:
+        job, prompt, conversation = request.job, self._prompt, self.start_conversation(request)
         ask = partial(
-            talk.reply,
-            max_tokens=self.prompt.reply_tokens,
-            temperature=self.temperature,
-            stop=self.prompt.stop,
+            conversation.reply,
+            max_tokens=prompt.reply_tokens,
+            temperature=self.options.temperature,
+            stop=prompt.stop,
             enough=has_whole_code,
         )
-        room = self.gateway.prompt_room(self.prompt.reply_tokens)
+        room = self.llm.prompt_room(prompt.reply_tokens)
         advisor = job.adviser.start() if job.adviser else None
-        if advisor:
-            job = replace(job, selection=replace(job.selection, retrieved_text=""))
-        opening = self._opening(job)
-        if advisor and (advice := advisor.for_request(job.task.instruction).text):
-            opening = joined(opening, places(opening)[-1], advice)
+        opening = self._opening(job, advisor)
 
         def advise(step: Step) -> str:
             if advisor is None:
                 return ""
             return advisor.after_result(step.text, step.tool, step.arguments, step.error).text
 
-        with self.worlds.world(job.task) as world:
+        with self._worlds.world(job.task) as world:
             try:
-                steps = solve(opening, self.prompt, ask, world.execute, room, advise)
+                steps = run_code_agent(opening, prompt, ask, world.execute, room, advise)
             except ContextExceeded as error:
-                raise self._too_large(job) from error
+                raise self.too_large_error(job) from error
             result = world.evaluate()
-        expected = self.answer_keys.get(job.task.id)
+        expected = self._solutions.get(job.task.id)
         return Attempt(
             success=result.success,
             score=result.passed / result.total if result.total else None,
-            usage=talk.usage,
+            usage=conversation.usage,
             steps=tuple(steps),
-            instructions=self.prompt.instructions,
+            instructions=prompt.instructions,
             expected=expected,
             feedback="" if expected is None else result.failures,
             delivered=tuple(sorted({*job.selection.core, *advisor.shown})) if advisor else None,
         )
 
-    def _opening(self, job: Job) -> list[Any]:
-        system = {"role": "system", "content": self.prompt.system}
-        request = {"role": "user", "content": self.prompt.request(job.task)}
-        first, last = deliver([system, request], job.selection, self.gateway.settings.name)
-        return [first, *self.prompt.example, last]
+    def fingerprint(self, task: Task) -> str:
+        if task.id not in self._fingerprints:  # it reads the task's files
+            self._fingerprints[task.id] = digest(
+                self._dataset.fingerprint(task),
+                asdict(self._prompt),
+                self._prompt.request(task),
+                [self.options.temperature, self.settings.api_base, self.settings.context],
+                *self.settings.key_parts,
+            )
+        return self._fingerprints[task.id]
 
-    def _opening_tokens(self, job: Job) -> int:
+    def check(self, job: Job) -> None:
+        window = self.llm.context_window
+        reply = min(self._prompt.reply_tokens, self.settings.reply_tokens or window or 0)
+        if window and self.opening_tokens(job) + reply > window:
+            raise self.too_large_error(job)
+
+    def estimate(self, job: Job) -> Usage:
+        short = job.task.data["signed_in"]
+        steps, reply, output = limits.SHORT_EPISODE_GUESS if short else limits.LONG_EPISODE_GUESS
+        steps = min(steps, self._prompt.max_steps)
+        output = min(output, self._prompt.observation_chars // 4)  # four characters to a token
+        # Each step reads the opening, and every step before it.
+        read = steps * self.opening_tokens(job) + steps * (steps - 1) // 2 * (reply + output)
+        return self.llm.priced(read, steps * reply) + Usage(calls=steps)
+
+    def opening_tokens(self, job: Job) -> int:
         return sum(estimate_tokens(str(message["content"])) for message in self._opening(job))
 
-    def _too_large(self, job: Job) -> InputError:
-        return InputError(
-            f"With the dose {job.selection.dose}, the prompt for {job.task.id} is about "
-            f"{self._opening_tokens(job):,} tokens, and with a reply it does not fit the context "
-            f"of {self.gateway.settings.name}. Use a smaller dose, or correct --context."
-        )
+    def _opening(self, job: Job, advisor: Advisor | None = None) -> list[Any]:
+        """Build the first request. An advisor takes the place of the retrieved guidelines."""
+        selection = replace(job.selection, retrieved_text="") if advisor else job.selection
+        system = {"role": "system", "content": self._prompt.system}
+        request = {"role": "user", "content": self._prompt.request(job.task)}
+        first, last = deliver([system, request], selection, self.settings.name)
+        opening = [first, *self._prompt.example, last]
+        if advisor and (advice := advisor.for_request(job.task.instruction).text):
+            return joined(opening, places(opening)[-1], advice)
+        return opening
+
+    def _choose_prompt(self, is_local: bool) -> Prompt:
+        choice, signatures = self.options.prompt, self._dataset.signatures
+        if choice == "short" and not signatures:
+            raise InputError(f"--env {self.name} has too many APIs for --prompt short. Use full.")
+        short = choice == "short" or (choice == "auto" and is_local and signatures)
+        prompt = short_prompt(signatures) if short else full_prompt(self._dataset.apps)
+        return replace(prompt, max_steps=self.options.max_steps or prompt.max_steps)
+
+
+class PracticeEnvironment(AppWorldEnvironment):
+    """memdose's own tasks. The train tasks have reference solutions, which the miners may use."""
+
+    label = "These are memdose's practice tasks: not comparable with AppWorld's leaderboard."
+
+    def open_session(self, session: EnvironmentSession) -> None:
+        super().open_session(session)
+        self._solutions = reference_solutions()
+
+
+class OfficialEnvironment(AppWorldEnvironment):
+    """AppWorld's official tasks."""
+
+    test_split = "test_normal"
+    sealed = ("test_normal", "test_challenge")  # as AppWorld's authors ask

@@ -1,18 +1,36 @@
-"""Write the practice set in AppWorld's own format."""
+"""The practice set: memdose's own tasks for AppWorld, built from the YAML in `data/practice/`."""
 
 import ast
 import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
+from string import Template
 from typing import Any
 
-from dosing.digest import digest
-from memdose_eval.environments.appworld import definitions, engine
-from memdose_eval.environments.appworld.definitions import FOLDER, SPLITS, Definition
+import yaml
 
-_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
+from distill.run import Step
+from dosing.digest import digest
+from memdose_eval.environments.appworld import engine
+
+SPLITS = ("train", "dev", "test")
+FOLDER = files("memdose_data") / "practice"
+_SIGN_IN = """\
+passwords = {{p["account_name"]: p["password"] for p in apis.supervisor.show_account_passwords()}}
+me = apis.supervisor.show_profile()
+token = apis.{app}.login(username=me["email"], password=passwords["{app}"])["access_token"]
+"""
+_EVERY_PAGE = """\
+found, page = [], 0
+while rows := apis.{app}.{api}(access_token=token, page_index=page):
+    found, page = found + rows, page + 1
+"""
+_FIRST_PAGE = "found = apis.{app}.{api}(access_token=token)\n"
+_PYTHON_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
 # The engine wants these word for word as `evaluation.py` states them.
 _REQUIREMENTS = [
     {"requirement": "What was asked for is done.", "label": "no_op_fail"},
@@ -20,23 +38,129 @@ _REQUIREMENTS = [
 ]
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PracticeTask:
+    """One task with its solutions, which are for tests and never reach a prompt."""
+
+    id: str
+    split: str
+    difficulty: int
+    instruction: str
+    expected: Mapping[str, Any]
+    """What `evaluation.py` looks for: a `call`, the values it is made `with`, and `which` rows."""
+    answer: Any
+    reference: str
+    wrong: str
+    """Code that runs without an error, and does not do what was asked."""
+
+    @property
+    def signed_in(self) -> bool:
+        """Whether the agent is spared signing in. Only the hardest tasks include that."""
+        return self.difficulty < 3
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return apis_called(self.reference)
+
+
+def apis_called(solution: str) -> tuple[str, ...]:
+    """List the functions that a solution calls, except the one that ends every task."""
+    called = dict.fromkeys(re.findall(r"apis\.\w+\.\w+", solution))
+    return tuple(name for name in called if name != "apis.supervisor.complete_task")
+
+
+def read_practice_tasks() -> list[PracticeTask]:
+    """Expand the scenarios of every split into their tasks."""
+    return [
+        _expand(split, scenario, number, variant)
+        for split in SPLITS
+        for scenario in read_yaml(f"{split}.yaml")
+        for number, variant in enumerate(scenario["variants"], 1)
+    ]
+
+
+def read_yaml(name: str) -> Any:
+    return yaml.safe_load((FOLDER / name).read_text(encoding="utf-8"))
+
+
+def _expand(
+    split: str, scenario: Mapping[str, Any], number: int, variant: Mapping[str, Any]
+) -> PracticeTask:
+    values = {**variant.get("which", {}), **variant.get("given", {}), **variant.get("with", {})}
+    return PracticeTask(
+        id=f"{scenario['id']}_{number}",
+        split=split,
+        difficulty=3 if "pages" in scenario else 2 if "code" in scenario else 1,
+        instruction=variant["say"],
+        expected={
+            "call": scenario.get("call"),
+            "with": {**scenario.get("also", {}), **variant.get("with", {})},
+            "which": variant.get("which"),
+        },
+        answer=variant.get("answer"),
+        reference=_solution(scenario, values, _EVERY_PAGE),
+        wrong=_solution(scenario, values | scenario.get("wrong", {}), _FIRST_PAGE),
+    )
+
+
+def _solution(scenario: Mapping[str, Any], values: Mapping[str, Any], paging: str) -> str:
+    """Write a solution's code. `paging` fetches a list, if the task needs one."""
+    literals = {
+        name: json.dumps(value) if isinstance(value, str) else repr(value)
+        for name, value in values.items()
+    }
+    if "code" in scenario:
+        code = Template(scenario["code"]).substitute(literals)
+    else:
+        arguments = ", ".join(f"{name}={literal}" for name, literal in literals.items())
+        code = f"apis.{scenario['call']}({arguments})\n"
+    if "pages" in scenario:
+        app, api = scenario["pages"].split(".")
+        code = (_SIGN_IN + paging).format(app=app, api=api) + code
+    return code if "complete_task" in code else code + "apis.supervisor.complete_task()\n"
+
+
+def reference_solutions() -> dict[str, str | tuple[Step, ...]]:
+    """Return each train task's solution, by task id. The miners see it, and no agent does."""
+    return {d.id: _as_calls(d.reference) for d in read_practice_tasks() if d.split == "train"}
+
+
+def _as_calls(code: str) -> str | tuple[Step, ...]:
+    """Turn a solution into its calls. One that computes values stays as code."""
+    steps = []
+    for statement in ast.parse(code).body:
+        call = statement.value if isinstance(statement, ast.Expr) else None
+        if not isinstance(call, ast.Call):
+            return code
+        try:
+            arguments = {str(given.arg): ast.literal_eval(given.value) for given in call.keywords}
+        except ValueError:
+            return code
+        steps.append(Step("call", "", ast.unparse(call.func), arguments))
+    return tuple(steps)
+
+
+# Building the set
+
+
 def practice_root() -> Path:
-    """Named after all that it is built from, so that a changed definition builds a new one."""
+    """Return the built set's folder. It is named after its sources, so a change builds a new one."""
     names = ["world.yaml", "evaluation.py", *(f"{split}.yaml" for split in SPLITS)]
-    code = [Path(__file__), Path(definitions.__file__), engine.SCRIPTS / "build.py"]
+    code = [Path(__file__), engine.SCRIPTS / "build.py"]
     texts = [source.read_text(encoding="utf-8") for source in [*map(FOLDER.joinpath, names), *code]]
     return engine.home() / f"practice-{digest(engine.VERSION, texts, length=10)}"
 
 
 def build_practice(root: Path) -> None:
-    tasks = definitions.read_definitions()
-    world = definitions.read_yaml("world.yaml")
+    """Write the practice set into `root/data`, in AppWorld's own format."""
+    tasks = read_practice_tasks()
+    world = read_yaml("world.yaml")
     plan = [{"id": t.id, "split": t.split, "instruction": t.instruction} for t in tasks]
-    _write(root / "plan.json", {"world": world, "tasks": plan})
-    engine.run_logged(
-        [engine.engine_python(), engine.SCRIPTS / "build.py", root / "plan.json"],
+    _write_json(root / "plan.json", {"world": world, "tasks": plan})
+    engine.virtualenv().run_step(
+        [engine.virtualenv().python, engine.SCRIPTS / "build.py", root / "plan.json"],
         f"The practice set could not be built: remove {engine.home()} and set it up again.",
-        engine.engine_environment(root),
+        engine.variables(root),
     )
     data = root / "data"
     for task in tasks:
@@ -45,17 +169,19 @@ def build_practice(root: Path) -> None:
     for split in SPLITS:
         ids = "".join(f"{task.id}\n" for task in tasks if task.split == split)
         (data / "datasets" / f"{split}.txt").write_text(ids, encoding="utf-8")
-    _write(data / "practice.json", {"world": digest(world), "signatures": _signatures(data, tasks)})
+    _write_json(
+        data / "practice.json", {"world": digest(world), "signatures": _signatures(data, tasks)}
+    )
 
 
-def _write_ground_truth(folder: Path, task: Definition) -> None:
+def _write_ground_truth(folder: Path, task: PracticeTask) -> None:
     folder.mkdir()
     (folder / "evaluation.py").write_bytes((FOLDER / "evaluation.py").read_bytes())
-    _write(folder / "answer.json", task.answer)
-    _write(folder / "public_data.json", {})
-    _write(folder / "private_data.json", task.expected)
-    _write(folder / "test_data.json", _REQUIREMENTS)
-    _write(folder / "required_apis.json", [tool.removeprefix("apis.") for tool in task.tools])
+    _write_json(folder / "answer.json", task.answer)
+    _write_json(folder / "public_data.json", {})
+    _write_json(folder / "private_data.json", task.expected)
+    _write_json(folder / "test_data.json", _REQUIREMENTS)
+    _write_json(folder / "required_apis.json", [tool.removeprefix("apis.") for tool in task.tools])
     metadata = {
         "mode": "minimal",
         "difficulty": task.difficulty,
@@ -64,11 +190,11 @@ def _write_ground_truth(folder: Path, task: Definition) -> None:
         "num_solution_code_lines": len(task.reference.splitlines()),
         "signed_in": task.signed_in,
     }
-    _write(folder / "metadata.json", metadata)
+    _write_json(folder / "metadata.json", metadata)
 
 
-def _signatures(data: Path, tasks: Sequence[Definition]) -> list[str]:
-    """A line for each function of the signed-in tasks, without the options that none needs."""
+def _signatures(data: Path, tasks: Sequence[PracticeTask]) -> list[str]:
+    """Write the signature of each function that signed-in tasks use, without unused options."""
     used: dict[str, set[str | None]] = defaultdict(set)
     for task in tasks:
         for node in ast.walk(ast.parse(task.reference if task.signed_in else "")):
@@ -89,10 +215,10 @@ def _signatures(data: Path, tasks: Sequence[Definition]) -> list[str]:
 
 
 def _parameter(doc: Mapping[str, Any]) -> str:
-    kind = re.sub(r"\w+", lambda word: _TYPES.get(word[0], word[0]), doc["type"])
+    kind = re.sub(r"\w+", lambda word: _PYTHON_TYPES.get(word[0], word[0]), doc["type"])
     text = f"{doc['name']}: {kind}"
     return text if doc["required"] else f"{text} = ..."
 
 
-def _write(path: Path, value: object) -> None:
+def _write_json(path: Path, value: object) -> None:
     path.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")

@@ -1,1 +1,1 @@
-"""The multi-turn tasks of the Berkeley Function Calling Leaderboard. See docs/bfcl.md."""
+"""The multi-turn tasks of the Berkeley Function Calling Leaderboard (BFCL)."""

@@ -1,23 +1,22 @@
-"""The tasks of `multi_turn_base`, read from BFCL's package without running any of it."""
+"""Read the tasks of `multi_turn_base` from BFCL's package without running any of it."""
 
 import ast
 import json
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from distill.run import Step
 from dosing.errors import InputError
-from memdose_eval.agents.toolbox import Tool
+from memdose_eval.agents.tool_agent import Tool
 from memdose_eval.environments.bfcl import engine
 
 SPLITS = ("train", "dev", "test")
-_TASKS = "BFCL_v4_multi_turn_base.json"
-_DOCS = {
+_TASKS_FILE = "BFCL_v4_multi_turn_base.json"
+_SERVICE_DOCS = {
     "GorillaFileSystem": "gorilla_file_system",
     "MathAPI": "math_api",
     "MessageAPI": "message_api",
@@ -35,16 +34,16 @@ class Case:
     """One of BFCL's tasks: a conversation of several turns."""
 
     entry: Mapping[str, Any]
-    """As the checker wants it."""
-    about: tuple[str, ...]
-    """What each service is. BFCL repeats this in the description of each of its tools."""
+    """BFCL's own record, which the checker needs."""
+    services: tuple[str, ...]
+    """A description of each service. BFCL repeats it in the description of each of its tools."""
     tools: tuple[Tool, ...]
     requests: tuple[str, ...]
     reference: tuple[tuple[str, ...], ...]
-    """For each turn, the calls of the makers' solution."""
+    """For each turn, the calls of BFCL's reference solution."""
 
     def step(self, call: str) -> Step:
-        """A reference call, with every argument under its name."""
+        """Parse a reference call, with every argument under its name."""
         node = ast.parse(call, mode="eval").body
         assert isinstance(node, ast.Call)
         tool = next(tool for tool in self.tools if tool.name == ast.unparse(node.func))
@@ -53,22 +52,25 @@ class Case:
         return Step("call", "", tool.name, {k: ast.literal_eval(v) for k, v in given.items()})
 
 
-def cases(split: str) -> list[Case]:
-    """Those with the same tools come together, so that a model reads their long prefix once."""
+def read_cases(split: str) -> list[Case]:
+    """Read one split. Cases with the same tools come together, so their prefix stays cached."""
     if split not in SPLITS:
         raise InputError(f"BFCL has no split '{split}'. Choose from {', '.join(SPLITS)}.")
     ids = json.loads((files("memdose_data") / "bfcl-split.json").read_bytes())[split]
-    every = _read_cases(engine.data_folder())
-    return sorted((every[id] for id in ids), key=lambda case: [tool.name for tool in case.tools])
+    by_id = _read_all_cases(engine.data_folder())
+    return sorted((by_id[id] for id in ids), key=lambda case: [tool.name for tool in case.tools])
 
 
-@cache
-def _read_cases(folder: Path) -> dict[str, Case]:
-    entries = _lines(folder / _TASKS)
+def _read_all_cases(folder: Path) -> dict[str, Case]:
+    entries = _read_json_lines(folder / _TASKS_FILE)
     answers = {
-        row["id"]: row["ground_truth"] for row in _lines(folder / "possible_answer" / _TASKS)
+        row["id"]: row["ground_truth"]
+        for row in _read_json_lines(folder / "possible_answer" / _TASKS_FILE)
     }
-    docs = {s: _lines(folder / "multi_turn_func_doc" / f"{name}.json") for s, name in _DOCS.items()}
+    docs = {
+        s: _read_json_lines(folder / "multi_turn_func_doc" / f"{name}.json")
+        for s, name in _SERVICE_DOCS.items()
+    }
     # The most used service comes first, so that more tasks open with the same prefix.
     uses = Counter(service for entry in entries for service in entry["involved_classes"])
     found = {}
@@ -91,7 +93,7 @@ def _read_cases(folder: Path) -> dict[str, Case]:
 
 
 def _schema(doc: Mapping[str, Any]) -> dict[str, Any]:
-    """BFCL names types as Python does."""
+    """Convert BFCL's description of parameters, which has Python's type names, to JSON Schema."""
     schema = {**doc, "type": _JSON_TYPES.get(doc["type"], doc["type"])}
     if "items" in doc:
         schema["items"] = _schema(doc["items"])
@@ -100,5 +102,8 @@ def _schema(doc: Mapping[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def _lines(path: Path) -> list[Any]:
+def _read_json_lines(path: Path) -> list[Any]:
     return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+
+
+cases = read_cases  # FORWARDER

@@ -1,7 +1,6 @@
-"""BFCL's own virtual environment, and the process that serves one episode from it."""
+"""BFCL's engine: its installation, and the worker process that serves one episode."""
 
 import json
-import os
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,60 +9,59 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from filelock import FileLock
-
 from distill.progress import SILENT, Progress
 from dosing.cache import cache_dir
-from dosing.errors import InputError, MemdoseError
-from memdose_eval.episodes.environment import EpisodeError
+from dosing.errors import InputError
+from memdose_eval.environments.virtualenv import VirtualEnv, failure_cause, worker_variables
+from memdose_eval.episodes.protocol import EpisodeError
 
 VERSION = "2026.3.23"
 # Its other dependencies are providers' clients, which the services and the checker do not import.
 _PACKAGES = ("--no-deps", f"bfcl-eval=={VERSION}", "mpmath==1.4.1")
 _SERVER = Path(__file__).parent / "inside" / "server.py"
-_INHERITED = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
 def home() -> Path:
+    """Return the folder of BFCL's virtual environment."""
     return cache_dir("bfcl") / f"engine-{VERSION}"
 
 
+def virtualenv() -> VirtualEnv:
+    return VirtualEnv("BFCL", home())
+
+
 def data_folder() -> Path:
-    if not _is_installed():
+    """Return the folder of the installed tasks. Raise `InputError` if BFCL is not set up."""
+    if not virtualenv().is_ready:
         raise InputError("BFCL is not set up yet. Run: memdose bfcl setup")
     return next(home().glob("lib/*/site-packages/bfcl_eval/data"))
 
 
 def setup(progress: Progress = SILENT) -> None:
-    """Safe to repeat, interrupt, or run twice at once."""
-    if os.name != "posix":
-        raise InputError("BFCL's workers need Linux or macOS. On Windows, run memdose in WSL.")
-    if _is_installed():  # a cache that is complete may be read-only, so it is not locked
+    """Install BFCL if it is missing. It may be interrupted, or run twice at once."""
+    venv = virtualenv()
+    if venv.is_ready:  # a cache that is complete may be read-only, so it is not locked
         return
-    home().parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(home().parent / "setup.lock"):
-        if not _is_installed():
-            progress.note(f"Installing BFCL {VERSION} into {home()} (once).")
-            _run("venv could not make its environment", sys.executable, "venv", "--clear", home())
-            _run("pip could not install BFCL", _python(), "pip", "install", *_PACKAGES)
-            (home() / "ready").touch()
+    with venv.lock(progress):
+        if not venv.is_ready:
+            venv.build(sys.executable, _PACKAGES, progress)
 
 
 class Worker:
-    """Made by `worker`, and used by one thread."""
+    """memdose's end of the connection to `inside/server.py`. One thread uses it."""
 
     def __init__(self, process: "subprocess.Popen[str]", log: IO[str]) -> None:
         self._process, self._log = process, log
 
     def execute(self, call: str, world: str) -> str | None:
-        """`None` for a call that was refused. Each `world` has its own copy of the services."""
+        """Run a call, or return `None` if it is refused. Each `world` has its own services."""
         result: str | None = self._ask({"do": "execute", "call": call, "world": world})
         return result
 
     def judge(
         self, made: Sequence[Sequence[str]], reference: Sequence[Sequence[str]]
     ) -> tuple[bool, str]:
-        """BFCL's own verdict on the calls of each turn, and its reason. It can be asked once."""
+        """Return BFCL's verdict on each turn's calls, and its reason. It works only once."""
         verdict = self._ask({"do": "judge", "made": made, "reference": reference})
         return verdict["valid"], verdict["why"]
 
@@ -77,22 +75,21 @@ class Worker:
         if line := self._process.stdout.readline():
             return json.loads(line)
         self._log.seek(0)
-        cause = _last_line(self._log.read()) or f"exit code {self._process.wait()}"
+        cause = failure_cause(self._log.read()) or f"exit code {self._process.wait()}"
         raise EpisodeError(f"The BFCL worker died during '{request['do']}': {cause}")
 
 
 @contextmanager
-def worker(entry: Mapping[str, Any], tools: Sequence[str]) -> Iterator[Worker]:
-    """It holds no key, and ends when its standard input closes, however memdose ends."""
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+def start_worker(entry: Mapping[str, Any], tools: Sequence[str]) -> Iterator[Worker]:
+    """Start a worker for one episode. It ends when its input closes, so it never outlives us."""
     with TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(
-            [_python(), "-P", _SERVER],
+            [virtualenv().python, "-P", _SERVER],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,
-            env=inherited | {"PYTHONHASHSEED": "0", "PYTHONUTF8": "1", "TZ": "UTC"},
+            env=worker_variables(),
             start_new_session=True,
         )
         try:
@@ -102,24 +99,3 @@ def worker(entry: Mapping[str, Any], tools: Sequence[str]) -> Iterator[Worker]:
         finally:
             process.kill()
             process.communicate()
-
-
-def _python() -> Path:
-    return home() / "bin" / "python"
-
-
-def _is_installed() -> bool:
-    return (home() / "ready").exists() and _python().exists()
-
-
-def _run(failure: str, python: str | Path, *module: str | Path) -> None:
-    step = subprocess.run(
-        [python, "-I", "-m", *module], stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
-    if step.returncode:
-        said = _last_line(step.stderr or step.stdout)
-        raise MemdoseError(f"{failure}: {said.rstrip('.')}. Mend that, and run the command again.")
-
-
-def _last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2][:300]

@@ -1,157 +1,191 @@
-"""The tool-calling agent and one model on BFCL's tasks, as a harness for the runner."""
+"""`--env bfcl` and `--env bfcl-turns`: the tool-calling agent on BFCL's multi-turn tasks."""
 
 import keyword
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
-from distill.gateway.conversation import Conversation
 from distill.gateway.errors import ContextExceeded
-from distill.gateway.gateway import Gateway
-from distill.paid import PaidWork
 from distill.run import Step, is_held_out
 from distill.usage import Usage
 from dosing.digest import digest
 from dosing.errors import InputError
 from dosing.task import Task
 from dosing.tokens import estimate_tokens
-from memdose_eval.agents.tool_agent import SYSTEM, ToolAgent
-from memdose_eval.agents.toolbox import Grammar, Message, Native, Toolbox
+from memdose_eval.agents.tool_agent import (
+    SYSTEM_PROMPT,
+    GrammarTools,
+    Message,
+    NativeTools,
+    ToolAgent,
+    ToolFormat,
+)
 from memdose_eval.environments.bfcl import engine
-from memdose_eval.environments.bfcl.dataset import Case
-from memdose_eval.episodes.environment import Attempt, Job, episode_keys
+from memdose_eval.environments.bfcl.dataset import Case, read_cases
+from memdose_eval.environments.llm_environment import LLMEnvironment
+from memdose_eval.episodes import limits
+from memdose_eval.episodes.jobs import OFFERED_TOOLS, Job
+from memdose_eval.episodes.protocol import Attempt, EnvironmentSession, Request
 
-_ERROR = re.compile(r"""\AError during execution|["']error["']: """)
-# For an estimate before any episode has run: a turn's replies, and the tokens that each adds.
-_REPLIES, _WRITTEN, _READ = 3, 40, 80
+_SERVICE_ERROR = re.compile(r"""\AError during execution|["']error["']: """)
+"""The two ways in which BFCL's simulated services report a failed call."""
 
 
-@dataclass
-class BfclHarness:
-    """A task's `data` has its `case`, and the range of `turns` that the model has to answer."""
+class BfclEnvironment(LLMEnvironment):
+    """Scores each conversation as a whole.
 
-    name: str
-    gateway: Gateway
-    journal: PaidWork
-    max_steps: int
-    temperature: float = 0.0
+    A task's `data` holds its `case`, and the range of `turns` that the model has to answer.
+    """
 
-    @property
-    def agent(self) -> str:
-        return self._form.name
+    label = (
+        "BFCL's own checker on whole tasks, but with memdose's agent and a part of "
+        "multi_turn_base: not a leaderboard entry."
+    )
 
-    @property
-    def concurrency(self) -> int:
-        return self.gateway.concurrency
+    def tasks(self, split: str) -> Iterator[Task]:
+        for case in read_cases(split):
+            offered = [tool.name for tool in case.tools]
+            for task_id, turns in self._scored_parts(case):
+                used = (case.step(call).tool for turn in turns for call in case.reference[turn])
+                yield Task(
+                    task_id,
+                    case.entry["id"],
+                    case.requests[0],
+                    split=split,
+                    tools=tuple(dict.fromkeys(used)),
+                    data={"case": case, "turns": turns, OFFERED_TOOLS: offered},
+                )
 
-    def fingerprint(self, task: Task) -> str:
-        case, settings = task.data["case"], self.gateway.settings
-        agent = self.agent, self._system(case), self.max_steps, self._form.reply_tokens
-        model = self.temperature, settings.api_base, settings.context, *settings.key_parts
-        return digest(engine.VERSION, task.id, agent, model)
+    def open_session(self, session: EnvironmentSession) -> None:
+        if self.options.ray:
+            raise InputError(f"--env {self.name} is light enough for one machine. Leave out --ray.")
+        super().open_session(session)
+        local = session.settings.is_local
+        self._format: type[GrammarTools | NativeTools] = GrammarTools if local else NativeTools
+        default_steps = limits.LOCAL_STEPS_PER_TURN if local else limits.STEPS_PER_TURN
+        self._max_steps = self.options.max_steps or default_steps
+        self.agent = self._format.name
 
-    def check(self, job: Job) -> None:
-        room = self.gateway.prompt_room(self._form.reply_tokens)
-        if room and self._opening_tokens(job) > room:
-            raise self._too_large(job)
-
-    def estimate(self, job: Job) -> Usage:
-        turns = job.task.data["turns"]
-        replies = range(_REPLIES * turns.start, _REPLIES * turns.stop)
-        read = len(replies) * self._opening_tokens(job) + sum(replies) * (_WRITTEN + _READ)
-        return self.gateway.priced(read, len(replies) * _WRITTEN) + Usage(calls=len(replies))
-
-    def attempt(self, job: Job) -> Attempt:
-        case, turns, model = (
-            job.task.data["case"],
-            job.task.data["turns"],
-            self.gateway.settings.name,
-        )
-        talk = Conversation(self.gateway, self.journal, episode_keys(self, model, job)[0])
-        toolbox, names = self._form(case.tools), [tool.name for tool in case.tools]
+    def attempt(self, request: Request) -> Attempt:
+        job, conversation = request.job, self.start_conversation(request)
+        case, turns = job.task.data["case"], job.task.data["turns"]
+        tool_format, names = self._format(case.tools), [tool.name for tool in case.tools]
         delivered: set[str] = set()
 
         def ask(messages: Sequence[Message]) -> Message:
-            dosed, ids = job.dosed(messages, model)
+            messages, ids = job.add_guidelines(messages, self.settings.name)
             delivered.update(ids)
-            return toolbox.ask(talk, dosed, self.temperature)
+            return tool_format.ask(conversation, messages, self.options.temperature)
 
-        with engine.worker(case.entry, names) as worker:
-            services = Services(worker, names)
-            agent = ToolAgent(self._system(case), ask, services.execute, self.max_steps)
+        with engine.start_worker(case.entry, names) as worker:
+            executor = CallExecutor(worker, names)
+            agent = ToolAgent(self._system_prompt(case), ask, executor.execute, self._max_steps)
             try:
-                success, why = play(agent, services, case, turns)
+                success, reason = run_turns(agent, executor, case, turns)
             except ContextExceeded as error:
-                raise self._too_large(job) from error
-            minable = not is_held_out(job.task.split)
-            expected = _expected(worker, case, turns) if minable else None
+                raise self.too_large_error(job) from error
+            held_out = is_held_out(job.task.split)
+            expected = None if held_out else _reference_steps(worker, case, turns)
         return Attempt(
             success=success,
-            usage=talk.usage,
+            usage=conversation.usage,
             steps=tuple(agent.steps),
             instructions=agent.system,
             tools={t.name: {**t.parameters, "description": t.description} for t in case.tools},
             expected=expected,
-            feedback=why if minable else "",
+            feedback="" if held_out else reason,
             delivered=tuple(sorted(delivered)),
         )
 
-    @property
-    def _form(self) -> type[Grammar | Native]:
-        return Grammar if self.gateway.settings.is_local else Native
+    def fingerprint(self, task: Task) -> str:
+        system, settings = self._system_prompt(task.data["case"]), self.settings
+        agent = self.agent, system, self._max_steps, self._format.reply_tokens
+        model = self.options.temperature, settings.api_base, settings.context, *settings.key_parts
+        return digest(engine.VERSION, task.id, agent, model)
 
-    def _system(self, case: Case) -> str:
-        toolbox: Toolbox = self._form(case.tools)
-        return "\n\n".join([SYSTEM, toolbox.instructions, *case.about])
+    def check(self, job: Job) -> None:
+        room = self.llm.prompt_room(self._format.reply_tokens)
+        if room and self.opening_tokens(job) > room:
+            raise self.too_large_error(job)
 
-    def _opening_tokens(self, job: Job) -> int:
+    def estimate(self, job: Job) -> Usage:
+        turns, (per_turn, reply, result) = job.task.data["turns"], limits.TURN_GUESS
+        replies = range(per_turn * turns.start, per_turn * turns.stop)
+        # Reply number n reads the opening, and the n replies and results before it.
+        read = len(replies) * self.opening_tokens(job) + sum(replies) * (reply + result)
+        return self.llm.priced(read, len(replies) * reply) + Usage(calls=len(replies))
+
+    def opening_tokens(self, job: Job) -> int:
         case = job.task.data["case"]
-        schemas = str([asdict(tool) for tool in case.tools]) if self._form is Native else ""
-        opening = self._system(case) + schemas + job.task.instruction
+        schemas = str([asdict(tool) for tool in case.tools]) if self._format is NativeTools else ""
+        opening = self._system_prompt(case) + schemas + job.task.instruction
         return estimate_tokens(opening) + job.selection.tokens
 
-    def _too_large(self, job: Job) -> InputError:
-        return InputError(
-            f"With the dose {job.selection.dose}, the prompt for {job.task.id} is about "
-            f"{self._opening_tokens(job):,} tokens, and with a reply it does not fit the context "
-            f"of {self.gateway.settings.name}. Use a smaller dose, or correct --context."
-        )
+    def _system_prompt(self, case: Case) -> str:
+        tool_format: ToolFormat = self._format(case.tools)
+        return "\n\n".join([SYSTEM_PROMPT, tool_format.instructions, *case.services])
+
+    def _scored_parts(self, case: Case) -> Iterator[tuple[str, range]]:
+        """Yield the id and the turns of each task that a case gives."""
+        yield case.entry["id"], range(len(case.requests))
 
 
-class Services:
-    """Runs an agent's calls, and keeps each turn's for the checker."""
+class BfclTurnsEnvironment(BfclEnvironment):
+    """Scores each turn by itself, after the reference solution of the turns before it."""
+
+    label = (
+        "Scored by turn, each after the reference solution of the turns before it: this is not "
+        "the BFCL leaderboard's metric, and is much easier."
+    )
+    has_own_tasks = False  # they are bfcl's, so what was mined under either name counts for both
+
+    def _scored_parts(self, case: Case) -> Iterator[tuple[str, range]]:
+        for turn, calls in enumerate(case.reference):
+            if calls:  # the checker passes anything in a turn that needs no call
+                yield f"{case.entry['id']}.{turn + 1}", range(turn, turn + 1)
+
+
+class CallExecutor:
+    """Runs an agent's calls in a worker, and keeps each turn's calls for the checker."""
 
     def __init__(self, worker: engine.Worker, tools: Sequence[str]) -> None:
         self.worker, self._tools = worker, tools
-        self.made: list[list[str]] = []
+        self.calls_by_turn: list[list[str]] = []
 
     def execute(self, tool: str, arguments: Mapping[str, Any]) -> Step:
         if tool not in self._tools:
             return Step("call", f"Error: there is no tool named {tool}.", tool, arguments, True)
-        # A name that is more than a name could spell other arguments.
-        plain = all(name.isidentifier() and not keyword.iskeyword(name) for name in arguments)
+        # The call is written as Python, so a name that is no identifier could add other code.
+        safe = all(name.isidentifier() and not keyword.iskeyword(name) for name in arguments)
         call = f"{tool}({', '.join(f'{name}={value!r}' for name, value in arguments.items())})"
-        result = self.worker.execute(call, "agent") if plain else None
+        result = self.worker.execute(call, "agent") if safe else None
         if result is None:
             refusal = f"Error: {tool} takes its own parameters, with plain values."
             return Step("call", refusal, tool, arguments, True)
-        self.made[-1].append(call)
-        return Step("call", result, tool, arguments, bool(_ERROR.search(result)))
+        self.calls_by_turn[-1].append(call)
+        return Step("call", result, tool, arguments, bool(_SERVICE_ERROR.search(result)))
 
 
-def play(agent: ToolAgent, services: Services, case: Case, turns: range) -> tuple[bool, str]:
-    """The turns before `turns` come from the reference. Gives the verdict, and its reason."""
+def run_turns(
+    agent: ToolAgent, executor: CallExecutor, case: Case, turns: range
+) -> tuple[bool, str]:
+    """Have the agent answer `turns`, after the reference solution of the turns before them.
+
+    Returns:
+        Whether it passed, and if not, why.
+    """
     for turn, request in enumerate(case.requests[: turns.stop]):
-        services.made.append([])
+        executor.calls_by_turn.append([])
         if turn not in turns:
             agent.replay(request, [case.step(call) for call in case.reference[turn]])
-        elif not agent.answer(request):  # which fails a task on the leaderboard too
+        elif not agent.answer(request):  # this fails a task on the leaderboard too
             return False, f"The agent ran out of steps or context in turn {turn}."
-    return services.worker.judge(services.made, case.reference[: turns.stop])
+    return executor.worker.judge(executor.calls_by_turn, case.reference[: turns.stop])
 
 
-def _expected(worker: engine.Worker, case: Case, turns: range) -> tuple[Step, ...]:
+def _reference_steps(worker: engine.Worker, case: Case, turns: range) -> tuple[Step, ...]:
+    """Run the reference solution, so that the miners see its results too."""
     return tuple(
         replace(case.step(call), text=worker.execute(call, "reference") or "")
         for turn in case.reference[: turns.stop]

@@ -1,1 +1,1 @@
-"""What the two environments for a user's own agent, a command and a callable, are made of."""
+"""A user's own agent, run as a command or as a Python function."""

@@ -1,4 +1,8 @@
-"""Hashes an agent's code, so that saved episodes are not reused after it changes."""
+"""Find out what a user's agent consists of, before it runs.
+
+The two digests are part of each episode's key, so what they cover must not change. Whatever they
+miss is tracked by `versions.py`.
+"""
 
 import ast
 import functools
@@ -20,40 +24,39 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from dosing.digest import digest
+from memdose_eval.episodes import limits
 
 # Not every file that a command names: its log would change the hash on every run.
-_DEFINING = frozenset(
+_SOURCE_SUFFIXES = frozenset(
     {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go", ".jar", ".r", ".jl", ".php", ".pl"}
     | {".yaml", ".yml", ".toml", ".ini", ".cfg", ".md", ".j2", ".jinja", ".prompt"}
 )
-_LOGS = frozenset({".log", ".out", ".jsonl", ".ndjson", ".csv", ".db", ".sqlite"})
+_OUTPUT_SUFFIXES = frozenset({".log", ".out", ".jsonl", ".ndjson", ".csv", ".db", ".sqlite"})
 # Whole words, since `--catalog` and `--routes` name what the agent reads.
-_WRITTEN = re.compile(r"[-_](log|(std)?out|output|cache|state|trace|result)s?(file|path)?([-_]|$)")
+_OUTPUT_FLAG = re.compile(
+    r"[-_](log|(std)?out|output|cache|state|trace|result)s?(file|path)?([-_]|$)"
+)
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
-MAX_VALUES = 20_000
-"""Objects visited in search of a function's values, nearest first."""
-MAX_LIBRARY_DEPTH = 5
-"""How far inside an installed package's object a prompt is looked for."""
 
 
 def command_digest(arguments: Sequence[str]) -> str:
-    """Of the arguments, the scripts and settings that they name, and local Python imports."""
+    """Hash the arguments, the scripts and settings that they name, and local Python imports."""
     files: list[Path] = []
     for before, argument in itertools.pairwise(arguments):
         flag, _, value = argument.rpartition("=")
         path = Path(value)
         if before == "-m":
             files += _module_files(Path(), f"{argument}.__main__")
-        elif isfile(path) and _defines(path, flag or before, first=not files):  # noqa: PTH113
+        elif isfile(path) and _is_input(path, flag or before, first=not files):  # noqa: PTH113
             files.append(path)
-    return digest(list(arguments), _contents([*_own_program(arguments[0]), *files]))
+    return digest(list(arguments), _hash_files([*_own_program(arguments[0]), *files]))
 
 
 def callable_digest(function: Callable[..., Any]) -> str:
-    """Of the function's code, the plain values bound to it, and the file that defines it."""
+    """Hash the function's code, the plain values bound to it, and the file that defines it."""
     if isinstance(function, functools.partial):
-        bound = _plain([*function.args, *sorted(function.keywords.items())])
+        bound = _stable_values([*function.args, *sorted(function.keywords.items())])
         return digest(callable_digest(function.func), bound)
     owner = getattr(function, "__self__", function)
     inner = inspect.unwrap(function if inspect.isroutine(function) else type(function).__call__)
@@ -64,7 +67,7 @@ def callable_digest(function: Callable[..., Any]) -> str:
     named = {**variables.globals, **variables.nonlocals, **getattr(owner, "__dict__", {})}
     values = [*sorted(named.items()), inner.__defaults__]
     source = [Path(code.co_filename)] if isfile(code.co_filename) else []  # noqa: PTH113
-    return digest(code.co_qualname, _code(code), _plain(values), _contents(source))
+    return digest(code.co_qualname, _code_parts(code), _stable_values(values), _hash_files(source))
 
 
 def runs_python(arguments: Sequence[str]) -> bool:
@@ -84,21 +87,21 @@ def reachable_values(function: Callable[..., Any]) -> dict[str, object]:
     values: dict[str, object] = {}
     visited: dict[int, object] = {}
     waiting: deque[tuple[str, object, int]] = deque([("agent", function, 0)])
-    while waiting and len(visited) < MAX_VALUES:
+    while waiting and len(visited) < limits.MAX_REACHABLE_OBJECTS:
         name, value, library_depth = waiting.popleft()
         if value is None or isinstance(value, str | int | float):
             if not library_depth or (isinstance(value, str) and " " in value):
                 values[name] = value if value == value else "nan"
-        elif id(value) not in visited and library_depth <= MAX_LIBRARY_DEPTH:
+        elif id(value) not in visited and library_depth <= limits.MAX_LIBRARY_DEPTH:
             visited[id(value)] = value  # kept alive, so that its id is not used again
-            if isinstance(value, FunctionType) and _is_users(value):
-                values[name] = digest(_code(value.__code__))
+            if isinstance(value, FunctionType) and _is_user_code(value):
+                values[name] = digest(_code_parts(value.__code__))
                 library_depth = 0
             elif isinstance(value, dict | list | tuple):
                 if not library_depth:
                     values[name] = len(value)
                 library_depth += bool(library_depth)
-            elif not (isinstance(value, functools.partial | MethodType) or _is_users(value)):
+            elif not (isinstance(value, functools.partial | MethodType) or _is_user_code(value)):
                 library_depth += 1
             prefix = "" if value is function else name
             waiting.extend((prefix + key, part, library_depth) for key, part in _parts(value))
@@ -117,11 +120,13 @@ def _parts(value: object) -> list[tuple[str, object]]:
     elif isinstance(value, MethodType):
         parts = {"self": value.__self__, "method": value.__func__}
     elif isinstance(value, FunctionType):
-        parts = _variables(value) if _is_users(value) else dict(vars(value))  # has `__wrapped__`
+        parts = (
+            _variables(value) if _is_user_code(value) else dict(vars(value))
+        )  # has `__wrapped__`
     elif isinstance(value, ModuleType | logging.Logger | threading.Thread):
         parts = {}
     elif isinstance(value, type):
-        classes = filter(_is_users, reversed(value.__mro__))
+        classes = filter(_is_user_code, reversed(value.__mro__))
         parts = {
             k: v for c in classes for k, v in vars(c).items() if k == "__call__" or "__" not in k
         }
@@ -144,7 +149,7 @@ def _variables(function: FunctionType) -> dict[str, object]:
         with suppress(ValueError):  # it has no value yet
             found[name] = cell.cell_contents
     for name, module in list(found.items()):
-        if isinstance(module, ModuleType) and _is_users(module):
+        if isinstance(module, ModuleType) and _is_user_code(module):
             found |= {f"{name}.{n}": vars(module)[n] for n in names if n in vars(module)}
     return found | {"defaults": (function.__defaults__, function.__kwdefaults__)}
 
@@ -154,7 +159,7 @@ def _names(code: CodeType) -> list[str]:
     return [name for name in itertools.chain(code.co_names, *nested) if not name.startswith("__")]
 
 
-def _is_users(value: object) -> bool:
+def _is_user_code(value: object) -> bool:
     """Return whether the user wrote it, as opposed to Python or an installed package."""
     if isinstance(value, FunctionType):
         file = value.__code__.co_filename
@@ -170,7 +175,7 @@ def _is_users(value: object) -> bool:
 
 
 def _own_program(name: str) -> list[Path]:
-    """A script, or a binary given by its path. An interpreter is not the agent, and is large."""
+    """Return the program if it is a script, or a binary given by path, but not an interpreter."""
     program = Path(shutil.which(name) or name)
     with program.open("rb") as file:
         script = file.read(2) == b"#!"
@@ -178,16 +183,18 @@ def _own_program(name: str) -> list[Path]:
     return [program] if script or own_binary else []
 
 
-def _defines(path: Path, flag: str, first: bool) -> bool:
+def _is_input(path: Path, flag: str, first: bool) -> bool:
+    """Guess whether a file that the command names is read by the agent, and not written."""
     suffix = path.suffix.lower()
     option = flag.lower() if flag.startswith("-") else ""
-    if suffix in _LOGS or _WRITTEN.search(option):
+    if suffix in _OUTPUT_SUFFIXES or _OUTPUT_FLAG.search(option):
         return False
     named = any(word in option for word in ("config", "prompt", "setting"))
-    return first or named or suffix in _DEFINING or bool(option and suffix == ".json")
+    return first or named or suffix in _SOURCE_SUFFIXES or bool(option and suffix == ".json")
 
 
-def _contents(files: Iterable[Path]) -> list[str]:
+def _hash_files(files: Iterable[Path]) -> list[str]:
+    """Hash the files, and the local modules that they import."""
     hashes: dict[Path, str] = {}
     waiting = [(path.resolve(), path.resolve().parent) for path in files]
     while waiting:
@@ -197,11 +204,11 @@ def _contents(files: Iterable[Path]) -> list[str]:
         content = path.read_bytes()
         hashes[path] = hashlib.sha256(content).hexdigest()
         if path.suffix == ".py":
-            waiting += [(found, root) for found in _imports(content, path, root)]
+            waiting += [(found, root) for found in _imported_files(content, path, root)]
     return sorted(hashes.values())
 
 
-def _imports(source: bytes, path: Path, root: Path) -> Iterator[Path]:
+def _imported_files(source: bytes, path: Path, root: Path) -> Iterator[Path]:
     nodes: list[ast.AST] = []
     with suppress(SyntaxError, ValueError):  # written for another Python; its bytes still count
         nodes = list(ast.walk(ast.parse(source)))
@@ -222,15 +229,15 @@ def _module_files(folder: Path, dotted: str) -> Iterator[Path]:
         folder /= part
 
 
-def _code(code: CodeType) -> list[object]:
-    nested = [_code(value) for value in code.co_consts if isinstance(value, CodeType)]
-    return [code.co_code.hex(), code.co_names, _plain(code.co_consts), nested]
+def _code_parts(code: CodeType) -> list[object]:
+    nested = [_code_parts(value) for value in code.co_consts if isinstance(value, CodeType)]
+    return [code.co_code.hex(), code.co_names, _stable_values(code.co_consts), nested]
 
 
-def _plain(value: object) -> object:
-    """Other objects are left out: their `repr` holds an address, or they change as it runs."""
+def _stable_values(value: object) -> object:
+    """Keep text, numbers and tuples of them. Other objects have no stable hash."""
     if isinstance(value, tuple):
-        return [_plain(item) if not isinstance(item, list) else None for item in value]
+        return [_stable_values(item) if not isinstance(item, list) else None for item in value]
     if isinstance(value, list):
-        return _plain(tuple(value))
+        return _stable_values(tuple(value))
     return value if isinstance(value, str | int | float) else None

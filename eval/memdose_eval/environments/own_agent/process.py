@@ -1,4 +1,4 @@
-"""Runs a command so that neither it nor its children outlive the episode, or memdose."""
+"""Run a command so that neither it nor its children outlive the episode, or memdose."""
 
 import os
 import signal
@@ -9,18 +9,16 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, Protocol
+from typing import IO, Protocol, Self
 
 from dosing.errors import InputError
-from memdose_eval.episodes.environment import EpisodeError
-
-_MAX_RESULT_BYTES = 64 * 2**20
-_STDERR_BYTES = 16_000
+from memdose_eval.episodes import limits
+from memdose_eval.episodes.protocol import EpisodeError
 
 # The guard leads the agent's process group and waits on a pipe that only memdose holds. However
 # memdose ends, even by SIGKILL, the kernel closes the pipe and the guard ends the group. While it
-# is unreaped, the group's number cannot pass to a stranger.
-_GUARD = """
+# is unreaped, the group's id cannot be given to another process.
+_GUARD_SCRIPT = """
 import os, signal
 for name in "SIGINT SIGTERM SIGHUP SIGTTIN SIGTTOU".split():
     signal.signal(getattr(signal, name), signal.SIG_IGN)
@@ -31,12 +29,12 @@ os.killpg(0, signal.SIGKILL)
 
 
 @dataclass(frozen=True, slots=True)
-class Exit:
+class CommandResult:
     code: int | None
-    """`None`: it ran out of time. Negative: ended by that signal."""
+    """`None` if it ran out of time. A negative code is the signal that ended it."""
     last_line: str
     stderr: str
-    """The end of it."""
+    """Only its end."""
 
 
 class Launcher(Protocol):
@@ -46,16 +44,14 @@ class Launcher(Protocol):
         self,
         arguments: Sequence[str],
         stdin: str,
-        api_base: str | None,
-        timeout: float | None,
         variables: Mapping[str, str],
-    ) -> Exit: ...
+        timeout: float | None,
+    ) -> CommandResult:
+        """Run a command with some more environment variables, and wait for it to end."""
 
-    def close(self) -> None: ...
 
-
-class Processes:
-    """The commands in flight. `close` ends them all, from any thread."""
+class LocalLauncher:
+    """Runs commands on this machine. Leaving its `with` block ends those still running."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -67,23 +63,30 @@ class Processes:
         self,
         arguments: Sequence[str],
         stdin: str,
-        api_base: str | None,
-        timeout: float | None,
         variables: Mapping[str, str],
-    ) -> Exit:
-        env = _variables(self._inherited, api_base) | dict(variables)
+        timeout: float | None,
+    ) -> CommandResult:
+        env = self._inherited | dict(variables)
+        if "OPENAI_BASE_URL" in variables:
+            # OpenAI's clients refuse to start without a key, even for a server that needs none.
+            env["OPENAI_API_KEY"] = env.get("OPENAI_API_KEY") or "unused"
         # Files, not pipes: a child left in the background would hold a pipe open for ever.
         with (
-            tempfile.TemporaryFile() as given,
+            tempfile.TemporaryFile() as request,
             tempfile.TemporaryFile() as out,
             tempfile.TemporaryFile() as err,
         ):
-            given.write(stdin.encode())
-            given.seek(0)
-            with self._group() as group:
+            request.write(stdin.encode())
+            request.seek(0)
+            with self._process_group() as group:
                 try:
                     agent = subprocess.Popen(
-                        arguments, stdin=given, stdout=out, stderr=err, env=env, process_group=group
+                        arguments,
+                        stdin=request,
+                        stdout=out,
+                        stderr=err,
+                        env=env,
+                        process_group=group,
                     )
                 except OSError as failure:
                     raise InputError(
@@ -91,19 +94,22 @@ class Processes:
                         "Name the interpreter too, as in 'python agent.py'."
                     ) from failure
                 code = _wait(agent, timeout)
-            last_line = _tail(out, _MAX_RESULT_BYTES).rstrip().rpartition("\n")[2]
-            return Exit(code, last_line, _tail(err, _STDERR_BYTES).strip())
+            last_line = _tail(out, limits.MAX_RESULT_BYTES).rstrip().rpartition("\n")[2]
+            return CommandResult(code, last_line, _tail(err, limits.STDERR_BYTES).strip())
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
         with self._lock:
             self._closed = True
             for group in self._groups:
                 _kill_group(group)
 
     @contextmanager
-    def _group(self) -> Iterator[int]:
+    def _process_group(self) -> Iterator[int]:
         with subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _GUARD],
+            [sys.executable, "-I", "-S", "-c", _GUARD_SCRIPT],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             process_group=0,
@@ -120,14 +126,6 @@ class Processes:
                 with self._lock:
                     self._groups.discard(guard.pid)
                     _kill_group(guard.pid)
-
-
-def _variables(inherited: dict[str, str], api_base: str | None) -> dict[str, str]:
-    if api_base is None:
-        return inherited
-    address = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), api_base)
-    # OpenAI's clients refuse to start without a key, even for a server that needs none.
-    return inherited | address | {"OPENAI_API_KEY": inherited.get("OPENAI_API_KEY") or "unused"}
 
 
 def _wait(agent: "subprocess.Popen[bytes]", timeout: float | None) -> int | None:

@@ -1,4 +1,4 @@
-"""With `recall=turn`, how a user's agent asks for advice during an episode."""
+"""The `recall` of a request: how a user's agent asks for advice during an episode."""
 
 import json
 import secrets
@@ -10,31 +10,32 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from dosing.errors import InputError
-from memdose_eval.episodes.environment import Job
+from memdose_eval.episodes.jobs import Job
 
 
-class Asking:
-    """One episode's questions, and the guidelines that they were answered with."""
+class RecallFunction:
+    """Adds advice to one episode's messages, and remembers which guidelines it gave."""
 
     def __init__(self, job: Job, model: str) -> None:
         self._job, self._model = job, model
         self.delivered: set[str] | None = None
+        """`None` until the agent has asked."""
 
     def __call__(self, messages: Sequence[Any], tools: Sequence[Any] | None = None) -> list[Any]:
         job = self._job
         if job.adviser and tools is not None:
             job = replace(job, adviser=replace(job.adviser, tools=tools))
-        dosed, ids = job.dosed(messages, self._model)
+        advised, ids = job.add_guidelines(messages, self._model)
         self.delivered = ids.union(self.delivered or ())
-        return dosed
+        return advised
 
-    def __deepcopy__(self, memo: object) -> "Asking":
-        return self  # an agent gets a copy of its request, and must still be heard
+    def __deepcopy__(self, memo: object) -> "RecallFunction":
+        return self  # an agent gets a copy of its request, but must call this very object
 
 
 @contextmanager
-def served(recall: Callable[..., list[Any]]) -> Iterator[str]:
-    """The same as an address on loopback, which is known to that episode's agent alone."""
+def serve_recall(recall: Callable[..., list[Any]]) -> Iterator[str]:
+    """Serve `recall` on loopback. Yield its address, which only this episode's agent is told."""
     path = f"/{secrets.token_urlsafe()}"
 
     class Handler(BaseHTTPRequestHandler):
@@ -47,16 +48,16 @@ def served(recall: Callable[..., list[Any]]) -> Iterator[str]:
 
         def _answer(self) -> tuple[int, dict[str, Any]]:
             try:
-                asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                messages, tools = asked["messages"], asked.get("tools")
+                request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                messages, tools = request["messages"], request.get("tools")
             except (ValueError, LookupError, TypeError):
                 return 400, {"error": 'Send JSON such as {"messages": [...]}, with its length.'}
             if self.path != path:
                 return 404, {"error": "Use the address in `recall` as it is."}
             try:
                 return 200, {"messages": recall(messages, tools)}
-            except InputError as refusal:
-                return 400, {"error": str(refusal)}
+            except InputError as error:
+                return 400, {"error": str(error)}
 
         def log_message(self, *arguments: object) -> None:
             pass

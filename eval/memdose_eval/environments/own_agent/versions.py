@@ -21,19 +21,16 @@ from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
+from distill.library.database import FILE
 from distill.library.store import Store
 from dosing.digest import digest
 from dosing.errors import InputError
 from memdose_eval.environments.own_agent.inside import sitecustomize
 from memdose_eval.environments.own_agent.inside.sitecustomize import READ_OR_WRITE, WRITE
+from memdose_eval.episodes import limits
 
 FileUses = set[tuple[str, str]]
 """Pairs of `READ`, `WRITE` or `READ_OR_WRITE` and an absolute path."""
-
-MAX_FOLDER_FILES = 20_000
-"""Of an agent whose whole folder counts. More suggests a folder that is not the agent's own."""
-MAX_HASHED_BYTES = 64 * 2**20
-"""A larger file, such as a model's weights, is known by its size and time of change."""
 
 _INSTALLED = frozenset({"site-packages", "dist-packages", "node_modules", "__pycache__"})
 # These change by themselves, and say nothing about how an agent behaves.
@@ -84,8 +81,7 @@ class AgentVersion:
         self._cwd, self._folders = Path.cwd(), {Path.cwd(), *(f.absolute() for f in folders)}
         self._ignored = {path.absolute() for path in ignored}
         self._values = {_VALUE + name: value for name, value in (values or {}).items()}
-        system = (*_SYSTEM_STATE, sysconfig.get_path("stdlib"), store.folder.absolute())
-        self._skipped = tuple(f"{os.path.expanduser(path)}{os.sep}" for path in system)  # noqa: PTH111
+        self._skipped = _skipped_prefixes(store.folder, self._folders)
         self._started = time.time()
         self._saved = False
         self._lock = threading.Lock()
@@ -202,11 +198,11 @@ class AgentVersion:
         path = self._cwd / name
         try:
             if path.is_dir():
-                return digest(sorted(entry.name for entry in path.iterdir() if _counts(entry)))
+                return digest(sorted(entry.name for entry in path.iterdir() if _is_tracked(entry)))
             status = path.stat()
             if not path.is_file():  # reading a pipe or a device could block
                 return "special"
-            if status.st_size > MAX_HASHED_BYTES:
+            if status.st_size > limits.MAX_HASHED_BYTES:
                 return digest(status.st_size, status.st_mtime_ns)
             key = path, status.st_size, status.st_mtime_ns
             if key not in self._hashes:
@@ -243,6 +239,17 @@ class AgentVersion:
         self._saved = True
 
 
+def _skipped_prefixes(library: Path, own_folders: set[Path]) -> tuple[str, ...]:
+    """List the beginnings of paths that never count, such as the system's and the library's."""
+    libraries = {library.resolve(), Path(os.path.abspath(library))}  # noqa: PTH100
+    system = [Path(path).expanduser() for path in (*_SYSTEM_STATE, sysconfig.get_path("stdlib"))]
+    # The agent itself may live in one of them.
+    folders = [
+        f for f in (*system, *libraries) if not any(o.is_relative_to(f) for o in own_folders)
+    ]
+    return (*(f"{f}{os.sep}" for f in folders), *(str(f / FILE) for f in libraries))
+
+
 def _source_of(path: Path) -> Path:
     """Python reads a module's compiled file in place of its source."""
     with suppress(ValueError):
@@ -250,7 +257,7 @@ def _source_of(path: Path) -> Path:
     return path
 
 
-def _counts(path: Path) -> bool:
+def _is_tracked(path: Path) -> bool:
     if not os.path.isdir(path):  # noqa: PTH112 (which raises no PermissionError)
         return path.name not in _MEMDOSE_FILES and path.name != ".DS_Store"
     hidden = path.name.startswith(".") or path.name in _INSTALLED
@@ -261,14 +268,14 @@ def _files_in(folder: Path) -> Iterator[Path]:
     """Yield the files and subfolders, apart from hidden folders and installed packages."""
     count = 0
     for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if _counts(Path(parent, name))]
+        folders[:] = [name for name in folders if _is_tracked(Path(parent, name))]
         count += len(files)
-        if count > MAX_FOLDER_FILES:
+        if count > limits.MAX_FOLDER_FILES:
             raise InputError(
-                f"{folder} holds more than {MAX_FOLDER_FILES:,} files, too many to check whether "
-                "the agent has changed. Give the agent a folder of its own, and run memdose there."
+                f"{folder} holds more than {limits.MAX_FOLDER_FILES:,} files, too many to check "
+                "for changes to the agent. Give it a folder of its own, and run memdose there."
             )
-        yield from filter(_counts, (Path(parent, name) for name in (*folders, *files)))
+        yield from filter(_is_tracked, (Path(parent, name) for name in (*folders, *files)))
 
 
 def _is_our_output(path: Path) -> bool:

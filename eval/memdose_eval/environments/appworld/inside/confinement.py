@@ -46,7 +46,13 @@ def has_landlock() -> bool:
 def readable_paths(data: Iterable[Path]) -> list[Path]:
     """List what a worker may read: `data`, Python's modules, and the system's libraries."""
     libraries = os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep)
-    paths = [*data, *sys.path, Path(sys.base_prefix, "lib"), *libraries, *SYSTEM_PATHS]
+    paths: list[str | Path] = [
+        *data,
+        *sys.path,
+        Path(sys.base_prefix, "lib"),
+        *libraries,
+        *SYSTEM_PATHS,
+    ]
     return [Path(path).resolve() for path in paths if path and Path(path).exists()]
 
 

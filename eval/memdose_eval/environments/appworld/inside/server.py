@@ -3,7 +3,7 @@
 A process can hold one world, and once it has evaluated a task it judges later attempts at that
 task by the first one's database. So no worker is ever used twice.
 
-The controller sends two sockets for each episode. The worker answers JSON lines on the first. The
+memdose sends two sockets for each episode. The worker answers JSON lines on the first. The
 second is a lease: when it closes, for whatever reason, the worker is killed.
 """
 
@@ -26,9 +26,11 @@ from typing import Any, NoReturn
 
 import confinement  # type: ignore[import-not-found]  # beside this script
 
-FAILED = "Execution failed."
-LONGEST_OUTPUT = 1_000_000
-MOST_MEMORY = 4 << 30
+FAILURE_PREFIX = "Execution failed."
+MAX_OUTPUT_CHARS = 1_000_000
+"""Of one step. The agent is shown far less, so more would only fill memory."""
+MAX_MEMORY_BYTES = 4 << 30
+"""Of one worker, so that runaway code fails before the machine does."""
 PR_SET_PDEATHSIG = 1
 
 
@@ -40,10 +42,10 @@ def main() -> None:
         control.sendall(b"ready\n")
         serve(control, workers)
     except ConnectionError:
-        pass  # the controller has gone, and only the cleaning up is left
+        pass  # memdose has gone, and only the cleaning up is left
     finally:
         for pid in workers.values():
-            end(pid)
+            kill_worker(pid)
     shutil.rmtree(os.environ["APPWORLD_ROOT"], ignore_errors=True)
     os._exit(0)
 
@@ -74,7 +76,7 @@ def serve(control: socket.socket, workers: dict[socket.socket, int]) -> None:
     while True:
         ready = {key.fileobj for key, _ in waiting.select()}
         for lease in [lease for lease in workers if lease in ready]:
-            end(workers.pop(lease))
+            kill_worker(workers.pop(lease))
             waiting.unregister(lease)
             lease.close()
         if control not in ready:
@@ -88,37 +90,37 @@ def serve(control: socket.socket, workers: dict[socket.socket, int]) -> None:
         if pid == 0:
             for other in (control, lease, *workers):
                 other.close()
-            work(channel, server)
+            run_worker(channel, server)
         channel.close()
         workers[lease] = pid
         waiting.register(lease, selectors.EVENT_READ)
 
 
-def end(pid: int) -> None:
+def kill_worker(pid: int) -> None:
     os.kill(pid, signal.SIGKILL)
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)  # and anything that its code started
     os.waitpid(pid, 0)
 
 
-def work(channel: socket.socket, server: int) -> NoReturn:
-    """The whole life of a worker. It must never return into the server's loop."""
+def run_worker(channel: socket.socket, server: int) -> NoReturn:
+    """Run a worker until it exits. It must never return into the server's loop."""
     leave = os._exit  # the engine's safety guard replaces such functions
     try:
         os.setpgid(0, 0)
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
             with suppress(ValueError):  # a lower limit is in force already
-                resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
+                resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
         if os.getppid() == server:
-            answer(channel)
+            answer_requests(channel)
     finally:
         if sys.exception():
             traceback.print_exc()
         leave(0)
 
 
-def answer(channel: socket.socket) -> None:
+def answer_requests(channel: socket.socket) -> None:
     world = None
     for line in channel.makefile("rb"):
         request = json.loads(line)
@@ -131,7 +133,7 @@ def answer(channel: socket.socket) -> None:
                 reply = execute(world, request["code"])
             else:
                 reply = evaluate(world, request["keep"])
-        except Exception as failure:  # noqa: BLE001 - the controller raises it
+        except Exception as failure:  # noqa: BLE001 - memdose raises it
             reply = {"failure": f"{type(failure).__name__}: {failure}"}
         channel.sendall(json.dumps(reply).encode() + b"\n")
 
@@ -166,7 +168,7 @@ def open_world(request: dict[str, Any]) -> Any:
 
 
 def save_logs(world: Any) -> None:
-    """The engine's own fails for good once code has passed `...` or printed half a character."""
+    """Save the logs. The engine's own method breaks on `...` or half a character in them."""
     for call in world.requester.requests:
         text = json.dumps(call, default=repr, skipkeys=True)
         call.update(json.loads(text, parse_int=lambda n: int(n) if len(n) < 19 else n))
@@ -208,13 +210,17 @@ def execute(world: Any, code: str) -> dict[str, Any]:
     except BaseException as failure:  # noqa: BLE001 - the agent is told
         # The engine lets some faults of the code through: KeyboardInterrupt, or nesting too deep to
         # parse. They are the agent's, so the step is finished here as the engine would have.
-        text = f"{FAILED} Traceback:\n{type(failure).__name__}: {failure}"
+        text = f"{FAILURE_PREFIX} Traceback:\n{type(failure).__name__}: {failure}"
         world.safety_guard.disable()
         world._save_state(world.output_db_home_path_on_disk)
     text = encodable(text)
-    if len(text) > LONGEST_OUTPUT:
-        text = f"{text[:LONGEST_OUTPUT]}\n[{len(text) - LONGEST_OUTPUT:,} more characters cut]"
-    return {"text": text, "error": text.startswith(FAILED), "completed": world.task_completed()}
+    if len(text) > MAX_OUTPUT_CHARS:
+        text = f"{text[:MAX_OUTPUT_CHARS]}\n[{len(text) - MAX_OUTPUT_CHARS:,} more characters cut]"
+    return {
+        "text": text,
+        "error": text.startswith(FAILURE_PREFIX),
+        "completed": world.task_completed(),
+    }
 
 
 def evaluate(world: Any, report: bool) -> dict[str, Any]:

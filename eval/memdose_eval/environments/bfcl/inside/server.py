@@ -11,10 +11,10 @@ import sys
 from typing import Any
 
 _CALL_SECONDS, _EPISODE_SECONDS = 5, 60
-"""Of processor time. The second ends a computation that does not notice the first."""
+"""Limits on processor time. The second ends a computation that does not notice the first."""
 
 
-def admitted(call: str, tools: list[str]) -> bool:
+def is_safe_call(call: str, tools: list[str]) -> bool:
     """BFCL passes a call's text to `eval`, so it must be a known tool with literal arguments."""
     try:
         node = ast.parse(call, mode="eval").body
@@ -37,13 +37,13 @@ def main() -> None:
     entry, tools = opening["entry"], opening["tools"]
 
     def execute(call: str, world: str) -> str | None:
-        if not admitted(call, tools):
+        if not is_safe_call(call, tools):
             return None
         start = entry["initial_config"], entry["involved_classes"]
         return str(execute_multi_turn_func_call([call], *start, world, entry["id"])[0][0])
 
     def judge(made: list[list[str]], reference: list[list[str]]) -> dict[str, Any]:
-        steps = [[[call] for call in turn if admitted(call, tools)] for turn in made]
+        steps = [[[call] for call in turn if is_safe_call(call, tools)] for turn in made]
         verdict = multi_turn_checker(steps, reference, entry, "multi_turn_base", "judge")
         return {"valid": verdict["valid"], "why": verdict.get("error_message", "")}
 
