@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from dosing.errors import MemdoseError as MemdoseError
     from dosing.packs.live import load_pack as load_pack
     from dosing.packs.pack import Pack as Pack
-    from dosing.rule.choose import choose_dose as choose_dose
+    from dosing.calibration.verdict import choose_dose as choose_dose
     from dosing.task import Outcome as Outcome
     from dosing.task import Task as Task
     from memdose.calibration import calibrate as calibrate
@@ -29,7 +29,7 @@ _HOMES = {
     "Pack": "dosing.packs.pack",
     "Task": "dosing.task",
     "calibrate": "memdose.calibration",
-    "choose_dose": "dosing.rule.choose",
+    "choose_dose": "dosing.calibration.verdict",
     "load_pack": "dosing.packs.live",
     "mine": "memdose.library",
 }

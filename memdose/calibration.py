@@ -7,8 +7,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dosing.errors import MemdoseError
-from dosing.rule.results import Metric, Verdict
-from dosing.rule.settings import DOSES, Rule
+from dosing.calibration.results import Metric
+from dosing.calibration.results import Verdict
+from dosing.calibration.settings import DOSES
+from dosing.calibration.settings import CalibrationSettings
 from dosing.task import Task
 from memdose.home import library_folder
 from memdose.library import Library, PathName
@@ -50,15 +52,15 @@ def calibrate(
     again.
     """
     from distill.actions.pack import pack_library
-    from distill.gateway.budget import Budget
-    from distill.gateway.settings import ModelSettings
+    from distill.llm.budget import Budget
+    from distill.llm.settings import ModelSettings
     from distill.library.store import Store
     from memdose_eval.calibration.calibrate import calibrate_model
     from memdose_eval.calibration.plan import Plan, dose_names
     from memdose_eval.environments.own_agent.environment import FunctionEnvironment
     from memdose_eval.episodes.runner import Runner
 
-    rule = Rule(
+    rule = CalibrationSettings(
         doses=dose_names(doses),
         margin=margin,
         confidence=confidence,

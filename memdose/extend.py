@@ -11,7 +11,7 @@ from distill.run import Run, Step
 from dosing.exports.material import Exporter, Files, Material
 from dosing.guideline import Guideline
 from dosing.task import Task
-from memdose_eval.episodes.environment import Environment
+from memdose_eval.episodes.protocol import Environment
 
 __all__ = [
     "Citation",

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from distill.gateway.settings import ModelSettings, Price
+from distill.llm.settings import ModelSettings
+from distill.llm.settings import Price
 from distill.library.runs import StoredMarks
 from distill.library.store import Store
 from distill.progress import Progress
@@ -22,7 +23,7 @@ from memdose.integrations.recording import Recording
 if TYPE_CHECKING:
     import pandas
 
-    from distill.gateway.gateway import Gateway
+    from distill.llm.client import LLMClient
     from dosing.packs.pack import Pack
 
 PathName = str | os.PathLike[str]
@@ -198,14 +199,14 @@ def mine(
     """
     from distill.actions import mine as mining
     from distill.actions.gather import trust_recorded
-    from distill.miners.model.saved import program_for
+    from distill.miners.llm.mine import load_program
     from distill.readers.read import ReadOptions, ReadReport, read_runs
 
     if isinstance(paths, Library):  # mine(library) can mean nothing else
         library, paths = paths, ()
     names = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     progress, report, settings = _Logged(), ReadReport(), None
-    saved = program_for(model, program)
+    saved = load_program(model, program)
     if model:
         known = Price(*price) if price else None
         settings = ModelSettings(
@@ -252,10 +253,10 @@ def mine(
 def open_teacher(
     settings: ModelSettings, budget: float | None, progress: Progress
 ) -> "AbstractContextManager[Gateway]":
-    from distill.gateway.budget import Budget
-    from distill.gateway.gateway import open_gateway
+    from distill.llm.budget import Budget
+    from distill.llm.client import LLMClient
 
-    return open_gateway(settings, Budget(budget), progress)
+    return LLMClient(settings, Budget(budget), progress)
 
 
 def describe_paths(paths: Sequence[str]) -> str:

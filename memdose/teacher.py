@@ -7,9 +7,9 @@ import os
 
 from distill.library.corpus import StoredCorpus
 from distill.library.store import Store
-from distill.miners.model.mine import briefing_for
-from distill.miners.model.optimising import Exercises
-from distill.miners.model.programs import LessonMiner
+from distill.miners.llm.mine import teacher_context
+from distill.miners.llm.program import Exercises
+from distill.miners.llm.program import LessonMiner
 from memdose.home import library_folder
 
 __all__ = ["LessonMiner", "exercises"]
@@ -19,4 +19,4 @@ def exercises(library: str | os.PathLike[str] | None = None) -> Exercises:
     """The library's mined tasks as `.examples`, with the metric `.grounded`."""
     with Store.open(library_folder(library)) as store:
         corpus = StoredCorpus(store, store.book().sources)
-        return Exercises(corpus.tasks(), briefing_for(corpus).toolboxes)
+        return Exercises(corpus.tasks(), teacher_context(corpus).toolboxes)

@@ -32,7 +32,7 @@ SLOW_IDS = (
     "tests/episodes/test_learning_and_ablation.py::test_the_ablation_tells",
     "tests/episodes/test_study.py",
     "tests/faults/",
-    "tests/gateway/test_requests.py::test_litellm_prints_nothing",
+    "tests/llm/test_requests.py::test_litellm_prints_nothing",
     "tests/library/test_faults.py::test_a_full_disk",
     "tests/library/test_faults.py::test_kills",
     "tests/library/test_faults.py::test_two_writers",

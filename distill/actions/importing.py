@@ -10,7 +10,7 @@ from distill.consolidation.consolidate import consolidate, drop_lessons
 from distill.consolidation.deriving import derive
 from distill.consolidation.placing import link_again
 from distill.grounding.checks import screen
-from distill.importers.read import FILE
+from distill.importers.read import SOURCE_FILE_KEY
 from distill.lesson import Lesson
 from distill.library.store import Store
 from distill.library.vectors import cached_embedder
@@ -40,17 +40,17 @@ def import_lessons(store: Store, lessons: Sequence[Lesson], progress: Progress =
 
 def _outdated(book: Book, lessons: Sequence[Lesson]) -> set[str]:
     current = {lesson_id(lesson) for lesson in lessons}
-    from_files = [lesson for lesson in lessons if FILE in lesson.imported]
-    files = {lesson.imported[FILE] for lesson in from_files}
+    from_files = [lesson for lesson in lessons if SOURCE_FILE_KEY in lesson.imported]
+    files = {lesson.imported[SOURCE_FILE_KEY] for lesson in from_files}
     # A retired guideline keeps its lessons: they are how it is recognised when it comes back.
     entries = [entry for entry in book.entries.values() if not entry.decision.retired]
     others = {id: book.lessons[id] for e in entries for id in e.lessons if id not in current}
     # Format 1 noted only a file's name. It is the same file if it still says something it said.
     # What `init` read names its source, and is kept up to date there.
-    unnoted = {id: x for id, x in others.items() if x.imported.keys().isdisjoint((FILE, "source"))}
+    unnoted = {id: x for id, x in others.items() if x.imported.keys().isdisjoint((SOURCE_FILE_KEY, "source"))}
     said = {(lesson.origin, lesson.text) for lesson in from_files}
     names = {x.origin for x in unnoted.values() if (x.origin, x.text) in said}
-    return {id for id, x in others.items() if x.imported.get(FILE) in files} | {
+    return {id for id, x in others.items() if x.imported.get(SOURCE_FILE_KEY) in files} | {
         id for id, x in unnoted.items() if x.origin in names
     }
 

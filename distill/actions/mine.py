@@ -22,14 +22,14 @@ from distill.library.corpus import StoredCorpus
 from distill.library.runs import Added
 from distill.library.store import Store
 from distill.library.vectors import cached_embedder
-from distill.miners.model.saved import Saved
+from distill.miners.llm.mine import SavedProgram
 from distill.miners.table import mine_without_model
 from distill.progress import SILENT, Progress
 from distill.run import Run
 from distill.usage import Usage
 
 if TYPE_CHECKING:
-    from distill.gateway.gateway import Gateway
+    from distill.llm.client import LLMClient
 
 _TASK_CHARACTERS = 1000  # about as much as the embedder reads
 
@@ -62,12 +62,12 @@ class Mined:
 def mine(
     store: Store,
     runs: Iterable[Run] = (),
-    gateway: "Gateway | None" = None,
+    gateway: "LLMClient | None" = None,
     progress: Progress = SILENT,
     *,
     redacted: bool = False,
     cause: str = "",
-    program: Saved | None = None,
+    program: SavedProgram | None = None,
 ) -> Mined:
     """Store `runs`, and learn from all stored runs that are not held out, as one version.
 
@@ -76,7 +76,7 @@ def mine(
     store.database.check()
     store.guidelines()  # damage is found before anything is written
     stored = store.add_runs(runs, redacted=redacted, given=True)
-    spent_before = gateway.bill if gateway else Usage()
+    spent_before = gateway.usage if gateway else Usage()
     attempt = _NextVersion(store, gateway, progress, cause, program)
     with _one_miner_at_a_time(store, progress):
         book = store.change(attempt)
@@ -95,7 +95,7 @@ def mine(
         stored=stored,
         tally=result,
         failures=failures_in(book, attempt.corpus),
-        usage=gateway.bill.since(spent_before) if gateway else Usage(),
+        usage=gateway.usage.since(spent_before) if gateway else Usage(),
         failed=tuple(attempt.failed),
     )
     if result.added or result.changed or mined.failed:
@@ -104,13 +104,14 @@ def mine(
 
 
 def estimate(
-    store: Store, gateway: "Gateway", progress: Progress = SILENT, program: Saved | None = None
+    store: Store, gateway: "LLMClient", progress: Progress = SILENT, program: SavedProgram | None = None
 ) -> Usage:
     """What the model miner would spend on the mined runs. Judging merges comes on top."""
-    from distill.miners.model.mine import briefing_for, estimate_mining
+    from distill.miners.llm.mine import teacher_context
+    from distill.miners.llm.mine import estimate_mining
 
     corpus = StoredCorpus(store, store.book().sources)
-    return estimate_mining(corpus.tasks(), gateway, store, briefing_for(corpus, program))
+    return estimate_mining(corpus.tasks(), gateway, store, teacher_context(corpus, program))
 
 
 class _NextVersion:
@@ -119,10 +120,10 @@ class _NextVersion:
     def __init__(
         self,
         store: Store,
-        gateway: "Gateway | None",
+        gateway: "LLMClient | None",
         progress: Progress,
         cause: str,
-        program: Saved | None,
+        program: SavedProgram | None,
     ) -> None:
         self._store, self._progress, self._cause = store, progress, cause
         self._gateway, self._program = gateway, program
@@ -142,10 +143,11 @@ class _NextVersion:
         corpus = self.corpus = StoredCorpus(self._store, book.sources)
         findings = mine_without_model(corpus, self._progress)
         if self._gateway:
-            from distill.miners.model.mine import briefing_for, mine_with_model
+            from distill.miners.llm.mine import teacher_context
+            from distill.miners.llm.mine import mine_with_model
 
             total = len({source.task_key for source in book.sources.values()})
-            tasks, briefing = corpus.tasks(), briefing_for(corpus, self._program)
+            tasks, briefing = corpus.tasks(), teacher_context(corpus, self._program)
             mined = mine_with_model(
                 tasks, self._gateway, self._store, self._progress, total, briefing
             )

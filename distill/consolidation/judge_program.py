@@ -5,13 +5,16 @@ from typing import Annotated, Any
 import dspy
 from pydantic import BaseModel
 
-from distill.gateway.fields import LONGEST_TEXT, Numbers, When, bounded
+from distill.llm.settings import MAX_ADVICE_LENGTH
+from distill.llm.dspy_adapter import NumberList
+from distill.llm.dspy_adapter import Condition
+from distill.llm.dspy_adapter import schema_limit
 
 
 class Same(BaseModel):
-    members: Annotated[Numbers, bounded(maxItems=12)]
-    when: When = ""
-    text: Annotated[str, bounded(maxLength=LONGEST_TEXT)] = ""
+    members: Annotated[NumberList, schema_limit(maxItems=12)]
+    when: Condition = ""
+    text: Annotated[str, schema_limit(maxLength=MAX_ADVICE_LENGTH)] = ""
 
 
 class Opposed(BaseModel):

@@ -5,9 +5,10 @@ from typing import Any
 
 from distill.consolidation.judge import Advice, Merge, Ruling
 from distill.consolidation.pooling import facts
-from distill.gateway.errors import JobStopped, ModelError
-from distill.gateway.gateway import Gateway
-from distill.gateway.pool import as_finished
+from distill.llm.errors import JobStopped
+from distill.llm.errors import ModelError
+from distill.llm.client import LLMClient
+from distill.llm.concurrency import map_unordered
 from distill.grounding.untrusted import suspicion
 from distill.paid import PaidWork
 from distill.progress import SILENT, Progress
@@ -23,14 +24,14 @@ _FAITHFUL = 0.6
 class ModelJudge:
     """Implements `distill.consolidation.judge.Judge`, with one call for each group."""
 
-    def __init__(self, gateway: Gateway, paid: PaidWork, progress: Progress = SILENT) -> None:
+    def __init__(self, gateway: LLMClient, paid: PaidWork, progress: Progress = SILENT) -> None:
         self._gateway, self._paid, self._progress = gateway, paid, progress
         self.stopped = ""
 
     def judge(self, groups: Sequence[Sequence[Advice]]) -> list[Ruling]:
         self._progress.start("Judging merges", len(groups))
         rulings = dict(
-            as_finished(
+            map_unordered(
                 lambda number: (number, self._judge(groups[number])),
                 range(len(groups)),
                 self._gateway.concurrency,
@@ -64,10 +65,10 @@ class ModelJudge:
         if self.stopped:
             raise JobStopped(self.stopped)
         from distill.consolidation.judge_program import MergeJudge, Opposed, Same
-        from distill.gateway.bridge import ask
+        from distill.llm.dspy_adapter import run_program
 
         advice = "\n".join(_line(number, item) for number, item in enumerate(group))
-        reply = ask(MergeJudge(), self._gateway, _REPLY_TOKENS, advice=advice)
+        reply = run_program(MergeJudge(), self._gateway, _REPLY_TOKENS, advice=advice)
         merges = [item.model_dump() for item in reply["merges"] if isinstance(item, Same)]
         conflicts = [[c.first, c.second] for c in reply["conflicts"] if isinstance(c, Opposed)]
         if unreadable := sum(map(len, reply.values())) - len(merges) - len(conflicts):

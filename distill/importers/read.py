@@ -143,5 +143,3 @@ def _lesson(entry: Candidate, file: str, redactor: Redactor, source: dict[str, s
     )
 
 
-FILE = SOURCE_FILE_KEY  # FORWARDER
-LONGEST = MAX_GUIDELINE_LENGTH  # FORWARDER

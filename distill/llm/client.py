@@ -173,11 +173,6 @@ class LLMClient:
                 f"call{'s' * (usage.calls > 1)} to {self.settings.name}."
             )
 
-    bill = usage  # ALIAS
-    prompt_room = max_prompt_tokens  # ALIAS
-    priced = estimate_cost  # ALIAS
-    repriced = reprice  # ALIAS
-    note_bill = report_spending  # ALIAS
 
     # Calls
 

@@ -97,11 +97,11 @@ class Ledger:
         self.close()
 
     def _open_teacher(self, model: str, api_base: str | None) -> "Teacher":
-        from distill.gateway.gateway import open_gateway
-        from distill.gateway.settings import ModelSettings
+        from distill.llm.client import LLMClient
+        from distill.llm.settings import ModelSettings
         from distill.session.teacher import Teacher
 
-        return Teacher(self._resources.enter_context(open_gateway(ModelSettings(model, api_base))))
+        return Teacher(self._resources.enter_context(LLMClient(ModelSettings(model, api_base))))
 
     def _add(self, messages: Sequence[Any]) -> int:
         before = len(self._state.stored)

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from distill.gateway.errors import ModelError
-from distill.gateway.replies import BadReply, json_in
+from distill.llm.errors import ModelError
+from distill.llm.errors import BadReply
+from distill.llm.messages import extract_json
 from distill.redaction.redact import Redactor
 from distill.session import settings
 from distill.session.entries import MemoryEntry, Passage, Speaker, search_terms
 from distill.session.state import MemoryState
 
 if TYPE_CHECKING:
-    from distill.gateway.gateway import Gateway
+    from distill.llm.client import LLMClient
 
 log = logging.getLogger("memdose")
 
@@ -36,7 +37,7 @@ _REPLY_TOKENS_PER_ITEM = 40
 class Teacher:
     """The optional model of the ledger, `memdose handoff` and `memdose init`."""
 
-    def __init__(self, gateway: "Gateway") -> None:
+    def __init__(self, gateway: "LLMClient") -> None:
         self._gateway, self._redactor = gateway, Redactor()
         self.failures = 0
         """The number of requests that got no usable reply."""
@@ -83,7 +84,7 @@ class Teacher:
                 max_tokens=_REPLY_TOKENS_PER_ITEM * (len(numbers) + 1),
                 schema=_object_schema({"items": array}),
             )
-            items = json_in(reply.text)
+            items = extract_json(reply.text)
             items = items.get("items") if isinstance(items, dict) else items
             if not isinstance(items, list):
                 raise BadReply("the reply holds no list of items")

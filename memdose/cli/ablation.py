@@ -17,8 +17,10 @@ from memdose.cli.episodes import print_estimate
 from memdose.cli.figures import count, points, whole
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
-from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import load_tasks, open_runner, sample_scenarios
+from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_eval.environments.registry import load_tasks
+from memdose_eval.environments.registry import open_runner
+from memdose_eval.environments.registry import sample_scenarios
 
 if TYPE_CHECKING:
     from memdose_eval.ablation.credit import Effect
@@ -47,7 +49,7 @@ def ablate(
     ] = 2,
     limit: Limit = None,
     seed: options.Seed = 0,
-    setup: Setup,
+    setup: EnvironmentOptions,
     reach: Reach,
     scope: Scope,
     budget: options.BudgetUsd = None,
@@ -57,7 +59,7 @@ def ablate(
 ) -> None:
     """Compare recall policies, or credit single guidelines."""
     from distill.actions.pack import pack_library
-    from distill.gateway.budget import Budget
+    from distill.llm.budget import Budget
     from distill.library.store import Store
     from dosing.dose import Dose
     from memdose_eval.ablation.masking import credit, masked_jobs

@@ -8,15 +8,17 @@ from typer import Argument, Option
 from distill.readers.options import ReadOptions, ReadReport
 from dosing.errors import MemdoseError
 from dosing.guideline import Scope
-from dosing.rule.results import Metric
-from dosing.rule.settings import Rule
+from dosing.calibration.results import Metric
+from dosing.calibration.settings import CalibrationSettings
 from memdose.cli import options, reading, verdicts
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 from memdose.cli.environments import Limit, environment_options, scope_options
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
-from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import load_tasks, sample_scenarios, test_split
+from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_eval.environments.registry import load_tasks
+from memdose_eval.environments.registry import sample_scenarios
+from memdose_eval.environments.registry import test_split
 
 app = typer.Typer()
 
@@ -43,10 +45,10 @@ def rule_options(
         bool, Option("--grid", help="Run every dose on every task, with no early stop.")
     ] = False,
     seed: options.Seed = 0,
-) -> Rule:
+) -> CalibrationSettings:
     from memdose_eval.calibration.plan import dose_names
 
-    return Rule(
+    return CalibrationSettings(
         doses=dose_names(doses or (), search),
         margin=margin,
         confidence=confidence,
@@ -65,7 +67,7 @@ def calibrate(
     *,
     models: Annotated[list[str], Option("--model", help=f"{options.MODEL_HELP} Repeat for more.")],
     split: Annotated[str, Option("--split", help="The held-out tasks to choose on.")] = "dev",
-    rule: Rule,
+    rule: CalibrationSettings,
     confirm: Annotated[
         bool, Option("--confirm", help="Then measure the choice against none on the test split.")
     ] = False,
@@ -73,7 +75,7 @@ def calibrate(
         bool, Option("--allow-overlap", help="Accept mined scenarios, and mark the result.")
     ] = False,
     limit: Limit = None,
-    setup: Setup,
+    setup: EnvironmentOptions,
     reach: Reach,
     scope: Scope,
     budget: options.BudgetUsd = None,
@@ -82,7 +84,7 @@ def calibrate(
     as_json: options.AsJson = False,
 ) -> None:
     """Choose and record, for each model, the cheapest dose that scores about as well as any."""
-    from distill.gateway.budget import Budget
+    from distill.llm.budget import Budget
     from distill.library.store import Store
     from memdose_eval.calibration.estimate import Estimate
     from memdose_eval.calibration.models import calibrate_models

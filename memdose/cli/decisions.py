@@ -35,14 +35,14 @@ def add(
 ) -> None:
     """Add a guideline of your own. It needs no evidence, and mining leaves it alone."""
     from distill.actions import decide
-    from distill.importers.read import LONGEST
+    from distill.importers.read import MAX_GUIDELINE_LENGTH
     from distill.library.store import Store
     from distill.redaction.redact import Redactor
 
     if not any(map(str.isalnum, text)):
         raise InputError('Give the advice, as in: memdose add "Run the tests before committing."')
-    if len(text) + len(when) > LONGEST:
-        raise InputError(f"A guideline has at most {LONGEST:,} characters. Add it in parts.")
+    if len(text) + len(when) > MAX_GUIDELINE_LENGTH:
+        raise InputError(f"A guideline has at most {MAX_GUIDELINE_LENGTH:,} characters. Add it in parts.")
     typed = [words.encode(errors="replace").decode() for words in (text, when)]
     text, when = hidden = [Redactor().text(words) for words in typed]
     if hidden != typed:

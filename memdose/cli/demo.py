@@ -45,19 +45,19 @@ def demo(
     """Run a real model on a few practice tasks, mine its runs, calibrate, and export."""
     from distill.actions.mine import mine
     from distill.actions.pack import pack_library
-    from distill.gateway.budget import Budget
-    from distill.gateway.gateway import open_gateway
-    from distill.gateway.local import require_extra
+    from distill.llm.budget import Budget
+    from distill.llm.client import LLMClient
+    from distill.llm.local import require_extra
     from distill.library.store import Store
     from dosing.packs.file import write_pack
     from dosing.render import render_line
-    from dosing.rule.settings import Rule
+    from dosing.calibration.settings import CalibrationSettings
     from memdose_eval.calibration.calibrate import calibrate_model
     from memdose_eval.calibration.plan import Plan
     from memdose_eval.environments.appworld.install import setup as set_up_appworld
-    from memdose_eval.environments.table import open_runner
-    from memdose_eval.episodes.dosed_jobs import dosed_jobs
-    from memdose_eval.episodes.runner import require_all
+    from memdose_eval.environments.registry import open_runner
+    from memdose_eval.episodes.jobs import make_jobs
+    from memdose_eval.episodes.runner import raise_for_errors
     from memdose_eval.report.page import write_report
     from memdose_eval.studies.changes import find_change
     from memdose_eval.studies.demo import demo_setup, demo_tasks
@@ -78,11 +78,11 @@ def demo(
     with (
         Store.open(library, create=True) as store,
         open_runner(setup, settings, store, cap, progress) as runner,
-        open_gateway(settings, cap, progress) as teacher,
+        LLMClient(settings, cap, progress) as teacher,
     ):
         tell(f"1. Running {settings.name} on {len(train)} train tasks, with no guidelines.")
-        episodes = runner.run(dosed_jobs(pack_library(store), settings.name, "none", train))
-        require_all(episodes)
+        episodes = runner.run(make_jobs(pack_library(store), settings.name, "none", train))
+        raise_for_errors(episodes)
         tell(f"   It passed {sum(bool(episode.success) for episode in episodes)}.")
         if runner.launched < len(train):
             tell(f"   Resuming from {library}. For a fresh demo, remove that folder.")
@@ -99,7 +99,7 @@ def demo(
 
         tell(f"\n3. Running each dose on {len(dev)} dev tasks that nothing was mined from.\n")
         plan = Plan(
-            Rule(grid=True), share_episodes=False, allow_empty=True, model_args=settings.args
+            CalibrationSettings(grid=True), share_episodes=False, allow_empty=True, model_args=settings.args
         )
         result = calibrate_model(runner, store, pack, dev, plan)
         if result.verdict is None or result.incomplete:

@@ -7,7 +7,8 @@ from typer import Option
 
 from dosing.guideline import Scope
 from memdose.cli import options
-from memdose_eval.environments.benchmark import PromptForm, Setup
+from memdose_eval.episodes.protocol import PromptChoice
+from memdose_eval.episodes.protocol import EnvironmentOptions
 
 Model = Annotated[str, Option("--model", help=options.MODEL_HELP)]
 Limit = Annotated[
@@ -35,7 +36,7 @@ def environment_options(
         float, Option("--timeout", min=0.1, help="For --env command: seconds for one episode.")
     ] = 600.0,
     prompt: Annotated[
-        PromptForm,
+        PromptChoice,
         Option("--prompt", help="The AppWorld agent's prompt; short suits small models."),
     ] = "auto",
     max_steps: Annotated[
@@ -52,8 +53,8 @@ def environment_options(
     ray: Annotated[
         str | None, Option("--ray", metavar="ADDRESS", help="Run episodes on this Ray cluster.")
     ] = None,
-) -> Setup:
-    return Setup(env, tasks_file, command, timeout, prompt, max_steps, temperature, ray)
+) -> EnvironmentOptions:
+    return EnvironmentOptions(env, tasks_file, command, timeout, prompt, max_steps, temperature, ray)
 
 
 def scope_options(

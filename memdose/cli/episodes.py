@@ -13,11 +13,13 @@ from memdose.cli.environments import Limit, Model, environment_options, scope_op
 from memdose.cli.figures import dollars, estimate_fields, estimate_line, points, whole
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
-from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import load_tasks, open_runner, sample_scenarios
+from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_eval.environments.registry import load_tasks
+from memdose_eval.environments.registry import open_runner
+from memdose_eval.environments.registry import sample_scenarios
 
 if TYPE_CHECKING:
-    from memdose_eval.episodes.environment import Job
+    from memdose_eval.episodes.jobs import Job
     from memdose_eval.episodes.metrics import Scores
     from memdose_eval.episodes.runner import Runner
 
@@ -36,7 +38,7 @@ def run(
     trials: Annotated[int, Option("--trials", min=1, help="Episodes for each task.")] = 1,
     limit: Limit = None,
     seed: options.Seed = 0,
-    setup: Setup,
+    setup: EnvironmentOptions,
     reach: Reach,
     scope: Scope,
     budget: options.BudgetUsd = None,
@@ -46,14 +48,14 @@ def run(
 ) -> None:
     """Run a model on tasks with one dose, and record the episodes."""
     from distill.actions.pack import pack_library
-    from distill.gateway.budget import Budget
-    from distill.gateway.errors import JobStopped
+    from distill.llm.budget import Budget
+    from distill.llm.errors import JobStopped
     from distill.library.store import Store
     from dosing.dose import Dose
     from memdose_eval.calibration.guards import mined_among
-    from memdose_eval.episodes.dosed_jobs import dosed_jobs
+    from memdose_eval.episodes.jobs import make_jobs
     from memdose_eval.episodes.metrics import score
-    from memdose_eval.episodes.runner import require_all
+    from memdose_eval.episodes.runner import raise_for_errors
 
     needs_guidelines = Dose.parse(dose).kind != "none"
     tasks = sample_scenarios(load_tasks(setup, split), limit, seed)
@@ -62,7 +64,7 @@ def run(
         Store.open(library, create=not needs_guidelines) as store,
         open_runner(setup, settings, store, Budget(budget), ConsoleProgress()) as runner,
     ):
-        jobs = dosed_jobs(pack_library(store, scope), model, dose, tasks, trials)
+        jobs = make_jobs(pack_library(store, scope), model, dose, tasks, trials)
         if dry_run:
             print_estimate(runner, jobs, as_json)
             return
@@ -91,7 +93,7 @@ def run(
         warn(runner.label)
     if stop:
         raise stop
-    require_all(episodes)
+    raise_for_errors(episodes)
 
 
 def print_estimate(

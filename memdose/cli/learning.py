@@ -16,13 +16,11 @@ from memdose.cli.environments import Limit, Model, environment_options
 from memdose.cli.figures import count, estimate_fields, estimate_line
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
-from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import (
-    is_deterministic,
-    load_tasks,
-    open_runner,
-    sample_scenarios,
-)
+from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_eval.environments.registry import is_deterministic
+from memdose_eval.environments.registry import load_tasks
+from memdose_eval.environments.registry import open_runner
+from memdose_eval.environments.registry import sample_scenarios
 
 if TYPE_CHECKING:
     from memdose_eval.episodes.runner import Runner
@@ -44,7 +42,7 @@ def learn(
     ] = None,
     limit: Limit = None,
     seed: options.Seed = 0,
-    setup: Setup,
+    setup: EnvironmentOptions,
     reach: Reach,
     budget: options.BudgetUsd = None,
     dry_run: options.DryRun = False,
@@ -52,8 +50,8 @@ def learn(
     as_json: options.AsJson = False,
 ) -> None:
     """Run and mine in rounds, trying each new guideline before it is kept for the model."""
-    from distill.gateway.budget import Budget
-    from distill.gateway.gateway import open_gateway
+    from distill.llm.budget import Budget
+    from distill.llm.client import LLMClient
     from distill.library.store import Store
     from dosing.dose import Dose
     from memdose_eval.studies import learning
@@ -66,7 +64,7 @@ def learn(
         store = stack.enter_context(Store.open(library, create=True))
         runner = stack.enter_context(open_runner(setup, reach(model), store, cap, progress))
         miner = (
-            stack.enter_context(open_gateway(reach(teacher), cap, progress)) if teacher else None
+            stack.enter_context(LLMClient(reach(teacher), cap, progress)) if teacher else None
         )
         if dry_run:
             _print_estimate(runner, tasks, rounds, teacher, as_json)
@@ -136,10 +134,10 @@ def _print_estimate(
 ) -> None:
     """Only the first round can be priced: the others depend on what it teaches."""
     from dosing.packs.pack import build_pack
-    from memdose_eval.episodes.dosed_jobs import dosed_jobs
+    from memdose_eval.episodes.jobs import make_jobs
     from memdose_eval.studies.learning import most_trial_episodes
 
-    jobs = dosed_jobs(build_pack(()), runner.model, "none", tasks)
+    jobs = make_jobs(build_pack(()), runner.model, "none", tasks)
     runner.check(jobs)
     waiting, usage = len(runner.waiting(jobs, any_dose=True)), runner.estimate(jobs, any_dose=True)
     failing = sum(not (e and e.success) for e in (runner.saved(j, any_dose=True) for j in jobs))

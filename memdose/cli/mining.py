@@ -68,7 +68,7 @@ def mine(
     from distill.library.rehearsal import rehearsal
     from distill.library.runs import StoredMarks
     from distill.library.store import Store
-    from distill.miners.model.saved import program_for
+    from distill.miners.llm.mine import load_program
     from distill.readers.read import read_runs
     from memdose.cli import mining_output
     from memdose.library import describe_paths, open_teacher
@@ -79,7 +79,7 @@ def mine(
     how = reading.read_options(
         format, outcomes, score, threshold, strict, redact, redact_personal, *labels, trust_users
     )
-    settings, saved = None, program_for(model, program)
+    settings, saved = None, load_program(model, program)
     if model:
         settings = options.model_settings(
             model, api_base, price, context, concurrency, request_timeout, model_args, reply_tokens

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from distill.gateway.settings import ModelSettings
+from distill.llm.settings import ModelSettings
 from memdose.cli import options
 
 Reach = Callable[[str], ModelSettings]

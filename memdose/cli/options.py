@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Option
 
-from distill.gateway.arguments import read_args
-from distill.gateway.settings import ModelSettings, Price
+from distill.llm.settings import parse_model_args
+from distill.llm.settings import ModelSettings
+from distill.llm.settings import Price
 from dosing.errors import InputError
 from dosing.guideline import Scope
 
@@ -94,7 +95,7 @@ def model_settings(
 ) -> ModelSettings:
     by_model = dict(_parse_price(price) for price in prices or ())
     price = by_model.get(name, by_model.get(""))
-    args = read_args(model_args or ())
+    args = parse_model_args(model_args or ())
     return ModelSettings(name, api_base, price, context, concurrency, timeout, args, reply_tokens)
 
 

@@ -8,14 +8,15 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from distill.gateway.settings import ModelSettings
+from distill.llm.settings import ModelSettings
 from distill.library.store import Store
 from dosing.selection import Selection
 from memdose_eval.environments.appworld.install import setup
-from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import load_tasks, open_runner
-from memdose_eval.episodes.environment import Job
-from memdose_eval.episodes.runner import require_all
+from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_eval.environments.registry import load_tasks
+from memdose_eval.environments.registry import open_runner
+from memdose_eval.episodes.jobs import Job
+from memdose_eval.episodes.runner import raise_for_errors
 from tests.support.model_server import ScriptedServer
 from tests.support.scripted_solver import MODEL, block
 
@@ -27,7 +28,7 @@ if __name__ == "__main__":
     parser.add_argument("--delay", type=float, default=2, help="seconds that a reply takes")
     options = parser.parse_args()
     setup()
-    practice = Setup("practice", max_steps=options.steps)
+    practice = EnvironmentOptions("practice", max_steps=options.steps)
     first, *tasks = load_tasks(practice, "train")[: 1 + options.at_once * options.waves]
     reply, nothing = block("print(apis.phone.show_alarms())", finish=False), Selection(dose="none")
     with (
@@ -43,7 +44,7 @@ if __name__ == "__main__":
         server.delay, warm = options.delay, time.monotonic()
         episodes = runner.run([Job(task, nothing) for task in tasks])
         wall = time.monotonic() - warm
-    require_all(episodes)
+    raise_for_errors(episodes)
     ideal = sum(episode.usage.calls for episode in episodes) * options.delay / options.at_once
     print(f"start-up: {warm - started:.1f} s")
     print(f"{len(episodes)} episodes in {wall:.1f} s; ideal {ideal:.1f} s: {ideal / wall:.0%}")

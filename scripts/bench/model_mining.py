@@ -17,10 +17,10 @@ from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
-from distill.gateway.gateway import open_gateway
-from distill.gateway.settings import ModelSettings
+from distill.llm.client import LLMClient
+from distill.llm.settings import ModelSettings
 from distill.library.store import Store
-from distill.miners.model.mine import mine_with_model
+from distill.miners.llm.mine import mine_with_model
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
@@ -59,7 +59,7 @@ def main():
     with (
         tempfile.TemporaryDirectory() as folder,
         Store.open(Path(folder), create=True) as store,
-        open_gateway(settings) as gateway,
+        LLMClient(settings) as gateway,
     ):
         warm_up, work = (
             repeated(tasks.values(), 1, "w"),
@@ -67,14 +67,14 @@ def main():
         )
         store.add_runs(run for runs in warm_up + work for run in runs)
         mine_with_model(warm_up, gateway, store)  # start-up is set aside
-        before, started, cpu = gateway.bill, time.monotonic(), time.process_time()
+        before, started, cpu = gateway.usage, time.monotonic(), time.process_time()
         mined = mine_with_model(work, gateway, store)
         wall, cpu = time.monotonic() - started, time.process_time() - cpu
-    calls = gateway.bill.calls - before.calls
+    calls = gateway.usage.calls - before.calls
     ideal = -(-calls // options.concurrency) * options.delay
     print(f"{calls} calls, {len(mined.failed)} failed, in {wall:.1f} s; ideal {ideal:.1f} s")
     print(f"rate: {ideal / wall:.0%} of ideal; CPU: {1000 * cpu / calls:.0f} ms a call")
-    print(f"prompt tokens: {(gateway.bill.input - before.input) / calls:,.0f} a task")
+    print(f"prompt tokens: {(gateway.usage.input - before.input) / calls:,.0f} a task")
 
 
 if __name__ == "__main__":

@@ -15,31 +15,31 @@ import typer
 
 from distill.actions.pack import pack_library
 from distill.episode import Episode
-from distill.gateway.budget import Budget
+from distill.llm.budget import Budget
 from distill.library.codec import decode, encode
 from distill.library.store import Store
 from distill.run import Run
 from dosing.atomic import write_atomically
 from dosing.errors import InputError, MemdoseError
 from dosing.packs.file import load_pack, write_pack
-from dosing.rule.paired import compare_arms
-from dosing.rule.settings import Rule
+from dosing.calibration.comparison import compare_arms
+from dosing.calibration.settings import CalibrationSettings
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, warn
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.plan import Plan, dose_names
-from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import (
-    is_deterministic,
-    load_tasks,
-    open_runner,
-    sample_scenarios,
-)
-from memdose_eval.episodes.dosed_jobs import as_control, dosed_jobs
+from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_eval.environments.registry import is_deterministic
+from memdose_eval.environments.registry import load_tasks
+from memdose_eval.environments.registry import open_runner
+from memdose_eval.environments.registry import sample_scenarios
+from memdose_eval.episodes.jobs import control_job
+from memdose_eval.episodes.jobs import make_jobs
 from memdose_eval.episodes.metrics import score
-from memdose_eval.episodes.runner import Runner, require_all
+from memdose_eval.episodes.runner import Runner
+from memdose_eval.episodes.runner import raise_for_errors
 from memdose_eval.studies.learning import learn
 
 STAGES = ("save", "baseline", "learn", "dev", "test")
@@ -92,7 +92,7 @@ class Study:
         doses, store = ("none", self.dose, *["full"] * full), self.runner.store
         # A dose at a time, and not in calibration's rounds, so that a long prefix is read once.
         self.arms("dev", {dose: self.jobs("dev", dose) for dose in doses})
-        plan = Plan(Rule(doses=doses, grid=True), model_args=self.model_args)
+        plan = Plan(CalibrationSettings(doses=doses, grid=True), model_args=self.model_args)
         result = calibrate_model(self.runner, store, pack_library(store), self.tasks["dev"], plan)
         if result.incomplete:
             raise MemdoseError(result.incomplete)
@@ -108,7 +108,7 @@ class Study:
         self.record("test-begun", {"pack": pack.fingerprint})
         arms = {name: self.jobs("test", name, pack) for name in ("none", dose)}
         if dose != "none":
-            arms["control"] = [as_control(job) for job in arms[dose]]
+            arms["control"] = [control_job(job) for job in arms[dose]]
         self.restore("test")
         try:
             self.arms("test", arms | {"full": self.jobs("test", "full", pack)})
@@ -123,13 +123,13 @@ class Study:
 
     def jobs(self, split, dose, pack=None):
         pack = pack or pack_library(self.runner.store)
-        return dosed_jobs(pack, self.runner.model, dose, self.tasks[split])
+        return make_jobs(pack, self.runner.model, dose, self.tasks[split])
 
     def arms(self, split, jobs):
         tasks, played = self.tasks[split], {}
         for name, own in jobs.items():
             played[name] = self.runner.run(own, any_dose=True, label=f"{split}, {name}")
-            require_all(played[name])
+            raise_for_errors(played[name])
             self.write_scores(split, played)
             self.record(split, {"arms": {arm: self.summary(tasks, played, arm) for arm in played}})
 
@@ -188,7 +188,7 @@ def main(
     reach: Reach,
     budget: options.BudgetUsd = None,
 ):
-    setup, settings, stages = Setup(env), reach(model), STAGES[: STAGES.index(through) + 1]
+    setup, settings, stages = EnvironmentOptions(env), reach(model), STAGES[: STAGES.index(through) + 1]
     tasks = {s: sample_scenarios(load_tasks(setup, s), limit) for s in ("train", "dev", "test")}
     tasks["test"] = sample_scenarios(tasks["test"], test_limit)
     folder = output / env / re.sub(r"[^\w.-]+", "-", model.removeprefix("local/"))

@@ -14,13 +14,13 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from distill.actions.pack import pack_library
-from distill.gateway.settings import ModelSettings
+from distill.llm.settings import ModelSettings
 from distill.library.store import Store
-from dosing.rule.settings import Rule
+from dosing.calibration.settings import CalibrationSettings
 from dosing.task import Task
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.plan import Plan
-from memdose_eval.environments.own_agent.function import CallableEnvironment
+from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.report.page import write_report
 
@@ -40,9 +40,9 @@ def replay(store, file):
         return {"success": row["success"] == "1", "tokens": tokens}
 
     model = file.parent.name.partition("-")[2]
-    environment = CallableEnvironment(measured, ModelSettings(model, concurrency=1, context=10**6))
+    environment = FunctionEnvironment(measured, ModelSettings(model, concurrency=1, context=10**6))
     environment.name = "practice"
-    plan = Plan(Rule(grid=True), confirm_on=test, allow_empty=True, share_episodes=False)
+    plan = Plan(CalibrationSettings(grid=True), confirm_on=test, allow_empty=True, share_episodes=False)
     calibrate_model(Runner(environment, model, store), store, pack_library(store), dev, plan)
 
 

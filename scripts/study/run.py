@@ -15,13 +15,13 @@ from typing import Annotated
 import typer
 
 from distill.actions.pack import pack_library
-from distill.gateway.budget import Budget
+from distill.llm.budget import Budget
 from distill.library.rehearsal import rehearsal
 from distill.library.store import Store
 from dosing.dose import Dose
 from dosing.errors import MemdoseError
 from dosing.packs.file import write_pack
-from dosing.rule.settings import Rule
+from dosing.calibration.settings import CalibrationSettings
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, say, warn
 from memdose.cli.environments import environment_options
@@ -32,18 +32,21 @@ from memdose_eval.ablation.policies import POLICIES
 from memdose_eval.ablation.recall import compare_policies, recall_jobs
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.plan import Plan
-from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import load_tasks, open_runner, sample_scenarios, test_split
-from memdose_eval.episodes.dosed_jobs import dosed_jobs
-from memdose_eval.episodes.runner import require_all
+from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_eval.environments.registry import load_tasks
+from memdose_eval.environments.registry import open_runner
+from memdose_eval.environments.registry import sample_scenarios
+from memdose_eval.environments.registry import test_split
+from memdose_eval.episodes.jobs import make_jobs
+from memdose_eval.episodes.runner import raise_for_errors
 from memdose_eval.studies.learning import learn
 
 
 def episode_rows(pack, runner, tasks, dose):
     """An episode that showed the very same text under another dose is not run again."""
-    jobs = dosed_jobs(pack, runner.model, dose if pack.guidelines else "none", tasks)
+    jobs = make_jobs(pack, runner.model, dose if pack.guidelines else "none", tasks)
     episodes = runner.run(jobs, any_dose=True, label=f"{runner.model}, {tasks[0].split}, {dose}")
-    require_all(episodes)
+    raise_for_errors(episodes)
     return [
         {"split": e.split, "dose": dose, "task_id": e.task_id, "scenario": e.scenario}
         | {"difficulty": e.difficulty, "success": int(e.success), "guidelines": len(e.delivered)}
@@ -83,7 +86,7 @@ def study(runner, dev, test, curated, learned, folder, model_args):
     record, pack = folder / "study.json", pack_library(store)
     # A dose at a time, and not in calibration's rounds, so that a long prefix is read only once.
     rows = [row for dose in doses for row in episode_rows(pack, runner, dev, dose)]
-    plan = Plan(Rule(doses=doses, grid=True), allow_empty=True, model_args=model_args)
+    plan = Plan(CalibrationSettings(doses=doses, grid=True), allow_empty=True, model_args=model_args)
     calibration = calibrate_model(runner, store, pack, dev, plan)
     if calibration.incomplete:
         raise MemdoseError(calibration.incomplete)
@@ -116,7 +119,7 @@ def estimate(runner, splits, curated, recall, rounds, learned):
     train, dev, scored = splits
     if learned:
         doses = ("none", curated, "full") if pack.guidelines else ("none",)
-        jobs = [job for dose in doses for job in dosed_jobs(pack, runner.model, dose, scored)]
+        jobs = [job for dose in doses for job in make_jobs(pack, runner.model, dose, scored)]
         if recall:
             policies = recall_jobs(pack, runner.model, Dose.parse(recall), dev, (), seed=0)
             jobs += [job for own in policies.values() for job in own]
@@ -124,7 +127,7 @@ def estimate(runner, splits, curated, recall, rounds, learned):
         repeats = (train, rounds), (scored, 3), (dev if recall else [], len(POLICIES))
         first, jobs = 0, []
         for tasks, times in repeats:
-            own = dosed_jobs(pack, runner.model, "none", tasks, times)
+            own = make_jobs(pack, runner.model, "none", tasks, times)
             jobs += [replace(job, trial=first + job.trial) for job in own]
             first += times
     runner.check(jobs)
@@ -144,7 +147,7 @@ def main(
     limit: Annotated[int | None, typer.Option(min=1, help="Scenarios from each split.")] = None,
     work: Annotated[Path, typer.Option(help="For the libraries.")] = Path(".memdose/study"),
     output: Annotated[Path, typer.Option(help="For the scores.")] = Path("eval/results"),
-    setup: Setup,
+    setup: EnvironmentOptions,
     reach: Reach,
     budget: options.BudgetUsd = None,
     dry_run: options.DryRun = False,

@@ -10,7 +10,8 @@ import re
 from html import escape
 from pathlib import Path
 
-from dosing.rule.paired import compare_arms, summarise
+from dosing.calibration.comparison import compare_arms
+from dosing.calibration.comparison import summarise
 from dosing.task import Outcome, Task
 from memdose_eval.calibration.wording import with_interval
 

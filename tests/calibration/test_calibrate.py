@@ -7,14 +7,14 @@ import pytest
 
 import memdose
 from distill.actions.pack import pack_library
-from distill.gateway.budget import Budget
-from distill.gateway.settings import ModelSettings
-from dosing.rule.settings import Rule
+from distill.llm.budget import Budget
+from distill.llm.settings import ModelSettings
+from dosing.calibration.settings import CalibrationSettings
 from dosing.task import Outcome, Task
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.guards import mined_among
 from memdose_eval.calibration.plan import Plan, dose_names
-from memdose_eval.environments.own_agent.function import CallableEnvironment
+from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.runner import Runner
 from tests.support.simulated_models import MODELS, WORLDS, simulate
 
@@ -44,7 +44,7 @@ class Agent:
 
 def calibrate(store, agent, tasks, budget=None, context=8000, **plan):
     settings = ModelSettings("m", concurrency=1, context=context)
-    runner = Runner(CallableEnvironment(agent, settings, Budget(budget)), "m", store)
+    runner = Runner(FunctionEnvironment(agent, settings, Budget(budget)), "m", store)
     return calibrate_model(runner, store, pack_library(store), tasks, Plan(**plan))
 
 
@@ -91,7 +91,7 @@ def test_budget_stops_resume_to_the_same_verdict_without_paying_twice(library):
 
 def test_an_unfinished_calibration_does_not_replace_a_finished_one(library):
     finished = calibrate(library, Agent(), refunds(20)).prescription
-    again = calibrate(library, Agent(), refunds(20), budget=0.03, rule=Rule(grid=True))
+    again = calibrate(library, Agent(), refunds(20), budget=0.03, rule=CalibrationSettings(grid=True))
     assert again.incomplete
     assert library.prescriptions() == [finished]
 
@@ -99,7 +99,7 @@ def test_an_unfinished_calibration_does_not_replace_a_finished_one(library):
 def test_a_broken_episode_is_reported_and_never_scored(library):
     agent = Agent()
     agent.broken = {("dev2_1", "none"), ("dev2_1", "curated")}
-    result = calibrate(library, agent, refunds(10), rule=Rule(grid=True))
+    result = calibrate(library, agent, refunds(10), rule=CalibrationSettings(grid=True))
     assert "dev2_1" in result.incomplete
     assert not result.verdict.conclusive
     assert not any(r.versus and r.versus.gain_proven for r in result.verdict.doses.values())
@@ -108,7 +108,7 @@ def test_a_broken_episode_is_reported_and_never_scored(library):
     assert result.verdict.doses["curated"].own.tgc == 100
 
     agent.broken, agent.calls = set(), []
-    assert calibrate(library, agent, refunds(10), rule=Rule(grid=True)).verdict.conclusive
+    assert calibrate(library, agent, refunds(10), rule=CalibrationSettings(grid=True)).verdict.conclusive
     assert agent.calls == [("dev2_1", "none"), ("dev2_1", "curated")]
 
 
@@ -136,7 +136,7 @@ def test_31_solved_and_9_crashes_lose_to_32_solved(library, by_none, winner):
     solved = {"none": by_none, "curated": 40, "full": 32}
     agent = Agent(lambda asked: Outcome(int(asked["task"]["id"]) < solved[asked["dose"]], 100))
     agent.broken = {(str(number), "curated") for number in range(31, 40)}
-    verdict = calibrate(library, agent, singles(40), rule=Rule(grid=True)).verdict
+    verdict = calibrate(library, agent, singles(40), rule=CalibrationSettings(grid=True)).verdict
     assert (verdict.dose, verdict.doses["curated"].own.passes) == (winner, 31)
 
 
@@ -229,7 +229,7 @@ def test_what_cannot_work_is_refused_before_any_episode(library):
 def test_rungs_of_the_ladder_that_show_the_same_text_run_once(library):
     agent = Agent()
     verdict = calibrate(
-        library, agent, refunds(4), rule=Rule(doses=dose_names(search=True))
+        library, agent, refunds(4), rule=CalibrationSettings(doses=dose_names(search=True))
     ).verdict
     assert len(verdict.doses) == 6
     assert len(agent.calls) == verdict.episodes == 36
@@ -238,9 +238,9 @@ def test_rungs_of_the_ladder_that_show_the_same_text_run_once(library):
 
 def test_uses_of_the_test_split_are_counted_but_a_resume_is_not_one(library):
     def uses(dose):
-        plan = {"rule": Rule(doses=dose_names([dose])), "confirm_on": refunds(3, "test")}
+        plan = {"rule": CalibrationSettings(doses=dose_names([dose])), "confirm_on": refunds(3, "test")}
         return calibrate(library, Agent(), refunds(8), **plan).confirmation.uses
 
     assert [uses("curated"), uses("curated"), uses("full")] == [1, 1, 2]
-    again = calibrate(library, Agent(), refunds(8), rule=Rule(doses=("none", "full")))
+    again = calibrate(library, Agent(), refunds(8), rule=CalibrationSettings(doses=("none", "full")))
     assert again.prescription.evidence["confirmation"]["uses"] == 2

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dosing.rule.intervals import sign_flip_p
-from dosing.rule.paired import compare_arms, summarise
-from dosing.rule.schedule import tail_at_each_look
+from dosing.calibration.comparison import sign_flip_p
+from dosing.calibration.comparison import compare_arms
+from dosing.calibration.comparison import summarise
+from dosing.calibration.schedule import tail_at_each_look
 from dosing.task import Outcome, Task
 from memdose_eval.calibration.wording import with_interval
 from tests.support.simulated_models import WORLDS, simulate

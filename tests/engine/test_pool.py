@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from distill.gateway.errors import JobStopped
+from distill.llm.errors import JobStopped
 from dosing.errors import InputError
 from dosing.task import Task
 from memdose_eval.environments.appworld.dataset import open_dataset

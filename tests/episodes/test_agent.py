@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from distill.gateway.settings import ModelSettings, Price
+from distill.llm.settings import ModelSettings
+from distill.llm.settings import Price
 from distill.library.store import Store
 from dosing.errors import InputError
 from dosing.guideline import Guideline

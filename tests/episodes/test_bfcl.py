@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from distill.gateway.settings import ModelSettings
+from distill.llm.settings import ModelSettings
 from distill.library.store import Store
 from dosing.guideline import Guideline
 from dosing.packs.pack import build_pack

@@ -7,8 +7,9 @@ import threading
 
 import pytest
 
-from distill.gateway.errors import ModelError, ProviderDown
-from distill.gateway.settings import ModelSettings
+from distill.llm.errors import ModelError
+from distill.llm.errors import ProviderDown
+from distill.llm.settings import ModelSettings
 from distill.library.store import Store
 from distill.progress import Progress
 from dosing.guideline import Guideline

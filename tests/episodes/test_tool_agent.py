@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import jsonschema
 import pytest
 
-from distill.gateway.errors import ContextExceeded
+from distill.llm.errors import ContextExceeded
 from distill.run import Step
 from memdose_eval.agents.tool_agent import GrammarTools, Tool, ToolAgent
 

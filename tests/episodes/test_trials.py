@@ -3,12 +3,12 @@
 import pytest
 
 from distill.actions.pack import pack_library
-from distill.gateway.settings import ModelSettings
+from distill.llm.settings import ModelSettings
 from distill.library.store import Store
 from dosing.packs.pack import restricted
 from dosing.task import Task
-from memdose_eval.environments.own_agent.function import CallableEnvironment
-from memdose_eval.episodes.dosed_jobs import dosed_job
+from memdose_eval.environments.own_agent.environment import FunctionEnvironment
+from memdose_eval.episodes.jobs import make_job
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.studies.trials import FOLLOW_UPS, Trials
 
@@ -38,12 +38,12 @@ def runner(cli, tmp_path):
     (tmp_path / "advice.md").write_text("".join(f"- {text}\n" for text in ADVICE.values()))
     cli("import", "advice.md")
     with Store.open(tmp_path / ".memdose") as store:
-        yield Runner(CallableEnvironment(agent, ModelSettings("sim")), "sim", store)
+        yield Runner(FunctionEnvironment(agent, ModelSettings("sim")), "sim", store)
 
 
 def screened(runner, tasks, **options):
     trials, pack = Trials(runner, tasks, "full", **options), pack_library(runner.store)
-    trials.play([dosed_job(pack, "sim", "none", each) for each in tasks], "")
+    trials.play([make_job(pack, "sim", "none", each) for each in tasks], "")
     trial = trials.screen(pack, "")
     kept = pack_library(runner.store).select("", "sim", "full").text
     return trial, {name for name, text in ADVICE.items() if text not in kept}
@@ -91,9 +91,9 @@ def test_prompts_that_cannot_have_changed_are_skipped_for_a_deterministic_model(
         request.get("recall", len)(messages[:1])
         return {"success": False, "messages": messages}
 
-    runner.environment = CallableEnvironment(asking, ModelSettings("sim"))
+    runner.environment = FunctionEnvironment(asking, ModelSettings("sim"))
     trials = Trials(runner, [task(0)], "", deterministic)
     silent = restricted(pack_library(runner.store), (), "sim")
     for dose in ("none", "curated:core=0,recall=turn"):
-        trials.play([dosed_job(silent, "sim", dose, task(0))], "")
+        trials.play([make_job(silent, "sim", dose, task(0))], "")
     assert runner.launched == episodes

@@ -1,4 +1,4 @@
-from memdose_eval.environments.table import sample_scenarios
+from memdose_eval.environments.registry import sample_scenarios
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text
 from tests.support.scripted_solver import MODEL, solve
 

@@ -11,8 +11,8 @@ from distill.actions.explain import explain
 from distill.actions.mine import mine
 from distill.actions.pack import pack_library
 from distill.episode import Episode
-from distill.gateway.gateway import open_gateway
-from distill.gateway.settings import ModelSettings
+from distill.llm.client import LLMClient
+from distill.llm.settings import ModelSettings
 from distill.library.store import Store
 from distill.readers.plain import run_from_record
 from dosing.guideline import Scope
@@ -41,7 +41,7 @@ def _key(monkeypatch):
 def mine_with(store, runs, reply):
     with (
         ScriptedServer(reply) as server,
-        open_gateway(ModelSettings("openai/scripted", server.url, concurrency=1)) as gateway,
+        LLMClient(ModelSettings("openai/scripted", server.url, concurrency=1)) as gateway,
     ):
         return mine(store, runs, gateway), server.requests
 

@@ -9,8 +9,8 @@ from distill.actions.mine import mine
 from distill.actions.pack import pack_library
 from distill.consolidation.book import lesson_id
 from distill.episode import Episode
-from distill.gateway.gateway import open_gateway
-from distill.gateway.settings import ModelSettings
+from distill.llm.client import LLMClient
+from distill.llm.settings import ModelSettings
 from distill.library.store import Store
 from distill.readers.plain import run_from_record
 from distill.readers.read import ReadOptions, ReadReport, read_runs
@@ -68,7 +68,7 @@ def test_a_forgotten_run_is_nowhere_in_the_files(store, monkeypatch):
     reply = teacher(lambda p: ["Open the marmalade valve." if "marmalade" in p else "Be brief."])
     with (
         ScriptedServer(reply) as server,
-        open_gateway(ModelSettings("openai/scripted", server.url)) as gateway,
+        LLMClient(ModelSettings("openai/scripted", server.url)) as gateway,
     ):
         mine(store, [seat_run("a")], gateway)
         decide.retire(store, about(store, "water_plant").id)

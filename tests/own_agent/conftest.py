@@ -3,7 +3,7 @@ import textwrap
 
 import pytest
 
-from distill.gateway.settings import ModelSettings
+from distill.llm.settings import ModelSettings
 from tests.support.own_agent import open_command
 
 

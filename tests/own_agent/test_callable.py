@@ -5,9 +5,11 @@ from functools import partial
 
 import pytest
 
-from distill.gateway.budget import Budget
-from distill.gateway.errors import BudgetExhausted, JobStopped
-from distill.gateway.settings import ModelSettings, Price
+from distill.llm.budget import Budget
+from distill.llm.errors import BudgetExhausted
+from distill.llm.errors import JobStopped
+from distill.llm.settings import ModelSettings
+from distill.llm.settings import Price
 from dosing.task import Outcome
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.protocol import EpisodeError

@@ -8,9 +8,9 @@ from distill.library.store import Store
 from distill.llm.settings import ModelSettings
 from dosing.guideline import Guideline
 from dosing.render import render
-from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import open_runner
-from memdose_eval.episodes.environment import Job
+from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_eval.environments.registry import open_runner
+from memdose_eval.episodes.jobs import Job
 from tests.support.providers import anthropic
 from tests.support.providers.base import Says
 from tests.support.providers.openai import OpenAI
@@ -51,9 +51,9 @@ def test_every_dose_pays_what_a_well_built_agent_would(practice, serve, tmp_path
     costs = []
     with (
         Store.open(tmp_path, create=True) as store,
-        open_runner(Setup("practice"), ModelSettings(CLAUDE, server.api_base), store) as runner,
+        open_runner(EnvironmentOptions("practice"), ModelSettings(CLAUDE, server.api_base), store) as runner,
     ):
-        price = runner.environment.gateway.price
+        price = runner.environment.llm.price
         for dose in DOSES:
             server.cached.clear()
             [episode] = runner.run([Job(practice.tasks("train")[0], dose)])
@@ -77,7 +77,7 @@ def test_a_full_context_voids_no_request_and_keeps_most_of_the_cache(practice, s
     settings = ModelSettings(CLAUDE, server.api_base, context=14_000)
     with (
         Store.open(tmp_path, create=True) as store,
-        open_runner(Setup("practice"), settings, store) as runner,
+        open_runner(EnvironmentOptions("practice"), settings, store) as runner,
     ):
         [episode] = runner.run([Job(practice.tasks("train")[0], DOSES[0])])
     assert "removed to save room" in json.dumps(server.requests[-1])

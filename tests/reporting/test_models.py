@@ -2,7 +2,7 @@
 
 import csv
 
-from dosing.rule.settings import Rule
+from dosing.calibration.settings import CalibrationSettings
 from memdose_eval.report.table import verdicts_frame
 from tests.support.measured import calibrate, tasks
 from tests.support.traffic import traffic
@@ -10,7 +10,7 @@ from tests.support.traffic import traffic
 
 def test_the_page_the_frame_and_the_csv_give_the_verdicts_figures(mined, show, cli, tmp_path):
     on = tasks(scenarios=3)
-    repeated = calibrate(mined, "a", on, rule=Rule(grid=True, trials=2)).verdict
+    repeated = calibrate(mined, "a", on, rule=CalibrationSettings(grid=True, trials=2)).verdict
     confirmed = calibrate(mined, "b", on, confirm_on=tasks("test", 3)).confirmation
     calibrate(mined, "c", on, agent=lambda request: {"success": True})
     mined.add_runs(traffic(40, 0.5, 0.5, holdout=0))

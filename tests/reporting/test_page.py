@@ -2,7 +2,7 @@ import pytest
 
 from distill.actions.decide import edit, retire
 from distill.usage import Usage
-from dosing.rule.settings import Rule
+from dosing.calibration.settings import CalibrationSettings
 from dosing.task import Task
 from tests.support.measured import calibrate, save, tasks
 
@@ -17,7 +17,7 @@ def cells(page, selector):
 
 
 def test_the_page_shows_the_calibrations_own_figures(mined, show):
-    result = calibrate(mined, rule=Rule(grid=True), confirm_on=tasks("test"))
+    result = calibrate(mined, rule=CalibrationSettings(grid=True), confirm_on=tasks("test"))
     verdict, page = result.verdict, show()
     assert result.prescription.evidence["sentence"] in page.inner_text(".verdict")
     for row, dose in enumerate(("none", "curated", "full"), 1):

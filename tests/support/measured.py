@@ -6,12 +6,13 @@ from pathlib import Path
 from distill.actions.mine import mine
 from distill.actions.pack import pack_library
 from distill.episode import Episode
-from distill.gateway.settings import ModelSettings, Price
+from distill.llm.settings import ModelSettings
+from distill.llm.settings import Price
 from distill.readers.read import ReadOptions, ReadReport, read_runs
 from dosing.task import Task
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.plan import Plan
-from memdose_eval.environments.own_agent.function import CallableEnvironment
+from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.runner import Runner
 
 ROOT = Path(__file__).parents[2]
@@ -49,7 +50,7 @@ def scripted(request):
 
 
 def calibrate(store, model="scripted", on=None, environment=None, agent=scripted, **plan):
-    own = CallableEnvironment(agent, ModelSettings(model, price=Price(2, 8, 0.5), context=10**6))
+    own = FunctionEnvironment(agent, ModelSettings(model, price=Price(2, 8, 0.5), context=10**6))
     own.name = environment or own.name
     runner = Runner(own, model, store)
     return calibrate_model(runner, store, pack_library(store), on or tasks(), Plan(**plan))

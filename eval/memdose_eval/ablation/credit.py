@@ -12,8 +12,10 @@ import numpy as np
 
 from dosing.digest import digest
 from dosing.errors import InputError
-from dosing.rule.intervals import Floats, gain_interval, sign_flip_p
-from dosing.rule.results import Interval
+from dosing.calibration.comparison import Floats
+from dosing.calibration.comparison import gain_interval
+from dosing.calibration.comparison import sign_flip_p
+from dosing.calibration.results import Interval
 from dosing.task import Task
 
 _CLEAR = 2.5

@@ -11,9 +11,9 @@ from dosing.packs.pack import Pack
 from dosing.render import render
 from dosing.task import Task
 from memdose_eval.ablation.credit import Effect, Mask, Observation, draw_masks, estimate_effects
-from memdose_eval.episodes.dosed_jobs import dosed_job
-from memdose_eval.episodes.environment import Job
-from memdose_eval.episodes.runner import require_all
+from memdose_eval.episodes.jobs import make_job
+from memdose_eval.episodes.jobs import Job
+from memdose_eval.episodes.runner import raise_for_errors
 
 FDR = 0.05
 _TRIES = "credit tries"
@@ -24,7 +24,7 @@ def masked_jobs(
 ) -> list[tuple[Mask, Job]]:
     """Each episode shows a random half of what the dose holds for its task, in its usual place."""
     known = {guideline.id: guideline for guideline in pack.guidelines}
-    whole = {task.id: dosed_job(pack, model, dose, task).selection for task in tasks}
+    whole = {task.id: make_job(pack, model, dose, task).selection for task in tasks}
     candidates = {id: (*shown.core, *shown.retrieved) for id, shown in whole.items()}
     if not any(candidates.values()):
         raise InputError(
@@ -51,7 +51,7 @@ def credit(
     Also gives the false discovery rate that was allowed. A verdict stays, so trying again with
     other seeds or tasks would in the end prove anything: the n-th try gets `FDR` / n ** 2.
     """
-    require_all(episodes)
+    raise_for_errors(episodes)
     fdr = FDR / _try_number(store, model, masks, episodes) ** 2
     effects = estimate_effects(
         [Observation(mask, bool(e.success)) for mask, e in zip(masks, episodes, strict=True)], fdr

@@ -9,14 +9,14 @@ from distill.episode import Episode
 from dosing.dose import Dose
 from dosing.errors import InputError
 from dosing.packs.pack import Pack
-from dosing.rule.intervals import tail_for
-from dosing.rule.paired import compare_arms
-from dosing.rule.results import Interval
+from dosing.calibration.comparison import tail_for
+from dosing.calibration.comparison import compare_arms
+from dosing.calibration.results import Interval
 from dosing.task import Task
 from memdose_eval.ablation.policies import POLICIES, is_labelled, recall, relevant
-from memdose_eval.episodes.environment import Job
+from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.metrics import known_mean, percent, score
-from memdose_eval.episodes.runner import require_all
+from memdose_eval.episodes.runner import raise_for_errors
 
 BASELINE = "nothing"
 
@@ -79,7 +79,7 @@ def compare_policies(
     pack: Pack, jobs: Mapping[str, Sequence[Job]], played: Sequence[Episode]
 ) -> dict[str, PolicyResult]:
     """`played` has an episode for each job, one policy after another."""
-    require_all(played)
+    raise_for_errors(played)
     tasks = [job.task for job in jobs[BASELINE]]
     episodes = {name: played[i * len(tasks) : (i + 1) * len(tasks)] for i, name in enumerate(jobs)}
     right = {t.id: {g.id for g in relevant(t, pack.guidelines)} for t in tasks if is_labelled(t)}

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from distill.gateway.errors import ContextExceeded
-from distill.gateway.records import Reply
+from distill.llm.errors import ContextExceeded
+from distill.llm.messages import Reply
 from distill.run import Step
 from memdose_eval.agents.prompts import CUT_OFF, NO_CODE, OUTPUT_REMOVED, Prompt, shorten
 from memdose_eval.episodes import limits

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from distill.gateway.conversation import Conversation
-from distill.gateway.errors import ContextExceeded
+from distill.llm.conversation import Conversation
+from distill.llm.errors import ContextExceeded
 from distill.run import Step
 from memdose_eval.episodes import limits
 

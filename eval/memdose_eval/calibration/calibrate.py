@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from distill.episode import Episode
-from distill.gateway.errors import JobStopped
+from distill.llm.errors import JobStopped
 from distill.library.store import Store
 from dosing.packs.pack import Pack
 from dosing.prescription import Prescription
-from dosing.rule.results import Verdict
-from dosing.rule.rounds import Rounds
-from dosing.rule.verdict import reach_verdict
+from dosing.calibration.results import Verdict
+from dosing.calibration.rounds import Rounds
+from dosing.calibration.verdict import reach_verdict
 from dosing.task import Task
 from memdose_eval.calibration.confirmation import Confirmation, Unconfirmed, confirm, split_of
 from memdose_eval.calibration.guards import clear, is_test

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from scipy.special import bdtrc
 
 from distill.episode import Episode
-from dosing.rule.scoreboard import Request
+from dosing.calibration.rounds import EpisodeRequest
 from memdose_eval.calibration.plan import Dosing
-from memdose_eval.episodes.environment import Job
+from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.runner import Runner
 
 RECURRING = 3
@@ -70,7 +70,7 @@ class Crashes:
         return not (episode or self.runner.run([undosed], share)[0]).error
 
     def _undosed(self, job: Job) -> Job:
-        return self.dosing.job(Request(job.task, "none", job.trial))
+        return self.dosing.job(EpisodeRequest(job.task, "none", job.trial))
 
     def _charge(self, episode: Episode) -> None:
         score = None if episode.score is None else 0.0

@@ -8,7 +8,7 @@ from dosing.packs.pack import Pack
 from dosing.task import Task
 from memdose_eval.calibration.guards import clear
 from memdose_eval.calibration.plan import Plan
-from memdose_eval.episodes.environment import Job
+from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.runner import Runner
 
 

@@ -7,10 +7,10 @@ from distill.library.store import Store
 from dosing.errors import InputError
 from dosing.guideline import Scope
 from dosing.packs.pack import Pack
-from dosing.rule.settings import check_tasks
+from dosing.calibration.settings import check_tasks
 from dosing.task import Task
 from memdose_eval.calibration.plan import Dosing, Plan
-from memdose_eval.environments.table import recorded
+from memdose_eval.environments.registry import saved_environment
 from memdose_eval.episodes.runner import Runner
 
 
@@ -76,8 +76,8 @@ def mined_among(store: Store, environment: str, tasks: Sequence[Task]) -> list[s
 
 
 def _unnamed(environment: str) -> bool:
-    known = recorded(environment)
-    return known is not None and not known.named
+    known = saved_environment(environment)
+    return known is not None and not known.has_own_tasks
 
 
 def _some(names: Sequence[str]) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from distill.actions.pack import pack_library
-from distill.gateway.budget import Budget
-from distill.gateway.settings import ModelSettings
+from distill.llm.budget import Budget
+from distill.llm.settings import ModelSettings
 from distill.library.store import Store
 from distill.progress import Progress
 from dosing.task import Task
@@ -13,13 +13,13 @@ from memdose_eval.calibration.calibrate import Calibration, calibrate_model
 from memdose_eval.calibration.estimate import Estimate, estimate_calibration
 from memdose_eval.calibration.guards import check_guidelines, clear
 from memdose_eval.calibration.plan import Plan
-from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import open_runner
+from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_eval.environments.registry import open_runner
 from memdose_eval.episodes.runner import Runner
 
 
 def calibrate_models(
-    setup: Setup,
+    setup: EnvironmentOptions,
     models: Sequence[ModelSettings],
     store: Store,
     tasks: Sequence[Task],

@@ -7,12 +7,13 @@ from typing import Any
 from dosing.dose import Dose
 from dosing.guideline import Scope
 from dosing.packs.pack import Pack
-from dosing.rule.rounds import Rounds
-from dosing.rule.scoreboard import Request
-from dosing.rule.settings import DOSES, Rule
+from dosing.calibration.rounds import Rounds
+from dosing.calibration.rounds import EpisodeRequest
+from dosing.calibration.settings import DOSES
+from dosing.calibration.settings import CalibrationSettings
 from dosing.task import Task
-from memdose_eval.episodes.dosed_jobs import dosed_job
-from memdose_eval.episodes.environment import Job
+from memdose_eval.episodes.jobs import make_job
+from memdose_eval.episodes.jobs import Job
 
 LADDER = (
     "none",
@@ -26,7 +27,7 @@ LADDER = (
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    rule: Rule = field(default_factory=Rule)
+    rule: CalibrationSettings = field(default_factory=CalibrationSettings)
     scope: Scope = Scope()
     """The scope that the pack was limited to."""
     allow_overlap: bool = False
@@ -54,7 +55,7 @@ class Dosing:
         doses = dict.fromkeys([*plan.rule.doses, "none"])
         self.share = plan.share_episodes
         self._jobs = {
-            (task.id, dose): dosed_job(pack, model, dose, task) for dose in doses for task in tasks
+            (task.id, dose): make_job(pack, model, dose, task) for dose in doses for task in tasks
         }
         by_dose = {dose: [self._jobs[task.id, dose] for task in tasks] for dose in doses}
         self._sizes = {
@@ -62,15 +63,15 @@ class Dosing:
             for dose, jobs in by_dose.items()
         }
 
-    def rounds(self, tasks: Sequence[Task], rule: Rule, crashing: Collection[str] = ()) -> Rounds:
+    def rounds(self, tasks: Sequence[Task], rule: CalibrationSettings, crashing: Collection[str] = ()) -> Rounds:
         by_size = tuple(sorted(rule.doses, key=self._sizes.__getitem__))
         return Rounds(tasks, replace(rule, doses=by_size), self.shown, crashing)
 
     def shown(self, task: Task, dose: str) -> Hashable:
         return self._jobs[task.id, dose].shown if self.share else dose
 
-    def job(self, request: Request) -> Job:
+    def job(self, request: EpisodeRequest) -> Job:
         return replace(self._jobs[request.task.id, request.dose], trial=request.trial)
 
     def jobs(self, tasks: Sequence[Task], doses: Sequence[str]) -> list[Job]:
-        return [self.job(Request(task, dose, 0)) for dose in doses for task in tasks]
+        return [self.job(EpisodeRequest(task, dose, 0)) for dose in doses for task in tasks]

@@ -1,7 +1,10 @@
 """A verdict in plain words, for the terminal and the report."""
 
-from dosing.rule.results import Comparison, Interval, Metric, Verdict
-from dosing.rule.schedule import FEWEST_SCENARIOS
+from dosing.calibration.results import Comparison
+from dosing.calibration.results import Interval
+from dosing.calibration.results import Metric
+from dosing.calibration.results import Verdict
+from dosing.calibration.thresholds import MIN_SCENARIOS
 from memdose_eval.calibration.confirmation import Confirmation
 
 
@@ -88,7 +91,7 @@ def _outlook(verdict: Verdict) -> str:
     if not (more := verdict.more_scenarios):
         return ""
     scenarios = max(result.own.scenarios for result in verdict.doses.values())
-    few = f"A verdict needs {FEWEST_SCENARIOS} scenarios or more. " * (scenarios < FEWEST_SCENARIOS)
+    few = f"A verdict needs {MIN_SCENARIOS} scenarios or more. " * (scenarios < MIN_SCENARIOS)
     spend = f"{verdict.more_episodes:,} episodes"
     if verdict.more_cost:
         spend += f", ${verdict.more_cost:,.2f}"

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from distill.episode import Episode
-from distill.gateway.errors import JobStopped
-from dosing.rule.rounds import Rounds
-from dosing.rule.scoreboard import Request
-from dosing.rule.settings import Rule
+from distill.llm.errors import JobStopped
+from dosing.calibration.rounds import Rounds
+from dosing.calibration.rounds import EpisodeRequest
+from dosing.calibration.settings import CalibrationSettings
 from dosing.task import Task
 from memdose_eval.calibration.crashes import RECURRING, Crashes
 from memdose_eval.calibration.plan import Dosing
-from memdose_eval.episodes.environment import Job
-from memdose_eval.episodes.runner import ErrorsInARow, Runner
+from memdose_eval.episodes.jobs import Job
+from memdose_eval.episodes.runner import TooManyErrors
+from memdose_eval.episodes.runner import Runner
 
 _MOST_LOST = 0.25
 """The share of scenarios that may be lost to errors before the calibration stops."""
@@ -29,7 +30,7 @@ class Work:
     def __post_init__(self) -> None:
         self._crashes = Crashes(self.runner, self.dosing)
 
-    def finish(self, tasks: Sequence[Task], rule: Rule) -> Rounds:
+    def finish(self, tasks: Sequence[Task], rule: CalibrationSettings) -> Rounds:
         """The rule starts over when a scenario is lost to errors, or a dose is found to crash.
 
         That is free, since what was run is saved, and one broken task cannot block the rest.
@@ -50,7 +51,7 @@ class Work:
         """Those behind the verdict, for each dose."""
         return {
             dose: [
-                self.scored[self._key(Request(task, twin, trial))][1]
+                self.scored[self._key(EpisodeRequest(task, twin, trial))][1]
                 for task in rounds.tasks
                 for trial in range(len(rounds.scoreboard.arms[twin].get(task.id, ())))
             ]
@@ -93,7 +94,7 @@ class Work:
         while True:
             try:
                 episodes = self.runner.run(jobs, self.dosing.share, label)
-            except ErrorsInARow:
+            except TooManyErrors:
                 if not self._crashes.settle(jobs):
                     raise
             else:
@@ -119,5 +120,5 @@ class Work:
             and count > rounds.rule.margin * len(episodes)
         }
 
-    def _key(self, request: Request) -> tuple[str, object, int]:
+    def _key(self, request: EpisodeRequest) -> tuple[str, object, int]:
         return request.task.id, self.dosing.shown(request.task, request.dose), request.trial

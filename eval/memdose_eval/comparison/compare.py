@@ -7,9 +7,12 @@ from pathlib import Path
 
 from distill.readers.options import ReadOptions, ReadReport
 from dosing.errors import InputError
-from dosing.rule.intervals import tail_for
-from dosing.rule.paired import compare_arms, summarise
-from dosing.rule.results import Comparison, Metric, Summary
+from dosing.calibration.comparison import tail_for
+from dosing.calibration.comparison import compare_arms
+from dosing.calibration.comparison import summarise
+from dosing.calibration.results import Comparison
+from dosing.calibration.results import Metric
+from dosing.calibration.results import Summary
 from dosing.task import Outcome, Task
 from memdose_eval.comparison.result_files import Result, read_results
 

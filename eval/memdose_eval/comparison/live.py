@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 
 from distill.run import Run
-from dosing.rule.results import Interval
+from dosing.calibration.results import Interval
 from memdose_eval.comparison.anytime import (
     Estimate,
     Ints,

@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 
-from distill.gateway.conversation import Conversation
-from distill.gateway.gateway import open_gateway
+from distill.llm.conversation import Conversation
+from distill.llm.client import LLMClient
 from distill.usage import Usage
 from dosing.errors import InputError
 from memdose_eval.episodes.jobs import Job
@@ -17,9 +17,8 @@ class LLMEnvironment(Environment):
 
     def open_session(self, session: EnvironmentSession) -> None:
         self.settings, self._store = session.settings, session.store
-        client = open_gateway(session.settings, session.budget, session.progress)
+        client = LLMClient(session.settings, session.budget, session.progress)
         self.llm = session.cleanup.enter_context(client)
-        self.gateway = self.llm  # ALIAS
         session.cleanup.callback(self.llm.note_bill)
         self.concurrency = self.llm.concurrency
 

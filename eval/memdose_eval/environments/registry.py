@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from distill.gateway.settings import ModelSettings
+from distill.llm.settings import ModelSettings
 from distill.progress import SILENT, Progress
 from dosing.errors import InputError
 from dosing.extensions import installed, load
@@ -15,7 +15,7 @@ from dosing.task import Task
 from memdose_eval.episodes.protocol import Environment, EnvironmentOptions, EnvironmentSession
 
 if TYPE_CHECKING:
-    from distill.gateway.budget import Budget
+    from distill.llm.budget import Budget
     from distill.library.store import Store
     from memdose_eval.episodes.runner import Runner
 
@@ -39,7 +39,6 @@ class EnvironmentInfo:
     has_own_tasks: bool
     repeatable: bool
 
-    named = property(lambda self: self.has_own_tasks)  # ALIAS
 
 
 def load_tasks(options: EnvironmentOptions, split: str) -> list[Task]:

@@ -15,8 +15,8 @@ from dosing.task import Task
 from memdose_eval.episodes import limits
 
 if TYPE_CHECKING:
-    from distill.gateway.budget import Budget
-    from distill.gateway.settings import ModelSettings
+    from distill.llm.budget import Budget
+    from distill.llm.settings import ModelSettings
     from distill.library.store import Store
     from distill.progress import Progress
     from distill.run import Step

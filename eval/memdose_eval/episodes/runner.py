@@ -9,7 +9,8 @@ from statistics import fmean
 from typing import Self
 
 from distill.episode import Episode
-from distill.gateway.errors import ModelError, ProviderDown
+from distill.llm.errors import ModelError
+from distill.llm.errors import ProviderDown
 from distill.library.store import Store
 from distill.progress import SILENT, Progress
 from distill.run import Run
@@ -350,5 +351,3 @@ class _MeanEpisode:
         return usage
 
 
-ErrorsInARow = TooManyErrors  # FORWARDER
-require_all = raise_for_errors  # FORWARDER

@@ -8,8 +8,9 @@ from typing import Any
 
 from distill.episode import Episode
 from distill.usage import Usage
-from dosing.rule.intervals import tail_for
-from dosing.rule.paired import compare_arms, summarise
+from dosing.calibration.comparison import tail_for
+from dosing.calibration.comparison import compare_arms
+from dosing.calibration.comparison import summarise
 from dosing.task import Outcome, Task
 from memdose_eval.report.sealed import is_sealed
 

@@ -14,7 +14,7 @@ from distill.library.recorded import dosed_runs
 from distill.library.store import Store
 from dosing.atomic import write_atomically
 from memdose_eval.comparison.live import compare_live, current
-from memdose_eval.environments.table import recorded
+from memdose_eval.environments.registry import saved_environment
 from memdose_eval.report import formats
 from memdose_eval.report.chart import cost_chart
 from memdose_eval.report.guidelines import list_guidelines, shorten
@@ -48,7 +48,7 @@ def write_report(store: Store, path: str | Path) -> None:
         private=sum(found.private for found in guidelines),
         ablated=sum(not is_dose(e.dose) and e.key not in lent for e in episodes),
         version=store.version,
-        label=lambda name: known.label if (known := recorded(name)) else "",
+        label=lambda name: known.label if (known := saved_environment(name)) else "",
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         instruction=instruction,
         style=style,

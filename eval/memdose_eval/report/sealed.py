@@ -1,9 +1,9 @@
 """Which episodes may be shown one by one."""
 
 from distill.episode import Episode
-from memdose_eval.environments.table import recorded
+from memdose_eval.environments.registry import saved_environment
 
 
 def is_sealed(episode: Episode) -> bool:
-    known = recorded(episode.environment)
+    known = saved_environment(episode.environment)
     return known is not None and episode.split in known.sealed

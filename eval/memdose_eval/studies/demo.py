@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 
 from dosing.task import Task
-from memdose_eval.environments.benchmark import Setup
-from memdose_eval.environments.table import load_tasks
+from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_eval.environments.registry import load_tasks
 
 DEV_SCENARIOS = 4
 
 
-def demo_setup(local: bool) -> Setup:
+def demo_setup(local: bool) -> EnvironmentOptions:
     """A small model gets one step a task: a second doubles the time, and seldom saves the task."""
-    return Setup("practice", max_steps=1 if local else None)
+    return EnvironmentOptions("practice", max_steps=1 if local else None)
 
 
-def demo_tasks(setup: Setup) -> tuple[list[Task], list[Task]]:
+def demo_tasks(setup: EnvironmentOptions) -> tuple[list[Task], list[Task]]:
     """One variant of each of the easiest train scenarios, and the briefest dev scenarios.
 
     On a CPU most of the time goes on writing replies, and a brief task has a brief reply.

@@ -6,14 +6,14 @@ from typing import Literal
 
 from distill.actions.mine import mine
 from distill.actions.pack import pack_library
-from distill.gateway.gateway import Gateway
+from distill.llm.client import LLMClient
 from distill.run import is_held_out
 from dosing.errors import InputError, MemdoseError
 from dosing.guideline import Scope
 from dosing.packs.pack import Pack
 from dosing.task import Task
-from memdose_eval.episodes.dosed_jobs import dosed_jobs
-from memdose_eval.episodes.environment import Job
+from memdose_eval.episodes.jobs import make_jobs
+from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.studies.trials import FOLLOW_UPS, Announce, Trial, Trials
 
@@ -35,7 +35,7 @@ def learn(
     tasks: Sequence[Task],
     dose: str,
     rounds: int,
-    teacher: Gateway | None = None,
+    teacher: LLMClient | None = None,
     deterministic: bool = False,
     announce: Announce = lambda *_: None,
 ) -> Iterator[Round]:
@@ -47,7 +47,7 @@ def learn(
     pack, unsolved = pack_library(store, scope), list(tasks)
     trials = Trials(runner, tasks, dose, deterministic, announce)
     for number in range(1, rounds + 1):
-        jobs = dosed_jobs(pack, runner.model, "none" if number == 1 else dose, unsolved)
+        jobs = make_jobs(pack, runner.model, "none" if number == 1 else dose, unsolved)
         if number > 1:
             jobs = _not_yet_passed(runner, jobs)
         episodes = trials.play(jobs, f"round {number}, episodes")

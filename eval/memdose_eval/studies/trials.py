@@ -16,9 +16,10 @@ from dosing.packs.pack import Pack, restricted
 from dosing.render import render_line
 from dosing.scope import withheld
 from dosing.task import Task
-from memdose_eval.episodes.dosed_jobs import dosed_job
-from memdose_eval.episodes.environment import Job
-from memdose_eval.episodes.runner import Runner, require_all
+from memdose_eval.episodes.jobs import make_job
+from memdose_eval.episodes.jobs import Job
+from memdose_eval.episodes.runner import Runner
+from memdose_eval.episodes.runner import raise_for_errors
 
 FOLLOW_UPS = 3
 """The most episodes for each train task, in one round, to find which guideline did what."""
@@ -61,7 +62,7 @@ class Trials:
         alike = [self._alike(job) if reuse or self.deterministic else None for job in jobs]
         fresh = [job for job, episode in zip(jobs, alike, strict=True) if episode is None]
         ran = self.runner.run(fresh, any_dose=True, label=label)
-        require_all(ran)
+        raise_for_errors(ran)
         for job, episode in zip(fresh, ran, strict=True):
             self._played[job.task.id].append((job, episode))
         return [episode or ran.pop(0) for episode in alike]
@@ -127,7 +128,7 @@ class Trials:
         return Trial(len(tasks), len(fixed), len(broken), tuple(harmful), unexplained)
 
     def _jobs(self, pack: Pack, tasks: Sequence[Task]) -> list[Job]:
-        return [dosed_job(pack, self.runner.model, self.dose, task) for task in tasks]
+        return [make_job(pack, self.runner.model, self.dose, task) for task in tasks]
 
     def _follow_up(self, job: Job, label: str) -> bool:
         if not (self._alike(job) or self.runner.saved(job, any_dose=True)):

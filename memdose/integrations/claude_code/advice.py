@@ -126,7 +126,7 @@ def _field(event: Mapping[str, Any], name: str) -> str:
 
 
 def _briefing(transcript: str, room: int) -> str:
-    from distill.memory.handoff.briefing import briefing_for
+    from distill.session.handoff import briefing_for
 
     if room < 1000 or not Path(transcript).is_file():
         return ""

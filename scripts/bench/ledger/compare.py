@@ -15,11 +15,12 @@ from pathlib import Path
 import numpy as np
 from runs import UNRELATED, Question, has, identifier_questions, long_run, sentences
 
-from distill.gateway.gateway import open_gateway
-from distill.gateway.settings import ModelSettings
+from distill.llm.client import LLMClient
+from distill.llm.settings import ModelSettings
 from distill.session.ledger import Ledger
 from dosing.retrieval.embed import load_embedder
-from dosing.rule.intervals import gain_interval, rate_interval
+from dosing.calibration.comparison import gain_interval
+from dosing.calibration.comparison import rate_interval
 
 _VECTORS = {}
 
@@ -100,7 +101,7 @@ def report(title, ways, questions, names, unrelated, misses):
 def answer(model, ways, questions):
     """An answer is right when it has the value that holds, and not the superseded one."""
     results = {}
-    with open_gateway(ModelSettings(model, context=1024)) as gateway:
+    with LLMClient(ModelSettings(model, context=1024)) as gateway:
         for name in ("ledger", "most recent", "similarity"):
             results[name] = []
             for question in questions:

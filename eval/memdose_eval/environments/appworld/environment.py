@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Protocol
 
-from distill.gateway.errors import ContextExceeded
+from distill.llm.errors import ContextExceeded
 from distill.run import Step
 from distill.usage import Usage
 from dosing.delivery.advisor import Advisor

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
-from distill.gateway.errors import JobStopped
+from distill.llm.errors import JobStopped
 from dosing.errors import InputError
 from dosing.task import Task
 from memdose_eval.agents.code_agent import Observation

@@ -106,4 +106,3 @@ def _read_json_lines(path: Path) -> list[Any]:
     return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
 
 
-cases = read_cases  # FORWARDER

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from distill.gateway.errors import ContextExceeded
+from distill.llm.errors import ContextExceeded
 from distill.run import Step, is_held_out
 from distill.usage import Usage
 from dosing.digest import digest

@@ -10,8 +10,9 @@ import logging
 import threading
 from collections.abc import Callable
 
-from distill.gateway.budget import Budget
-from distill.gateway.errors import BudgetExhausted, JobStopped
+from distill.llm.budget import Budget
+from distill.llm.errors import BudgetExhausted
+from distill.llm.errors import JobStopped
 from memdose_eval.episodes import limits
 from memdose_eval.episodes.protocol import Attempt, EpisodeError
 

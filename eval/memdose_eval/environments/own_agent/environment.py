@@ -20,11 +20,16 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
-from distill.gateway.budget import Budget
-from distill.gateway.catalogue import Listing, cost_at_price, look_up
-from distill.gateway.errors import JobStopped, ModelError
-from distill.gateway.local import DEFAULT_CONTEXT, serve, slots
-from distill.gateway.settings import ModelSettings
+from distill.llm.budget import Budget
+from distill.llm.models import ModelInfo
+from distill.llm.budget import cost_at_price
+from distill.llm.models import look_up_model
+from distill.llm.errors import JobStopped
+from distill.llm.errors import ModelError
+from distill.llm.settings import LOCAL_CONTEXT
+from distill.llm.local import serve
+from distill.llm.local import slots
+from distill.llm.settings import ModelSettings
 from distill.library.store import Store
 from distill.usage import Usage
 from dosing.digest import digest
@@ -95,7 +100,7 @@ class OwnAgentEnvironment(Environment):
     def check(self, job: Job) -> None:
         # The agent's own prompt is unknown, so this refuses only what certainly cannot fit.
         tokens = job.selection.tokens + estimate_tokens(job.task.instruction)
-        window = self._settings.context or (DEFAULT_CONTEXT if self._settings.is_local else None)
+        window = self._settings.context or (LOCAL_CONTEXT if self._settings.is_local else None)
         if window is None and tokens > limits.TOKENS_THAT_FIT_ANY_MODEL:
             window = self._model_info.row.get("max_input_tokens")
         if window and tokens > window:
@@ -139,11 +144,11 @@ class OwnAgentEnvironment(Environment):
         return cost_at_price(self._settings.price or self._model_info.price, input, output, cached)
 
     @cached_property
-    def _model_info(self) -> Listing:
+    def _model_info(self) -> ModelInfo:
         try:
-            return look_up(self._settings)
+            return look_up_model(self._settings)
         except InputError:  # the model's name may be any label, with no known price or context
-            return Listing("")
+            return ModelInfo("")
 
     def _describe(self, problem: str, stderr: str) -> str:
         note = f" Its standard error ends: {_quote(stderr)}" if stderr else ""

@@ -1,2 +1,0 @@
-# FORWARDER
-from distill.llm.budget import Budget as Budget

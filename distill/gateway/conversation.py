@@ -1,2 +1,0 @@
-# FORWARDER
-from distill.llm.conversation import Conversation as Conversation

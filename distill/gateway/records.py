@@ -1,2 +1,0 @@
-# FORWARDER
-from distill.llm.messages import Reply as Reply

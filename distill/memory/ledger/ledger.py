@@ -1,2 +1,0 @@
-# FORWARDER
-from distill.session.ledger import Ledger as Ledger

@@ -1,2 +1,0 @@
-# FORWARDER
-from distill.miners.llm.lessons import lessons_from as lessons_from

@@ -1,2 +1,0 @@
-# FORWARDER
-from distill.miners.llm.program import Exercises as Exercises

@@ -1,2 +1,0 @@
-# FORWARDER
-from dosing.calibration.rounds import EpisodeRequest as Request

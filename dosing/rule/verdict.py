@@ -1,2 +1,0 @@
-# FORWARDER
-from dosing.calibration.verdict import reach_verdict as reach_verdict
