@@ -8,29 +8,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from distill.session.ledger import Ledger as Ledger
-    from dosing.errors import InputError as InputError
-    from dosing.errors import MemdoseError as MemdoseError
-    from dosing.packs.live import load_pack as load_pack
-    from dosing.packs.pack import Pack as Pack
-    from dosing.calibration.verdict import choose_dose as choose_dose
-    from dosing.task import Outcome as Outcome
-    from dosing.task import Task as Task
     from memdose.calibration import calibrate as calibrate
     from memdose.library import Library as Library
     from memdose.library import mine as mine
+    from memdose_distill.session.ledger import Ledger as Ledger
+    from memdose_dosing.calibration.verdict import choose_dose as choose_dose
+    from memdose_dosing.errors import InputError as InputError
+    from memdose_dosing.errors import MemdoseError as MemdoseError
+    from memdose_dosing.packs.live import load_pack as load_pack
+    from memdose_dosing.packs.pack import Pack as Pack
+    from memdose_dosing.task import Outcome as Outcome
+    from memdose_dosing.task import Task as Task
 
 _HOMES = {
-    "InputError": "dosing.errors",
-    "Ledger": "distill.session.ledger",
+    "InputError": "memdose_dosing.errors",
+    "Ledger": "memdose_distill.session.ledger",
     "Library": "memdose.library",
-    "MemdoseError": "dosing.errors",
-    "Outcome": "dosing.task",
-    "Pack": "dosing.packs.pack",
-    "Task": "dosing.task",
+    "MemdoseError": "memdose_dosing.errors",
+    "Outcome": "memdose_dosing.task",
+    "Pack": "memdose_dosing.packs.pack",
+    "Task": "memdose_dosing.task",
     "calibrate": "memdose.calibration",
-    "choose_dose": "dosing.calibration.verdict",
-    "load_pack": "dosing.packs.live",
+    "choose_dose": "memdose_dosing.calibration.verdict",
+    "load_pack": "memdose_dosing.packs.live",
     "mine": "memdose.library",
 }
 __all__ = list(_HOMES)

@@ -6,14 +6,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dosing.errors import MemdoseError
-from dosing.calibration.results import Metric
-from dosing.calibration.results import Verdict
-from dosing.calibration.settings import DOSES
-from dosing.calibration.settings import CalibrationSettings
-from dosing.task import Task
 from memdose.home import library_folder
 from memdose.library import Library, PathName
+from memdose_dosing.calibration.results import Metric, Verdict
+from memdose_dosing.calibration.settings import DOSES, CalibrationSettings
+from memdose_dosing.errors import MemdoseError
+from memdose_dosing.task import Task
 
 if TYPE_CHECKING:
     from memdose_eval.environments.own_agent.environment import AgentFunction
@@ -51,10 +49,10 @@ def calibrate(
     A calibration that the budget or errors cut short raises `MemdoseError`, and resumes when called
     again.
     """
-    from distill.actions.pack import pack_library
-    from distill.llm.budget import Budget
-    from distill.llm.settings import ModelSettings
-    from distill.library.store import Store
+    from memdose_distill.actions.pack import pack_library
+    from memdose_distill.library.store import Store
+    from memdose_distill.llm.budget import Budget
+    from memdose_distill.llm.settings import ModelSettings
     from memdose_eval.calibration.calibrate import calibrate_model
     from memdose_eval.calibration.plan import Plan, dose_names
     from memdose_eval.environments.own_agent.environment import FunctionEnvironment

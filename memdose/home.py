@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from dosing.errors import InputError
+from memdose_dosing.errors import InputError
 
 LIBRARY = Path(".memdose")
 SETTINGS = "memdose.toml"

@@ -9,22 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from distill.llm.settings import ModelSettings
-from distill.llm.settings import Price
-from distill.library.runs import StoredMarks
-from distill.library.store import Store
-from distill.progress import Progress
-from distill.run import Run
-from dosing.errors import MemdoseError
-from dosing.guideline import Guideline
 from memdose.home import library_folder
 from memdose.integrations.recording import Recording
+from memdose_distill.library.runs import StoredMarks
+from memdose_distill.library.store import Store
+from memdose_distill.llm.settings import ModelSettings, Price
+from memdose_distill.progress import Progress
+from memdose_distill.run import Run
+from memdose_dosing.errors import MemdoseError
+from memdose_dosing.guideline import Guideline
 
 if TYPE_CHECKING:
     import pandas
 
-    from distill.llm.client import LLMClient
-    from dosing.packs.pack import Pack
+    from memdose_dosing.packs.pack import Pack
 
 PathName = str | os.PathLike[str]
 Id = str | int | UUID
@@ -132,8 +130,8 @@ class Library:
 
     def pack(self) -> "Pack":
         """What `memdose export` would write now."""
-        from distill.actions.gather import follow_repositories
-        from distill.actions.pack import pack_library
+        from memdose_distill.actions.gather import follow_repositories
+        from memdose_distill.actions.pack import pack_library
 
         with Store.open(self._path) as store:
             follow_repositories(store)
@@ -197,10 +195,10 @@ def mine(
     `trust_users` takes the user turns of these logs as the owner's words, which can set rules.
     Without `paths`, it holds for the runs recorded so far.
     """
-    from distill.actions import mine as mining
-    from distill.actions.gather import trust_recorded
-    from distill.miners.llm.mine import load_program
-    from distill.readers.read import ReadOptions, ReadReport, read_runs
+    from memdose_distill.actions import mine as mining
+    from memdose_distill.actions.gather import trust_recorded
+    from memdose_distill.miners.llm.mine import load_program
+    from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 
     if isinstance(paths, Library):  # mine(library) can mean nothing else
         library, paths = paths, ()
@@ -253,8 +251,8 @@ def mine(
 def open_teacher(
     settings: ModelSettings, budget: float | None, progress: Progress
 ) -> "AbstractContextManager[Gateway]":
-    from distill.llm.budget import Budget
-    from distill.llm.client import LLMClient
+    from memdose_distill.llm.budget import Budget
+    from memdose_distill.llm.client import LLMClient
 
     return LLMClient(settings, Budget(budget), progress)
 

@@ -15,13 +15,13 @@ from typing import Any
 
 from litellm.integrations.custom_logger import CustomLogger
 
-from dosing.delivery.messages import undosed
-from dosing.dose import Dose
-from dosing.errors import InputError
-from dosing.models import prescription_for
-from dosing.packs.live import PackFile, Pins
-from dosing.requests.body import conversation, dose_request
 from memdose.integrations.recording import Conversations, record
+from memdose_dosing.delivery.messages import undosed
+from memdose_dosing.dose import Dose
+from memdose_dosing.errors import InputError
+from memdose_dosing.models import prescription_for
+from memdose_dosing.packs.live import PackFile, Pins
+from memdose_dosing.requests.body import conversation, dose_request
 
 __all__ = ["hook"]
 

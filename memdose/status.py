@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from distill.actions.gather import count_unread, follow_repositories
-from distill.actions.pack import pack_library
-from distill.actions.tally import tally
-from distill.library.database import Database
-from distill.library.recorded import dosed_runs, unmined_ids
-from distill.library.store import Store
-from dosing.packs.pack import contents
+from memdose_distill.actions.gather import count_unread, follow_repositories
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.actions.tally import tally
+from memdose_distill.library.database import Database
+from memdose_distill.library.recorded import dosed_runs, unmined_ids
+from memdose_distill.library.store import Store
+from memdose_dosing.packs.pack import contents
 from memdose_eval.comparison.live import Live, compare_live, current
 
 _WAIT = 3.0  # seconds, for a program that has locked the whole file

@@ -5,12 +5,11 @@ docs/model-miner.md shows how. Like the names in `memdose`, these stay in every 
 
 import os
 
-from distill.library.corpus import StoredCorpus
-from distill.library.store import Store
-from distill.miners.llm.mine import teacher_context
-from distill.miners.llm.program import Exercises
-from distill.miners.llm.program import LessonMiner
 from memdose.home import library_folder
+from memdose_distill.library.corpus import StoredCorpus
+from memdose_distill.library.store import Store
+from memdose_distill.miners.llm.mine import teacher_context
+from memdose_distill.miners.llm.program import Exercises, LessonMiner
 
 __all__ = ["LessonMiner", "exercises"]
 

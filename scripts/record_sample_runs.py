@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from distill.llm.local import serve
+from memdose_distill.llm.local import serve
 from memdose_eval.environments.own_agent.task_file import read_tasks
 
 MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dosing.text import clip, clip_middle, split_sentences
+from memdose_dosing.text import clip, clip_middle, split_sentences
 
 
 def test_sentences_end_at_punctuation_but_not_at_abbreviations_or_versions():

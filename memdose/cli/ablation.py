@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from dosing.errors import InputError
-from dosing.guideline import Guideline, Scope
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, print_json, say, table, warn
 from memdose.cli.environments import Limit, Model, environment_options, scope_options
@@ -17,10 +15,10 @@ from memdose.cli.episodes import print_estimate
 from memdose.cli.figures import count, points, whole
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Guideline, Scope
+from memdose_eval.environments.registry import load_tasks, open_runner, sample_scenarios
 from memdose_eval.episodes.protocol import EnvironmentOptions
-from memdose_eval.environments.registry import load_tasks
-from memdose_eval.environments.registry import open_runner
-from memdose_eval.environments.registry import sample_scenarios
 
 if TYPE_CHECKING:
     from memdose_eval.ablation.credit import Effect
@@ -58,10 +56,10 @@ def ablate(
     as_json: options.AsJson = False,
 ) -> None:
     """Compare recall policies, or credit single guidelines."""
-    from distill.actions.pack import pack_library
-    from distill.llm.budget import Budget
-    from distill.library.store import Store
-    from dosing.dose import Dose
+    from memdose_distill.actions.pack import pack_library
+    from memdose_distill.library.store import Store
+    from memdose_distill.llm.budget import Budget
+    from memdose_dosing.dose import Dose
     from memdose_eval.ablation.masking import credit, masked_jobs
     from memdose_eval.ablation.recall import compare_policies, recall_jobs
     from memdose_eval.calibration.guards import check_guidelines, mined_among
@@ -142,7 +140,7 @@ def _print_policies(results: "Mapping[str, PolicyResult]") -> None:
 def _print_effects(
     effects: "Sequence[Effect]", known: Sequence[Guideline], model: str, fdr: float
 ) -> None:
-    from dosing.scope import withheld
+    from memdose_dosing.scope import withheld
     from memdose_eval.ablation.masking import FDR
     from memdose_eval.calibration.wording import with_interval
 

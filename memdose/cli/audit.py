@@ -6,11 +6,11 @@ from typing import Annotated, get_args
 
 import typer
 
-from dosing.errors import InputError
-from dosing.guideline import Kind, Status
 from memdose.cli import options
 from memdose.cli.console import print_json, say, table
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Kind, Status
 
 app = typer.Typer()
 
@@ -47,11 +47,11 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List the deliverable guidelines, the most confident first."""
-    from distill.actions.filters import Filter
-    from distill.actions.init import check_sources
-    from distill.actions.tally import counted
-    from distill.library.store import Store
     from memdose.cli.guideline_output import TERMS, describe, guideline_json
+    from memdose_distill.actions.filters import Filter
+    from memdose_distill.actions.init import check_sources
+    from memdose_distill.actions.tally import counted
+    from memdose_distill.library.store import Store
 
     kinds = [name.replace("optimization", "optimisation") for name in kind or ()]
     wanted = Filter(
@@ -107,9 +107,9 @@ def why(
     as_json: AsJson = False,
 ) -> None:
     """Show a guideline with its evidence, its confidence's working and its history."""
-    from distill.actions.explain import explain
-    from distill.library.store import Store
     from memdose.cli.guideline_output import explanation_json, explanation_text
+    from memdose_distill.actions.explain import explain
+    from memdose_distill.library.store import Store
 
     with Store.open(library) as store:
         explanation = explain(store, id, None if everything else 5)
@@ -128,7 +128,7 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """List the library's versions with their causes, newest first."""
-    from distill.library.store import Store
+    from memdose_distill.library.store import Store
 
     with Store.open(library) as store:
         versions = store.log()[:limit]
@@ -153,10 +153,10 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what changed between two versions, or between two packs."""
-    from distill.actions.history import diff_versions
-    from distill.library.store import Store
-    from dosing.packs.diff import describe_changes, diff_packs
-    from dosing.packs.file import load_pack
+    from memdose_distill.actions.history import diff_versions
+    from memdose_distill.library.store import Store
+    from memdose_dosing.packs.diff import describe_changes, diff_packs
+    from memdose_dosing.packs.file import load_pack
 
     if all(side is None or side.removeprefix("v").isdecimal() for side in (a, b)):
         with Store.open(library) as store:

@@ -12,8 +12,7 @@ app = typer.Typer()
 def setup(as_json: AsJson = False) -> None:
     """Install BFCL's tasks, services and checker in an environment of their own."""
     from memdose_eval.environments.bfcl import engine
-    from memdose_eval.environments.bfcl.dataset import SPLITS
-    from memdose_eval.environments.bfcl.dataset import read_cases
+    from memdose_eval.environments.bfcl.dataset import SPLITS, read_cases
 
     engine.setup(ConsoleProgress())
     sizes = {split: len(read_cases(split)) for split in SPLITS}

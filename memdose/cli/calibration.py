@@ -5,20 +5,18 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from distill.readers.options import ReadOptions, ReadReport
-from dosing.errors import MemdoseError
-from dosing.guideline import Scope
-from dosing.calibration.results import Metric
-from dosing.calibration.settings import CalibrationSettings
 from memdose.cli import options, reading, verdicts
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 from memdose.cli.environments import Limit, environment_options, scope_options
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
+from memdose_distill.readers.options import ReadOptions, ReadReport
+from memdose_dosing.calibration.results import Metric
+from memdose_dosing.calibration.settings import CalibrationSettings
+from memdose_dosing.errors import MemdoseError
+from memdose_dosing.guideline import Scope
+from memdose_eval.environments.registry import load_tasks, sample_scenarios, test_split
 from memdose_eval.episodes.protocol import EnvironmentOptions
-from memdose_eval.environments.registry import load_tasks
-from memdose_eval.environments.registry import sample_scenarios
-from memdose_eval.environments.registry import test_split
 
 app = typer.Typer()
 
@@ -84,8 +82,8 @@ def calibrate(
     as_json: options.AsJson = False,
 ) -> None:
     """Choose and record, for each model, the cheapest dose that scores about as well as any."""
-    from distill.llm.budget import Budget
-    from distill.library.store import Store
+    from memdose_distill.library.store import Store
+    from memdose_distill.llm.budget import Budget
     from memdose_eval.calibration.estimate import Estimate
     from memdose_eval.calibration.models import calibrate_models
     from memdose_eval.calibration.plan import Plan

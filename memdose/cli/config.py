@@ -8,8 +8,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from dosing.errors import InputError
 from memdose.home import SETTINGS, find_library, find_settings, nearby, read_settings
+from memdose_dosing.errors import InputError
 
 _PLACES = ("FILE", "DIR", "PATH")
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from dosing.errors import InputError, MemdoseError
 from memdose.cli.console import print_json, say
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
 from memdose.home import find_library, find_project, nearby
+from memdose_dosing.errors import InputError, MemdoseError
 
 if TYPE_CHECKING:
     from memdose.integrations.claude_code.state import Fault
@@ -27,10 +27,10 @@ def status(
     context: typer.Context, library: LibraryDir = DEFAULT_LIBRARY, as_json: AsJson = False
 ) -> None:
     """Say where the library stands, and what to run next."""
-    from distill.library.database import FILE
     from memdose.integrations.claude_code.settings import is_installed
     from memdose.integrations.claude_code.state import recent_faults
     from memdose.status import Status, next_step, read_status
+    from memdose_distill.library.database import FILE
 
     library = library.expanduser()
     logs = (context.find_root().default_map or {})["mine"].get("logs", [])
@@ -58,7 +58,7 @@ def status(
 
 
 def _status_lines(found: "Status", library: Path) -> Iterator[str]:
-    from distill.actions.tally import counted
+    from memdose_distill.actions.tally import counted
     from memdose_eval.comparison.live import live_sentence
 
     yield f"Library {library}, version {found.version}"
@@ -96,9 +96,9 @@ def install(
     as_json: AsJson = False,
 ) -> None:
     """Have Claude Code learn from its conversations in a project, and be advised as it works."""
-    from distill.library.store import Store
     from memdose.integrations.claude_code import settings
     from memdose.integrations.claude_code.learning import embed
+    from memdose_distill.library.store import Store
 
     folder = project.expanduser().resolve() if project else find_project(Path.cwd())
     if not folder.is_dir():

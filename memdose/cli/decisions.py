@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dosing.errors import InputError
-from dosing.guideline import Guideline
 from memdose.cli.audit import GuidelineId, version_number
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
 from memdose.cli.review import review
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Guideline
 
 if TYPE_CHECKING:
-    from distill.library.store import Store
+    from memdose_distill.library.store import Store
 
 app = typer.Typer()
 app.command()(review)
@@ -34,15 +34,17 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add a guideline of your own. It needs no evidence, and mining leaves it alone."""
-    from distill.actions import decide
-    from distill.importers.read import MAX_GUIDELINE_LENGTH
-    from distill.library.store import Store
-    from distill.redaction.redact import Redactor
+    from memdose_distill.actions import decide
+    from memdose_distill.importers.read import MAX_GUIDELINE_LENGTH
+    from memdose_distill.library.store import Store
+    from memdose_distill.redaction.redact import Redactor
 
     if not any(map(str.isalnum, text)):
         raise InputError('Give the advice, as in: memdose add "Run the tests before committing."')
     if len(text) + len(when) > MAX_GUIDELINE_LENGTH:
-        raise InputError(f"A guideline has at most {MAX_GUIDELINE_LENGTH:,} characters. Add it in parts.")
+        raise InputError(
+            f"A guideline has at most {MAX_GUIDELINE_LENGTH:,} characters. Add it in parts."
+        )
     typed = [words.encode(errors="replace").decode() for words in (text, when)]
     text, when = hidden = [Redactor().text(words) for words in typed]
     if hidden != typed:
@@ -77,8 +79,8 @@ def edit(
 
     Without an option, opens the text in your editor.
     """
-    from distill.actions import decide
-    from distill.library.store import Store
+    from memdose_distill.actions import decide
+    from memdose_distill.library.store import Store
 
     bare = text is None and when is None and private is None
     if undo and not bare:
@@ -101,7 +103,7 @@ def _from_editor(store: "Store", id: str) -> str | None:
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
-    from distill.actions.explain import explain
+    from memdose_distill.actions.explain import explain
 
     text = explain(store, id, 0).guideline.text
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
@@ -124,8 +126,8 @@ def pin(
     as_json: AsJson = False,
 ) -> None:
     """Put a guideline in the core, which every task gets, however little evidence it has."""
-    from distill.actions import decide
-    from distill.library.store import Store
+    from memdose_distill.actions import decide
+    from memdose_distill.library.store import Store
 
     with Store.open(library) as store:
         _show(store, store.version, decide.pin(store, id, not undo), as_json)
@@ -140,8 +142,8 @@ def retire(
     as_json: AsJson = False,
 ) -> None:
     """Stop delivering a guideline. Later mining does not bring it back."""
-    from distill.actions import decide
-    from distill.library.store import Store
+    from memdose_distill.actions import decide
+    from memdose_distill.library.store import Store
 
     with Store.open(library) as store:
         _show(store, store.version, decide.retire(store, id, not undo, reason), as_json)
@@ -164,9 +166,9 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Restore an earlier version exactly, as a new version."""
-    from distill.actions import history
-    from distill.actions.tally import counted
-    from distill.library.store import Store
+    from memdose_distill.actions import history
+    from memdose_distill.actions.tally import counted
+    from memdose_distill.library.store import Store
 
     number = version_number(version)
     with Store.open(library) as store:
@@ -201,10 +203,10 @@ def forget(
     as_json: AsJson = False,
 ) -> None:
     """Remove runs for good, history included, and recompute what rested on them."""
-    from distill.actions import forget as forgetting
-    from distill.actions.tally import counted
-    from distill.library.store import Store
     from memdose.cli.mining_output import tally_json, tally_lines
+    from memdose_distill.actions import forget as forgetting
+    from memdose_distill.actions.tally import counted
+    from memdose_distill.library.store import Store
 
     with Store.open(library) as store:
         chosen = forgetting.choose_runs(

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from dosing.errors import InputError, MemdoseError
 from memdose.cli import options, verdicts
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 from memdose.cli.figures import count
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
+from memdose_dosing.errors import InputError, MemdoseError
 
 if TYPE_CHECKING:
-    from dosing.packs.pack import Pack
+    from memdose_dosing.packs.pack import Pack
     from memdose_eval.studies.changes import Change
 
 app = typer.Typer()
@@ -43,15 +43,15 @@ def demo(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a real model on a few practice tasks, mine its runs, calibrate, and export."""
-    from distill.actions.mine import mine
-    from distill.actions.pack import pack_library
-    from distill.llm.budget import Budget
-    from distill.llm.client import LLMClient
-    from distill.llm.local import require_extra
-    from distill.library.store import Store
-    from dosing.packs.file import write_pack
-    from dosing.render import render_line
-    from dosing.calibration.settings import CalibrationSettings
+    from memdose_distill.actions.mine import mine
+    from memdose_distill.actions.pack import pack_library
+    from memdose_distill.library.store import Store
+    from memdose_distill.llm.budget import Budget
+    from memdose_distill.llm.client import LLMClient
+    from memdose_distill.llm.local import require_extra
+    from memdose_dosing.calibration.settings import CalibrationSettings
+    from memdose_dosing.packs.file import write_pack
+    from memdose_dosing.render import render_line
     from memdose_eval.calibration.calibrate import calibrate_model
     from memdose_eval.calibration.plan import Plan
     from memdose_eval.environments.appworld.install import setup as set_up_appworld
@@ -99,7 +99,10 @@ def demo(
 
         tell(f"\n3. Running each dose on {len(dev)} dev tasks that nothing was mined from.\n")
         plan = Plan(
-            CalibrationSettings(grid=True), share_episodes=False, allow_empty=True, model_args=settings.args
+            CalibrationSettings(grid=True),
+            share_episodes=False,
+            allow_empty=True,
+            model_args=settings.args,
         )
         result = calibrate_model(runner, store, pack, dev, plan)
         if result.verdict is None or result.incomplete:
@@ -126,7 +129,7 @@ def demo(
 
 
 def _change_text(change: "Change | None", pack: "Pack") -> str:
-    from dosing.render import render_line
+    from memdose_dosing.render import render_line
 
     if change is None:
         return "No guideline changed the outcome of any dev task."

@@ -5,10 +5,9 @@ from typing import Annotated
 
 from typer import Option
 
-from dosing.guideline import Scope
 from memdose.cli import options
-from memdose_eval.episodes.protocol import PromptChoice
-from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_dosing.guideline import Scope
+from memdose_eval.episodes.protocol import EnvironmentOptions, PromptChoice
 
 Model = Annotated[str, Option("--model", help=options.MODEL_HELP)]
 Limit = Annotated[
@@ -54,7 +53,9 @@ def environment_options(
         str | None, Option("--ray", metavar="ADDRESS", help="Run episodes on this Ray cluster.")
     ] = None,
 ) -> EnvironmentOptions:
-    return EnvironmentOptions(env, tasks_file, command, timeout, prompt, max_steps, temperature, ray)
+    return EnvironmentOptions(
+        env, tasks_file, command, timeout, prompt, max_steps, temperature, ray
+    )
 
 
 def scope_options(

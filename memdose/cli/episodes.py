@@ -6,17 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from dosing.guideline import Scope
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, print_json, say, table, warn
 from memdose.cli.environments import Limit, Model, environment_options, scope_options
 from memdose.cli.figures import dollars, estimate_fields, estimate_line, points, whole
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
+from memdose_dosing.guideline import Scope
+from memdose_eval.environments.registry import load_tasks, open_runner, sample_scenarios
 from memdose_eval.episodes.protocol import EnvironmentOptions
-from memdose_eval.environments.registry import load_tasks
-from memdose_eval.environments.registry import open_runner
-from memdose_eval.environments.registry import sample_scenarios
 
 if TYPE_CHECKING:
     from memdose_eval.episodes.jobs import Job
@@ -47,11 +45,11 @@ def run(
     as_json: options.AsJson = False,
 ) -> None:
     """Run a model on tasks with one dose, and record the episodes."""
-    from distill.actions.pack import pack_library
-    from distill.llm.budget import Budget
-    from distill.llm.errors import JobStopped
-    from distill.library.store import Store
-    from dosing.dose import Dose
+    from memdose_distill.actions.pack import pack_library
+    from memdose_distill.library.store import Store
+    from memdose_distill.llm.budget import Budget
+    from memdose_distill.llm.errors import JobStopped
+    from memdose_dosing.dose import Dose
     from memdose_eval.calibration.guards import mined_among
     from memdose_eval.episodes.jobs import make_jobs
     from memdose_eval.episodes.metrics import score

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dosing.render import render_line
 from memdose.cli.console import print_json, say
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
+from memdose_dosing.render import render_line
 
 if TYPE_CHECKING:
-    from distill.actions.failures import Failures, Group
+    from memdose_distill.actions.failures import Failures, Group
 
 app = typer.Typer()
 
@@ -24,9 +24,9 @@ def failures(
     as_json: AsJson = False,
 ) -> None:
     """Group the failed runs by likely cause, and say which a guideline addresses."""
-    from distill.actions import failures as action
-    from distill.actions.tally import counted
-    from distill.library.store import Store
+    from memdose_distill.actions import failures as action
+    from memdose_distill.actions.tally import counted
+    from memdose_distill.library.store import Store
 
     with Store.open(library) as store:
         found = action.failures(store)

@@ -1,6 +1,6 @@
 """Figures as words. What is not known is said to be unknown, and never shown as zero."""
 
-from distill.usage import Usage
+from memdose_distill.usage import Usage
 
 
 def points(value: float | None) -> str:

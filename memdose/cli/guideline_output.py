@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from distill.actions.explain import CitedRun, Explanation
-from distill.actions.tally import counted
-from distill.consolidation.deriving import checked
-from distill.lesson import Checked, Lesson
-from distill.run import Step
-from dosing.guideline import Guideline
+from memdose_distill.actions.explain import CitedRun, Explanation
+from memdose_distill.actions.tally import counted
+from memdose_distill.lesson import Checked, Lesson
+from memdose_distill.merge.deriving import checked
+from memdose_distill.run import Step
+from memdose_dosing.guideline import Guideline
 
 TERMS = (
     "Support counts the scenarios (distinct tasks) whose runs speak for a guideline. Confidence "

@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from distill.usage import Usage
-from dosing.errors import InputError, MemdoseError
-from dosing.task import Task
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 from memdose.cli.environments import Limit, Model, environment_options
 from memdose.cli.figures import count, estimate_fields, estimate_line
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
+from memdose_distill.usage import Usage
+from memdose_dosing.errors import InputError, MemdoseError
+from memdose_dosing.task import Task
+from memdose_eval.environments.registry import (
+    is_deterministic,
+    load_tasks,
+    open_runner,
+    sample_scenarios,
+)
 from memdose_eval.episodes.protocol import EnvironmentOptions
-from memdose_eval.environments.registry import is_deterministic
-from memdose_eval.environments.registry import load_tasks
-from memdose_eval.environments.registry import open_runner
-from memdose_eval.environments.registry import sample_scenarios
 
 if TYPE_CHECKING:
     from memdose_eval.episodes.runner import Runner
@@ -50,10 +52,10 @@ def learn(
     as_json: options.AsJson = False,
 ) -> None:
     """Run and mine in rounds, trying each new guideline before it is kept for the model."""
-    from distill.llm.budget import Budget
-    from distill.llm.client import LLMClient
-    from distill.library.store import Store
-    from dosing.dose import Dose
+    from memdose_distill.library.store import Store
+    from memdose_distill.llm.budget import Budget
+    from memdose_distill.llm.client import LLMClient
+    from memdose_dosing.dose import Dose
     from memdose_eval.studies import learning
 
     Dose.parse(dose)
@@ -63,9 +65,7 @@ def learn(
     with ExitStack() as stack:
         store = stack.enter_context(Store.open(library, create=True))
         runner = stack.enter_context(open_runner(setup, reach(model), store, cap, progress))
-        miner = (
-            stack.enter_context(LLMClient(reach(teacher), cap, progress)) if teacher else None
-        )
+        miner = stack.enter_context(LLMClient(reach(teacher), cap, progress)) if teacher else None
         if dry_run:
             _print_estimate(runner, tasks, rounds, teacher, as_json)
             return
@@ -133,7 +133,7 @@ def _print_estimate(
     runner: "Runner", tasks: list[Task], rounds: int, teacher: str | None, as_json: bool
 ) -> None:
     """Only the first round can be priced: the others depend on what it teaches."""
-    from dosing.packs.pack import build_pack
+    from memdose_dosing.packs.pack import build_pack
     from memdose_eval.episodes.jobs import make_jobs
     from memdose_eval.studies.learning import most_trial_episodes
 

@@ -10,7 +10,6 @@ from typing import Annotated
 
 import typer
 
-from dosing.errors import MemdoseError
 from memdose.cli import (
     ablation,
     appworld,
@@ -32,6 +31,7 @@ from memdose.cli import (
 )
 from memdose.cli.config import read_defaults
 from memdose.cli.console import say, warn
+from memdose_dosing.errors import MemdoseError
 
 app = typer.Typer(
     name="memdose",

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from distill.readers.options import ReadReport
-from dosing.text import clip
 from memdose.cli import options, reading
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
+from memdose_distill.readers.options import ReadReport
+from memdose_dosing.text import clip
 
 if TYPE_CHECKING:
-    from distill.lesson import Lesson
-    from distill.session.teacher import Teacher
-    from dosing.guideline import Guideline
+    from memdose_distill.lesson import Lesson
+    from memdose_distill.session.teacher import Teacher
+    from memdose_dosing.guideline import Guideline
 
 app = typer.Typer()
 
@@ -45,8 +45,8 @@ def handoff(
     as_json: options.AsJson = False,
 ) -> None:
     """Print a briefing from which another agent can go on with a run. It needs no library."""
-    from distill.readers.read import read_runs
-    from distill.session.handoff import choose_run, write_briefing
+    from memdose_distill.readers.read import read_runs
+    from memdose_distill.session.handoff import choose_run, write_briefing
 
     report = ReadReport()
     how = reading.read_options(format, redact=redact, redact_personal=redact_personal)
@@ -78,10 +78,10 @@ def init(
 
     Runs none of the commands. Run it again after they change.
     """
-    from distill.actions import init as action
-    from distill.importers.repository import scan_repository
-    from distill.library.store import Store
     from memdose.cli.mining_output import tally_json, tally_lines
+    from memdose_distill.actions import init as action
+    from memdose_distill.importers.repository import scan_repository
+    from memdose_distill.library.store import Store
 
     found = scan_repository(folder)
     with _teacher(model, reach, budget) as teacher:
@@ -132,8 +132,8 @@ def _teacher(model: str | None, reach: Reach, budget: float | None) -> Iterator[
     if not model:
         yield None
         return
-    from distill.session.teacher import Teacher
     from memdose.library import open_teacher
+    from memdose_distill.session.teacher import Teacher
 
     with open_teacher(reach(model), budget, ConsoleProgress()) as gateway:
         yield Teacher(gateway)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from distill.readers.options import ReadReport
 from memdose.cli import options, reading
 from memdose.cli.console import ConsoleProgress, print_json, say, warn
+from memdose_distill.readers.options import ReadReport
 
 if TYPE_CHECKING:
-    from distill.actions.mine import Mined
+    from memdose_distill.actions.mine import Mined
 
 app = typer.Typer()
 
@@ -63,15 +63,15 @@ def mine(
     Without a path, mines what was recorded or launched since the last time, and what is new in
     the --logs, which memdose.toml can name.
     """
-    from distill.actions import mine as mining
-    from distill.actions.gather import gather
-    from distill.library.rehearsal import rehearsal
-    from distill.library.runs import StoredMarks
-    from distill.library.store import Store
-    from distill.miners.llm.mine import load_program
-    from distill.readers.read import read_runs
     from memdose.cli import mining_output
     from memdose.library import describe_paths, open_teacher
+    from memdose_distill.actions import mine as mining
+    from memdose_distill.actions.gather import gather
+    from memdose_distill.library.rehearsal import rehearsal
+    from memdose_distill.library.runs import StoredMarks
+    from memdose_distill.library.store import Store
+    from memdose_distill.miners.llm.mine import load_program
+    from memdose_distill.readers.read import read_runs
 
     progress = ConsoleProgress()
     report = ReadReport(progress=progress)
@@ -138,11 +138,11 @@ def import_(
     as_json: options.AsJson = False,
 ) -> None:
     """Take in guidelines written elsewhere, merging repeats and linking conflicts."""
-    from distill.actions.importing import import_lessons
-    from distill.actions.tally import counted
-    from distill.importers.read import read_guidelines
-    from distill.library.store import Store
     from memdose.cli.mining_output import tally_json, tally_lines
+    from memdose_distill.actions.importing import import_lessons
+    from memdose_distill.actions.tally import counted
+    from memdose_distill.importers.read import read_guidelines
+    from memdose_distill.library.store import Store
 
     imported = read_guidelines(paths, library)
     with Store.open(library, create=True) as store:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from distill.actions.mine import Mined
-from distill.actions.tally import Tally, counted
-from distill.usage import Usage
 from memdose.cli.failures import share_addressed
+from memdose_distill.actions.mine import Mined
+from memdose_distill.actions.tally import Tally, counted
+from memdose_distill.usage import Usage
 
 
 def tally_json(tally: Tally) -> dict[str, Any]:

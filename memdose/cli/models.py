@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from distill.llm.settings import ModelSettings
 from memdose.cli import options
+from memdose_distill.llm.settings import ModelSettings
 
 Reach = Callable[[str], ModelSettings]
 """Gives the settings for a model's name."""

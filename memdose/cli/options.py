@@ -6,11 +6,9 @@ from typing import Annotated
 
 from typer import Option
 
-from distill.llm.settings import parse_model_args
-from distill.llm.settings import ModelSettings
-from distill.llm.settings import Price
-from dosing.errors import InputError
-from dosing.guideline import Scope
+from memdose_distill.llm.settings import ModelSettings, Price, parse_model_args
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Scope
 
 DEFAULT_LIBRARY = Path(".memdose")
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from dosing.errors import InputError, MemdoseError, missing_extra
-from dosing.guideline import Scope
 from memdose.cli import options
 from memdose.cli.console import print_json, say, warn
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, FromAgent, FromEnv, FromModel, LibraryDir
+from memdose_dosing.errors import InputError, MemdoseError, missing_extra
+from memdose_dosing.guideline import Scope
 
 if TYPE_CHECKING:
-    from dosing.packs.pack import Pack
+    from memdose_dosing.packs.pack import Pack
 
 app = typer.Typer()
 
@@ -58,10 +58,10 @@ def select(
     as_json: AsJson = False,
 ) -> None:
     """Show what a model would be given for a task."""
-    from dosing.delivery.regimen import provenance
-    from dosing.exports.export import elsewhere
-    from dosing.packs.pack import contents
-    from dosing.projects import named_project, project_at
+    from memdose_dosing.delivery.regimen import provenance
+    from memdose_dosing.exporters.export import elsewhere
+    from memdose_dosing.packs.pack import contents
+    from memdose_dosing.projects import named_project, project_at
 
     pack = _pack(pack_path, library, Scope())
     known = contents(pack).projects
@@ -123,10 +123,10 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a pack, or one model's dose as files that an agent reads."""
-    from dosing.delivery.regimen import provenance
-    from dosing.exports.export import export as export_pack
-    from dosing.exports.export import usual_path
-    from dosing.packs.pack import contents
+    from memdose_dosing.delivery.regimen import provenance
+    from memdose_dosing.exporters.export import export as export_pack
+    from memdose_dosing.exporters.export import usual_path
+    from memdose_dosing.packs.pack import contents
 
     pack = _pack(pack_path, library, options.scope(from_agent, from_env, from_model))
     path = output.expanduser() if output else usual_path(format, _root(library))
@@ -174,14 +174,14 @@ def mcp(
 
 def _pack(path: Path | None, library: Path, scope: Scope) -> "Pack":
     if path:
-        from dosing.packs.file import load_pack
+        from memdose_dosing.packs.file import load_pack
 
         if scope != Scope():
             raise InputError("The --from-* flags narrow a library. Leave them or --pack out.")
         return load_pack(path)
-    from distill.actions.gather import follow_repositories
-    from distill.actions.pack import pack_library
-    from distill.library.store import Store
+    from memdose_distill.actions.gather import follow_repositories
+    from memdose_distill.actions.pack import pack_library
+    from memdose_distill.library.store import Store
 
     with Store.open(library) as store:
         follow_repositories(store)

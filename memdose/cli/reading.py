@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from distill.readers.options import ReadOptions, ReadReport
 from memdose.cli.console import warn
+from memdose_distill.readers.options import ReadOptions, ReadReport
 
 PATHS_HELP = "Log files, folders or globs; - is standard input."
 _SHOWN = 10

@@ -19,10 +19,10 @@ def redact_library(
     as_json: AsJson = False,
 ) -> None:
     """Redact the stored runs and every version again, as with a new --redact pattern."""
-    from distill.actions.tally import counted
-    from distill.library import redact as redacting
-    from distill.library.store import Store
-    from distill.redaction.redact import Redactor
+    from memdose_distill.actions.tally import counted
+    from memdose_distill.library import redact as redacting
+    from memdose_distill.library.store import Store
+    from memdose_distill.redaction.redact import Redactor
 
     redactor = Redactor(redact or (), redact_personal)
     with Store.open(library) as store:

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from dosing.errors import InputError
 from memdose.cli.console import print_json, say, warn
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
+from memdose_dosing.errors import InputError
 
 app = typer.Typer()
 
@@ -32,7 +32,7 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Write the verdicts, scores, costs and guidelines as one offline HTML page."""
-    from distill.library.store import Store
+    from memdose_distill.library.store import Store
     from memdose_eval.report.page import write_report
     from memdose_eval.report.table import SEALED_NOTE, write_csv, write_verdicts_csv
 

@@ -9,7 +9,7 @@ from memdose.cli.console import print_json, say
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
 
 if TYPE_CHECKING:
-    from distill.library.store import Store
+    from memdose_distill.library.store import Store
 
 
 def review(
@@ -31,12 +31,12 @@ def review(
 
     At a terminal it asks about each. Otherwise it lists them, and the options decide.
     """
-    from distill.actions import decide
-    from distill.actions.explain import to_review
-    from distill.actions.tally import counted
-    from distill.library.ids import resolve
-    from distill.library.store import Store
     from memdose.cli.guideline_output import describe, explanation_json, explanation_text
+    from memdose_distill.actions import decide
+    from memdose_distill.actions.explain import to_review
+    from memdose_distill.actions.tally import counted
+    from memdose_distill.library.ids import resolve
+    from memdose_distill.library.store import Store
 
     choices = [
         (decide, id)
@@ -47,7 +47,7 @@ def review(
         )
         for id in ids or ()
     ]
-    from distill.actions.init import check_sources
+    from memdose_distill.actions.init import check_sources
 
     with Store.open(library) as store:
         check_sources(store)
@@ -76,9 +76,9 @@ def review(
 
 
 def _walk(store: "Store") -> None:
-    from distill.actions import decide
-    from distill.actions.explain import to_review
     from memdose.cli.guideline_output import explanation_text
+    from memdose_distill.actions import decide
+    from memdose_distill.actions.explain import to_review
 
     skipped: set[str] = set()
     # Asked for afresh each time, since one decision settles others.

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from distill.readers.options import ReadReport
 from memdose.cli import reading
 from memdose.cli.console import ConsoleProgress, print_json, say, table
 from memdose.cli.options import AsJson
+from memdose_distill.readers.options import ReadReport
 
 app = typer.Typer()
 
@@ -26,8 +26,8 @@ def runs(
 ) -> None:
     """Say what a set of logs holds. Stores nothing."""
     # --library is taken and ignored, so that a script can pass it to every command.
-    from distill.readers.read import read_runs
-    from distill.readers.summary import summarise
+    from memdose_distill.readers.read import read_runs
+    from memdose_distill.readers.summary import summarise
 
     options = reading.read_options(format, outcomes, score, threshold, strict)
     report = ReadReport(progress=ConsoleProgress())

@@ -8,9 +8,7 @@ from memdose.cli.console import say, table
 from memdose.cli.figures import dollars, points, whole
 
 if TYPE_CHECKING:
-    from dosing.calibration.results import Comparison
-    from dosing.calibration.results import Summary
-    from dosing.calibration.results import Verdict
+    from memdose_dosing.calibration.results import Comparison, Summary, Verdict
     from memdose_eval.calibration.calibrate import Calibration
     from memdose_eval.calibration.estimate import Estimate, Spend
     from memdose_eval.comparison.compare import Compared

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
-from dosing.dose import Dose
-from dosing.errors import InputError
-from dosing.holdout import checked, held_out
-from dosing.packs.live import FollowedPack
-from dosing.packs.pack import Pack
-from dosing.projects import Project
-from dosing.requests.body import conversation, dose_request
 from memdose.integrations.recording import Recorder
+from memdose_dosing.dose import Dose
+from memdose_dosing.errors import InputError
+from memdose_dosing.holdout import checked, held_out
+from memdose_dosing.packs.live import FollowedPack
+from memdose_dosing.packs.pack import Pack
+from memdose_dosing.projects import Project
+from memdose_dosing.requests.body import conversation, dose_request
 
 log = logging.getLogger("memdose")
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any, Unpack
 
-from dosing.errors import missing_extra
 from memdose.integrations.adapter import Adapter, PackSource, Settings
+from memdose_dosing.errors import missing_extra
 
 try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest

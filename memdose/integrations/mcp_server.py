@@ -13,10 +13,10 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from dosing.errors import InputError, MemdoseError
-from dosing.packs.live import PackFile
-from dosing.packs.pack import Pack, build_pack
 from memdose.integrations.recording import record
+from memdose_dosing.errors import InputError, MemdoseError
+from memdose_dosing.packs.live import PackFile
+from memdose_dosing.packs.pack import Pack, build_pack
 
 _INSTRUCTIONS = (
     "Call get_guidelines with the user's task before you start on it, and follow what it returns. "
@@ -100,8 +100,8 @@ class _LibraryPack:
         self._pack = build_pack(())
 
     def current(self) -> Pack:
-        from distill.actions.pack import pack_library
-        from distill.library.store import Store
+        from memdose_distill.actions.pack import pack_library
+        from memdose_distill.library.store import Store
 
         with self._lock, Store.open(self._folder, create=True) as store:
             stamp = store.version, store.prescriptions()

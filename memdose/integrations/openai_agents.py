@@ -5,8 +5,8 @@ import inspect
 from dataclasses import replace
 from typing import Any, Unpack
 
-from dosing.errors import InputError, missing_extra
 from memdose.integrations.adapter import Adapter, PackSource, Settings
+from memdose_dosing.errors import InputError, missing_extra
 
 try:
     from agents import ModelResponse, RunConfig, RunHooks

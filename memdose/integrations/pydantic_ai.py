@@ -6,8 +6,8 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Unpack
 
-from dosing.errors import missing_extra
 from memdose.integrations.adapter import Adapter, PackSource, Settings
+from memdose_dosing.errors import missing_extra
 
 try:
     from pydantic_ai import AgentRunResult, RunContext

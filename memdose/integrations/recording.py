@@ -13,14 +13,14 @@ from enum import Enum
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
-from dosing.delivery.messages import undosed
-from dosing.digest import digest
-from dosing.errors import InputError, MemdoseError
 from memdose.home import library_folder, redaction
+from memdose_dosing.delivery.messages import undosed
+from memdose_dosing.digest import digest
+from memdose_dosing.errors import InputError, MemdoseError
 
 if TYPE_CHECKING:
-    from distill.library.store import Store
-    from distill.redaction.redact import Redactor
+    from memdose_distill.library.store import Store
+    from memdose_distill.redaction.redact import Redactor
 
 log = logging.getLogger("memdose")
 
@@ -40,8 +40,8 @@ class Recording:
 
     def run(self, plain_run: Mapping[str, Any], append: bool = False) -> str:
         """Stores a run without its dose, which must not be mined as part of the task."""
-        from distill.library.recorded import put_recorded
-        from distill.readers.plain import run_from_record
+        from memdose_distill.library.recorded import put_recorded
+        from memdose_distill.readers.plain import run_from_record
 
         given = _plain({name: value for name, value in plain_run.items() if value is not None})
         messages = given.get("messages")
@@ -57,8 +57,8 @@ class Recording:
 
     def outcome(self, run_id: object, known: Mapping[str, Any]) -> None:
         """`known` holds a plain run's `success`, `reward`, `expected` or `feedback`."""
-        from distill.library.recorded import latest_self, rewrite
-        from distill.readers.plain import run_from_record
+        from memdose_distill.library.recorded import latest_self, rewrite
+        from memdose_distill.readers.plain import run_from_record
 
         given = _plain({name: value for name, value in known.items() if value is not None})
         if not given:
@@ -80,14 +80,14 @@ class Recording:
             rewrite(connection, run, redactor.run(judged))
 
     def _open(self) -> "Store":
-        from distill.library.database import WAIT, Database
-        from distill.library.store import Store
+        from memdose_distill.library.database import WAIT, Database
+        from memdose_distill.library.store import Store
 
         return Store(self.library, Database(self.library, create=True, wait=self.wait or WAIT))
 
     def _redactor(self) -> "Redactor":
         """A server's working folder may be far from its library, so both projects have a say."""
-        from distill.redaction.redact import Redactor
+        from memdose_distill.redaction.redact import Redactor
 
         patterns, personal = list(self.redact), self.redact_personal
         for more, also_personal in map(redaction, {Path.cwd(), self.library.resolve().parent}):

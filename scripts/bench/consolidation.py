@@ -15,12 +15,12 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import accumulate, product
 from multiprocessing import get_context
 
-from distill.consolidation.book import Book
-from distill.consolidation.consolidate import consolidate
-from distill.consolidation.entry import Source
-from distill.lesson import Citation, Lesson
-from distill.library.store import Store
-from dosing.retrieval.embed import load_embedder
+from memdose_distill.lesson import Citation, Lesson
+from memdose_distill.library.store import Store
+from memdose_distill.merge.book import Book
+from memdose_distill.merge.consolidate import consolidate
+from memdose_distill.merge.entry import Source
+from memdose_dosing.retrieval.embed import load_embedder
 
 WORDS = ["".join(parts) for parts in product("bdgkmprvz", "aiou", "bdgkmprvz", "aiou", "kmx")]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))

@@ -8,14 +8,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from distill.llm.settings import ModelSettings
-from distill.library.store import Store
-from dosing.selection import Selection
+from memdose_distill.library.store import Store
+from memdose_distill.llm.settings import ModelSettings
+from memdose_dosing.selection import Selection
 from memdose_eval.environments.appworld.install import setup
-from memdose_eval.episodes.protocol import EnvironmentOptions
-from memdose_eval.environments.registry import load_tasks
-from memdose_eval.environments.registry import open_runner
+from memdose_eval.environments.registry import load_tasks, open_runner
 from memdose_eval.episodes.jobs import Job
+from memdose_eval.episodes.protocol import EnvironmentOptions
 from memdose_eval.episodes.runner import raise_for_errors
 from tests.support.model_server import ScriptedServer
 from tests.support.scripted_solver import MODEL, block

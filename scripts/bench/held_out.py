@@ -10,9 +10,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from distill.miners.evidence.check import check
-from distill.miners.evidence.mine import learn
-from distill.readers.read import ReadOptions, ReadReport, read_runs
+from memdose_distill.miners.rules.check import check
+from memdose_distill.miners.rules.mine import learn
+from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 from tests.support.evidence_runs import logs
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from distill.readers.plain import record_from_run
-from distill.readers.read import ReadOptions, ReadReport, read_runs
+from memdose_distill.readers.plain import record_from_run
+from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 from tests.support.planted import generate
 from tests.support.planted_domains import TUNED
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from distill.readers.plain import record_from_run
+from memdose_distill.readers.plain import record_from_run
 from tests.support.planted import generate
 from tests.support.planted_domains import TUNED
 

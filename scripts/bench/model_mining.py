@@ -17,11 +17,11 @@ from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 
-from distill.llm.client import LLMClient
-from distill.llm.settings import ModelSettings
-from distill.library.store import Store
-from distill.miners.llm.mine import mine_with_model
-from distill.readers.read import ReadOptions, ReadReport, read_runs
+from memdose_distill.library.store import Store
+from memdose_distill.llm.client import LLMClient
+from memdose_distill.llm.settings import ModelSettings
+from memdose_distill.miners.llm.mine import mine_with_model
+from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from tests.support.model_server import ScriptedServer

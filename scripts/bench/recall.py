@@ -16,18 +16,18 @@ from collections import defaultdict
 
 import numpy as np
 
-from distill.actions.mine import mine
-from distill.actions.pack import anonymous_tasks, unaided_tasks
-from distill.calls.templates import error_template
-from distill.consolidation.confidence import confidence
-from distill.importers.read import read_guidelines
-from distill.library.store import Store
-from distill.readers.options import ReadOptions, ReadReport
-from distill.readers.read import read_runs
-from dosing.dose import Dose
-from dosing.guideline import Guideline
-from dosing.packs.pack import build_pack, contents
-from dosing.retrieval.embed import load_embedder
+from memdose_distill.actions.mine import mine
+from memdose_distill.actions.pack import anonymous_tasks, unaided_tasks
+from memdose_distill.importers.read import read_guidelines
+from memdose_distill.library.store import Store
+from memdose_distill.merge.confidence import confidence
+from memdose_distill.readers.options import ReadOptions, ReadReport
+from memdose_distill.readers.read import read_runs
+from memdose_distill.tool_calls.templates import error_template
+from memdose_dosing.dose import Dose
+from memdose_dosing.guideline import Guideline
+from memdose_dosing.packs.pack import build_pack, contents
+from memdose_dosing.retrieval.embed import load_embedder
 
 AT = 5
 

@@ -18,9 +18,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from dosing.packs.file import load_pack, write_pack
-from dosing.packs.pack import build_pack
-from dosing.retrieval.embed import MODEL, load_embedder
+from memdose_dosing.packs.file import load_pack, write_pack
+from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.retrieval.embed import MODEL, load_embedder
 from tests.packs.examples import look_alike
 
 PEER = """

@@ -13,33 +13,33 @@ from typing import Annotated, Literal
 
 import typer
 
-from distill.actions.pack import pack_library
-from distill.episode import Episode
-from distill.llm.budget import Budget
-from distill.library.codec import decode, encode
-from distill.library.store import Store
-from distill.run import Run
-from dosing.atomic import write_atomically
-from dosing.errors import InputError, MemdoseError
-from dosing.packs.file import load_pack, write_pack
-from dosing.calibration.comparison import compare_arms
-from dosing.calibration.settings import CalibrationSettings
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, warn
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.episode import Episode
+from memdose_distill.library.codec import decode, encode
+from memdose_distill.library.store import Store
+from memdose_distill.llm.budget import Budget
+from memdose_distill.run import Run
+from memdose_dosing.atomic import write_atomically
+from memdose_dosing.calibration.comparison import compare_arms
+from memdose_dosing.calibration.settings import CalibrationSettings
+from memdose_dosing.errors import InputError, MemdoseError
+from memdose_dosing.packs.file import load_pack, write_pack
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.plan import Plan, dose_names
-from memdose_eval.episodes.protocol import EnvironmentOptions
-from memdose_eval.environments.registry import is_deterministic
-from memdose_eval.environments.registry import load_tasks
-from memdose_eval.environments.registry import open_runner
-from memdose_eval.environments.registry import sample_scenarios
-from memdose_eval.episodes.jobs import control_job
-from memdose_eval.episodes.jobs import make_jobs
+from memdose_eval.environments.registry import (
+    is_deterministic,
+    load_tasks,
+    open_runner,
+    sample_scenarios,
+)
+from memdose_eval.episodes.jobs import control_job, make_jobs
 from memdose_eval.episodes.metrics import score
-from memdose_eval.episodes.runner import Runner
-from memdose_eval.episodes.runner import raise_for_errors
+from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_eval.episodes.runner import Runner, raise_for_errors
 from memdose_eval.studies.learning import learn
 
 STAGES = ("save", "baseline", "learn", "dev", "test")
@@ -188,7 +188,11 @@ def main(
     reach: Reach,
     budget: options.BudgetUsd = None,
 ):
-    setup, settings, stages = EnvironmentOptions(env), reach(model), STAGES[: STAGES.index(through) + 1]
+    setup, settings, stages = (
+        EnvironmentOptions(env),
+        reach(model),
+        STAGES[: STAGES.index(through) + 1],
+    )
     tasks = {s: sample_scenarios(load_tasks(setup, s), limit) for s in ("train", "dev", "test")}
     tasks["test"] = sample_scenarios(tasks["test"], test_limit)
     folder = output / env / re.sub(r"[^\w.-]+", "-", model.removeprefix("local/"))

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from distill.actions.pack import pack_library
-from distill.llm.settings import ModelSettings
-from distill.library.store import Store
-from dosing.calibration.settings import CalibrationSettings
-from dosing.task import Task
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.store import Store
+from memdose_distill.llm.settings import ModelSettings
+from memdose_dosing.calibration.settings import CalibrationSettings
+from memdose_dosing.task import Task
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.plan import Plan
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
@@ -42,7 +42,9 @@ def replay(store, file):
     model = file.parent.name.partition("-")[2]
     environment = FunctionEnvironment(measured, ModelSettings(model, concurrency=1, context=10**6))
     environment.name = "practice"
-    plan = Plan(CalibrationSettings(grid=True), confirm_on=test, allow_empty=True, share_episodes=False)
+    plan = Plan(
+        CalibrationSettings(grid=True), confirm_on=test, allow_empty=True, share_episodes=False
+    )
     calibrate_model(Runner(environment, model, store), store, pack_library(store), dev, plan)
 
 

@@ -14,30 +14,27 @@ from typing import Annotated
 
 import typer
 
-from distill.actions.pack import pack_library
-from distill.llm.budget import Budget
-from distill.library.rehearsal import rehearsal
-from distill.library.store import Store
-from dosing.dose import Dose
-from dosing.errors import MemdoseError
-from dosing.packs.file import write_pack
-from dosing.calibration.settings import CalibrationSettings
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, say, warn
 from memdose.cli.environments import environment_options
 from memdose.cli.figures import estimate_line
 from memdose.cli.groups import option_groups
 from memdose.cli.models import Reach, model_options
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.rehearsal import rehearsal
+from memdose_distill.library.store import Store
+from memdose_distill.llm.budget import Budget
+from memdose_dosing.calibration.settings import CalibrationSettings
+from memdose_dosing.dose import Dose
+from memdose_dosing.errors import MemdoseError
+from memdose_dosing.packs.file import write_pack
 from memdose_eval.ablation.policies import POLICIES
 from memdose_eval.ablation.recall import compare_policies, recall_jobs
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.plan import Plan
-from memdose_eval.episodes.protocol import EnvironmentOptions
-from memdose_eval.environments.registry import load_tasks
-from memdose_eval.environments.registry import open_runner
-from memdose_eval.environments.registry import sample_scenarios
-from memdose_eval.environments.registry import test_split
+from memdose_eval.environments.registry import load_tasks, open_runner, sample_scenarios, test_split
 from memdose_eval.episodes.jobs import make_jobs
+from memdose_eval.episodes.protocol import EnvironmentOptions
 from memdose_eval.episodes.runner import raise_for_errors
 from memdose_eval.studies.learning import learn
 
@@ -86,7 +83,9 @@ def study(runner, dev, test, curated, learned, folder, model_args):
     record, pack = folder / "study.json", pack_library(store)
     # A dose at a time, and not in calibration's rounds, so that a long prefix is read only once.
     rows = [row for dose in doses for row in episode_rows(pack, runner, dev, dose)]
-    plan = Plan(CalibrationSettings(doses=doses, grid=True), allow_empty=True, model_args=model_args)
+    plan = Plan(
+        CalibrationSettings(doses=doses, grid=True), allow_empty=True, model_args=model_args
+    )
     calibration = calibrate_model(runner, store, pack, dev, plan)
     if calibration.incomplete:
         raise MemdoseError(calibration.incomplete)

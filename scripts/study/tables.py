@@ -10,9 +10,8 @@ import re
 from html import escape
 from pathlib import Path
 
-from dosing.calibration.comparison import compare_arms
-from dosing.calibration.comparison import summarise
-from dosing.task import Outcome, Task
+from memdose_dosing.calibration.comparison import compare_arms, summarise
+from memdose_dosing.task import Outcome, Task
 from memdose_eval.calibration.wording import with_interval
 
 ROOT = Path(__file__).parents[2]

@@ -1,8 +1,8 @@
 import pytest
 
-from distill.consolidation.entry import Entry, Source
-from distill.library.store import Store
-from dosing.guideline import Guideline
+from memdose_distill.library.store import Store
+from memdose_distill.merge.entry import Entry, Source
+from memdose_dosing.guideline import Guideline
 
 ADVICE = {
     "cents": "Give refund amounts in cents, never in dollars.",

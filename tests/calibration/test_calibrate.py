@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 import memdose
-from distill.actions.pack import pack_library
-from distill.llm.budget import Budget
-from distill.llm.settings import ModelSettings
-from dosing.calibration.settings import CalibrationSettings
-from dosing.task import Outcome, Task
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.llm.budget import Budget
+from memdose_distill.llm.settings import ModelSettings
+from memdose_dosing.calibration.settings import CalibrationSettings
+from memdose_dosing.task import Outcome, Task
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.guards import mined_among
 from memdose_eval.calibration.plan import Plan, dose_names
@@ -91,7 +91,9 @@ def test_budget_stops_resume_to_the_same_verdict_without_paying_twice(library):
 
 def test_an_unfinished_calibration_does_not_replace_a_finished_one(library):
     finished = calibrate(library, Agent(), refunds(20)).prescription
-    again = calibrate(library, Agent(), refunds(20), budget=0.03, rule=CalibrationSettings(grid=True))
+    again = calibrate(
+        library, Agent(), refunds(20), budget=0.03, rule=CalibrationSettings(grid=True)
+    )
     assert again.incomplete
     assert library.prescriptions() == [finished]
 
@@ -108,7 +110,9 @@ def test_a_broken_episode_is_reported_and_never_scored(library):
     assert result.verdict.doses["curated"].own.tgc == 100
 
     agent.broken, agent.calls = set(), []
-    assert calibrate(library, agent, refunds(10), rule=CalibrationSettings(grid=True)).verdict.conclusive
+    assert calibrate(
+        library, agent, refunds(10), rule=CalibrationSettings(grid=True)
+    ).verdict.conclusive
     assert agent.calls == [("dev2_1", "none"), ("dev2_1", "curated")]
 
 
@@ -238,9 +242,14 @@ def test_rungs_of_the_ladder_that_show_the_same_text_run_once(library):
 
 def test_uses_of_the_test_split_are_counted_but_a_resume_is_not_one(library):
     def uses(dose):
-        plan = {"rule": CalibrationSettings(doses=dose_names([dose])), "confirm_on": refunds(3, "test")}
+        plan = {
+            "rule": CalibrationSettings(doses=dose_names([dose])),
+            "confirm_on": refunds(3, "test"),
+        }
         return calibrate(library, Agent(), refunds(8), **plan).confirmation.uses
 
     assert [uses("curated"), uses("curated"), uses("full")] == [1, 1, 2]
-    again = calibrate(library, Agent(), refunds(8), rule=CalibrationSettings(doses=("none", "full")))
+    again = calibrate(
+        library, Agent(), refunds(8), rule=CalibrationSettings(doses=("none", "full"))
+    )
     assert again.prescription.evidence["confirmation"]["uses"] == 2

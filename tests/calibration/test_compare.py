@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from distill.readers.options import ReadOptions, ReadReport
-from dosing.errors import InputError
+from memdose_distill.readers.options import ReadOptions, ReadReport
+from memdose_dosing.errors import InputError
 from memdose_eval.comparison.compare import compare_files
 from memdose_eval.comparison.result_files import read_results
 

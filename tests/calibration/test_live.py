@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from distill.run import Run
+from memdose_distill.run import Run
 from memdose_eval.comparison.live import compare_live, current, live_sentence
 from tests.support.traffic import ever_proven, traffic
 

@@ -6,11 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dosing.calibration.comparison import sign_flip_p
-from dosing.calibration.comparison import compare_arms
-from dosing.calibration.comparison import summarise
-from dosing.calibration.schedule import tail_at_each_look
-from dosing.task import Outcome, Task
+from memdose_dosing.calibration.comparison import compare_arms, sign_flip_p, summarise
+from memdose_dosing.calibration.schedule import tail_at_each_look
+from memdose_dosing.task import Outcome, Task
 from memdose_eval.calibration.wording import with_interval
 from tests.support.simulated_models import WORLDS, simulate
 

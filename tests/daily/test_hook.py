@@ -9,9 +9,9 @@ from contextlib import closing
 
 import pytest
 
-from distill.library.store import Store
-from dosing.prescription import Prescription
 from memdose.integrations.claude_code import advice, hook
+from memdose_distill.library.store import Store
+from memdose_dosing.prescription import Prescription
 from tests.support.library import take_in
 
 pytestmark = pytest.mark.slow

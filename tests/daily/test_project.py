@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import memdose
-from distill.library.store import Store
 from memdose.home import find_library
+from memdose_distill.library.store import Store
 from tests.support.library import about, locker_record, seat_record, take_in, write_runs
 
 RULE = "Run the migrations with scripts/migrate before starting the server."

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import memdose
-from distill.library.store import Store
 from memdose.integrations import recording
 from memdose.integrations.recording import Recorder
+from memdose_distill.library.store import Store
 from tests.support.library import bytes_of, seat_record
 
 SEAT = seat_record("t")["messages"]

@@ -3,8 +3,8 @@
 import pytest
 
 import memdose
-from distill.library.store import Store
-from dosing.prescription import Prescription
+from memdose_distill.library.store import Store
+from memdose_dosing.prescription import Prescription
 from tests.support.library import locker_record, seat_record, write_runs
 
 SEAT = seat_record("t")["messages"]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from distill.library.store import Store
+from memdose_distill.library.store import Store
 from tests.support.claude_code import Session, learning_done
 from tests.support.library import bytes_of
 

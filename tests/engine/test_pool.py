@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from distill.llm.errors import JobStopped
-from dosing.errors import InputError
-from dosing.task import Task
+from memdose_distill.llm.errors import JobStopped
+from memdose_dosing.errors import InputError
+from memdose_dosing.task import Task
 from memdose_eval.environments.appworld.dataset import open_dataset
 from memdose_eval.environments.appworld.workers import WorldPool
 from memdose_eval.episodes.protocol import EpisodeError

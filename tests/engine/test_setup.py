@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from distill.progress import Progress
-from dosing.errors import InputError, MemdoseError
+from memdose_distill.progress import Progress
+from memdose_dosing.errors import InputError, MemdoseError
 from memdose_eval.environments.appworld import engine
 from memdose_eval.environments.appworld import practice as builder
 from memdose_eval.environments.appworld.dataset import open_dataset

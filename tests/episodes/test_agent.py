@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from distill.llm.settings import ModelSettings
-from distill.llm.settings import Price
-from distill.library.store import Store
-from dosing.errors import InputError
-from dosing.guideline import Guideline
-from dosing.packs.pack import build_pack
-from dosing.render import RETRIEVED_HEADING, render
+from memdose_distill.library.store import Store
+from memdose_distill.llm.settings import ModelSettings, Price
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Guideline
+from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.render import RETRIEVED_HEADING, render
 from memdose_eval.environments.registry import open_runner
 from memdose_eval.episodes.jobs import Job, make_jobs
 from memdose_eval.episodes.protocol import EnvironmentOptions

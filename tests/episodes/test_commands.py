@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import memdose
-from distill.llm.local import serve
+from memdose_distill.llm.local import serve
 from tests.support.model_server import ScriptedServer, prompt_text
 from tests.support.scripted_solver import MODEL, block, solve
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from distill.library.store import Store
+from memdose_distill.library.store import Store
 
 
 def test_a_later_round_learns_the_error_behind_the_first(cli, simulated):

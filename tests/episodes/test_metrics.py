@@ -1,6 +1,6 @@
-from distill.episode import Episode
-from distill.usage import Usage
-from dosing.task import Task
+from memdose_distill.episode import Episode
+from memdose_distill.usage import Usage
+from memdose_dosing.task import Task
 from memdose_eval.episodes.metrics import percent, score
 
 TASKS = [Task(f"{scenario}_{n}", scenario) for scenario in "ab" for n in (1, 2)]

@@ -7,14 +7,13 @@ import threading
 
 import pytest
 
-from distill.llm.errors import ModelError
-from distill.llm.errors import ProviderDown
-from distill.llm.settings import ModelSettings
-from distill.library.store import Store
-from distill.progress import Progress
-from dosing.guideline import Guideline
-from dosing.packs.pack import build_pack
-from dosing.task import Task
+from memdose_distill.library.store import Store
+from memdose_distill.llm.errors import ModelError, ProviderDown
+from memdose_distill.llm.settings import ModelSettings
+from memdose_distill.progress import Progress
+from memdose_dosing.guideline import Guideline
+from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.task import Task
 from memdose_eval.ablation.masking import credit, masked_jobs
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.jobs import make_jobs

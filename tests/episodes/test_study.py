@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from distill.library.store import Store
+from memdose_distill.library.store import Store
 
 SCRIPTS = Path(__file__).parents[2] / "scripts/study"
 

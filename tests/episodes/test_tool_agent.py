@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import jsonschema
 import pytest
 
-from distill.llm.errors import ContextExceeded
-from distill.run import Step
+from memdose_distill.llm.errors import ContextExceeded
+from memdose_distill.run import Step
 from memdose_eval.agents.tool_agent import GrammarTools, Tool, ToolAgent
 
 PARAMETERS = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}

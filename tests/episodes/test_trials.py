@@ -2,11 +2,11 @@
 
 import pytest
 
-from distill.actions.pack import pack_library
-from distill.llm.settings import ModelSettings
-from distill.library.store import Store
-from dosing.packs.pack import restricted
-from dosing.task import Task
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.store import Store
+from memdose_distill.llm.settings import ModelSettings
+from memdose_dosing.packs.pack import restricted
+from memdose_dosing.task import Task
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.jobs import make_job
 from memdose_eval.episodes.runner import Runner

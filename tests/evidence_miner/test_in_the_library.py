@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from distill.readers.plain import record_from_run
+from memdose_distill.readers.plain import record_from_run
 from tests.evidence_miner.test_truth import listing
 from tests.support.evidence_runs import run, tool
 from tests.support.planted import generate
@@ -25,7 +25,7 @@ def test_mining_in_steps_equals_mining_at_once_and_reads_no_old_run(cli, log, mo
     cli("mine", log("all.jsonl", runs), "--library", "once")
     cli("mine", log("most.jsonl", runs[:110]), "--library", "steps")
 
-    from distill.miners.evidence import mine
+    from memdose_distill.miners.rules import mine
 
     noted, note_on = [], mine.note_on
     monkeypatch.setattr(mine, "note_on", lambda run: noted.append(run) or note_on(run))

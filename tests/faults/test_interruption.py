@@ -31,7 +31,7 @@ def test_ctrl_c_does_not_wait_for_the_model_and_says_how_to_resume(name, practic
 
 def test_a_killed_job_leaves_no_model_server():
     code = (
-        "from distill.llm.local import serve\n"
+        "from memdose_distill.llm.local import serve\n"
         "with serve('local/HuggingFaceTB/SmolLM2-135M-Instruct') as server:\n"
         "    print(server.api_base, flush=True); input()"
     )

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distill.importers.read import read_guidelines
-from dosing.errors import InputError
-from dosing.exports.export import EXPORTERS, export
-from dosing.guideline import Guideline, Scope
-from dosing.packs.file import write_pack
-from dosing.packs.pack import build_pack
+from memdose_distill.importers.read import read_guidelines
+from memdose_dosing.errors import InputError
+from memdose_dosing.exporters.export import EXPORTERS, export
+from memdose_dosing.guideline import Guideline, Scope
+from memdose_dosing.packs.file import write_pack
+from memdose_dosing.packs.pack import build_pack
 
 TWO = ["Ask before you cancel.", "Give prices in €, café or not."]
 

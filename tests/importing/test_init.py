@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from distill.actions.init import check_sources
-from distill.importers.repository import scan_repository
-from distill.library.store import Store
+from memdose_distill.actions.init import check_sources
+from memdose_distill.importers.repository import scan_repository
+from memdose_distill.library.store import Store
 from tests.support.model_server import ScriptedServer
 
 WORKFLOW = """\

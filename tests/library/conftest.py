@@ -1,6 +1,6 @@
 import pytest
 
-from distill.library.store import Store
+from memdose_distill.library.store import Store
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distill.consolidation.compare import conflict, repeats
-from distill.consolidation.reading import read
+from memdose_distill.merge.compare import conflict, repeats
+from memdose_distill.merge.reading import read
 from tests.support.library import take_in
 
 LONG = (

@@ -13,18 +13,18 @@ from pathlib import Path
 
 import pytest
 
-from distill.actions import decide
-from distill.actions.mine import mine
-from distill.actions.pack import pack_library
-from distill.library.store import Store
-from dosing.errors import InputError
+from memdose_distill.actions import decide
+from memdose_distill.actions.mine import mine
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.store import Store
+from memdose_dosing.errors import InputError
 from tests.support.library import about, seat_record, seat_run, take_in, write_runs
 
 ROOT = Path(__file__).parents[2]
 WRITER = """
 import sys
-from distill.library.store import Store
-from distill.actions.mine import mine
+from memdose_distill.library.store import Store
+from memdose_distill.actions.mine import mine
 from tests.support.library import seat_run, take_in
 
 folder, name, count = sys.argv[1:]

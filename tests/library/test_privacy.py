@@ -2,20 +2,20 @@
 
 import pytest
 
-from distill.actions import decide
-from distill.actions.forget import choose_runs, forget
-from distill.actions.history import rollback
-from distill.actions.mine import mine
-from distill.actions.pack import pack_library
-from distill.consolidation.book import lesson_id
-from distill.episode import Episode
-from distill.llm.client import LLMClient
-from distill.llm.settings import ModelSettings
-from distill.library.store import Store
-from distill.readers.plain import run_from_record
-from distill.readers.read import ReadOptions, ReadReport, read_runs
-from dosing.errors import InputError
 from memdose.cli.main import app
+from memdose_distill.actions import decide
+from memdose_distill.actions.forget import choose_runs, forget
+from memdose_distill.actions.history import rollback
+from memdose_distill.actions.mine import mine
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.episode import Episode
+from memdose_distill.library.store import Store
+from memdose_distill.llm.client import LLMClient
+from memdose_distill.llm.settings import ModelSettings
+from memdose_distill.merge.book import lesson_id
+from memdose_distill.readers.plain import run_from_record
+from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
+from memdose_dosing.errors import InputError
 from tests.support.library import (
     about,
     bytes_of,

@@ -2,11 +2,11 @@
 
 import pytest
 
-from distill.actions.forget import choose_runs, forget
-from distill.actions.mine import mine
-from distill.consolidation.consolidate import consolidate
-from distill.lesson import Citation, Lesson
-from distill.readers.read import ReadOptions, ReadReport, read_runs
+from memdose_distill.actions.forget import choose_runs, forget
+from memdose_distill.actions.mine import mine
+from memdose_distill.lesson import Citation, Lesson
+from memdose_distill.merge.consolidate import consolidate
+from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 from tests.support.library import bytes_of, record, seat_record, write_runs
 
 CALLS = [("look_up", {"name": "Quillfeather"}, "Found"), ("close_case", {}, "Closed")]

@@ -8,11 +8,11 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from distill.actions import decide
-from distill.actions.history import rollback
-from distill.actions.mine import mine
-from distill.library.store import Store
-from dosing.errors import InputError
+from memdose_distill.actions import decide
+from memdose_distill.actions.history import rollback
+from memdose_distill.actions.mine import mine
+from memdose_distill.library.store import Store
+from memdose_dosing.errors import InputError
 from tests.support.library import locker_run, seat_run, take_in
 
 RUNS = {

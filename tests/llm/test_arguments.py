@@ -1,10 +1,10 @@
 import pytest
 from typer.main import get_command
 
-from distill.llm.errors import ProviderDown
-from dosing.errors import InputError
 from memdose.cli.main import app
 from memdose.cli.options import model_settings
+from memdose_distill.llm.errors import ProviderDown
+from memdose_dosing.errors import InputError
 from tests.support.model_server import Scripted
 from tests.support.teaching import say, scripted
 

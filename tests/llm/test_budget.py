@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distill.llm.budget import Budget, cost_from_table
-from distill.llm.client import LLMClient
-from distill.llm.errors import BudgetExhausted, ModelError
-from distill.llm.models import ModelInfo
-from distill.llm.settings import ModelSettings, Price
-from dosing.errors import InputError
+from memdose_distill.llm.budget import Budget, cost_from_table
+from memdose_distill.llm.client import LLMClient
+from memdose_distill.llm.errors import BudgetExhausted, ModelError
+from memdose_distill.llm.models import ModelInfo
+from memdose_distill.llm.settings import ModelSettings, Price
+from memdose_dosing.errors import InputError
 from tests.support.model_server import Scripted, prompt_text
 from tests.support.teaching import say, scripted
 

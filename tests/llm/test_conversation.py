@@ -2,8 +2,8 @@
 
 import pytest
 
-from distill.llm.conversation import Conversation
-from distill.llm.errors import NoAnswer, ProviderDown
+from memdose_distill.llm.conversation import Conversation
+from memdose_distill.llm.errors import NoAnswer, ProviderDown
 from tests.support.model_server import Scripted
 from tests.support.teaching import Paid, in_turn, scripted
 

@@ -7,9 +7,9 @@ from email.utils import formatdate
 
 import pytest
 
-from distill.llm.client import LLMClient
-from distill.llm.errors import ContextExceeded, JobStopped, ModelError, ProviderDown
-from distill.llm.settings import ModelSettings, RetryPolicy
+from memdose_distill.llm.client import LLMClient
+from memdose_distill.llm.errors import ContextExceeded, JobStopped, ModelError, ProviderDown
+from memdose_distill.llm.settings import ModelSettings, RetryPolicy
 from tests.support.model_server import Scripted, prompt_text
 from tests.support.teaching import QUICK, in_turn, say, scripted
 

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 import memdose
-from distill.llm.local import serve
+from memdose_distill.llm.local import serve
 
 pytestmark = pytest.mark.slow
 

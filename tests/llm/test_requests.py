@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from distill.llm.client import LLMClient
-from distill.llm.models import load_litellm
-from distill.llm.settings import ModelSettings
-from dosing.errors import InputError
+from memdose_distill.llm.client import LLMClient
+from memdose_distill.llm.models import load_litellm
+from memdose_distill.llm.settings import ModelSettings
+from memdose_dosing.errors import InputError
 from tests.support.model_server import Scripted, ScriptedServer
 from tests.support.teaching import say, scripted
 
@@ -124,9 +124,9 @@ def test_broken_characters_do_not_break_a_request():
 def test_litellm_prints_nothing_stays_offline_and_is_loaded_late(tmp_path):
     program = """
 import sys
-from distill.llm.errors import ProviderDown
-from distill.llm.client import LLMClient
-from distill.llm.settings import ModelSettings
+from memdose_distill.llm.errors import ProviderDown
+from memdose_distill.llm.client import LLMClient
+from memdose_distill.llm.settings import ModelSettings
 
 hosts = set()
 def watch(event, arguments):

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from distill.run import Run, Step
-from distill.session.handoff import briefing_for, write_briefing
+from memdose_distill.run import Run, Step
+from memdose_distill.session.handoff import briefing_for, write_briefing
 from tests.support.model_server import ScriptedServer
 
 LATER = "The user's later messages, oldest first"

@@ -3,7 +3,7 @@ import textwrap
 
 import pytest
 
-from distill.llm.settings import ModelSettings
+from memdose_distill.llm.settings import ModelSettings
 from tests.support.own_agent import open_command
 
 

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from distill.llm.settings import ModelSettings
-from dosing.errors import InputError
+from memdose_distill.llm.settings import ModelSettings
+from memdose_dosing.errors import InputError
 from memdose_eval.episodes.protocol import EpisodeError
 from tests.support.own_agent import LINE, job, open_command, request_for
 
@@ -117,7 +117,7 @@ def test_the_group_ends_with_memdose_itself(agent, tmp_path, signal):
     host = (
         "import signal, sys; signal.signal(2, signal.default_int_handler)\n"
         "from tests.support.own_agent import open_command, request_for\n"
-        "from distill.llm.settings import ModelSettings\n"
+        "from memdose_distill.llm.settings import ModelSettings\n"
         "with open_command(sys.argv[1:], ModelSettings('m')) as env: env.attempt(request_for())"
     )
     arguments = [sys.executable, "-c", host, sys.executable, tmp_path / "agent.py"]

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import memdose
-from distill.library.store import Store
+from memdose_distill.library.store import Store
 
 pytestmark = pytest.mark.slow
 DOSE = "curated:core=0,recall=turn"

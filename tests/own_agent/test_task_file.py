@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dosing.errors import InputError
+from memdose_dosing.errors import InputError
 from memdose_eval.environments.own_agent.task_file import read_tasks
 
 GOOD = b'{"id": "a", "instruction": "Go"}\n'

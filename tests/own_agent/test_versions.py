@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from distill.library.store import Store
+from memdose_distill.library.store import Store
 from memdose_eval.episodes import limits
 from tests.conftest import _in_this_process, _runner
 

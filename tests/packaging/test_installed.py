@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SHIPPED = {"memdose": "memdose", "distill": "distill", "dosing": "dosing"}
+SHIPPED = {"memdose": "memdose", "distill/memdose_distill": "memdose_distill"}
+SHIPPED |= {"dosing/memdose_dosing": "memdose_dosing"}
 SHIPPED |= {"eval/memdose_eval": "memdose_eval", "data": "memdose_data"}
 
 

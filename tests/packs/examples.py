@@ -3,11 +3,11 @@
 import hashlib
 from dataclasses import replace
 
-from dosing.guideline import Guideline, Scope
-from dosing.packs.fingerprint import fingerprint
-from dosing.packs.pack import build_pack
-from dosing.prescription import Prescription
-from dosing.scope import in_scope
+from memdose_dosing.guideline import Guideline, Scope
+from memdose_dosing.packs.fingerprint import fingerprint
+from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.prescription import Prescription
+from memdose_dosing.scope import in_scope
 
 SHOP, PHONE = Scope(environments=("shop",)), Scope(environments=("phone",))
 

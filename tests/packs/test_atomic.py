@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dosing.atomic import write_atomically
-from dosing.exports.export import export
-from dosing.guideline import Guideline
-from dosing.packs.pack import build_pack
+from memdose_dosing.atomic import write_atomically
+from memdose_dosing.exporters.export import export
+from memdose_dosing.guideline import Guideline
+from memdose_dosing.packs.pack import build_pack
 
 KILLED = """
 import os, pathlib, sys
-from dosing.atomic import write_atomically
+from memdose_dosing.atomic import write_atomically
 os.fsync = lambda descriptor: os._exit(9)
 write_atomically(pathlib.Path(sys.argv[1]), b"half")
 """

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dosing.delivery.messages import cache_marks, deliver, undosed
-from dosing.errors import InputError
-from dosing.guideline import Guideline
-from dosing.render import render
-from dosing.requests.body import dose_request
+from memdose_dosing.delivery.messages import cache_marks, deliver, undosed
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Guideline
+from memdose_dosing.render import render
+from memdose_dosing.requests.body import dose_request
 from tests.packs.dialects import DIALECTS, responses, written
 from tests.packs.examples import PAYMENT_TASK
 

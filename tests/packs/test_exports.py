@@ -12,13 +12,13 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from dosing.errors import InputError, MemdoseError
-from dosing.exports.export import EXPORTERS, export
-from dosing.exports.ownership import BEGIN, END
-from dosing.guideline import Guideline, Scope
-from dosing.packs.file import write_pack
-from dosing.packs.pack import build_pack
 from memdose.cli.packs import app
+from memdose_dosing.errors import InputError, MemdoseError
+from memdose_dosing.exporters.export import EXPORTERS, export
+from memdose_dosing.exporters.ownership import BEGIN, END
+from memdose_dosing.guideline import Guideline, Scope
+from memdose_dosing.packs.file import write_pack
+from memdose_dosing.packs.pack import build_pack
 from tests.packs.examples import GUIDELINES, PAYMENT_TASK, prescribe
 
 HOSTILE = Guideline(

@@ -13,9 +13,9 @@ import httpx
 import openai
 import pytest
 
-from distill.library.store import Store
-from dosing.packs.file import write_pack
-from dosing.packs.pack import build_pack
+from memdose_distill.library.store import Store
+from memdose_dosing.packs.file import write_pack
+from memdose_dosing.packs.pack import build_pack
 from tests.packs.dialects import chat, written
 from tests.packs.examples import BRAKE, GUIDELINES, MINED_SINCE, PAYMENT_TASK, prescribe
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text

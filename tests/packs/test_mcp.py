@@ -7,7 +7,7 @@ import sys
 
 from mcp import Client, StdioServerParameters
 
-from distill.library.store import Store
+from memdose_distill.library.store import Store
 from tests.packs.examples import PAYMENT_TASK
 
 TASK = "Open a ticket about the broken printer."

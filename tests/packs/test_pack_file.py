@@ -11,12 +11,12 @@ import jsonschema
 import pytest
 
 import memdose
-from dosing.digest import digest
-from dosing.exports.export import export
-from dosing.guideline import Scope
-from dosing.packs.diff import describe_changes, diff_packs
-from dosing.packs.file import pack_bytes
-from dosing.packs.pack import build_pack
+from memdose_dosing.digest import digest
+from memdose_dosing.exporters.export import export
+from memdose_dosing.guideline import Scope
+from memdose_dosing.packs.diff import describe_changes, diff_packs
+from memdose_dosing.packs.file import pack_bytes
+from memdose_dosing.packs.pack import build_pack
 from tests.packs.examples import (
     GUIDELINES,
     MINED_SINCE,
@@ -54,7 +54,7 @@ def test_selecting_imports_nothing_heavy_and_stays_offline(pack_file):
     found, sockets, modules, warnings = select_in_a_new_process(pack_file)
     assert (found, sockets, warnings) == (["payment"], [], "")
     assert "onnxruntime" in modules
-    assert not {"litellm", "dspy", "pandas", "sklearn", "scipy", "distill"} & set(modules)
+    assert not {"litellm", "dspy", "pandas", "sklearn", "scipy", "memdose_distill"} & set(modules)
 
 
 def test_when_the_model_cannot_be_fetched_words_alone_work(pack_file, tmp_path):

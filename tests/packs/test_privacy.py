@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from distill.actions.mine import mine
-from distill.actions.pack import pack_library
-from distill.library.store import Store
-from distill.redaction.anonymise import anonymous_guideline, personal_data_in
-from distill.run import Run, Step
-from dosing.exports.export import EXPORTERS, export
-from dosing.guideline import GAP, Guideline, Scope
-from dosing.packs.file import load_pack, write_pack
-from dosing.packs.pack import build_pack, contents
-from dosing.prescription import Prescription
+from memdose_distill.actions.mine import mine
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.store import Store
+from memdose_distill.redaction.anonymise import anonymous_guideline, personal_data_in
+from memdose_distill.run import Run, Step
+from memdose_dosing.exporters.export import EXPORTERS, export
+from memdose_dosing.guideline import GAP, Guideline, Scope
+from memdose_dosing.packs.file import load_pack, write_pack
+from memdose_dosing.packs.pack import build_pack, contents
+from memdose_dosing.prescription import Prescription
 
 PEOPLE = [("Ilse", "coeliac"), ("Tomaz", "asthmatic"), ("Wanjiru", "pregnant"), ("Ilse", "deaf")]
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from dosing.exports.export import export
-from dosing.guideline import Guideline, Scope
-from dosing.packs.pack import build_pack
+from memdose_dosing.exporters.export import export
+from memdose_dosing.guideline import Guideline, Scope
+from memdose_dosing.packs.pack import build_pack
 
 
 def scoped(*projects):

@@ -5,19 +5,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distill.actions.mine import mine
-from distill.actions.pack import pack_library
-from distill.library.store import Store
-from distill.readers.options import ReadOptions, ReadReport
-from distill.readers.read import read_runs
-from dosing.dose import Dose
-from dosing.errors import InputError
-from dosing.guideline import Guideline
-from dosing.models import same_model
-from dosing.packs.pack import build_pack
-from dosing.render import render_line
-from dosing.retrieval.embed import load_embedder
-from dosing.tokens import estimate_tokens
+from memdose_distill.actions.mine import mine
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.store import Store
+from memdose_distill.readers.options import ReadOptions, ReadReport
+from memdose_distill.readers.read import read_runs
+from memdose_dosing.dose import Dose
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Guideline
+from memdose_dosing.models import same_model
+from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.render import render_line
+from memdose_dosing.retrieval.embed import load_embedder
+from memdose_dosing.tokens import estimate_tokens
 from tests.packs.examples import (
     GUIDELINES,
     PAYMENT_TASK,

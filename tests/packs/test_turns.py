@@ -7,16 +7,16 @@ from dataclasses import replace
 
 import pytest
 
-from dosing.delivery.messages import undosed
-from dosing.delivery.places import places
-from dosing.dose import Dose
-from dosing.errors import InputError
-from dosing.guideline import REPEATED, Guideline
-from dosing.packs.pack import build_pack, contents, restricted
-from dosing.render import without_dose
-from dosing.requests.body import dose_request
-from dosing.tokens import estimate_tokens
-from dosing.tool_errors import looks_failed
+from memdose_dosing.delivery.messages import undosed
+from memdose_dosing.delivery.places import places
+from memdose_dosing.dose import Dose
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import REPEATED, Guideline
+from memdose_dosing.packs.pack import build_pack, contents, restricted
+from memdose_dosing.render import without_dose
+from memdose_dosing.requests.body import dose_request
+from memdose_dosing.tokens import estimate_tokens
+from memdose_dosing.tool_errors import looks_failed
 from tests.packs import dialects
 from tests.packs.dialects import DIALECTS, chat, written
 from tests.packs.examples import BRAKE, MINED_SINCE, PAYMENT_TASK

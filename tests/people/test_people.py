@@ -2,13 +2,13 @@ import random
 
 import pytest
 
-from distill.actions.forget import forget
-from distill.actions.mine import mine
-from distill.consolidation.book import Book
-from distill.consolidation.consolidate import consolidate
-from distill.lesson import Lesson
-from distill.library.store import Store
-from distill.run import Run, Step
+from memdose_distill.actions.forget import forget
+from memdose_distill.actions.mine import mine
+from memdose_distill.lesson import Lesson
+from memdose_distill.library.store import Store
+from memdose_distill.merge.book import Book
+from memdose_distill.merge.consolidate import consolidate
+from memdose_distill.run import Run, Step
 from tests.support.library import write_runs
 
 RULE = "Always run the doctests before you commit."

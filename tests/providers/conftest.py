@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import pytest
 
-from distill.llm.client import LLMClient
-from distill.llm.models import load_litellm
-from distill.llm.settings import ModelSettings
+from memdose_distill.llm.client import LLMClient
+from memdose_distill.llm.models import load_litellm
+from memdose_distill.llm.settings import ModelSettings
 from tests.support.engine import practice  # noqa: F401
 from tests.support.providers.base import KEY, Provider
 from tests.support.teaching import QUICK, Notes

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import pytest
 
-from distill.llm.budget import Budget
-from distill.llm.errors import BudgetExhausted
-from distill.llm.settings import Price
+from memdose_distill.llm.budget import Budget
+from memdose_distill.llm.errors import BudgetExhausted
+from memdose_distill.llm.settings import Price
 from tests.support.providers.base import Says
 from tests.support.providers.openai import Azure, OpenAI, OpenRouter
 from tests.support.teaching import say

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from distill.library.store import Store
-from distill.llm.settings import ModelSettings
-from dosing.guideline import Guideline
-from dosing.render import render
-from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_distill.library.store import Store
+from memdose_distill.llm.settings import ModelSettings
+from memdose_dosing.guideline import Guideline
+from memdose_dosing.render import render
 from memdose_eval.environments.registry import open_runner
 from memdose_eval.episodes.jobs import Job
+from memdose_eval.episodes.protocol import EnvironmentOptions
 from tests.support.providers import anthropic
 from tests.support.providers.base import Says
 from tests.support.providers.openai import OpenAI
@@ -51,7 +51,9 @@ def test_every_dose_pays_what_a_well_built_agent_would(practice, serve, tmp_path
     costs = []
     with (
         Store.open(tmp_path, create=True) as store,
-        open_runner(EnvironmentOptions("practice"), ModelSettings(CLAUDE, server.api_base), store) as runner,
+        open_runner(
+            EnvironmentOptions("practice"), ModelSettings(CLAUDE, server.api_base), store
+        ) as runner,
     ):
         price = runner.environment.llm.price
         for dose in DOSES:

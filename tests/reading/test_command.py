@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from distill.readers.summary import summarise
+from memdose_distill.readers.summary import summarise
 from tests.support.logs import plain, read, write
 
 

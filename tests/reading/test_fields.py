@@ -2,10 +2,10 @@
 
 import pytest
 
-from distill.library.codec import decode, encode
-from distill.readers.plain import record_from_run, run_from_record
-from distill.redaction.redact import Redactor
-from distill.run import Run, Step
+from memdose_distill.library.codec import decode, encode
+from memdose_distill.readers.plain import record_from_run, run_from_record
+from memdose_distill.redaction.redact import Redactor
+from memdose_distill.run import Run, Step
 from tests.support import logs
 from tests.support.logs import plain, read, said, write
 

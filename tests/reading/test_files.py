@@ -6,9 +6,9 @@ import unicodedata
 import pytest
 import zstandard
 
-from distill.readers import limits, records
-from distill.readers.identity import grew_from
-from dosing.errors import InputError
+from memdose_distill.readers import limits, records
+from memdose_distill.readers.identity import grew_from
+from memdose_dosing.errors import InputError
 from tests.support import logs
 from tests.support.logs import plain, read, write
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 import zstandard
 
-from distill.readers.plain import record_from_run, run_from_record
-from dosing.errors import InputError
+from memdose_distill.readers.plain import record_from_run, run_from_record
+from memdose_dosing.errors import InputError
 from tests.support import agent_logs, logs
 from tests.support.logs import read, said, write
 

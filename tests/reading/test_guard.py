@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from distill.readers.plain import run_from_record
-from dosing.errors import InputError
+from memdose_distill.readers.plain import run_from_record
+from memdose_dosing.errors import InputError
 from tests.support import agent_logs, logs
 from tests.support.logs import read, said, write
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from dosing.delivery.messages import deliver
-from dosing.guideline import Guideline
-from dosing.render import render
+from memdose_dosing.delivery.messages import deliver
+from memdose_dosing.guideline import Guideline
+from memdose_dosing.render import render
 from tests.support import logs
 from tests.support.logs import plain, read, write
 

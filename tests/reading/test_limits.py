@@ -2,7 +2,7 @@
 
 import pytest
 
-from distill.readers import limits
+from memdose_distill.readers import limits
 from tests.reading.test_history import session
 from tests.support import logs
 from tests.support.logs import read, said, write

@@ -8,9 +8,9 @@ import zipfile
 
 import pytest
 
-from distill.readers.plain import record_from_run
-from distill.readers.summary import summarise
-from dosing.errors import InputError
+from memdose_distill.readers.plain import record_from_run
+from memdose_distill.readers.summary import summarise
+from memdose_dosing.errors import InputError
 from tests.support import agent_logs, logs
 
 FIXTURES = agent_logs.fixtures()

@@ -1,6 +1,6 @@
 import pytest
 
-from dosing.errors import InputError
+from memdose_dosing.errors import InputError
 from tests.support.logs import plain, read, write
 
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from distill.redaction.redact import Redactor
-from distill.run import Run, Step
-from dosing.errors import InputError
+from memdose_distill.redaction.redact import Redactor
+from memdose_distill.run import Run, Step
+from memdose_dosing.errors import InputError
 
 # Put together here, so that scanners do not take this file for a leak.
 BODY = "Zq8xW3vB7nM2kL5jH9gF4dS6aP1oI0uYtReC"

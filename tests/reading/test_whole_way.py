@@ -2,8 +2,8 @@
 
 import json
 
-from distill.actions.mine import mine
-from distill.library.store import Store
+from memdose_distill.actions.mine import mine
+from memdose_distill.library.store import Store
 from tests.support import logs
 from tests.support.library import SEATS, bytes_of, record, teacher
 from tests.support.model_server import ScriptedServer

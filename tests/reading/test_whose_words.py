@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 import memdose
-from distill.readers.identity import was_from_owner
-from distill.readers.plain import record_from_run
+from memdose_distill.readers.identity import was_from_owner
+from memdose_distill.readers.plain import record_from_run
 from tests.reading.test_history import session
 from tests.support import agent_logs, logs
 from tests.support.logs import read, said, write

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from distill.library.store import Store
+from memdose_distill.library.store import Store
 from memdose_eval.report.page import write_report
 from tests.support.measured import mine_sample
 

@@ -2,7 +2,7 @@
 
 import csv
 
-from dosing.calibration.settings import CalibrationSettings
+from memdose_dosing.calibration.settings import CalibrationSettings
 from memdose_eval.report.table import verdicts_frame
 from tests.support.measured import calibrate, tasks
 from tests.support.traffic import traffic

@@ -1,9 +1,9 @@
 import pytest
 
-from distill.actions.decide import edit, retire
-from distill.usage import Usage
-from dosing.calibration.settings import CalibrationSettings
-from dosing.task import Task
+from memdose_distill.actions.decide import edit, retire
+from memdose_distill.usage import Usage
+from memdose_dosing.calibration.settings import CalibrationSettings
+from memdose_dosing.task import Task
 from tests.support.measured import calibrate, save, tasks
 
 HOSTILE = (

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import memdose
-from distill.usage import Usage
-from dosing.prescription import Prescription
+from memdose_distill.usage import Usage
+from memdose_dosing.prescription import Prescription
 from memdose_eval.report.studies import gather_studies
 from memdose_eval.report.table import write_csv
 from tests.support.measured import save

@@ -2,10 +2,10 @@
 
 import json
 
-from distill.miners.evidence.log.log import logs_of
-from distill.miners.evidence.log.noting import note_on
-from distill.miners.evidence.mine import lessons_of
-from distill.run import Run, Step
+from memdose_distill.miners.rules.log.log import logs_of
+from memdose_distill.miners.rules.log.noting import note_on
+from memdose_distill.miners.rules.mine import lessons_of
+from memdose_distill.run import Run, Step
 
 
 def run(number, *steps, **fields):

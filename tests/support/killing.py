@@ -16,8 +16,8 @@ from importlib.resources import files
 
 import psutil
 
-from distill.library.store import Store
-from dosing.digest import digest
+from memdose_distill.library.store import Store
+from memdose_dosing.digest import digest
 from tests.support.model_server import ScriptedServer, prompt_text
 from tests.support.scripted_solver import MODEL, asked, block, solve
 

@@ -2,7 +2,7 @@
 
 import json
 
-from distill.readers.read import ReadOptions, ReadReport, read_runs
+from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 
 SYSTEM = "You work at a bookshop."
 TASK = "Refund order 41, please."

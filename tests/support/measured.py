@@ -3,13 +3,12 @@
 import random
 from pathlib import Path
 
-from distill.actions.mine import mine
-from distill.actions.pack import pack_library
-from distill.episode import Episode
-from distill.llm.settings import ModelSettings
-from distill.llm.settings import Price
-from distill.readers.read import ReadOptions, ReadReport, read_runs
-from dosing.task import Task
+from memdose_distill.actions.mine import mine
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.episode import Episode
+from memdose_distill.llm.settings import ModelSettings, Price
+from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
+from memdose_dosing.task import Task
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.plan import Plan
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment

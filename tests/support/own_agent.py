@@ -4,10 +4,10 @@ import shlex
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
-from distill.library.store import Store
-from dosing.guideline import Guideline
-from dosing.render import render
-from dosing.task import Task
+from memdose_distill.library.store import Store
+from memdose_dosing.guideline import Guideline
+from memdose_dosing.render import render
+from memdose_dosing.task import Task
 from memdose_eval.environments.registry import open_runner
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.protocol import EnvironmentOptions, Request

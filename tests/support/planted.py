@@ -7,8 +7,8 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from distill.lesson import Lesson
-from distill.run import Run, Step
+from memdose_distill.lesson import Lesson
+from memdose_distill.run import Run, Step
 
 OUTAGES = ("503 Service Unavailable", "upstream timed out", "Something went wrong")
 ONE_OFFS = ("ledger checksum drifted", "worker was evicted", "lease renewal raced")

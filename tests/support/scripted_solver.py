@@ -1,6 +1,6 @@
 """A scripted stand-in for a model on the practice set. It looks its answers up."""
 
-from dosing.render import without_dose
+from memdose_dosing.render import without_dose
 from tests.support.engine import SOLUTIONS
 from tests.support.model_server import prompt_text
 

@@ -3,9 +3,9 @@
 import json
 from contextlib import contextmanager
 
-from distill.llm.client import LLMClient
-from distill.llm.settings import ModelSettings, RetryPolicy
-from distill.progress import Progress
+from memdose_distill.llm.client import LLMClient
+from memdose_distill.llm.settings import ModelSettings, RetryPolicy
+from memdose_distill.progress import Progress
 from tests.support.model_server import ScriptedServer
 
 QUICK = RetryPolicy(first_wait=0.005, outage=30)

@@ -4,11 +4,11 @@ import dspy
 import pytest
 from dspy.utils import DummyLM
 
-from distill.actions.mine import mine
-from distill.library.store import Store
-from distill.miners.llm.mine import read_program
-from dosing.errors import InputError
 from memdose.teacher import LessonMiner, exercises
+from memdose_distill.actions.mine import mine
+from memdose_distill.library.store import Store
+from memdose_distill.miners.llm.mine import read_program
+from memdose_dosing.errors import InputError
 from tests.support.library import seat_record, seat_run, write_runs
 from tests.support.model_server import ScriptedServer
 from tests.support.teaching import scripted

@@ -10,13 +10,11 @@ from typing import Literal
 
 import numpy as np
 
-from dosing.digest import digest
-from dosing.errors import InputError
-from dosing.calibration.comparison import Floats
-from dosing.calibration.comparison import gain_interval
-from dosing.calibration.comparison import sign_flip_p
-from dosing.calibration.results import Interval
-from dosing.task import Task
+from memdose_dosing.calibration.comparison import Floats, gain_interval, sign_flip_p
+from memdose_dosing.calibration.results import Interval
+from memdose_dosing.digest import digest
+from memdose_dosing.errors import InputError
+from memdose_dosing.task import Task
 
 _CLEAR = 2.5
 """Standard errors from which one guideline's effect is taken out of the others' noise."""

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 
-from distill.actions.decide import record_credit
-from distill.episode import Episode
-from distill.library.store import Store
-from dosing.digest import digest
-from dosing.errors import InputError
-from dosing.packs.pack import Pack
-from dosing.render import render
-from dosing.task import Task
+from memdose_distill.actions.decide import record_credit
+from memdose_distill.episode import Episode
+from memdose_distill.library.store import Store
+from memdose_dosing.digest import digest
+from memdose_dosing.errors import InputError
+from memdose_dosing.packs.pack import Pack
+from memdose_dosing.render import render
+from memdose_dosing.task import Task
 from memdose_eval.ablation.credit import Effect, Mask, Observation, draw_masks, estimate_effects
-from memdose_eval.episodes.jobs import make_job
-from memdose_eval.episodes.jobs import Job
+from memdose_eval.episodes.jobs import Job, make_job
 from memdose_eval.episodes.runner import raise_for_errors
 
 FDR = 0.05

@@ -4,13 +4,13 @@ import random
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from dosing.dose import Dose
-from dosing.guideline import Guideline
-from dosing.packs.pack import Pack, contents
-from dosing.render import render
-from dosing.selection import Selection
-from dosing.task import Task
-from dosing.tokens import estimate_tokens
+from memdose_dosing.dose import Dose
+from memdose_dosing.guideline import Guideline
+from memdose_dosing.packs.pack import Pack, contents
+from memdose_dosing.render import render
+from memdose_dosing.selection import Selection
+from memdose_dosing.task import Task
+from memdose_dosing.tokens import estimate_tokens
 
 
 def relevant(task: Task, guidelines: Iterable[Guideline]) -> list[Guideline]:

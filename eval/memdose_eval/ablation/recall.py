@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from distill.episode import Episode
-from dosing.dose import Dose
-from dosing.errors import InputError
-from dosing.packs.pack import Pack
-from dosing.calibration.comparison import tail_for
-from dosing.calibration.comparison import compare_arms
-from dosing.calibration.results import Interval
-from dosing.task import Task
+from memdose_distill.episode import Episode
+from memdose_dosing.calibration.comparison import compare_arms, tail_for
+from memdose_dosing.calibration.results import Interval
+from memdose_dosing.dose import Dose
+from memdose_dosing.errors import InputError
+from memdose_dosing.packs.pack import Pack
+from memdose_dosing.task import Task
 from memdose_eval.ablation.policies import POLICIES, is_labelled, recall, relevant
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.metrics import known_mean, percent, score

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from distill.llm.errors import ContextExceeded
-from distill.llm.messages import Reply
-from distill.run import Step
+from memdose_distill.llm.errors import ContextExceeded
+from memdose_distill.llm.messages import Reply
+from memdose_distill.run import Step
 from memdose_eval.agents.prompts import CUT_OFF, NO_CODE, OUTPUT_REMOVED, Prompt, shorten
 from memdose_eval.episodes import limits
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from distill.llm.conversation import Conversation
-from distill.llm.errors import ContextExceeded
-from distill.run import Step
+from memdose_distill.llm.conversation import Conversation
+from memdose_distill.llm.errors import ContextExceeded
+from memdose_distill.run import Step
 from memdose_eval.episodes import limits
 
 Message = dict[str, Any]

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from distill.episode import Episode
-from distill.llm.errors import JobStopped
-from distill.library.store import Store
-from dosing.packs.pack import Pack
-from dosing.prescription import Prescription
-from dosing.calibration.results import Verdict
-from dosing.calibration.rounds import Rounds
-from dosing.calibration.verdict import reach_verdict
-from dosing.task import Task
+from memdose_distill.episode import Episode
+from memdose_distill.library.store import Store
+from memdose_distill.llm.errors import JobStopped
+from memdose_dosing.calibration.results import Verdict
+from memdose_dosing.calibration.rounds import Rounds
+from memdose_dosing.calibration.verdict import reach_verdict
+from memdose_dosing.packs.pack import Pack
+from memdose_dosing.prescription import Prescription
+from memdose_dosing.task import Task
 from memdose_eval.calibration.confirmation import Confirmation, Unconfirmed, confirm, split_of
 from memdose_eval.calibration.guards import clear, is_test
 from memdose_eval.calibration.plan import Plan

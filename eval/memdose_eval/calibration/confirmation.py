@@ -3,13 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from dosing.errors import MemdoseError
-from dosing.calibration.comparison import compare_arms
-from dosing.calibration.comparison import summarise
-from dosing.calibration.results import Comparison
-from dosing.calibration.results import Metric
-from dosing.calibration.results import Summary
-from dosing.task import Task
+from memdose_dosing.calibration.comparison import compare_arms, summarise
+from memdose_dosing.calibration.results import Comparison, Metric, Summary
+from memdose_dosing.errors import MemdoseError
+from memdose_dosing.task import Task
 from memdose_eval.calibration.plan import Dosing
 from memdose_eval.episodes.runner import Runner
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from scipy.special import bdtrc
 
-from distill.episode import Episode
-from dosing.calibration.rounds import EpisodeRequest
+from memdose_distill.episode import Episode
+from memdose_dosing.calibration.rounds import EpisodeRequest
 from memdose_eval.calibration.plan import Dosing
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.runner import Runner

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from distill.library.store import Store
-from dosing.packs.pack import Pack
-from dosing.task import Task
+from memdose_distill.library.store import Store
+from memdose_dosing.packs.pack import Pack
+from memdose_dosing.task import Task
 from memdose_eval.calibration.guards import clear
 from memdose_eval.calibration.plan import Plan
 from memdose_eval.episodes.jobs import Job

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from distill.library.store import Store
-from dosing.errors import InputError
-from dosing.guideline import Scope
-from dosing.packs.pack import Pack
-from dosing.calibration.settings import check_tasks
-from dosing.task import Task
+from memdose_distill.library.store import Store
+from memdose_dosing.calibration.settings import check_tasks
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Scope
+from memdose_dosing.packs.pack import Pack
+from memdose_dosing.task import Task
 from memdose_eval.calibration.plan import Dosing, Plan
 from memdose_eval.environments.registry import saved_environment
 from memdose_eval.episodes.runner import Runner

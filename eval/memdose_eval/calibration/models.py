@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from distill.actions.pack import pack_library
-from distill.llm.budget import Budget
-from distill.llm.settings import ModelSettings
-from distill.library.store import Store
-from distill.progress import Progress
-from dosing.task import Task
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.store import Store
+from memdose_distill.llm.budget import Budget
+from memdose_distill.llm.settings import ModelSettings
+from memdose_distill.progress import Progress
+from memdose_dosing.task import Task
 from memdose_eval.calibration.calibrate import Calibration, calibrate_model
 from memdose_eval.calibration.estimate import Estimate, estimate_calibration
 from memdose_eval.calibration.guards import check_guidelines, clear
 from memdose_eval.calibration.plan import Plan
-from memdose_eval.episodes.protocol import EnvironmentOptions
 from memdose_eval.environments.registry import open_runner
+from memdose_eval.episodes.protocol import EnvironmentOptions
 from memdose_eval.episodes.runner import Runner
 
 

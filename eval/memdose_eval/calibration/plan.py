@@ -4,16 +4,13 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dosing.dose import Dose
-from dosing.guideline import Scope
-from dosing.packs.pack import Pack
-from dosing.calibration.rounds import Rounds
-from dosing.calibration.rounds import EpisodeRequest
-from dosing.calibration.settings import DOSES
-from dosing.calibration.settings import CalibrationSettings
-from dosing.task import Task
-from memdose_eval.episodes.jobs import make_job
-from memdose_eval.episodes.jobs import Job
+from memdose_dosing.calibration.rounds import EpisodeRequest, Rounds
+from memdose_dosing.calibration.settings import DOSES, CalibrationSettings
+from memdose_dosing.dose import Dose
+from memdose_dosing.guideline import Scope
+from memdose_dosing.packs.pack import Pack
+from memdose_dosing.task import Task
+from memdose_eval.episodes.jobs import Job, make_job
 
 LADDER = (
     "none",
@@ -63,7 +60,9 @@ class Dosing:
             for dose, jobs in by_dose.items()
         }
 
-    def rounds(self, tasks: Sequence[Task], rule: CalibrationSettings, crashing: Collection[str] = ()) -> Rounds:
+    def rounds(
+        self, tasks: Sequence[Task], rule: CalibrationSettings, crashing: Collection[str] = ()
+    ) -> Rounds:
         by_size = tuple(sorted(rule.doses, key=self._sizes.__getitem__))
         return Rounds(tasks, replace(rule, doses=by_size), self.shown, crashing)
 

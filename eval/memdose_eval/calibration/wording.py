@@ -1,10 +1,7 @@
 """A verdict in plain words, for the terminal and the report."""
 
-from dosing.calibration.results import Comparison
-from dosing.calibration.results import Interval
-from dosing.calibration.results import Metric
-from dosing.calibration.results import Verdict
-from dosing.calibration.thresholds import MIN_SCENARIOS
+from memdose_dosing.calibration.results import Comparison, Interval, Metric, Verdict
+from memdose_dosing.calibration.thresholds import MIN_SCENARIOS
 from memdose_eval.calibration.confirmation import Confirmation
 
 

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from distill.episode import Episode
-from distill.llm.errors import JobStopped
-from dosing.calibration.rounds import Rounds
-from dosing.calibration.rounds import EpisodeRequest
-from dosing.calibration.settings import CalibrationSettings
-from dosing.task import Task
+from memdose_distill.episode import Episode
+from memdose_distill.llm.errors import JobStopped
+from memdose_dosing.calibration.rounds import EpisodeRequest, Rounds
+from memdose_dosing.calibration.settings import CalibrationSettings
+from memdose_dosing.task import Task
 from memdose_eval.calibration.crashes import RECURRING, Crashes
 from memdose_eval.calibration.plan import Dosing
 from memdose_eval.episodes.jobs import Job
-from memdose_eval.episodes.runner import TooManyErrors
-from memdose_eval.episodes.runner import Runner
+from memdose_eval.episodes.runner import Runner, TooManyErrors
 
 _MOST_LOST = 0.25
 """The share of scenarios that may be lost to errors before the calibration stops."""

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dosing.calibration.comparison import Floats
+from memdose_dosing.calibration.comparison import Floats
 
 Ints = NDArray[np.intp]
 Estimate = tuple[float, float, float]

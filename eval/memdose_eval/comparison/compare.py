@@ -5,15 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from distill.readers.options import ReadOptions, ReadReport
-from dosing.errors import InputError
-from dosing.calibration.comparison import tail_for
-from dosing.calibration.comparison import compare_arms
-from dosing.calibration.comparison import summarise
-from dosing.calibration.results import Comparison
-from dosing.calibration.results import Metric
-from dosing.calibration.results import Summary
-from dosing.task import Outcome, Task
+from memdose_distill.readers.options import ReadOptions, ReadReport
+from memdose_dosing.calibration.comparison import compare_arms, summarise, tail_for
+from memdose_dosing.calibration.results import Comparison, Metric, Summary
+from memdose_dosing.errors import InputError
+from memdose_dosing.task import Outcome, Task
 from memdose_eval.comparison.result_files import Result, read_results
 
 

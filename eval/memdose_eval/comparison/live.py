@@ -8,8 +8,8 @@ from statistics import fmean
 
 import numpy as np
 
-from distill.run import Run
-from dosing.calibration.results import Interval
+from memdose_distill.run import Run
+from memdose_dosing.calibration.results import Interval
 from memdose_eval.comparison.anytime import (
     Estimate,
     Ints,

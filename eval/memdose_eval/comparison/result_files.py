@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from distill.readers.draft import Log
-from distill.readers.fields import first, label
-from distill.readers.outcome_rows import Row, read_rows
-from distill.readers.read import ReadOptions, ReadReport, read_runs
-from distill.readers.verdicts import passes
-from dosing.errors import InputError
-from dosing.task import Outcome
+from memdose_distill.readers.draft import Log
+from memdose_distill.readers.fields import first, label
+from memdose_distill.readers.outcome_rows import Row, read_rows
+from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
+from memdose_distill.readers.verdicts import passes
+from memdose_dosing.errors import InputError
+from memdose_dosing.task import Outcome
 
 _APPWORLD_ID = re.compile(r"[0-9a-f]{7}_\d")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*((?!\1)[.,]\d+)?")

@@ -2,10 +2,10 @@
 
 from abc import abstractmethod
 
-from distill.llm.conversation import Conversation
-from distill.llm.client import LLMClient
-from distill.usage import Usage
-from dosing.errors import InputError
+from memdose_distill.llm.client import LLMClient
+from memdose_distill.llm.conversation import Conversation
+from memdose_distill.usage import Usage
+from memdose_dosing.errors import InputError
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.protocol import Environment, EnvironmentSession, Request
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from distill.llm.settings import ModelSettings
-from distill.progress import SILENT, Progress
-from dosing.errors import InputError
-from dosing.extensions import installed, load
-from dosing.task import Task
+from memdose_distill.llm.settings import ModelSettings
+from memdose_distill.progress import SILENT, Progress
+from memdose_dosing.errors import InputError
+from memdose_dosing.extensions import installed, load
+from memdose_dosing.task import Task
 from memdose_eval.episodes.protocol import Environment, EnvironmentOptions, EnvironmentSession
 
 if TYPE_CHECKING:
-    from distill.llm.budget import Budget
-    from distill.library.store import Store
+    from memdose_distill.library.store import Store
+    from memdose_distill.llm.budget import Budget
     from memdose_eval.episodes.runner import Runner
 
 BUILT_IN = {
@@ -38,7 +38,6 @@ class EnvironmentInfo:
     sealed: tuple[str, ...]
     has_own_tasks: bool
     repeatable: bool
-
 
 
 def load_tasks(options: EnvironmentOptions, split: str) -> list[Task]:

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from distill.progress import Progress
-from dosing.errors import InputError, MemdoseError
+from memdose_distill.progress import Progress
+from memdose_dosing.errors import InputError, MemdoseError
 from memdose_eval.episodes import limits
 
 _INHERITED_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from distill.run import Run
-from dosing.delivery.advisor import Advice, Advisor
-from dosing.delivery.messages import deliver
-from dosing.delivery.turns import deliver_turns
-from dosing.dose import Dose
-from dosing.errors import InputError
-from dosing.packs.pack import Pack, contents
-from dosing.selection import Selection
-from dosing.task import Task
+from memdose_distill.run import Run
+from memdose_dosing.delivery.advisor import Advice, Advisor
+from memdose_dosing.delivery.messages import deliver
+from memdose_dosing.delivery.turns import deliver_turns
+from memdose_dosing.dose import Dose
+from memdose_dosing.errors import InputError
+from memdose_dosing.packs.pack import Pack, contents
+from memdose_dosing.selection import Selection
+from memdose_dosing.task import Task
 
 OFFERED_TOOLS = "memdose.offered_tools"
 """A key of `Task.data`: the names of the agent's tools, if the environment knows them."""

@@ -9,18 +9,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from dosing.digest import digest
-from dosing.errors import MemdoseError
-from dosing.task import Task
+from memdose_dosing.digest import digest
+from memdose_dosing.errors import MemdoseError
+from memdose_dosing.task import Task
 from memdose_eval.episodes import limits
 
 if TYPE_CHECKING:
-    from distill.llm.budget import Budget
-    from distill.llm.settings import ModelSettings
-    from distill.library.store import Store
-    from distill.progress import Progress
-    from distill.run import Step
-    from distill.usage import Usage
+    from memdose_distill.library.store import Store
+    from memdose_distill.llm.budget import Budget
+    from memdose_distill.llm.settings import ModelSettings
+    from memdose_distill.progress import Progress
+    from memdose_distill.run import Step
+    from memdose_distill.usage import Usage
     from memdose_eval.episodes.jobs import Job
 
 PromptChoice = Literal["auto", "full", "short"]

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from distill.run import Step
-from distill.usage import Usage
-from dosing.errors import InputError
-from dosing.selection import Selection
+from memdose_distill.run import Step
+from memdose_distill.usage import Usage
+from memdose_dosing.errors import InputError
+from memdose_dosing.selection import Selection
 from memdose_eval.episodes import limits
 from memdose_eval.episodes.protocol import Attempt, EpisodeError
 
@@ -84,7 +84,7 @@ def _parse_messages(messages: object, shown: Selection) -> tuple[tuple[Step, ...
     """Return the steps and the system prompt."""
     if messages is None or messages == []:
         return (), ""
-    from distill.readers.plain import run_from_record
+    from memdose_distill.readers.plain import run_from_record
 
     try:
         run = run_from_record({"messages": messages}, "`messages`")

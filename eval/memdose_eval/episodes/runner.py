@@ -8,14 +8,13 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Self
 
-from distill.episode import Episode
-from distill.llm.errors import ModelError
-from distill.llm.errors import ProviderDown
-from distill.library.store import Store
-from distill.progress import SILENT, Progress
-from distill.run import Run
-from distill.usage import Usage
-from dosing.errors import MemdoseError
+from memdose_distill.episode import Episode
+from memdose_distill.library.store import Store
+from memdose_distill.llm.errors import ModelError, ProviderDown
+from memdose_distill.progress import SILENT, Progress
+from memdose_distill.run import Run
+from memdose_distill.usage import Usage
+from memdose_dosing.errors import MemdoseError
 from memdose_eval.episodes import limits
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.metrics import known_mean
@@ -349,5 +348,3 @@ class _MeanEpisode:
         if usage.cost is None and self.cost_per_token is not None:
             return replace(usage, cost=self.cost_per_token * usage.tokens)
         return usage
-
-

@@ -6,12 +6,10 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
-from distill.episode import Episode
-from distill.usage import Usage
-from dosing.calibration.comparison import tail_for
-from dosing.calibration.comparison import compare_arms
-from dosing.calibration.comparison import summarise
-from dosing.task import Outcome, Task
+from memdose_distill.episode import Episode
+from memdose_distill.usage import Usage
+from memdose_dosing.calibration.comparison import compare_arms, summarise, tail_for
+from memdose_dosing.task import Outcome, Task
 from memdose_eval.report.sealed import is_sealed
 
 Arms = Mapping[str, Sequence[Episode]]

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from json import dumps
 
-from distill.lesson import Citation
-from distill.library.store import Store
-from distill.run import Step
-from dosing.guideline import Guideline
+from memdose_distill.lesson import Citation
+from memdose_distill.library.store import Store
+from memdose_distill.run import Step
+from memdose_dosing.guideline import Guideline
 
 _RUNS_SHOWN = 3
 _STEPS_SHOWN = 2

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dosing.prescription import Prescription
+from memdose_dosing.prescription import Prescription
 from memdose_eval.report.chart import free_place, round_up
 from memdose_eval.report.figures import Json, Row
 from memdose_eval.report.studies import Study

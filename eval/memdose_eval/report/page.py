@@ -8,11 +8,11 @@ from pathlib import Path
 
 import jinja2
 
-from distill.actions.pack import pack_library
-from distill.episode import Episode
-from distill.library.recorded import dosed_runs
-from distill.library.store import Store
-from dosing.atomic import write_atomically
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.episode import Episode
+from memdose_distill.library.recorded import dosed_runs
+from memdose_distill.library.store import Store
+from memdose_dosing.atomic import write_atomically
 from memdose_eval.comparison.live import compare_live, current
 from memdose_eval.environments.registry import saved_environment
 from memdose_eval.report import formats

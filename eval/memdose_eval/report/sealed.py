@@ -1,6 +1,6 @@
 """Which episodes may be shown one by one."""
 
-from distill.episode import Episode
+from memdose_distill.episode import Episode
 from memdose_eval.environments.registry import saved_environment
 
 

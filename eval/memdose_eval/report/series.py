@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from distill.episode import Episode
-from dosing.dose import Dose
-from dosing.errors import InputError
-from dosing.prescription import Prescription
+from memdose_distill.episode import Episode
+from memdose_dosing.dose import Dose
+from memdose_dosing.errors import InputError
+from memdose_dosing.prescription import Prescription
 
 _ORDER = ("none", "curated", "full")
 

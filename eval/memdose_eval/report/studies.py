@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from distill.episode import Episode
-from dosing.prescription import Prescription
+from memdose_distill.episode import Episode
+from memdose_dosing.prescription import Prescription
 from memdose_eval.report.figures import Arms, Json, Row, make_row, measure, shared_tasks
 from memdose_eval.report.sealed import is_sealed
 from memdose_eval.report.series import Series, borrowed, dose_rank, is_dose, sort_into_series

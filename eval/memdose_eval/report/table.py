@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from distill.actions.pack import pack_library
-from distill.episode import Episode
-from distill.library.store import Store
-from distill.usage import Usage
-from dosing.atomic import write_atomically
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.episode import Episode
+from memdose_distill.library.store import Store
+from memdose_distill.usage import Usage
+from memdose_dosing.atomic import write_atomically
 from memdose_eval.report.models import MODEL_COLUMNS, model_row
 from memdose_eval.report.sealed import is_sealed
 from memdose_eval.report.series import borrowed

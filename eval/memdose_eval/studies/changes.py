@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from distill.library.store import Store
-from distill.run import Run
+from memdose_distill.library.store import Store
+from memdose_distill.run import Run
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from dosing.task import Task
-from memdose_eval.episodes.protocol import EnvironmentOptions
+from memdose_dosing.task import Task
 from memdose_eval.environments.registry import load_tasks
+from memdose_eval.episodes.protocol import EnvironmentOptions
 
 DEV_SCENARIOS = 4
 

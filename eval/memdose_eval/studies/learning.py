@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from distill.actions.mine import mine
-from distill.actions.pack import pack_library
-from distill.llm.client import LLMClient
-from distill.run import is_held_out
-from dosing.errors import InputError, MemdoseError
-from dosing.guideline import Scope
-from dosing.packs.pack import Pack
-from dosing.task import Task
-from memdose_eval.episodes.jobs import make_jobs
-from memdose_eval.episodes.jobs import Job
+from memdose_distill.actions.mine import mine
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.llm.client import LLMClient
+from memdose_distill.run import is_held_out
+from memdose_dosing.errors import InputError, MemdoseError
+from memdose_dosing.guideline import Scope
+from memdose_dosing.packs.pack import Pack
+from memdose_dosing.task import Task
+from memdose_eval.episodes.jobs import Job, make_jobs
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.studies.trials import FOLLOW_UPS, Announce, Trial, Trials
 

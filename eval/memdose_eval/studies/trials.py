@@ -8,18 +8,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from distill.actions.decide import record_credit
-from distill.episode import Episode
-from distill.usage import Usage
-from dosing.digest import digest
-from dosing.packs.pack import Pack, restricted
-from dosing.render import render_line
-from dosing.scope import withheld
-from dosing.task import Task
-from memdose_eval.episodes.jobs import make_job
-from memdose_eval.episodes.jobs import Job
-from memdose_eval.episodes.runner import Runner
-from memdose_eval.episodes.runner import raise_for_errors
+from memdose_distill.actions.decide import record_credit
+from memdose_distill.episode import Episode
+from memdose_distill.usage import Usage
+from memdose_dosing.digest import digest
+from memdose_dosing.packs.pack import Pack, restricted
+from memdose_dosing.render import render_line
+from memdose_dosing.scope import withheld
+from memdose_dosing.task import Task
+from memdose_eval.episodes.jobs import Job, make_job
+from memdose_eval.episodes.runner import Runner, raise_for_errors
 
 FOLLOW_UPS = 3
 """The most episodes for each train task, in one round, to find which guideline did what."""

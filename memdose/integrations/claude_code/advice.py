@@ -7,21 +7,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from distill.actions.pack import pack_library
-from distill.library.database import FILE, Database
-from distill.library.store import Store
-from distill.library.vectors import cached_embedder
-from dosing.delivery.advisor import Advice
-from dosing.delivery.regimen import Regimen
-from dosing.errors import InputError
-from dosing.guideline import Guideline
-from dosing.models import prescription_for
-from dosing.packs.pack import Pack, contents
-from dosing.projects import as_shown_in
-from dosing.render import CORE_HEADING, render_part
-from dosing.retrieval.embed import MODEL, Rows, load_embedder
 from memdose.integrations.claude_code.learning import learn_in_background
 from memdose.integrations.claude_code.state import Conversation
+from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.database import FILE, Database
+from memdose_distill.library.store import Store
+from memdose_distill.library.vectors import cached_embedder
+from memdose_dosing.delivery.advisor import Advice
+from memdose_dosing.delivery.regimen import Regimen
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Guideline
+from memdose_dosing.models import prescription_for
+from memdose_dosing.packs.pack import Pack, contents
+from memdose_dosing.projects import as_shown_in
+from memdose_dosing.render import CORE_HEADING, render_part
+from memdose_dosing.retrieval.embed import MODEL, Rows, load_embedder
 
 log = logging.getLogger("memdose")
 
@@ -126,7 +126,7 @@ def _field(event: Mapping[str, Any], name: str) -> str:
 
 
 def _briefing(transcript: str, room: int) -> str:
-    from distill.session.handoff import briefing_for
+    from memdose_distill.session.handoff import briefing_for
 
     if room < 1000 or not Path(transcript).is_file():
         return ""

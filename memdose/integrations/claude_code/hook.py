@@ -15,10 +15,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dosing.errors import InputError
 from memdose.home import LIBRARY, command_settings, find_library, find_project
 from memdose.integrations.claude_code import state
 from memdose.integrations.claude_code.learning import learn_in_background
+from memdose_dosing.errors import InputError
 
 DEADLINE = 10.0
 """Seconds, after which the agent goes on without advice."""

@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dosing.errors import MemdoseError
 from memdose.home import redaction
 from memdose.integrations.claude_code import state
+from memdose_dosing.errors import MemdoseError
 
 if TYPE_CHECKING:
-    from distill.library.store import Store
-    from distill.run import Run
+    from memdose_distill.library.store import Store
+    from memdose_distill.run import Run
 
 PYTHON = (sys.executable, "-P", "-m")
 """With -P, no module in the user's project can stand in for one of ours."""
@@ -39,9 +39,9 @@ def learn_in_background(library: Path, project: Path, going_on: str = "") -> Non
 
 def learn(library: Path, project: Path, going_on: str = "") -> None:
     """Reads every transcript that is new or has grown, and mines as `memdose mine` would."""
-    from distill.actions.gather import follow_repositories
-    from distill.library.recorded import unmined_ids
-    from distill.library.store import Store
+    from memdose_distill.actions.gather import follow_repositories
+    from memdose_distill.library.recorded import unmined_ids
+    from memdose_distill.library.store import Store
 
     with Store.open(library, create=True) as store:
         store.database.check()
@@ -56,16 +56,16 @@ def learn(library: Path, project: Path, going_on: str = "") -> None:
 
 def embed(store: "Store") -> None:
     """Makes the vectors now, so that no prompt has to wait for them."""
-    from distill.actions.pack import pack_library
-    from dosing.packs.pack import contents
+    from memdose_distill.actions.pack import pack_library
+    from memdose_dosing.packs.pack import contents
 
     if store.version:
         contents(pack_library(store, anonymise=False)).vectors()
 
 
 def _read_transcripts(store: "Store", project: Path, going_on: str) -> None:
-    from distill.actions.gather import follow
-    from distill.readers.options import ReadOptions, ReadReport
+    from memdose_distill.actions.gather import follow
+    from memdose_distill.readers.options import ReadOptions, ReadReport
 
     known = {Path(found.transcript): found.project for found in state.conversations(store.folder)}
     heard = sorted(path for path, where in known.items() if where == str(project))
@@ -106,7 +106,7 @@ def _mine(library: Path) -> None:
 
 def _main(library: Path, project: Path, going_on: str) -> None:
     """One process learns and one waits, which will find whatever a third would have found."""
-    from dosing.digest import digest
+    from memdose_dosing.digest import digest
 
     os.nice(10)
     folder = state.state_folder(library)

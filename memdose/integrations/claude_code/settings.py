@@ -6,10 +6,10 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from dosing.atomic import write_atomically
-from dosing.errors import InputError
 from memdose.integrations.claude_code.hook import DEADLINE
 from memdose.integrations.claude_code.learning import PYTHON
+from memdose_dosing.atomic import write_atomically
+from memdose_dosing.errors import InputError
 
 FILE = Path(".claude/settings.local.json")
 """Not the shared settings.json: the command names this machine's Python."""

@@ -15,12 +15,11 @@ from pathlib import Path
 import numpy as np
 from runs import UNRELATED, Question, has, identifier_questions, long_run, sentences
 
-from distill.llm.client import LLMClient
-from distill.llm.settings import ModelSettings
-from distill.session.ledger import Ledger
-from dosing.retrieval.embed import load_embedder
-from dosing.calibration.comparison import gain_interval
-from dosing.calibration.comparison import rate_interval
+from memdose_distill.llm.client import LLMClient
+from memdose_distill.llm.settings import ModelSettings
+from memdose_distill.session.ledger import Ledger
+from memdose_dosing.calibration.comparison import gain_interval, rate_interval
+from memdose_dosing.retrieval.embed import load_embedder
 
 _VECTORS = {}
 

@@ -15,8 +15,8 @@ from unittest.mock import patch
 
 import numpy as np
 
-from distill.session.ledger import Ledger
-from dosing.retrieval.embed import load_embedder
+from memdose_distill.session.ledger import Ledger
+from memdose_dosing.retrieval.embed import load_embedder
 
 QUERIES = ["Which port did we choose?", "Which port does svc_77 use?", "Why did the build fail?"]
 
@@ -62,7 +62,7 @@ def grown(path, turns):
 def main():
     embedder = Thrifty()
     with (
-        patch("distill.session.ledger.load_embedder", lambda: embedder),
+        patch("memdose_distill.session.ledger.load_embedder", lambda: embedder),
         tempfile.TemporaryDirectory() as folder,
     ):
         ledgers = {turns: grown(Path(folder, f"{turns}.db"), turns) for turns in (1000, 10000)}

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dosing.digest import digest
-from dosing.errors import InputError
-from dosing.task import Task
+from memdose_dosing.digest import digest
+from memdose_dosing.errors import InputError
+from memdose_dosing.task import Task
 from memdose_eval.environments.appworld import engine
 from memdose_eval.environments.appworld.practice import SPLITS, apis_called, practice_root
 

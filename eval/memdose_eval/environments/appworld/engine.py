@@ -7,10 +7,10 @@ from importlib.resources import as_file, files
 from pathlib import Path
 from tempfile import gettempdir, mkdtemp
 
-from distill.progress import Progress
-from dosing.cache import cache_dir
-from dosing.digest import digest
-from dosing.errors import InputError
+from memdose_distill.progress import Progress
+from memdose_dosing.cache import cache_dir
+from memdose_dosing.digest import digest
+from memdose_dosing.errors import InputError
 from memdose_eval.environments.virtualenv import VirtualEnv, worker_variables
 
 VERSION = "0.1.3.post1"

@@ -5,17 +5,17 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Protocol
 
-from distill.llm.errors import ContextExceeded
-from distill.run import Step
-from distill.usage import Usage
-from dosing.delivery.advisor import Advisor
-from dosing.delivery.messages import deliver
-from dosing.delivery.places import places
-from dosing.delivery.splicing import joined
-from dosing.digest import digest
-from dosing.errors import InputError
-from dosing.task import Task
-from dosing.tokens import estimate_tokens
+from memdose_distill.llm.errors import ContextExceeded
+from memdose_distill.run import Step
+from memdose_distill.usage import Usage
+from memdose_dosing.delivery.advisor import Advisor
+from memdose_dosing.delivery.messages import deliver
+from memdose_dosing.delivery.places import places
+from memdose_dosing.delivery.splicing import joined
+from memdose_dosing.digest import digest
+from memdose_dosing.errors import InputError
+from memdose_dosing.task import Task
+from memdose_dosing.tokens import estimate_tokens
 from memdose_eval.agents.code_agent import Observation, has_whole_code, run_code_agent
 from memdose_eval.agents.prompts import Prompt, full_prompt, short_prompt
 from memdose_eval.environments.appworld.dataset import open_dataset

@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from distill.progress import SILENT, Progress
-from dosing.errors import InputError
+from memdose_distill.progress import SILENT, Progress
+from memdose_dosing.errors import InputError
 from memdose_eval.environments.appworld import engine
 from memdose_eval.environments.appworld.dataset import check_version, official_root, open_dataset
 from memdose_eval.environments.appworld.practice import build_practice, practice_root

@@ -19,9 +19,9 @@ from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
-from distill.llm.errors import JobStopped
-from dosing.errors import InputError
-from dosing.task import Task
+from memdose_distill.llm.errors import JobStopped
+from memdose_dosing.errors import InputError
+from memdose_dosing.task import Task
 from memdose_eval.agents.code_agent import Observation
 from memdose_eval.environments.appworld import engine
 from memdose_eval.environments.appworld.dataset import Dataset

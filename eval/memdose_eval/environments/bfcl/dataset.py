@@ -9,8 +9,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from distill.run import Step
-from dosing.errors import InputError
+from memdose_distill.run import Step
+from memdose_dosing.errors import InputError
 from memdose_eval.agents.tool_agent import Tool
 from memdose_eval.environments.bfcl import engine
 
@@ -104,5 +104,3 @@ def _schema(doc: Mapping[str, Any]) -> dict[str, Any]:
 
 def _read_json_lines(path: Path) -> list[Any]:
     return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
-
-

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from distill.llm.errors import ContextExceeded
-from distill.run import Step, is_held_out
-from distill.usage import Usage
-from dosing.digest import digest
-from dosing.errors import InputError
-from dosing.task import Task
-from dosing.tokens import estimate_tokens
+from memdose_distill.llm.errors import ContextExceeded
+from memdose_distill.run import Step, is_held_out
+from memdose_distill.usage import Usage
+from memdose_dosing.digest import digest
+from memdose_dosing.errors import InputError
+from memdose_dosing.task import Task
+from memdose_dosing.tokens import estimate_tokens
 from memdose_eval.agents.tool_agent import (
     SYSTEM_PROMPT,
     GrammarTools,

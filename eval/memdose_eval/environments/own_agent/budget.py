@@ -10,9 +10,8 @@ import logging
 import threading
 from collections.abc import Callable
 
-from distill.llm.budget import Budget
-from distill.llm.errors import BudgetExhausted
-from distill.llm.errors import JobStopped
+from memdose_distill.llm.budget import Budget
+from memdose_distill.llm.errors import BudgetExhausted, JobStopped
 from memdose_eval.episodes import limits
 from memdose_eval.episodes.protocol import Attempt, EpisodeError
 

@@ -20,22 +20,17 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
-from distill.llm.budget import Budget
-from distill.llm.models import ModelInfo
-from distill.llm.budget import cost_at_price
-from distill.llm.models import look_up_model
-from distill.llm.errors import JobStopped
-from distill.llm.errors import ModelError
-from distill.llm.settings import LOCAL_CONTEXT
-from distill.llm.local import serve
-from distill.llm.local import slots
-from distill.llm.settings import ModelSettings
-from distill.library.store import Store
-from distill.usage import Usage
-from dosing.digest import digest
-from dosing.errors import InputError
-from dosing.task import Outcome, Task
-from dosing.tokens import estimate_tokens
+from memdose_distill.library.store import Store
+from memdose_distill.llm.budget import Budget, cost_at_price
+from memdose_distill.llm.errors import JobStopped, ModelError
+from memdose_distill.llm.local import serve, slots
+from memdose_distill.llm.models import ModelInfo, look_up_model
+from memdose_distill.llm.settings import LOCAL_CONTEXT, ModelSettings
+from memdose_distill.usage import Usage
+from memdose_dosing.digest import digest
+from memdose_dosing.errors import InputError
+from memdose_dosing.task import Outcome, Task
+from memdose_dosing.tokens import estimate_tokens
 from memdose_eval.environments.own_agent.budget import EpisodeBudget
 from memdose_eval.environments.own_agent.identity import (
     callable_digest,
@@ -350,7 +345,7 @@ def wrap_plugin(
 
 def _quote(text: str, max_chars: int = limits.QUOTED_CHARS) -> str:
     """Return the end of an agent's output on one line. It is redacted, since errors are stored."""
-    from distill.redaction.redact import Redactor
+    from memdose_distill.redaction.redact import Redactor
 
     return " ".join(Redactor().text(text[-limits.STDERR_BYTES :]).split())[-max_chars:]
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Protocol, Self
 
-from dosing.errors import InputError
+from memdose_dosing.errors import InputError
 from memdose_eval.episodes import limits
 from memdose_eval.episodes.protocol import EpisodeError
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from dosing.errors import InputError
+from memdose_dosing.errors import InputError
 from memdose_eval.episodes.jobs import Job
 
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dosing.errors import InputError
-from dosing.task import Task
+from memdose_dosing.errors import InputError
+from memdose_dosing.task import Task
 
 DIFFICULTY_WORDS = {"easy": 1, "medium": 2, "hard": 3}
 _EXAMPLE = 'A task is one line such as {"id": "t1", "instruction": "..."}.'

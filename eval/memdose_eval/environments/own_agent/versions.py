@@ -21,10 +21,10 @@ from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
-from distill.library.database import FILE
-from distill.library.store import Store
-from dosing.digest import digest
-from dosing.errors import InputError
+from memdose_distill.library.database import FILE
+from memdose_distill.library.store import Store
+from memdose_dosing.digest import digest
+from memdose_dosing.errors import InputError
 from memdose_eval.environments.own_agent.inside import sitecustomize
 from memdose_eval.environments.own_agent.inside.sitecustomize import READ_OR_WRITE, WRITE
 from memdose_eval.episodes import limits

@@ -1,0 +1,396 @@
+"""What the teacher sees of one task: the steps that matter most, as numbered lines that fit.
+
+`build_prompts` divides the space, `_select_steps` gives each step a priority, and
+`write_transcript` finds the most detail that fits. Sizes are in characters.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import product
+
+from memdose_distill.grounding.toolbox import Toolbox, expected_calls, leaves
+from memdose_distill.miners.llm import settings
+from memdose_distill.miners.llm.settings import Priority
+from memdose_distill.miners.llm.shorten import (
+    changed_fields,
+    parse_json,
+    shorten_arguments,
+    shorten_error,
+    shorten_result,
+    shorten_text,
+)
+from memdose_distill.run import Run, Step
+from memdose_distill.tool_calls.templates import error_template
+
+
+@dataclass(frozen=True, slots=True)
+class TaskTranscript:
+    """A task's runs as text."""
+
+    text: str
+    steps: tuple[tuple[str, int], ...]
+    """For each line number, the run's id and the step's position in that run."""
+    errors_left_out: int
+    """Kinds of error that did not fit."""
+    failures_left_out: int
+    """Failed runs that did not fit."""
+
+
+@dataclass(frozen=True, slots=True)
+class TaskPrompt:
+    inputs: dict[str, str]
+    """The input fields of the DSPy program."""
+    transcript: TaskTranscript
+
+
+def build_prompts(runs: Sequence[Run], toolbox: Toolbox, size: int) -> Iterator[TaskPrompt]:
+    """Yield one prompt for a task, or several if its failed runs do not all fit into `size`."""
+    prompt = _build_prompt(runs, toolbox, size)
+    failed = [run for run in runs if run.success is False]
+    if not prompt.transcript.failures_left_out or len(failed) < 2:
+        yield prompt
+        return
+    others = [run for run in runs if run.success is not False]
+    for half in (failed[::2], failed[1::2]):
+        yield from build_prompts(others + half, toolbox, size)
+
+
+def _build_prompt(runs: Sequence[Run], toolbox: Toolbox, size: int) -> TaskPrompt:
+    flawless = all(run.success and not any(step.error for step in run.steps) for run in runs)
+    longest = max((run.instructions for run in runs), key=lambda text: (len(text), text))
+    limit = settings.INSTRUCTIONS_OUTLINE_SIZE if flawless else settings.MAX_INSTRUCTIONS_SIZE
+    instructions = shorten_text(longest, min(limit, int(size * settings.MAX_INSTRUCTIONS_SHARE)))
+
+    unused = toolbox.tools - {step.tool for run in runs for step in run.steps}
+    limit = min(settings.MAX_TOOL_LIST_SIZE, int(size * settings.MAX_TOOL_LIST_SHARE))
+    tools = shorten_text(", ".join(sorted(unused)), limit)
+
+    extra_steps = max(0, max(len(run.steps) for run in runs) - settings.SHORT_RUN_STEPS)
+    target = settings.TARGET_RUNS_SIZE + settings.SIZE_PER_EXTRA_STEP * extra_steps
+    if len(runs) <= settings.FEW_RUNS and not flawless:
+        target = max(target, int(size * settings.FEW_RUNS_SHARE))
+    transcript = write_transcript(runs, size - len(instructions) - len(tools), target)
+    inputs = {"standing": instructions, "tools": tools, "runs": transcript.text}
+    return TaskPrompt(inputs, transcript)
+
+
+# Choosing the steps
+
+
+@dataclass(frozen=True, slots=True)
+class _SelectedRun:
+    run: Run
+    priorities: dict[int, Priority] = field(default_factory=dict)
+    """The steps worth showing, by position."""
+    diverges_at: int | None = None
+    """The position of its first call that differs from the run that it is compared with."""
+
+
+def _select_steps(runs: Sequence[Run]) -> list[_SelectedRun]:
+    """Select two runs to compare, every other failure, and any new kind of error in the rest."""
+    runs = sorted((run for run in runs if run.steps), key=lambda run: run.id)
+    pair = _runs_to_compare(runs)
+    selected = [_compared_run(run, next((r for r in pair if r is not run), None)) for run in pair]
+    for run in runs:
+        if not any(run is compared for compared in pair):
+            selected.append(_other_failure(run) if run.success is False else _SelectedRun(run))
+    _prioritize_errors(selected)
+    return [selection for selection in selected if selection.priorities]
+
+
+def _runs_to_compare(runs: Sequence[Run]) -> Sequence[Run]:
+    """A pass and the failure most like it. Without both, the shortest run and the longest."""
+    passes = [run for run in runs if run.success is True][: settings.MAX_COMPARED_RUNS]
+    failures = [run for run in runs if run.success is False][: settings.MAX_COMPARED_RUNS]
+    if passes and failures:
+        return max(product(passes, failures), key=lambda pair: _common_first_calls(*pair))
+    by_length = sorted(failures or runs, key=lambda run: len(_call_positions(run)))
+    if len(by_length) < 2 or by_length[0].steps == by_length[-1].steps:
+        return by_length[:1]
+    return by_length[0], by_length[-1]
+
+
+def _compared_run(run: Run, other: Run | None) -> _SelectedRun:
+    by_kind = {"user": Priority.USER, "call": Priority.CALL, "agent": Priority.AGENT}
+    priorities = {position: by_kind[step.kind] for position, step in enumerate(run.steps)}
+    calls = _call_positions(run)
+    diverging = calls[_common_first_calls(run, other) :][:2] if other else []
+    priorities |= dict.fromkeys(diverging, Priority.DIVERGENCE)
+    ends = (0, *calls[-1:], *_last_agent_message(run), len(run.steps) - 1)
+    priorities |= dict.fromkeys(ends, Priority.START_OR_END)
+    return _SelectedRun(run, priorities, diverging[0] if diverging else None)
+
+
+def _other_failure(run: Run) -> _SelectedRun:
+    calls, last_message = _call_positions(run), _last_agent_message(run)
+    priorities = dict.fromkeys(range(len(run.steps)), Priority.OPTIONAL)
+    priorities |= dict.fromkeys(calls, Priority.CALL) | dict.fromkeys(last_message, Priority.AGENT)
+    priorities[(calls or last_message or [0])[-1]] = Priority.START_OR_END
+    return _SelectedRun(run, priorities)
+
+
+def _prioritize_errors(selected: Sequence[_SelectedRun]) -> None:
+    """Show one example of each kind of error, with its fix. An example with a fix is preferred."""
+    examples: dict[tuple[str, str], tuple[_SelectedRun, int, int | None]] = {}
+    for selection in selected:
+        for position, step in enumerate(selection.run.steps):
+            if not step.error:
+                continue
+            kind = step.tool, step.text if step.rejected else error_template(step.text)
+            if kind not in examples or examples[kind][2] is None:
+                fix = _next_successful_call(selection.run.steps, position)
+                if kind not in examples or fix is not None:
+                    examples[kind] = selection, position, fix
+    for selection, position, fix in examples.values():
+        priorities = selection.priorities
+        if position + 1 < len(selection.run.steps):  # The agent's reaction.
+            priorities.setdefault(position + 1, Priority.CALL)
+        for shown in (position, fix):
+            if shown is not None:
+                priorities[shown] = min(priorities.get(shown, Priority.ERROR), Priority.ERROR)
+
+
+def _next_successful_call(steps: Sequence[Step], failed: int) -> int | None:
+    later, tool = range(failed + 1, len(steps)), steps[failed].tool
+    return next((p for p in later if steps[p].tool == tool and not steps[p].error), None)
+
+
+def _call_positions(run: Run) -> list[int]:
+    return [position for position, step in enumerate(run.steps) if step.kind == "call"]
+
+
+def _last_agent_message(run: Run) -> list[int]:
+    """Its position, in a list that is empty if the agent said nothing."""
+    return [position for position, step in enumerate(run.steps) if step.kind == "agent"][-1:]
+
+
+def _common_first_calls(a: Run, b: Run) -> int:
+    count = 0
+    for i, j in zip(_call_positions(a), _call_positions(b), strict=False):
+        if (a.steps[i].tool, a.steps[i].arguments) != (b.steps[j].tool, b.steps[j].arguments):
+            break
+        count += 1
+    return count
+
+
+# Writing the steps
+
+_StepKey = tuple[int, int]
+"""A run's index among the selected runs, and a step's position in that run."""
+_NumberedCalls = Sequence[tuple[int, Step]]
+"""Calls that are already written, each with its line number."""
+
+
+def write_transcript(runs: Sequence[Run], size: int, target: int | None = None) -> TaskTranscript:
+    """Write a task's runs in as much detail as fits.
+
+    Args:
+        runs: The runs of one task.
+        size: The hard limit. To meet it, lines are cut short and the least useful are left out.
+        target: The preferred size. It is exceeded only to show every call of every failed run.
+    """
+    selected = _select_steps(runs)
+    priority = {
+        (index, position): value
+        for index, selection in enumerate(selected)
+        for position, value in selection.priorities.items()
+    }
+    # Among steps of equal priority, those nearest to the end of their run come first.
+    keys = sorted(priority, key=lambda k: (priority[k], len(selected[k[0]].run.steps) - k[1], k))
+    required = sum(value < Priority.OPTIONAL for value in priority.values())
+    essential = sum(value <= Priority.ERROR for value in priority.values())
+    writer = _TranscriptWriter(runs, selected)
+
+    def fits(count: int, scale: float, limit: int = size) -> bool:
+        return len(writer.write(keys[:count], scale).text) <= limit
+
+    target = min(size, target or size)
+    for count, scales in ((len(keys), settings.WIDE_SCALES), (required, settings.SCALES)):
+        if fits(count, scales[-1], target):
+            largest = bisect_left(scales, True, key=lambda scale: fits(count, scale, target))
+            return writer.write(keys[:count], scales[largest])
+    if fits(required, 1):
+        return writer.write(keys[:required], 1)
+    scale = (
+        settings.SMALL_SCALE if fits(essential, settings.SMALL_SCALE) else settings.SMALLEST_SCALE
+    )
+    too_many = bisect_left(range(required + 1), True, key=lambda count: not fits(count, scale))
+    return writer.write(keys[: max(1, too_many - 1)], scale)
+
+
+class _TranscriptWriter:
+    """Writes one task's transcript many times, with different steps and scales."""
+
+    def __init__(self, runs: Sequence[Run], selected: Sequence[_SelectedRun]) -> None:
+        self._runs, self._selected = runs, selected
+        calls = [s for run in runs for s in (*run.steps, *expected_calls(run)) if s.kind == "call"]
+        self._tool_by_argument = {value: s.tool for s in calls for _, value in leaves(s.arguments)}
+        used = {value for value in self._tool_by_argument if len(value) > 1}
+        used |= {run.expected for run in runs if isinstance(run.expected, str)}
+        parse = cache(parse_json)
+        self._changed_fields = cache(lambda new, old: changed_fields(parse(new), parse(old)))
+        self._shorten_result = cache(lambda text, width: shorten_result(text, width, used))
+
+    def write(self, keys: Sequence[_StepKey], scale: float) -> TaskTranscript:
+        kept, shown_runs = set(keys), {index for index, _ in keys}
+        verdict_width = int(settings.VERDICT_WIDTH * scale)
+        lines = [self._heading(scale)]
+        steps: list[tuple[str, int]] = []
+        calls: list[tuple[int, Step]] = []
+        last_expected = ""
+        for index in sorted(shown_runs):
+            selection, previous = self._selected[index], -1
+            run = selection.run
+            if (expected := _expected(run, verdict_width)) not in ("", last_expected):
+                lines.append(f"\n{expected}")
+                last_expected = expected
+            lines.append(f"\nRun {index + 1}: {_outcome(run)}")
+            lines += _failure_reasons(run, verdict_width)
+            for position, priority in sorted(selection.priorities.items()):
+                if (index, position) not in kept:
+                    continue
+                lines += _gap_note(selection, previous, position)
+                if position == selection.diverges_at:
+                    lines.append(f"(here it parts from run {2 - index})")
+                step, width = run.steps[position], int(settings.STEP_WIDTH[priority] * scale)
+                if step.kind == "call":
+                    line = self._call_line(step, calls, width, cut_lists=scale < 1)
+                    calls.append((len(steps), step))
+                else:
+                    text = shorten_text(step.text, 2 * width if position == 0 else width)
+                    line = f"{self._speaker(step)}: {text}"
+                lines.append(f"[{len(steps)}] {line}")
+                steps.append((run.id, position))
+                previous = position
+        errors_left_out = sum(
+            selection.run.steps[position].error and (index, position) not in kept
+            for index, selection in enumerate(self._selected)
+            for position, priority in selection.priorities.items()
+            if priority <= Priority.ERROR
+        )
+        failures_left_out = sum(
+            selection.run.success is False and index not in shown_runs
+            for index, selection in enumerate(self._selected)
+        )
+        return TaskTranscript("\n".join(lines), tuple(steps), errors_left_out, failures_left_out)
+
+    def _heading(self, scale: float) -> str:
+        passed, failed = (sum(run.success is s for run in self._runs) for s in (True, False))
+        heading = f"Runs of this task: {len(self._runs)} ({passed} passed, {failed} failed)."
+        first = self._selected[0].run
+        if first.task and first.task != first.steps[0].text:
+            width = int(2 * settings.STEP_WIDTH[Priority.START_OR_END] * scale)
+            heading += f"\nTask: {shorten_text(first.task, width)}"
+        return heading
+
+    def _speaker(self, step: Step) -> str:
+        if not step.harness:
+            return step.kind
+        tool = self._tool_by_argument.get(step.text)
+        return f"a sub-agent starts here, told through {tool}" if tool else "harness"
+
+    def _call_line(self, step: Step, calls: _NumberedCalls, width: int, cut_lists: bool) -> str:
+        recent = calls[-settings.SAME_CALL_LOOKBACK :]
+        same_tool = [(number, call) for number, call in recent if call.tool == step.tool]
+        same = next((number for number, call in same_tool if call == step), None)
+        if same is not None:
+            return f"{step.tool}: same as [{same}]" + (", the same ERROR" if step.error else "")
+        if step.rejected:
+            result = f"REJECTED by the user: {shorten_text(step.text, width) or '(no reason)'}"
+        elif step.error:
+            result = f"ERROR: {shorten_error(step.text, max(width, settings.MIN_ERROR_WIDTH))}"
+        else:
+            similar = [
+                (len(changed), number, changed)
+                for number, call in calls[-settings.SIMILAR_RESULT_LOOKBACK :]
+                if (changed := self._changed_fields(step.text, call.text))
+            ]
+            _, number, text = min(similar, default=(0, -1, step.text))
+            result = self._shorten_result(text, width) or "(nothing)"
+            result = f"as from [{number}] but {result}" if similar else result
+            result = shorten_text(result, width) if cut_lists else result
+        return f"{step.tool}({_arguments(step, same_tool, width)}) -> {result}"
+
+
+def _gap_note(selection: _SelectedRun, previous: int, position: int) -> Iterator[str]:
+    skipped = range(previous + 1, position)
+    if not all(selection.priorities.get(p) == Priority.OPTIONAL for p in skipped):
+        yield f"({len(skipped)} steps left out)"
+    elif skipped and previous < 0:
+        yield "(its conversation is left out)"
+
+
+def _arguments(step: Step, same_tool: _NumberedCalls, width: int) -> str:
+    """If several arguments are as in the tool's last call, write only the change: it is the fix."""
+    if not same_tool:
+        return shorten_arguments(step.arguments, width)
+    number, last = same_tool[-1]
+    changed = {
+        name: _from_first_difference(value, last.arguments.get(name), width)
+        for name, value in step.arguments.items()
+        if last.arguments.get(name, ...) != value
+    }
+    if len(step.arguments) - len(changed) >= 2 and set(last.arguments) <= set(step.arguments):
+        return f"as [{number}]" + (f" but {shorten_arguments(changed, width)}" if changed else "")
+    return shorten_arguments({**step.arguments, **changed}, width)
+
+
+def _from_first_difference(value: object, before: object, width: int) -> object:
+    """Start a text that is too long to show a little before the point where it changed."""
+    if isinstance(value, str) and isinstance(before, str) and len(value) > width:
+        pairs = enumerate(zip(value, before, strict=False))
+        start = next((index for index, (a, b) in pairs if a != b), len(before)) - width // 4
+        return f"…{value[start:]}" if start > 0 else value
+    return value
+
+
+# Writing how a run ended
+
+
+def _outcome(run: Run) -> str:
+    word = {True: "PASSED", False: "FAILED", None: "outcome unknown"}[run.success]
+    return word if run.score in (None, 0, 1) else f"{word}, score {run.score:g}"
+
+
+def _expected(run: Run, width: int) -> str:
+    """The answer or the calls expected of a run that did not pass, if the log has them."""
+    if run.success or run.expected in (None, ""):
+        return ""
+    if isinstance(run.expected, str):
+        return f"Expected: {shorten_text(run.expected, 2 * width)}"
+    calls = (
+        f"E{number} {call.tool}({shorten_arguments(call.arguments, width)})"
+        for number, call in enumerate(run.expected or (), 1)
+    )
+    return f"Expected calls: {shorten_text('; '.join(calls), 5 * width) or 'none'}"
+
+
+def _failure_reasons(run: Run, width: int) -> Iterator[str]:
+    if run.feedback:
+        yield f"Feedback: {shorten_text(run.feedback, 2 * width)}"
+    if isinstance(run.expected, tuple) and not run.success:
+        succeeded = [step for step in run.steps if step.kind == "call" and not step.error]
+        missed = [
+            f"E{number} {how}"
+            for number, call in enumerate(run.expected, 1)
+            if (how := _how_missed(call, succeeded, run.expected))
+        ]
+        if missed:
+            yield f"Against the expected calls: {shorten_text('; '.join(missed), width)}"
+
+
+def _how_missed(wanted: Step, succeeded: Sequence[Step], expected: Sequence[Step]) -> str:
+    """Say how the run missed one expected call. The result is empty if the run made that call."""
+
+    def differences(step: Step, call: Step) -> list[str]:
+        return [name for name, value in call.arguments.items() if step.arguments.get(name) != value]
+
+    made = [step for step in succeeded if step.tool == wanted.tool]
+    if any(not differences(step, wanted) for step in made):
+        return ""
+    same_tool = [call for call in expected if call.tool == wanted.tool]
+    unmatched = [step for step in made if all(differences(step, call) for call in same_tool)]
+    closest = min((differences(step, wanted) for step in unmatched), key=len, default=None)
+    return f"differs in {', '.join(closest)}" if closest else "was not made"

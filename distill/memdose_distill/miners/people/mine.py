@@ -1,0 +1,172 @@
+"""Turn what an owner said, over all their runs, into the rules that are in force now."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, field
+from typing import Any
+
+from memdose_distill.lesson import Citation, Lesson
+from memdose_distill.miners.people.changes import (
+    Claim,
+    Effect,
+    claim_of,
+    effect_of_rule,
+    named_words,
+    names_rule,
+)
+from memdose_distill.miners.people.statements import Statement, statements_of
+from memdose_distill.miners.protocol import Findings, NotedCorpus
+from memdose_distill.progress import Progress
+from memdose_distill.run import Run
+from memdose_dosing.digest import digest
+
+ORIGIN = "people"
+NOTES = f"{ORIGIN} 4"
+"""Raise the number whenever `statements_of` changes, so that stored runs are read again."""
+MIN_TASKS = 2
+"""In how many different tasks a doubtful statement must be made before it is delivered."""
+MAX_COMPARED = 30
+"""For each word of a statement, how many of the latest rules with that word it is compared with.
+This keeps the cost linear. An older rule is still found through its rarer words."""
+
+
+class PeopleMiner:
+    """Keeps an owner's own words, for the projects in which they were said. Calls no model."""
+
+    def mine(self, corpus: NotedCorpus, progress: Progress) -> Findings:
+        """Return one lesson for each rule, however often it was said."""
+        by_project = defaultdict(list)
+        for id, note in corpus.notes(NOTES, _take_note):
+            if note:
+                by_project[note["project"]].append((id, note))
+        by_words = defaultdict(list)
+        for project in sorted(by_project):
+            for key, rule in _replay(project, _history(by_project[project])).items():
+                by_words[key].append(rule)
+        return Findings([lesson for key in by_words for lesson in _lesson(key, by_words[key])])
+
+
+def _take_note(run: Run) -> Any:
+    statements = [astuple(statement) for statement in statements_of(run)]
+    return statements and {
+        "project": run.project,
+        "time": run.time,
+        "scenario": digest(run.scenario_key),
+        "task": digest(run.task),
+        "statements": statements,
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class _Said:
+    """A statement, and where it was made."""
+
+    run: str
+    scenario: str
+    task: str
+    statement: Statement
+
+
+def _history(notes: list[tuple[str, Any]]) -> Iterator[_Said]:
+    """Yield statements by the time of their runs, or in order of arrival if a run has no time."""
+    if all(note["time"] for _, note in notes):
+        notes = sorted(notes, key=lambda item: item[1]["time"])
+    for id, note in notes:
+        for fields in note["statements"]:
+            yield _Said(id, note["scenario"], note["task"], Statement(*fields))
+
+
+@dataclass(slots=True)
+class _Rule:
+    """One rule in one project, with each time that it was said."""
+
+    project: str
+    claim: Claim
+    said: list[_Said] = field(default_factory=list)
+    fate: Effect | None = None
+    """What the owner's later words did to it."""
+
+    @property
+    def is_settled(self) -> bool:
+        """It stood when it was said, or it recurs. One task that was run twice said it once."""
+        tasks = min(len({s.task for s in self.said}), len({s.scenario for s in self.said}))
+        return tasks >= MIN_TASKS or any(s.statement.verdict == "stands" for s in self.said)
+
+    @property
+    def doubt(self) -> str:
+        if not self.is_settled:
+            return max(said.statement.doubt for said in self.said)
+        return "the owner's later words may replace it" if self.fate == "may end" else ""
+
+
+def _replay(project: str, history: Iterable[_Said]) -> dict[str, _Rule]:
+    """Go through a project's statements in order, and let each one act on the earlier rules."""
+    rules: dict[str, _Rule] = {}
+    with_word: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=MAX_COMPARED))
+    at_step: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
+    for said in history:
+        statement = said.statement
+        effects: dict[str, Effect | None]
+        if statement.verdict in ("withdraws", "permits"):
+            named = named_words(statement.text)
+            others = {other for word in named for other in with_word[word]}
+            keys = [key for key in others if names_rule(statement.text, rules[key].claim)]
+            if statement.verdict == "permits":  # "You can edit vendor/ now" may lift a ban
+                effects = {key: "may end" for key in keys if rules[key].claim.forbidden}
+            else:
+                just_said = (
+                    at_step[said.run, statement.step] or at_step[said.run, statement.follows]
+                )
+                effects = dict.fromkeys(keys if named else just_said, "ends")
+        else:
+            key, claim = _key(statement.text), claim_of(statement.text, statement.instead_of)
+            others = {other for word in claim.words for other in with_word[word]} - {key}
+            effects = {other: effect_of_rule(claim, rules[other].claim) for other in others}
+            if key not in rules:
+                for word in claim.words:
+                    with_word[word].append(key)
+            if key not in rules or rules[key].fate == "ends":
+                rules[key] = _Rule(project, claim)
+            rules[key].said.append(said)
+            rules[key].fate = None
+            at_step[said.run, statement.step].append(key)
+            if not rules[key].is_settled:
+                effects = {other: "may end" for other, effect in effects.items() if effect}
+        for key, effect in effects.items():
+            if effect and rules[key].fate != "ends":
+                rules[key].fate = effect
+    return rules
+
+
+def _key(text: str) -> str:
+    """Equal for statements that differ only in letter case, punctuation and articles."""
+    words = re.findall(r"\w+", text.casefold().replace("do not", "don't").replace("'", ""))
+    return " ".join(word for word in words if word not in ("a", "an", "the", "please"))
+
+
+def _lesson(key: str, rules: Sequence[_Rule]) -> Iterator[Lesson]:
+    """Yield one lesson for a rule, for the projects where it is best placed, or yield none."""
+    in_force = [rule for rule in rules if rule.fate != "ends"]
+    delivered = [rule for rule in in_force if rule.is_settled and not rule.doubt]
+    waiting = [rule for rule in in_force if rule.doubt]
+    chosen = delivered or waiting or [rule for rule in rules if rule.is_settled]
+    if not chosen:
+        return
+    said = [said for rule in chosen for said in rule.said]
+    steps = defaultdict(set)
+    for each in said:
+        steps[each.run].add(each.statement.step)
+    first = min((each.statement for each in said), key=lambda s: s.verdict != "stands")
+    projects = tuple(rule.project for rule in chosen)
+    yield Lesson(
+        text=first.text,
+        when=first.instead_of and f"about to run `{first.instead_of}`",
+        origin=ORIGIN,
+        rule=digest(key),
+        verbatim=True,
+        citations=tuple(Citation(run, tuple(sorted(steps[run]))) for run in sorted(steps)),
+        doubt=chosen[0].doubt,
+        superseded="" if delivered or waiting else "the owner replaced it, or took it back",
+        projects=projects if all(projects) else (),
+    )

@@ -1,0 +1,188 @@
+"""Codex CLI: its rollouts, and the events that `codex exec --json` prints. A file is one run."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from memdose_distill.readers.draft import Draft, Format, Log
+from memdose_distill.readers.fields import (
+    Json,
+    as_list,
+    as_map,
+    count,
+    dig,
+    first,
+    has,
+    label,
+    maps,
+    tokens_in,
+)
+from memdose_distill.readers.items import call_in
+from memdose_distill.readers.messages import add_message, is_message
+from memdose_distill.readers.shapes import text_of, type_of
+from memdose_distill.readers.transcript import Event, Transcript
+
+_ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
+_STREAM = re.compile(r"thread\.started|item\.(?:started|updated|completed)")
+_INJECTED = ("<environment_context>", "<turn_aborted>", "<skill>", "<subagent_notification>")
+_INSTRUCTIONS = ("<user_instructions>", "# AGENTS.md instructions")
+_FAILED_IN_SCRIPT = re.compile(r'"exit_code": ?-?[1-9]')
+_SCRIPT = re.compile(r"Script (?:completed|failed|terminated|running with cell).*\nWall time")
+
+
+def _matches(line: Any) -> bool:
+    early = has(line, "id", "timestamp", "instructions") and len(line) <= 4
+    return early or (has(line, "payload") and line.get("type") in _ENVELOPES)
+
+
+def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
+    transcript = Transcript(literal=True, session=True)
+    sessions: list[Json] = []
+    inside: dict[int, tuple[Event, list[Event]]] = {}
+    tokens = None
+    for line in maps(lines):
+        # The first versions wrote the session's facts and its items with no envelope.
+        kind, payload = line.get("type"), as_map(line.get("payload", line))
+        if kind == "session_meta" or (kind is None and has(line, "id", "timestamp")):
+            sessions.append(payload)
+        elif kind == "turn_context":
+            transcript.model = transcript.model or label(payload.get("model"))
+        elif payload.get("type") == "token_count":
+            tokens = tokens_in(dig(payload, "info", "total_token_usage")) or tokens
+        elif payload.get("type") == "thread_rolled_back":
+            transcript.undo(count(payload.get("num_turns")) or 0)
+        elif payload.get("type") == "item_completed" and (
+            ran := call_in(as_map(payload.get("item")))
+        ):
+            open_calls = [turn for turn in transcript.turns[-50:] if turn.kind == "call"]
+            waiting = [call for call in open_calls if not call.answered]
+            if same := [call for call in open_calls if call.id == ran.id]:
+                same[0].error = ran.error or None
+            elif waiting:
+                inside.setdefault(id(waiting[-1]), (waiting[-1], []))[1].append(ran)
+        elif (kind == "response_item" or "payload" not in line) and is_message(payload):
+            _add_item(transcript, payload)
+        elif kind == "response_item":
+            transcript.pass_over(payload)
+        elif kind not in _ENVELOPES or "payload" not in line:
+            transcript.pass_over_event(line)
+    for turn in transcript.turns:
+        if turn.kind == "call" and _SCRIPT.match(turn.text):
+            scripts = inside.get(id(turn), (turn, []))[1]
+            shown = (
+                scripts or "exit_code" in turn.text or not turn.text.startswith("Script completed")
+            )
+            unknown = not shown and "tools.exec_command" in str(turn.arguments)
+            log.report.doubt(
+                "Commands with no exit code in the log, taken to have worked", unknown, log.name
+            )
+            _open_script(turn, scripts)
+    yield _draft(transcript, sessions or [{}], tokens, dig(lines[0], "timestamp"))
+
+
+def _draft(transcript: Transcript, sessions: list[Json], tokens: int | None, time: Any) -> Draft:
+    session = sessions[0]
+    prompt = first(session, "base_instructions", "instructions")
+    if prompt := text_of(dig(prompt, "text") or prompt):
+        transcript.system.insert(0, prompt)
+    for turn in transcript.turns:
+        turn.line = _family(sessions[-1])
+    source = session.get("source")
+    scripted = source in ("exec", "mcp") or session.get("originator") == "codex_exec"
+    if scripted or has(source, "subagent"):
+        transcript.mark_untyped()
+    name = label(session.get("id"))
+    return Draft(
+        transcript=transcript,
+        agent="codex",
+        from_owner=True,
+        tokens=tokens,
+        project=label(session.get("cwd")),
+        time=session.get("timestamp") or time,
+        name=name,
+        unique=bool(name),
+        follows=_parent(session),
+    )
+
+
+def _parent(session: Any) -> str:
+    spawned = dig(session, "source", "subagent", "thread_spawn", "parent_thread_id")
+    return label(first(session, "forked_from_id", "parent_thread_id") or spawned)
+
+
+def _family(session: Any) -> str:
+    return _parent(session) or label(dig(session, "id"))
+
+
+def _add_item(transcript: Transcript, item: dict[str, Any]) -> None:
+    if item.get("role") != "user":
+        add_message(transcript, item)
+        return
+    texts = [text_of(part) for part in as_list(item.get("content")) or [item.get("content")]]
+    for text in texts:
+        if text.lstrip().startswith(_INSTRUCTIONS):
+            transcript.instruct(text)
+    said = (text for text in texts if not text.lstrip().startswith(_INJECTED + _INSTRUCTIONS))
+    transcript.say("user", "\n".join(said))
+
+
+def _open_script(script: Event, ran: list[Event]) -> None:
+    """In code mode every call is a script that reports success, whatever its commands did."""
+    failed = [call for call in ran if call.error]
+    broke = script.text.startswith("Script failed")
+    script.error = broke or bool(failed if ran else _FAILED_IN_SCRIPT.search(script.text))
+    if ran and all(call.tool == "exec_command" for call in ran):
+        script.tool = "exec_command"
+        script.arguments = {"cmd": "\n".join(call.arguments["cmd"] for call in ran)}
+    elif len(ran) == 1:
+        script.tool, script.arguments = ran[0].tool, ran[0].arguments
+    if not broke:
+        printed = script.text.partition("Output:\n")[2].strip("\n")
+        script.text = "\n".join(call.text for call in failed) or printed
+
+
+def _read_stream(lines: list[Any], log: Log) -> Iterator[Draft]:
+    transcript, name = Transcript(literal=True, session=True), ""
+    for line in maps(lines):
+        kind, item = line.get("type"), as_map(line.get("item"))
+        if kind == "thread.started":
+            name = name or label(line.get("thread_id"))
+        elif kind == "turn.completed":
+            transcript.tokens.append(tokens_in(line.get("usage")))
+        elif kind == "item.completed" and (ran := call_in(item)):
+            transcript.turns.append(ran)
+        elif kind == "item.completed" and item.get("type") == "agent_message":
+            transcript.say("agent", text_of(item.get("text")))
+        elif kind == "item.completed" and item.get("type") not in (
+            "reasoning",
+            "todo_list",
+            "error",
+        ):
+            transcript.unread.add((f"of type {type_of(item)[:40]!r}", str(len(transcript.unread))))
+        elif not _STREAM.fullmatch(label(kind)):
+            transcript.pass_over(line, ("item", "content", "text"))
+    log.report.note(
+        "`codex exec --json` does not print the prompt. Its rollouts have the task too."
+    )
+    yield Draft(transcript=transcript, agent="codex", name=name, unique=bool(name))
+
+
+def _age(line: Any) -> str:
+    """When the session was made. One that names a parent comes after all that name none."""
+    session = dig(line, "payload") if dig(line, "type") == "session_meta" else None
+    made = label(first(session, "timestamp") or dig(line, "timestamp")) if session else " "
+    return f"{'~' if _parent(session) else ''}{made}"
+
+
+def _whole_file(line: Any) -> list[tuple[str, Any]]:
+    return [("", line)]
+
+
+def _is_streamed(line: Any) -> bool:
+    return bool(_STREAM.fullmatch(label(dig(line, "type")))) and (
+        has(line, "thread_id") or has(line, "item")
+    )
+
+
+CODEX = Format("codex", _matches, _read, _whole_file, owns_file=True, adopts=True, age=_age)
+CODEX_EXEC = Format("codex-exec", _is_streamed, _read_stream, _whole_file, owns_file=True)

@@ -1,0 +1,61 @@
+"""The calls of a run, those inside Python code and shell commands included."""
+
+import shlex
+
+from memdose_distill.run import Run, Step
+from memdose_distill.tool_calls.effects import words_of
+from memdose_distill.tool_calls.python_code import Namespace, python_calls
+from memdose_distill.tool_calls.records import Call
+from memdose_distill.tool_calls.shell import shell_calls
+
+_SHELLS = frozenset({"bash", "sh", "shell", "terminal", "command", "commands", "exec", "execute"})
+"""A tool with one of these words in its name, and a command among its arguments, is a shell."""
+_PYTHONS = frozenset(
+    {"python", "ipython", "python_interpreter", "execute_python", "run_python", "execute_code"}
+    | {"execute_ipython_cell", "code_interpreter", "run_code"}
+)
+
+
+def tools_used(run: Run) -> set[str]:
+    """JSON tools by name, Python tools by dotted callee, and shell programs."""
+    outer = {step.tool for step in run.steps if step.kind == "call" and step.tool}
+    inner = {call.tool for call in calls_of(run)}
+    return (outer - {"python", "bash"}) | inner
+
+
+def python_steps(run: Run) -> dict[int, str]:
+    """The code of each step that ran Python."""
+    return {
+        index: code
+        for index, step in enumerate(run.steps)
+        if step.tool.lower() in _PYTHONS and isinstance(code := step.arguments.get("code"), str)
+    }
+
+
+def calls_of(run: Run) -> list[Call]:
+    calls: list[Call] = []
+    names, code = Namespace(), python_steps(run)
+    for index, step in enumerate(run.steps):
+        if step.kind != "call" or not step.tool or step.rejected:
+            continue
+        if index in code:
+            calls += python_calls(code[index], index, step.text, step.error, names)
+        elif command := _command(step):
+            calls += shell_calls(command, index, step.text, step.error)
+        elif step.error:
+            calls.append(Call(step.tool, step.tool, step.arguments, index, "failed", step.text))
+        else:
+            calls.append(Call(step.tool, step.tool, step.arguments, index, "worked", step.text))
+    return calls
+
+
+def _command(step: Step) -> str:
+    if _SHELLS.isdisjoint(words_of(step.tool)):
+        return ""
+    if isinstance(several := step.arguments.get("commands"), list):
+        return "\n".join(map(str, several))
+    command = step.arguments.get("command") or step.arguments.get("cmd")
+    if isinstance(command, list):
+        words = [str(word) for word in command]
+        return words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
+    return command if isinstance(command, str) else ""
