@@ -3,11 +3,10 @@
 docs/extending.md shows how. Like the names in `memdose`, these stay in every later release.
 """
 
-from memdose_distill.lesson import Citation, Lesson
 from memdose_distill.miners.protocol import Corpus, Findings, Miner
 from memdose_distill.progress import Progress
 from memdose_distill.readers.protocol import Reader
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Citation, Lesson, Run, Step
 from memdose_dosing.exporters.material import Exporter, Files, Material
 from memdose_dosing.guideline import Guideline
 from memdose_dosing.task import Task

@@ -15,7 +15,7 @@ from memdose_distill.library.runs import StoredMarks
 from memdose_distill.library.store import Store
 from memdose_distill.llm.settings import ModelSettings, Price
 from memdose_distill.progress import Progress
-from memdose_distill.run import Run
+from memdose_distill.records import Run
 from memdose_dosing.errors import MemdoseError
 from memdose_dosing.guideline import Guideline
 

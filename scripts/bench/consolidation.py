@@ -15,11 +15,11 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import accumulate, product
 from multiprocessing import get_context
 
-from memdose_distill.lesson import Citation, Lesson
 from memdose_distill.library.store import Store
 from memdose_distill.merge.book import Book
 from memdose_distill.merge.consolidate import consolidate
 from memdose_distill.merge.entry import Source
+from memdose_distill.records import Citation, Lesson
 from memdose_dosing.retrieval.embed import load_embedder
 
 WORDS = ["".join(parts) for parts in product("bdgkmprvz", "aiou", "bdgkmprvz", "aiou", "kmx")]

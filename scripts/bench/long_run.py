@@ -9,7 +9,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 from scripts.bench.incremental import seconds_to_mine
 
 

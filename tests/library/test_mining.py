@@ -10,11 +10,11 @@ from memdose_distill.actions import decide
 from memdose_distill.actions.explain import explain
 from memdose_distill.actions.mine import mine
 from memdose_distill.actions.pack import pack_library
-from memdose_distill.episode import Episode
 from memdose_distill.library.store import Store
 from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.settings import ModelSettings
 from memdose_distill.readers.plain import run_from_record
+from memdose_distill.records import Episode
 from memdose_dosing.guideline import Scope
 from tests.support.library import (
     SEATS,

@@ -8,13 +8,13 @@ from memdose_distill.actions.forget import choose_runs, forget
 from memdose_distill.actions.history import rollback
 from memdose_distill.actions.mine import mine
 from memdose_distill.actions.pack import pack_library
-from memdose_distill.episode import Episode
 from memdose_distill.library.store import Store
 from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.settings import ModelSettings
 from memdose_distill.merge.book import lesson_id
 from memdose_distill.readers.plain import run_from_record
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
+from memdose_distill.records import Episode
 from memdose_dosing.errors import InputError
 from tests.support.library import (
     about,

@@ -4,9 +4,9 @@ import pytest
 
 from memdose_distill.actions.forget import choose_runs, forget
 from memdose_distill.actions.mine import mine
-from memdose_distill.lesson import Citation, Lesson
 from memdose_distill.merge.consolidate import consolidate
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
+from memdose_distill.records import Citation, Lesson
 from tests.support.library import bytes_of, record, seat_record, write_runs
 
 CALLS = [("look_up", {"name": "Quillfeather"}, "Found"), ("close_case", {}, "Closed")]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 from memdose_distill.session.handoff import briefing_for, write_briefing
 from tests.support.model_server import ScriptedServer
 

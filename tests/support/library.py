@@ -4,8 +4,8 @@ import json
 import re
 
 from memdose_distill.actions.importing import import_lessons
-from memdose_distill.lesson import Lesson
 from memdose_distill.readers.plain import run_from_record
+from memdose_distill.records import Lesson
 from tests.support.model_server import prompt_text
 
 SEATS = "Error: seat must be one of: aisle, window"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from memdose_distill.actions.mine import mine
 from memdose_distill.actions.pack import pack_library
-from memdose_distill.episode import Episode
 from memdose_distill.llm.settings import ModelSettings, Price
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
+from memdose_distill.records import Episode
 from memdose_dosing.task import Task
 from memdose_eval.calibration.calibrate import calibrate_model
 from memdose_eval.calibration.plan import Plan

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from memdose_distill.run import Run
+from memdose_distill.records import Run
 from memdose_eval.comparison.live import compare_live
 
 

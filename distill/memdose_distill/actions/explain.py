@@ -3,7 +3,6 @@
 from collections.abc import Container, Iterable
 from dataclasses import asdict, dataclass
 
-from memdose_distill.lesson import Citation, Lesson
 from memdose_distill.library import versions
 from memdose_distill.library.ids import resolve
 from memdose_distill.library.store import Store
@@ -12,7 +11,7 @@ from memdose_distill.merge.confidence import show_working
 from memdose_distill.merge.deriving import checked, is_imported
 from memdose_distill.merge.entry import Entry
 from memdose_distill.merge.standing import Standing, standings
-from memdose_distill.run import Step
+from memdose_distill.records import Citation, Lesson, Step
 from memdose_dosing.errors import InputError
 from memdose_dosing.guideline import Guideline
 

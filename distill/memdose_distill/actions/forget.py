@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from memdose_distill.actions.tally import Tally, counted, tally
-from memdose_distill.lesson import Citation, Lesson
 from memdose_distill.library import versions
 from memdose_distill.library.codec import encode
 from memdose_distill.library.corpus import StoredCorpus
@@ -21,6 +20,7 @@ from memdose_distill.merge.entry import Source
 from memdose_distill.merge.placing import rule_id
 from memdose_distill.miners.table import mine_without_model
 from memdose_distill.progress import SILENT, Progress
+from memdose_distill.records import Citation, Lesson
 from memdose_dosing.errors import InputError, MemdoseError
 from memdose_dosing.retrieval.embed import load_embedder
 

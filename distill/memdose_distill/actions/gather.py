@@ -18,8 +18,8 @@ from memdose_distill.readers.outcomes import Outcomes
 from memdose_distill.readers.read import read_runs
 from memdose_distill.readers.sources import children, expand, is_log_name
 from memdose_distill.readers.transcript import Transcript
+from memdose_distill.records import Run
 from memdose_distill.redaction.redact import Redactor
-from memdose_distill.run import Run
 from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError
 

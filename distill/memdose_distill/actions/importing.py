@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from memdose_distill.actions.tally import Tally, counted, tally
 from memdose_distill.grounding.checks import screen
 from memdose_distill.importers.read import SOURCE_FILE_KEY
-from memdose_distill.lesson import Lesson
 from memdose_distill.library.store import Store
 from memdose_distill.library.vectors import cached_embedder
 from memdose_distill.merge.book import Book, lesson_id
@@ -15,6 +14,7 @@ from memdose_distill.merge.consolidate import consolidate, drop_lessons
 from memdose_distill.merge.deriving import derive
 from memdose_distill.merge.placing import link_again
 from memdose_distill.progress import SILENT, Progress
+from memdose_distill.records import Lesson
 
 
 def import_lessons(store: Store, lessons: Sequence[Lesson], progress: Progress = SILENT) -> Tally:

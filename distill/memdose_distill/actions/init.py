@@ -6,13 +6,13 @@ from pathlib import Path
 
 from memdose_distill.actions.tally import Tally, tally
 from memdose_distill.importers.repository import RepositoryScan, scan_repository
-from memdose_distill.lesson import Lesson
 from memdose_distill.library.store import Store
 from memdose_distill.library.vectors import cached_embedder
 from memdose_distill.merge.book import Book, lesson_id
 from memdose_distill.merge.consolidate import consolidate
 from memdose_distill.merge.deriving import derive
 from memdose_distill.merge.placing import link_again
+from memdose_distill.records import Lesson
 
 
 def init(store: Store, found: RepositoryScan, lessons: Sequence[Lesson]) -> tuple[Tally, Book]:

@@ -24,9 +24,8 @@ from memdose_distill.merge.judge import Judge
 from memdose_distill.miners.llm.mine import SavedProgram
 from memdose_distill.miners.table import mine_without_model
 from memdose_distill.progress import SILENT, Progress
-from memdose_distill.run import Run
+from memdose_distill.records import Run, Usage
 from memdose_distill.tool_calls.parse import tools_used
-from memdose_distill.usage import Usage
 
 if TYPE_CHECKING:
     from memdose_distill.llm.client import LLMClient

@@ -13,8 +13,8 @@ from memdose_distill.importers import ace, evolve, exports
 from memdose_distill.importers.json_files import read_json
 from memdose_distill.importers.markdown import front_matter, read_markdown
 from memdose_distill.importers.records import MAX_GUIDELINE_LENGTH, Candidate, Skipped
-from memdose_distill.lesson import Lesson
 from memdose_distill.readers.sources import BadFile, children, expand, open_bytes, text_chunks
+from memdose_distill.records import Lesson
 from memdose_distill.redaction.redact import Redactor
 from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError

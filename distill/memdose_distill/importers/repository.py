@@ -15,8 +15,8 @@ from memdose_distill.importers.records import (
     Candidate,
     Skipped,
 )
-from memdose_distill.lesson import Lesson
 from memdose_distill.readers.sources import BadFile, open_bytes, text_chunks
+from memdose_distill.records import Lesson
 from memdose_distill.redaction.redact import Redactor
 from memdose_dosing.errors import InputError
 

@@ -8,7 +8,7 @@ from typing import Any
 from memdose_distill.library.notes import notes_on
 from memdose_distill.library.store import Store
 from memdose_distill.merge.entry import Source
-from memdose_distill.run import Run
+from memdose_distill.records import Run
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from memdose_distill.library.store import Store
-from memdose_distill.run import Run
+from memdose_distill.records import Run
 
 _AT_ONCE = 200
 

@@ -8,7 +8,7 @@ from memdose_distill.library.codec import decode, encode
 from memdose_distill.library.database import Database
 from memdose_distill.library.runs import get_run, put_run, run_digest, succeed, with_labels_of
 from memdose_distill.readers.identity import lineage
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 
 _RECENT_RELATIVES = 200  # thousands of chats can open with the same words
 

@@ -13,9 +13,9 @@ from memdose_distill.library.database import LibraryUnwritable
 from memdose_distill.library.runs import run_digest, run_ids
 from memdose_distill.library.store import Store
 from memdose_distill.progress import SILENT, Progress
+from memdose_distill.records import Run
 from memdose_distill.redaction.redact import Redactor, allowed_values
 from memdose_distill.redaction.spans import Echoes
-from memdose_distill.run import Run
 from memdose_dosing.errors import MemdoseError
 
 _LABELS = ("id", "task_id", "scenario", "model", "agent", "environment", "project")

@@ -10,7 +10,7 @@ from typing import Literal
 from memdose_distill.library.codec import decode, encode
 from memdose_distill.library.database import Database
 from memdose_distill.readers.identity import grew_from, lineage
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 from memdose_dosing.digest import digest
 
 Fate = Literal["new", "updated", "known", "forgotten"]

@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
-from memdose_distill.episode import Episode
 from memdose_distill.library import versions
 from memdose_distill.library.codec import decode, encode
 from memdose_distill.library.database import Database
@@ -24,7 +23,7 @@ from memdose_distill.library.runs import (
 from memdose_distill.library.versions import Version
 from memdose_distill.merge.book import Book
 from memdose_distill.merge.entry import Entry, Source
-from memdose_distill.run import Run
+from memdose_distill.records import Episode, Run
 from memdose_dosing.guideline import Guideline
 from memdose_dosing.prescription import Prescription
 

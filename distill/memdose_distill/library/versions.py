@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from math import inf
 from typing import Any, TypeVar
 
-from memdose_distill.lesson import Lesson
 from memdose_distill.library.codec import decode, encode
 from memdose_distill.merge.book import Book
 from memdose_distill.merge.entry import Entry, Source
+from memdose_distill.records import Lesson
 from memdose_dosing.errors import InputError
 
 T = TypeVar("T")

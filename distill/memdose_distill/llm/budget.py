@@ -11,7 +11,7 @@ from memdose_distill.llm.messages import ReportedUsage, Request
 from memdose_distill.llm.models import MILLION, ModelInfo, look_up_model
 from memdose_distill.llm.settings import CACHE_WRITE_FACTOR, ModelSettings, Price
 from memdose_distill.progress import Progress
-from memdose_distill.usage import Usage
+from memdose_distill.records import Usage
 from memdose_dosing.errors import InputError
 from memdose_dosing.models import wants_cache_marks
 from memdose_dosing.tokens import estimate_tokens

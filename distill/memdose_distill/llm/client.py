@@ -52,7 +52,7 @@ from memdose_distill.llm.settings import (
     RetryPolicy,
 )
 from memdose_distill.progress import SILENT, Progress
-from memdose_distill.usage import Usage
+from memdose_distill.records import Usage
 from memdose_dosing.errors import InputError, MemdoseError
 from memdose_dosing.tokens import estimate_tokens
 

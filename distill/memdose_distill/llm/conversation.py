@@ -6,8 +6,7 @@ from typing import Any, Unpack
 
 from memdose_distill.llm.client import LLMClient, RequestOptions
 from memdose_distill.llm.messages import Messages, Reply
-from memdose_distill.paid import PaidWork
-from memdose_distill.usage import Usage
+from memdose_distill.records import PaidWork, Usage
 from memdose_dosing.digest import digest
 from memdose_dosing.models import wants_cache_marks
 

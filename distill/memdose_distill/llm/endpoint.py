@@ -29,7 +29,7 @@ from memdose_distill.llm.settings import (
     ModelSettings,
 )
 from memdose_distill.progress import Progress
-from memdose_distill.usage import Usage
+from memdose_distill.records import Usage
 from memdose_dosing.errors import InputError
 
 FailureKind = Literal["fatal", "rate_limited", "too_long", "rejected", "timeout", "transient"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from memdose_distill.llm.errors import BadReply
-from memdose_distill.usage import Usage
+from memdose_distill.records import Usage
 
 Messages = Sequence[Mapping[str, Any]]
 """A chat history in OpenAI's format, whatever the provider."""

@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 
+from memdose_distill.records import Run
 from memdose_distill.redaction.personal import names_in_data, personal_details
 from memdose_distill.redaction.spans import replace_spans
-from memdose_distill.run import Run
 from memdose_dosing.guideline import GAP, Guideline
 from memdose_dosing.portable import HOME, without_controls, without_home
 from memdose_dosing.retrieval.gist import gist

@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from memdose_distill.records import Run, Step
 from memdose_distill.redaction import named, positional, shapes
 from memdose_distill.redaction.named import is_placeholder, may_be_choice, names_secret, secret_part
 from memdose_distill.redaction.personal import PERSONAL_FIELD, mark_personal_data, personal_fields
 from memdose_distill.redaction.spans import MARK, Echoes, Span, Text, replace_spans
 from memdose_distill.redaction.spans import MARKS as MARKS
-from memdose_distill.run import Run, Step
 from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from memdose_distill.grounding.untrusted import addresses_the_agent
-from memdose_distill.run import Step
+from memdose_distill.records import Step
 from memdose_distill.session import settings
 from memdose_distill.tool_calls.messages import messages_of
 from memdose_distill.tool_calls.shell import shell_calls

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 from memdose_distill.session import actions, settings
 from memdose_distill.session.entries import closing_question, is_short
 from memdose_dosing.errors import InputError

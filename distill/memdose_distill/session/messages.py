@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from memdose_distill.readers.actions import is_observation
 from memdose_distill.readers.fields import BadRecord, whole
 from memdose_distill.readers.messages import transcript_of
-from memdose_distill.run import Step
+from memdose_distill.records import Step
 from memdose_distill.session import settings
 from memdose_distill.session.entries import (
     RECALLED_LINE,

@@ -15,7 +15,7 @@ from memdose_dosing.errors import MemdoseError
 
 if TYPE_CHECKING:
     from memdose_distill.library.store import Store
-    from memdose_distill.run import Run
+    from memdose_distill.records import Run
 
 PYTHON = (sys.executable, "-P", "-m")
 """With -P, no module in the user's project can stand in for one of ours."""
