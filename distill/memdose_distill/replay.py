@@ -1,0 +1,161 @@
+"""Replay checks over stored runs, and decide from what happened whether a check ships."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import sqrt
+from typing import Literal
+
+from memdose_distill.run import Run
+from memdose_dosing.checks import Call, Check, CheckIndex, History, is_warning
+
+Verdict = Literal["holds", "contradicted", "untested"]
+ScenarioKey = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class ReplayLimits:
+    """How much evidence a check needs."""
+
+    min_scenarios: int = 2
+    """One scenario may have a wrong expected answer, or fail for another reason."""
+    min_odds_ratio: float = 2.0
+    """The odds of failing where the check fires, against the odds in the other runs."""
+    min_z: float = 1.0
+    """Standard errors between the two rates. Raise it where many checks are tried at once."""
+    min_failed_calls: float = 0.8
+    """The share of stopped calls that must have failed, since holding a good call costs a turn."""
+
+
+DEFAULT_LIMITS = ReplayLimits()
+
+
+@dataclass(frozen=True, slots=True)
+class Firing:
+    """The first moment in a run at which a check fires."""
+
+    run: str
+    step: int
+    scenario: ScenarioKey
+    success: bool | None
+    """The run's outcome."""
+    call_failed: bool | None
+    """Whether the call that it would have held did fail; None for a reply."""
+
+
+@dataclass(frozen=True, slots=True)
+class Replay:
+    """Where a check fires in a log, and how the other runs went."""
+
+    firings: tuple[Firing, ...]
+    other_failure_rate: float | None
+    """The share of failures in the runs where it does not fire, each scenario counted once."""
+
+    def counts(self) -> dict[str, int]:
+        """Count the runs in which the check fires, by their outcome."""
+        outcomes = Counter(firing.success for firing in self.firings)
+        return {"failed": outcomes[False], "passed": outcomes[True], "unknown": outcomes[None]}
+
+    def verdict(self, limits: ReplayLimits = DEFAULT_LIMITS) -> Verdict:
+        """Decide whether the log supports the check.
+
+        It holds if the calls that it would have stopped did fail, or if the runs in which it fires
+        went worse than the others. Otherwise it is contradicted if it fires in runs that passed,
+        and untested if it does not.
+        """
+        if self.stops_failing_calls(limits) or self.marks_failing_runs(limits):
+            return "holds"
+        return "contradicted" if any(firing.success for firing in self.firings) else "untested"
+
+    def stops_failing_calls(self, limits: ReplayLimits = DEFAULT_LIMITS) -> bool:
+        shares = _shares((firing.scenario, firing.call_failed) for firing in self.firings)
+        enough = sum(share > 0 for share in shares) >= limits.min_scenarios
+        return enough and sum(shares) >= limits.min_failed_calls * len(shares)
+
+    def marks_failing_runs(self, limits: ReplayLimits = DEFAULT_LIMITS) -> bool:
+        known = (firing for firing in self.firings if firing.success is not None)
+        shares = _shares((firing.scenario, not firing.success) for firing in known)
+        other = self.other_failure_rate
+        if other is None or sum(share > 0 for share in shares) < limits.min_scenarios:
+            return False
+        rate = sum(shares) / len(shares)
+        standard_error = sqrt(other * (1 - other) / len(shares))
+        return rate > other + limits.min_z * standard_error and rate * (
+            1 - other
+        ) >= limits.min_odds_ratio * other * (1 - rate)
+
+
+def moments(run: Run) -> Iterator[tuple[int, History, Call | None]]:
+    """Yield each moment at which a live agent would have been checked.
+
+    Each is the step's position, the history before it, and the call, or None for a turn's final
+    reply. The history is one object that grows, so use it before taking the next moment. A call
+    that a person refused never ran. A call or reply that was held is left out too: the run's
+    outcome would credit the mistake with what the warning did.
+    """
+    history, steps = History(), run.steps
+    if run.task and not any(step.kind == "user" for step in steps[:1]):
+        history.add_user(run.task)
+    for position, step in enumerate(steps):
+        if step.kind == "user":
+            if not step.harness or is_warning(step.text):
+                history.add_user(step.text)
+        elif step.kind == "agent":
+            after = steps[position + 1 : position + 2]
+            if all(later.kind == "user" and not is_warning(later.text) for later in after):
+                yield position, history, None
+        elif is_warning(step.text):
+            history.add_call(Call(step.tool, step.arguments, step.text))
+        elif not step.rejected:
+            call = Call(step.tool, step.arguments, step.text, step.error)
+            yield position, history, call
+            history.add_call(call)
+
+
+def first_firings(checks: CheckIndex, run: Run) -> dict[Check, Firing]:
+    """Find the first moment in a run at which each check fires."""
+    found: dict[Check, Firing] = {}
+    for position, history, call in moments(run):
+        for check in checks.applying_to(call):
+            if check not in found and check.fires(history, call):
+                failed = call.failed if call else None
+                found[check] = Firing(run.id, position, run.scenario_key, run.success, failed)
+    return found
+
+
+def replay(checks: Iterable[Check], runs: Iterable[Run]) -> dict[Check, Replay]:
+    """Replay checks over runs, reading each run once.
+
+    Args:
+        checks: The checks to test.
+        runs: The whole log that they apply to, since a check is compared with the runs in which
+            it does not fire.
+    """
+    firings: dict[Check, list[Firing]] = {check: [] for check in checks}
+    index = CheckIndex(firings)
+    outcomes: Counter[tuple[ScenarioKey, bool | None]] = Counter()
+    for run in runs:
+        outcomes[run.scenario_key, run.success] += 1
+        for check, firing in first_firings(index, run).items():
+            firings[check].append(firing)
+    return {check: summarise(found, outcomes) for check, found in firings.items()}
+
+
+def summarise(
+    firings: Iterable[Firing], outcomes: Counter[tuple[ScenarioKey, bool | None]]
+) -> Replay:
+    """Make a replay from a check's firings and the count of runs by scenario and outcome."""
+    firings = tuple(firings)
+    others = outcomes - Counter((firing.scenario, firing.success) for firing in firings)
+    scenarios = {scenario for scenario, success in others if success is not None}
+    shares = [others[s, False] / (others[s, False] + others[s, True]) for s in sorted(scenarios)]
+    return Replay(firings, sum(shares) / len(shares) if shares else None)
+
+
+def _shares(answers: Iterable[tuple[ScenarioKey, bool | None]]) -> list[float]:
+    """For each scenario with a known answer, the share of its answers that are true."""
+    by_scenario: defaultdict[ScenarioKey, list[bool]] = defaultdict(list)
+    for scenario, answer in answers:
+        if answer is not None:
+            by_scenario[scenario].append(answer)
+    return [sum(known) / len(known) for known in by_scenario.values()]
