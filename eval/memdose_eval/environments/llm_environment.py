@@ -19,11 +19,11 @@ class LLMEnvironment(Environment):
         self.settings, self._store = session.settings, session.store
         client = LLMClient(session.settings, session.budget, session.progress)
         self.llm = session.cleanup.enter_context(client)
-        session.cleanup.callback(self.llm.note_bill)
+        session.cleanup.callback(self.llm.report_spending)
         self.concurrency = self.llm.concurrency
 
     def reprice(self, usage: Usage) -> Usage:
-        return self.llm.repriced(usage)
+        return self.llm.reprice(usage)
 
     def start_conversation(self, request: Request) -> Conversation:
         """Start an episode's calls. Each reply is saved, so resuming pays for none again."""

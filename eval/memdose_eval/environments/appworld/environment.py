@@ -75,7 +75,7 @@ class AppWorldEnvironment(LLMEnvironment):
             stop=prompt.stop,
             enough=has_whole_code,
         )
-        room = self.llm.prompt_room(prompt.reply_tokens)
+        room = self.llm.max_prompt_tokens(prompt.reply_tokens)
         advisor = job.adviser.start() if job.adviser else None
         opening = self._opening(job, advisor)
 
@@ -126,7 +126,7 @@ class AppWorldEnvironment(LLMEnvironment):
         output = min(output, self._prompt.observation_chars // 4)  # four characters to a token
         # Each step reads the opening, and every step before it.
         read = steps * self.opening_tokens(job) + steps * (steps - 1) // 2 * (reply + output)
-        return self.llm.priced(read, steps * reply) + Usage(calls=steps)
+        return self.llm.estimate_cost(read, steps * reply) + Usage(calls=steps)
 
     def opening_tokens(self, job: Job) -> int:
         return sum(estimate_tokens(str(message["content"])) for message in self._opening(job))

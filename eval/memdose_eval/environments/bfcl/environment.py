@@ -105,7 +105,7 @@ class BfclEnvironment(LLMEnvironment):
         return digest(engine.VERSION, task.id, agent, model)
 
     def check(self, job: Job) -> None:
-        room = self.llm.prompt_room(self._format.reply_tokens)
+        room = self.llm.max_prompt_tokens(self._format.reply_tokens)
         if room and self.opening_tokens(job) > room:
             raise self.too_large_error(job)
 
@@ -114,7 +114,7 @@ class BfclEnvironment(LLMEnvironment):
         replies = range(per_turn * turns.start, per_turn * turns.stop)
         # Reply number n reads the opening, and the n replies and results before it.
         read = len(replies) * self.opening_tokens(job) + sum(replies) * (reply + result)
-        return self.llm.priced(read, len(replies) * reply) + Usage(calls=len(replies))
+        return self.llm.estimate_cost(read, len(replies) * reply) + Usage(calls=len(replies))
 
     def opening_tokens(self, job: Job) -> int:
         case = job.task.data["case"]
