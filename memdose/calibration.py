@@ -53,10 +53,10 @@ def calibrate(
     from memdose_distill.library.store import Store
     from memdose_distill.llm.budget import Budget
     from memdose_distill.llm.settings import ModelSettings
-    from memdose_eval.calibration.calibrate import calibrate_model
-    from memdose_eval.calibration.plan import Plan, dose_names
     from memdose_eval.environments.own_agent.environment import FunctionEnvironment
     from memdose_eval.episodes.runner import Runner
+    from memdose_eval.experiments.calibrate import calibrate_model
+    from memdose_eval.experiments.plan import Plan, dose_names
 
     rule = CalibrationSettings(
         doses=dose_names(doses),
@@ -88,8 +88,8 @@ def calibrate(
 
 
 def _to_choose_on(given: Iterable[Task | Mapping[str, Any]] | PathName) -> list[Task]:
-    from memdose_eval.calibration.guards import is_test
     from memdose_eval.environments.own_agent.task_file import parse_task, read_tasks
+    from memdose_eval.experiments.guards import is_test
 
     listed = read_tasks(os.fspath(given)) if isinstance(given, str | os.PathLike) else given
     tasks = [

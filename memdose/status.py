@@ -12,7 +12,7 @@ from memdose_distill.library.database import Database
 from memdose_distill.library.recorded import dosed_runs, unmined_ids
 from memdose_distill.library.store import Store
 from memdose_dosing.packs.pack import contents
-from memdose_eval.comparison.live import Live, compare_live, current
+from memdose_eval.experiments.live import Live, compare_live, current
 
 _WAIT = 3.0  # seconds, for a program that has locked the whole file
 

@@ -12,7 +12,7 @@ from statistics import fmean
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from memdose.cli.console import table
-from memdose_eval.ablation.credit import estimate_effects
+from memdose_eval.experiments.credit import estimate_effects
 from tests.support.simulated_guidelines import observe
 
 CASES = {

@@ -28,8 +28,6 @@ from memdose_dosing.calibration.comparison import compare_arms
 from memdose_dosing.calibration.settings import CalibrationSettings
 from memdose_dosing.errors import InputError, MemdoseError
 from memdose_dosing.packs.file import load_pack, write_pack
-from memdose_eval.calibration.calibrate import calibrate_model
-from memdose_eval.calibration.plan import Plan, dose_names
 from memdose_eval.environments.registry import (
     is_deterministic,
     load_tasks,
@@ -40,7 +38,9 @@ from memdose_eval.episodes.jobs import control_job, make_jobs
 from memdose_eval.episodes.metrics import score
 from memdose_eval.episodes.protocol import EnvironmentOptions
 from memdose_eval.episodes.runner import Runner, raise_for_errors
-from memdose_eval.studies.learning import learn
+from memdose_eval.experiments.calibrate import calibrate_model
+from memdose_eval.experiments.learn import learn
+from memdose_eval.experiments.plan import Plan, dose_names
 
 STAGES = ("save", "baseline", "learn", "dev", "test")
 EPISODES = "{}-episodes.jsonl.gz"

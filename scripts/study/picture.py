@@ -18,10 +18,10 @@ from memdose_distill.library.store import Store
 from memdose_distill.llm.settings import ModelSettings
 from memdose_dosing.calibration.settings import CalibrationSettings
 from memdose_dosing.task import Task
-from memdose_eval.calibration.calibrate import calibrate_model
-from memdose_eval.calibration.plan import Plan
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.runner import Runner
+from memdose_eval.experiments.calibrate import calibrate_model
+from memdose_eval.experiments.plan import Plan
 from memdose_eval.report.page import write_report
 
 ROOT = Path(__file__).resolve().parents[2]

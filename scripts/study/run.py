@@ -28,15 +28,14 @@ from memdose_dosing.calibration.settings import CalibrationSettings
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import MemdoseError
 from memdose_dosing.packs.file import write_pack
-from memdose_eval.ablation.policies import POLICIES
-from memdose_eval.ablation.recall import compare_policies, recall_jobs
-from memdose_eval.calibration.calibrate import calibrate_model
-from memdose_eval.calibration.plan import Plan
 from memdose_eval.environments.registry import load_tasks, open_runner, sample_scenarios, test_split
 from memdose_eval.episodes.jobs import make_jobs
 from memdose_eval.episodes.protocol import EnvironmentOptions
 from memdose_eval.episodes.runner import raise_for_errors
-from memdose_eval.studies.learning import learn
+from memdose_eval.experiments.ablate import POLICIES, compare_policies, recall_jobs
+from memdose_eval.experiments.calibrate import calibrate_model
+from memdose_eval.experiments.learn import learn
+from memdose_eval.experiments.plan import Plan
 
 
 def episode_rows(pack, runner, tasks, dose):

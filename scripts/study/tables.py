@@ -12,7 +12,7 @@ from pathlib import Path
 
 from memdose_dosing.calibration.comparison import compare_arms, summarise
 from memdose_dosing.task import Outcome, Task
-from memdose_eval.calibration.wording import with_interval
+from memdose_eval.experiments.sentences import with_interval
 
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "eval/results/practice"

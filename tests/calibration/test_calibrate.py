@@ -11,11 +11,11 @@ from memdose_distill.llm.budget import Budget
 from memdose_distill.llm.settings import ModelSettings
 from memdose_dosing.calibration.settings import CalibrationSettings
 from memdose_dosing.task import Outcome, Task
-from memdose_eval.calibration.calibrate import calibrate_model
-from memdose_eval.calibration.guards import mined_among
-from memdose_eval.calibration.plan import Plan, dose_names
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.runner import Runner
+from memdose_eval.experiments.calibrate import calibrate_model
+from memdose_eval.experiments.guards import mined_among
+from memdose_eval.experiments.plan import Plan, dose_names
 from tests.support.simulated_models import MODELS, WORLDS, simulate
 
 REFUND = "Refund the amount of an order"

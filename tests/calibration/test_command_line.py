@@ -60,4 +60,7 @@ def test_too_few_tasks_is_a_result_and_a_budget_stop_is_not(calibrate):
     assert "budget" in stopped.err
     assert stopped.json["weak"]["conclusive"] is False
     assert 0 < stopped.json["weak"]["episodes"] <= 5
-    assert "Inconclusive: ship curated for now" in calibrate("--model", "weak", "--limit", 4).out
+    assert (
+        "Inconclusive: use the dose curated for now"
+        in calibrate("--model", "weak", "--limit", 4).out
+    )

@@ -4,8 +4,7 @@ import pytest
 
 from memdose_distill.readers.options import ReadOptions, ReadReport
 from memdose_dosing.errors import InputError
-from memdose_eval.comparison.compare import compare_files
-from memdose_eval.comparison.result_files import read_results
+from memdose_eval.experiments.compare import compare_files, read_results
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from statistics import fmean
 import pytest
 
 from memdose_dosing.task import Task
-from memdose_eval.ablation.credit import Observation, draw_masks, estimate_effects
+from memdose_eval.experiments.credit import Observation, draw_masks, estimate_effects
 from tests.support.simulated_guidelines import observe
 
 TASKS = [Task(f"{s}_{v}", str(s)) for s in range(20) for v in range(3)]

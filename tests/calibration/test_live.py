@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from memdose_distill.run import Run
-from memdose_eval.comparison.live import compare_live, current, live_sentence
+from memdose_eval.experiments.live import compare_live, current, live_sentence
 from tests.support.traffic import ever_proven, traffic
 
 

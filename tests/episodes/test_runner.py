@@ -14,12 +14,12 @@ from memdose_distill.progress import Progress
 from memdose_dosing.guideline import Guideline
 from memdose_dosing.packs.pack import build_pack
 from memdose_dosing.task import Task
-from memdose_eval.ablation.masking import credit, masked_jobs
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.jobs import make_jobs
 from memdose_eval.episodes.metrics import score
 from memdose_eval.episodes.protocol import EpisodeError
 from memdose_eval.episodes.runner import Runner
+from memdose_eval.experiments.credit import credit, masked_jobs
 
 TASKS = [Task(str(n), instruction="Do it", split="dev") for n in range(40)]
 PACK = build_pack([Guideline(id="g1", text="Give amounts in cents.")], embedder=None)

@@ -10,7 +10,8 @@ from memdose_dosing.task import Task
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.jobs import make_job
 from memdose_eval.episodes.runner import Runner
-from memdose_eval.studies.trials import FOLLOW_UPS, Trials
+from memdose_eval.experiments.thresholds import FOLLOW_UPS_PER_TASK
+from memdose_eval.experiments.trials import Trials
 
 ADVICE = {
     "sign": "Sign every invoice.",
@@ -43,7 +44,7 @@ def runner(cli, tmp_path):
 
 def screened(runner, tasks, **options):
     trials, pack = Trials(runner, tasks, "full", **options), pack_library(runner.store)
-    trials.play([make_job(pack, "sim", "none", each) for each in tasks], "")
+    trials.run([make_job(pack, "sim", "none", each) for each in tasks], "")
     trial = trials.screen(pack, "")
     kept = pack_library(runner.store).select("", "sim", "full").text
     return trial, {name for name, text in ADVICE.items() if text not in kept}
@@ -78,7 +79,7 @@ def test_a_trial_is_priced_first_stays_within_its_bound_and_is_not_repeated(runn
     assert (guidelines, reached, episodes, launched) == (4, 3, 3, 3) and usage.tokens >= 30
     assert (trial.fixed, trial.broken) == (0, 1)
     spent = runner.launched
-    assert spent <= (2 + FOLLOW_UPS) * len(tasks)
+    assert spent <= (2 + FOLLOW_UPS_PER_TASK) * len(tasks)
     assert screened(runner, tasks)[0].reached == 0 and runner.launched == spent
 
 
@@ -95,5 +96,5 @@ def test_prompts_that_cannot_have_changed_are_skipped_for_a_deterministic_model(
     trials = Trials(runner, [task(0)], "", deterministic)
     silent = restricted(pack_library(runner.store), (), "sim")
     for dose in ("none", "curated:core=0,recall=turn"):
-        trials.play([make_job(silent, "sim", dose, task(0))], "")
+        trials.run([make_job(silent, "sim", dose, task(0))], "")
     assert runner.launched == episodes

@@ -6,7 +6,7 @@ import pytest
 import memdose
 from memdose_distill.usage import Usage
 from memdose_dosing.prescription import Prescription
-from memdose_eval.report.studies import gather_studies
+from memdose_eval.report.sections import gather_sections
 from memdose_eval.report.table import write_csv
 from tests.support.measured import save
 
@@ -48,7 +48,7 @@ def test_an_episode_that_served_two_doses_is_listed_once_and_scored_for_both(sto
 
     frame = memdose.Library(store.folder).episodes()
     served = frame.assign(dose=frame.doses.str.split()).explode("dose")
-    (study,) = gather_studies(store.prescriptions(), store.episodes(), set())
+    (study,) = gather_sections(store.prescriptions(), store.episodes(), set())
 
     assert len(frame) == study.episodes == 3
     assert served.groupby("dose").success.mean()["curated"] == 0.5

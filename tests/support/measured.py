@@ -9,10 +9,10 @@ from memdose_distill.llm.settings import ModelSettings, Price
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 from memdose_distill.records import Episode
 from memdose_dosing.task import Task
-from memdose_eval.calibration.calibrate import calibrate_model
-from memdose_eval.calibration.plan import Plan
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.runner import Runner
+from memdose_eval.experiments.calibrate import calibrate_model
+from memdose_eval.experiments.plan import Plan
 
 ROOT = Path(__file__).parents[2]
 SAMPLE_RUNS = ROOT / "data" / "sample-runs.jsonl"

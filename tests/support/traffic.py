@@ -3,7 +3,7 @@
 import numpy as np
 
 from memdose_distill.records import Run
-from memdose_eval.comparison.live import compare_live
+from memdose_eval.experiments.live import compare_live
 
 
 def traffic(count, without, with_dose, holdout=0.5, seed=0, day=1, model="m", pack="p"):

@@ -157,9 +157,10 @@ class GrammarTools:
     reply_tokens = limits.GRAMMAR_REPLY_TOKENS
 
     def __init__(self, tools: Sequence[Tool]) -> None:
+        done = _call_text(END_TURN, "{}")
         self.instructions = (
             'Reply with one call, as {"name": "<tool>", "arguments": {...}}, and you will be shown '
-            f"its result. Once the request is fully done, reply with {_call_text(END_TURN, '{}')}.\n\n"
+            f"its result. Once the request is fully done, reply with {done}.\n\n"
             "# Tools\n\n" + "\n".join(map(_signature, tools))
         )
         ending = Tool(END_TURN, "", {"type": "object", "properties": {}})
@@ -177,11 +178,8 @@ class GrammarTools:
         try:
             call = json.loads(reply.text)
             name, arguments = call["name"], json.dumps(call["arguments"], ensure_ascii=False)
-        except (
-            ValueError,
-            LookupError,
-            TypeError,
-        ):  # the reply was cut off, which is a failed step
+        except (ValueError, LookupError, TypeError):
+            # The reply was cut off, which is a failed step.
             name, arguments = "unfinished_call", "{}"
         return DONE if name == END_TURN else tool_call_message(len(messages), name, arguments)
 

@@ -1,1 +1,1 @@
-"""Choosing a dose for a model, by running episodes."""
+# FORWARDER

@@ -1,1 +1,1 @@
-"""Results that were made elsewhere, compared."""
+# FORWARDER

@@ -1,4 +1,4 @@
-"""The figures of one comparison of doses. Every interval is the rule's own."""
+"""Compute the figures of one comparison of doses, with the statistics of a calibration."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from memdose_distill.episode import Episode
 from memdose_distill.usage import Usage
 from memdose_dosing.calibration.comparison import compare_arms, summarise, tail_for
 from memdose_dosing.task import Outcome, Task
-from memdose_eval.report.sealed import is_sealed
+from memdose_eval.environments.registry import saved_environment
 
 Arms = Mapping[str, Sequence[Episode]]
 Json = Mapping[str, Any]
@@ -18,7 +18,7 @@ Json = Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Cost:
-    """For one task. `None` is unknown."""
+    """The cost of one task. `None` means unknown."""
 
     tokens: float | None
     fresh_tokens: float | None
@@ -29,11 +29,13 @@ class Cost:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Row:
+    """The figures of one dose."""
+
     dose: str
     summary: Json
-    """The rule's `Summary`."""
+    """A calibration's `Summary`."""
     versus: Json | None
-    """The rule's `Comparison` with the baseline."""
+    """Its `Comparison` with the baseline."""
     cost: Cost
     by_difficulty: Mapping[int, Json]
     fixed: Sequence[Episode] = ()
@@ -42,7 +44,7 @@ class Row:
 
 
 def measure(arms: Arms) -> tuple[dict[str, Json], dict[str, Json]]:
-    """Each arm's summary, and its comparison with `none`, for episodes that have no verdict."""
+    """Return each arm's summary and its comparison with `none`, where there is no verdict."""
     tasks = _tasks(arms.values())
     outcomes = {name: _outcomes(episodes) for name, episodes in arms.items()}
     baseline = outcomes.get("none", {})
@@ -55,6 +57,7 @@ def measure(arms: Arms) -> tuple[dict[str, Json], dict[str, Json]]:
 
 
 def shared_tasks(arms: Arms) -> set[str]:
+    """Return the ids of the tasks that every arm ran."""
     ran = [{episode.task_id for episode in episodes} for episodes in arms.values()]
     return set.intersection(*ran) if ran else set()
 
@@ -68,7 +71,7 @@ def make_row(
     only: set[str] | None,
     remark: str = "",
 ) -> Row:
-    """`only` holds the tasks that `summary` covers, where that is not all that the dose ran."""
+    """Gather one dose's figures. `only` names the tasks that `summary` covers, if not all."""
     counted = [episode for episode in episodes if only is None or episode.task_id in only]
     fixed, broken = _changes(baseline, episodes) if versus else ([], [])
     return Row(
@@ -134,7 +137,7 @@ def _by_difficulty(episodes: Sequence[Episode]) -> dict[int, Json]:
 def _changes(
     baseline: Sequence[Episode], episodes: Sequence[Episode]
 ) -> tuple[list[Episode], list[Episode]]:
-    """An episode of each task that passes more often than in the baseline, and less often."""
+    """Return an episode of each task that the dose fixed, and of each that it broke."""
     before = _by_task(baseline)
     fixed: list[Episode] = []
     broken: list[Episode] = []
@@ -148,3 +151,9 @@ def _changes(
 
 def _rate(trials: Sequence[Episode]) -> float:
     return fmean(bool(episode.success) for episode in trials)
+
+
+def is_sealed(episode: Episode) -> bool:
+    """Return whether the benchmark's authors ask that this episode is shown only in totals."""
+    known = saved_environment(episode.environment)
+    return known is not None and episode.split in known.sealed

@@ -1,1 +1,1 @@
-"""The demo, and learning in rounds."""
+# FORWARDER

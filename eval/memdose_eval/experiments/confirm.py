@@ -1,4 +1,4 @@
-"""The chosen dose against `none` on the test split: one look, at one dose."""
+"""Confirm a calibration: measure the chosen dose against `none` on the test split, once."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,16 +7,18 @@ from memdose_dosing.calibration.comparison import compare_arms, summarise
 from memdose_dosing.calibration.results import Comparison, Metric, Summary
 from memdose_dosing.errors import MemdoseError
 from memdose_dosing.task import Task
-from memdose_eval.calibration.plan import Dosing
 from memdose_eval.episodes.runner import Runner
+from memdose_eval.experiments.plan import DoseJobs
 
 
-class Unconfirmed(MemdoseError):
+class ConfirmationFailed(MemdoseError):
     """Episodes of the confirmation ended in errors."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Confirmation:
+    """The result of one dose against `none`, on tasks that played no part in choosing it."""
+
     split: str
     dose: str
     uses: int
@@ -28,13 +30,18 @@ class Confirmation:
 
 
 def confirm(
-    runner: Runner, dosing: Dosing, tasks: Sequence[Task], dose: str, metric: Metric
+    runner: Runner, dose_jobs: DoseJobs, tasks: Sequence[Task], dose: str, metric: Metric
 ) -> Confirmation:
+    """Run `dose` and `none` on every task, and compare them.
+
+    Raises:
+        ConfirmationFailed: Some episodes ended in errors.
+    """
     names = ("none", dose)
     label = f"{runner.model}, confirming {dose}"
-    episodes = runner.run(dosing.jobs(tasks, names), any_dose=dosing.share, label=label)
+    episodes = runner.run(dose_jobs.jobs(tasks, names), any_dose=dose_jobs.share, label=label)
     if errors := [episode for episode in episodes if episode.error]:
-        raise Unconfirmed(
+        raise ConfirmationFailed(
             f"{len(errors)} episodes of the confirmation ended in errors, such as "
             f"{errors[0].task_id}: {errors[0].error} Run the same command again to finish it."
         )
@@ -52,11 +59,12 @@ def confirm(
 
 
 def split_of(tasks: Sequence[Task]) -> str:
+    """Return the name of the tasks' split, or a list of names if they have several."""
     return ", ".join(sorted({task.split for task in tasks} - {""}))
 
 
 def _uses(runner: Runner, tasks: Sequence[Task]) -> int:
-    """Counted from the episodes, so that `memdose run` counts and a resumed command does not."""
+    """Count from the episodes, so that `memdose run` counts and a resumed command does not."""
     ids, where = {task.id for task in tasks}, (runner.environment.name, runner.model)
     tried = {
         (episode.dose, episode.library_version)

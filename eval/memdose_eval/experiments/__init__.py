@@ -1,0 +1,1 @@
+"""Experiments that measure guidelines: calibrate, compare, ablate and learn."""

@@ -1,0 +1,53 @@
+"""Refuse an experiment whose result could not be trusted, before it spends anything."""
+
+from collections.abc import Sequence
+
+from memdose_distill.library.store import Store
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Scope
+from memdose_dosing.packs.pack import Pack
+from memdose_dosing.task import Task
+from memdose_eval.environments.registry import saved_environment
+from memdose_eval.experiments import thresholds
+
+
+def is_test(task: Task) -> bool:
+    """Return whether the task belongs to a test split."""
+    return "test" in task.split.lower()
+
+
+def check_guidelines(pack: Pack, scope: Scope) -> None:
+    """Raise `InputError` if the pack, which was limited to `scope`, has nothing to deliver."""
+    if pack.guidelines:
+        return
+    if scope != Scope():
+        raise InputError("No deliverable guideline is in that scope. Loosen the --from-* options.")
+    raise InputError(
+        "The library has no deliverable guidelines, so every dose is the same as none. Run "
+        "`memdose mine` or `memdose import` first; `memdose list --all` shows any candidates."
+    )
+
+
+def mined_among(store: Store, environment: str, tasks: Sequence[Task]) -> list[str]:
+    """Return the scenarios of `tasks` that share a name, or a task's id, with a mined run."""
+    sources = [
+        source
+        for source in store.book().sources.values()
+        if environment == source.environment
+        or _shares_tasks(environment)
+        or _shares_tasks(source.environment)
+    ]
+    scenarios, ids = {s.scenario for s in sources}, {s.task_id for s in sources}
+    return sorted({t.scenario for t in tasks if t.scenario in scenarios or t.id in ids})
+
+
+def _shares_tasks(environment: str) -> bool:
+    """Return whether this environment's tasks may also have run under another name."""
+    known = saved_environment(environment)
+    return known is not None and not known.has_own_tasks
+
+
+def examples(names: Sequence[str]) -> str:
+    """List the first few names, for a message."""
+    most = thresholds.NAMES_IN_A_MESSAGE
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
