@@ -241,3 +241,34 @@ def test_the_samples_import_whole(samples, folder, count):
 )
 def test_an_item_under_a_warning_never_becomes_its_opposite(read, headings, item, lead):
     assert texts(read(f"{headings}\n- {item}\n")) == [lead + item]
+
+
+@pytest.mark.parametrize(
+    ("front", "when"),
+    [
+        ("globs: api/*.go\nalwaysApply: false", "working on files that match api/*.go"),
+        ("paths:\n  - 'a/**'\n  - 'b/**'", "working on files that match a/**, b/**"),
+        ('applyTo: "**"', ""),
+        ("globs: api/*.go\nalwaysApply: true", ""),
+    ],
+)
+def test_a_rule_keeps_its_file_patterns(tmp_path, front, when):
+    (tmp_path / "rule.md").write_text(f"---\n{front}\n---\n- Wrap every error.\n")
+    assert [x.when for x in read_guidelines([str(tmp_path / "rule.md")]).lessons] == [when]
+
+
+@pytest.mark.parametrize(("items", "guidelines"), [(2, 1), (40, 40)])
+def test_a_list_keeps_the_sentence_that_leads_into_it(tmp_path, items, guidelines):
+    lead = "Only the release job may touch these:"
+    listed = "".join(f"- the folder build{number}\n" for number in range(items))
+    (tmp_path / "rule.md").write_text(f"- Be brief.\n\n{lead}\n\n{listed}")
+    first, *rest = read_guidelines([str(tmp_path / "rule.md")]).lessons
+    assert (first.text, len(rest)) == ("Be brief.", guidelines)
+    assert all(x.text.startswith(lead) and "the folder build" in x.text for x in rest)
+
+
+def test_an_item_of_a_subsection_keeps_its_topic(tmp_path):
+    text = "# Shop\n## Rules\n- Be brief.\n### Refunds\n- Needs a manager.\n"
+    (tmp_path / "rule.md").write_text(text)
+    lessons = read_guidelines([str(tmp_path / "rule.md")]).lessons
+    assert [x.text for x in lessons] == ["Be brief.", "Refunds: Needs a manager."]

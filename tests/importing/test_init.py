@@ -46,6 +46,8 @@ def write(folder, files):
         ("package.json", '{"scripts": {"test:ci": "x",\n"test": "jest"}}', 2, "npm test"),
         ("web/package.json", '{"scripts": {"build": "vite"}}', 1, "npm run build` in `web/"),
         ("Taskfile.yml", "tasks:\n  fmt:\n    cmds: [gofmt]\n", 2, "task fmt"),
+        ("mise.toml", "[tools]\n[tasks.fmt]\nrun = 'gofmt'\n", 2, "mise run fmt"),
+        ("mise-tasks/lint/_default", "#!/bin/sh\n", 1, "mise run lint"),
         ("pyproject.toml", "[project]\n[tool.pytest.ini_options]\n", 2, "pytest"),
         ("tox.ini", "[tox]\n[testenv:lint]\ncommands = flake8\n", 2, "tox -e lint"),
         ("noxfile.py", "raise SystemExit\n@nox.session\ndef tests(s): ...\n", 3, "nox -s tests"),
@@ -61,14 +63,25 @@ def test_a_command_cites_its_line(tmp_path, saved, file, text, line, command):
 
 def test_what_cannot_be_read_is_named_and_the_rest_is_taken(cli, tmp_path):
     outside = write(tmp_path, {"private.md": "- Keep this to yourself.\n"}) / "private.md"
-    repo = write(tmp_path / "repo", {"package.json": "{", "AGENTS.md": RULES})
+    repo = write(tmp_path / "repo", {"package.json": "{", "CONVENTIONS.md": RULES})
     write(repo, {"node_modules/x/AGENTS.md": "- Not our rule at all.\n"})
     (repo / "GEMINI.md").symlink_to(outside)
-    (repo / "CLAUDE.md").symlink_to(repo / "AGENTS.md")
     result = cli("init", repo, "--json").json
-    assert [row["file"] for row in result["taken"]] == ["AGENTS.md"] * 2
-    assert [skip["where"] for skip in result["skipped"]] == ["package.json", "GEMINI.md"]
+    assert [row["file"] for row in result["taken"]] == ["CONVENTIONS.md"] * 2
+    assert [skip["where"] for skip in result["skipped"]] == ["GEMINI.md", "package.json"]
     assert "not a folder" in cli("init", "nowhere", code=2).err
+
+
+def test_what_agents_read_by_themselves_and_paths_that_are_gone_are_left_out(tmp_path):
+    files = {
+        "Makefile": "test:\n\tpytest\nlint:\n\truff\n",
+        "CLAUDE.md": f"{RULES}- Run `make test` first.\n",
+        "src/new.py": "",
+        "CONVENTIONS.md": "- Log through `src/old.py`.\n- Parse through `src/new.py`.\n",
+    }
+    scan = scan_repository(write(tmp_path, files))
+    assert [lesson.text.split("`")[1] for lesson in scan.lessons] == ["make lint", "src/new.py"]
+    assert [where for where, _ in scan.skipped] == ["CLAUDE.md", "CONVENTIONS.md, line 1"]
 
 
 def test_nothing_is_run_and_a_doubtful_command_waits_for_review(cli, tmp_path):
@@ -79,10 +92,10 @@ def test_nothing_is_run_and_a_doubtful_command_waits_for_review(cli, tmp_path):
 
 
 def test_a_guideline_follows_its_source(cli, tmp_path):
-    write(tmp_path, {"Makefile": "test:\n\tpytest\n", "AGENTS.md": RULES})
+    write(tmp_path, {"Makefile": "test:\n\tpytest\n", "CONVENTIONS.md": RULES})
     first = cli("init", "--json").json
     assert cli("init", "--json").json["version"] == first["version"]
-    write(tmp_path, {"Makefile": "test:\n\tjest\n", "AGENTS.md": f"\n\n{RULES}"})
+    write(tmp_path, {"Makefile": "test:\n\tjest\n", "CONVENTIONS.md": f"\n\n{RULES}"})
     with Store.open(tmp_path / ".memdose") as store:
         check_sources(store)
         now = [entry.guideline for entry in store.book().entries.values()]

@@ -4,10 +4,14 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from markdown_it import MarkdownIt
 
 from memdose_distill.importers.records import (
+    GENERAL_HEADINGS,
+    MAX_LABEL_WORDS,
+    MAX_WHOLE_LIST_LENGTH,
     WRAPPED_LINE_LENGTH,
     WRAPPED_PROSE_LENGTH,
     Candidate,
@@ -77,6 +81,7 @@ def read_markdown(text: str) -> Iterator[Candidate | Skipped]:
     """Yield each list item, and each paragraph that gives advice."""
     blocks = _blocks(_UNICODE_BULLET.sub(r"\1- ", text))
     has_lists = any(block.kind == "list_item" for block in blocks)
+    blocks = list(_with_lead_ins(blocks))
     headings: dict[int, str] = {}
     lead = ""
     for block, following in zip(blocks, [*blocks[1:], None], strict=False):
@@ -124,6 +129,39 @@ def _blocks(text: str) -> list[_Block]:
     return blocks
 
 
+def _with_lead_ins(blocks: Sequence[_Block]) -> Iterator[_Block]:
+    """Keep a list with the sentence that leads into it, since its items say little without it.
+
+    A short list becomes one item. In a long one, each item repeats the sentence.
+    """
+    groups = [list(group) for _, group in groupby(blocks, lambda b: b.kind == "list_item")]
+    for others, items in zip([[], *groups], [*groups, []], strict=True):
+        if others and others[0].kind == "list_item":
+            continue
+        if not (others and items and _is_lead_in(others[-1])):
+            yield from others
+            yield from (item for item in items if item.kind == "list_item")
+            continue
+        yield from others[:-1]
+        lead = " ".join(others[-1].text.split())
+        whole = "\n".join([lead, *(item.text for item in items)])
+        if len(whole) <= MAX_WHOLE_LIST_LENGTH:
+            yield _Block("list_item", others[-1].line, "- " + whole.replace("\n", "\n  "))
+        else:
+            yield from (replace(i, text=f"- {lead} {_item_text(i.text)}") for i in items)
+
+
+def _is_lead_in(block: _Block) -> bool:
+    """A short label, a condition or a prohibition before a list is treated as a heading instead."""
+    label = _heading_text(block.text)
+    return (
+        block.kind == "paragraph"
+        and block.text.rstrip("*_").endswith(":")
+        and len(block.text.split()) > MAX_LABEL_WORDS
+        and not (_CONDITION_HEADING.fullmatch(label) or _FORBIDDING_HEADING.fullmatch(label))
+    )
+
+
 def _item_text(source: str) -> str:
     first, _, rest = source.partition("\n")
     marker = _LIST_MARKER.match(first)
@@ -162,10 +200,10 @@ def _heading_text(text: str) -> str:
 
 
 def _candidate(where: str, text: str, context: Sequence[str]) -> Candidate:
-    """Give an item the condition and the negation of the headings that it is under."""
+    """Give an item the condition, the negation and the topic of the headings that it is under."""
     context = [label for label in context if label]
     when = next((label for label in reversed(context) if _CONDITION_HEADING.fullmatch(label)), "")
-    last = context[-1] if context else ""
+    original, last = text, context[-1] if context else ""
     if text and not _ALREADY_FORBIDS.match(text):
         if _FORBIDDING_HEADING.fullmatch(last):
             text = f"Avoid this: {text}"
@@ -173,6 +211,9 @@ def _candidate(where: str, text: str, context: Sequence[str]) -> Candidate:
             text = f"{last}: {text}"
         elif warning := _warning_prefix(text, [label for label in context if label != when]):
             text = f"{warning}: {text}"
+    topics = [label for label in context[GENERAL_HEADINGS:] if label != when]
+    if text and topics and text == original:
+        text = f"{' / '.join(topics)}: {text}"
     return Candidate(
         where=where,
         text=text,

@@ -13,6 +13,7 @@ from memdose_distill.importers import ace, evolve, exports
 from memdose_distill.importers.json_files import read_json
 from memdose_distill.importers.markdown import front_matter, read_markdown
 from memdose_distill.importers.records import MAX_GUIDELINE_LENGTH, Candidate, Skipped
+from memdose_distill.importers.rule_files import file_condition, limited_to
 from memdose_distill.readers.sources import BadFile, children, expand, open_bytes, text_chunks
 from memdose_distill.records import Lesson
 from memdose_distill.redaction.redact import Redactor
@@ -118,9 +119,10 @@ def _parse(text: str, path: Path | None) -> Iterable[Candidate | Skipped]:
     front, body = front_matter(text)
     if evolve.is_entity_page(front):
         return [evolve.read_entity_page(front, body)]
-    if exports.is_export(body):
-        return exports.read_export(body)
-    return ace.read_playbook(body) if ace.is_playbook(body) else read_markdown(body)
+    if ace.is_playbook(body) and not exports.is_export(body):
+        return ace.read_playbook(body)
+    rules = exports.read_export(body) if exports.is_export(body) else read_markdown(body)
+    return limited_to(rules, file_condition(front))
 
 
 def _lesson(entry: Candidate, file: str, redactor: Redactor, source: dict[str, str]) -> Lesson:

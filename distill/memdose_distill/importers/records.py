@@ -13,6 +13,12 @@ WRAPPED_LINE_LENGTH = 60
 """A line this long that ends in mid-sentence is taken to continue on the next line."""
 WRAPPED_PROSE_LENGTH = 40
 """The same for a paragraph that ends as a sentence does, since prose is often narrower."""
+GENERAL_HEADINGS = 2
+"""A file's title and its sections are general. A heading below them names what an item is about."""
+MAX_LABEL_WORDS = 3
+"""A line before a list with more words than this is a sentence that the items complete."""
+MAX_WHOLE_LIST_LENGTH = 500
+"""Characters. Up to this length, such a sentence and its list are one guideline."""
 MAX_FOLDER_DEPTH = 3
 """How deep `init` looks for rule files. Deeper folders rarely have any, and are many."""
 MAX_CI_COMMANDS = 3

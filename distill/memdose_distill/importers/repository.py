@@ -37,7 +37,7 @@ class RepositoryScan:
     passages: list[Lesson] = field(default_factory=list)
     """Other passages of contributor guides, among which a teacher may find more rules."""
     variants: list[Lesson] = field(default_factory=list)
-    """Commands that repeat or vary one in `lessons`."""
+    """What is stated and not taken: variants of a command, and what agents read by themselves."""
     skipped: list[tuple[str, str]] = field(default_factory=list)
     """The place and the reason."""
 
@@ -58,25 +58,48 @@ def scan_repository(folder: Path) -> RepositoryScan:
             Lesson(text=text, when=when, kind=item.kind, origin=f"import:{file}", imported=imported)
         )
 
+    nested = [folder / name for folder in folders for name in rule_files.RULE_FILES_ANYWHERE]
+    agents_read = ""
+    for _, file, text in _read_files(scan, nested + _glob(scan.root, rule_files.RULE_FILES_AT_TOP)):
+        rules = [item for item in rule_files.read_rules(text, file) if isinstance(item, Candidate)]
+        scan.variants += [lesson(rule, file) for rule in rules]
+        agents_read += f"{rule_files.without_exports(text)}\n"
+        if rules:
+            why = "agents read it by themselves. `memdose import` takes it for other agents"
+            scan.skipped.append((file, why))
     commands = list(_commands(scan, folders))
-    chosen = choose_commands(commands)
+    chosen = [c for c in choose_commands(commands) if not _has_command(agents_read, c.task.command)]
     for command in dict.fromkeys([*chosen, *commands]):
         stated = Candidate(where=f"line {command.task.line}", text=command.text)
         (scan.lessons if command in chosen else scan.variants).append(lesson(stated, command.file))
     guides = _glob(scan.root, rule_files.CONTRIBUTOR_GUIDES)
-    nested = [folder / name for folder in folders for name in rule_files.RULE_FILES_ANYWHERE]
-    at_top = _glob(scan.root, rule_files.RULE_FILES_AT_TOP)
-    for path, file, text in _read_files(scan, [*nested, *at_top, *guides]):
+    for path, file, text in _read_files(scan, [scan.root / rule_files.CONVENTIONS, *guides]):
         for item in rule_files.read_rules(text, file):
             if isinstance(item, Skipped) or len(item.text) > MAX_GUIDELINE_LENGTH:
                 why = item.why if isinstance(item, Skipped) else "it is too long to be one rule"
                 if path not in guides:  # most of a guide is expected to be something else
                     scan.skipped.append((f"{file}, {item.where}", why))
+            elif gone := _missing_path(item.text, scan.root, folders):
+                scan.skipped.append((f"{file}, {item.where}", f"it names {gone}, which is gone"))
             elif path in guides and not rule_files.is_under_rules_heading(item):
                 scan.passages.append(lesson(item, file))
             else:
                 scan.lessons.append(lesson(item, file))
     return scan
+
+
+def _has_command(text: str, command: str) -> bool:
+    """Whether Markdown gives a whole command, as inline code or as a line of a code block."""
+    return bool(re.search(rf"(?:^|`|&& ){re.escape(command)}(?:`| +#| &&| *$)", text, re.M))
+
+
+def _missing_path(text: str, root: Path, folders: list[Path]) -> str:
+    """Find a path in backticks that starts at one of the repository's folders and is not there."""
+    for path in re.findall(r"`(?:\./)?([\w-][\w.-]*/[\w./-]+)`", text):
+        starts_here = (root / path.partition("/")[0]).is_dir() and ".." not in path
+        if starts_here and not any((folder / path).exists() for folder in folders):
+            return str(path)
+    return ""
 
 
 def _commands(scan: RepositoryScan, folders: list[Path]) -> Iterator[Command]:
@@ -108,6 +131,11 @@ def _commands(scan: RepositoryScan, folders: list[Path]) -> Iterator[Command]:
         if named and path.is_file() and os.access(path, os.X_OK):
             task = tasks.Task(path.stem, file, 1)
             yield Command(purpose_of(task), task, file, "", False)
+    for path in _glob(root, tasks.MISE_TASK_FILES):
+        name = path.parent.name if path.stem == "_default" else path.stem
+        task = tasks.Task(name, f"mise run {name}", 1)
+        if path.is_file() and (purpose := purpose_of(task)):
+            yield Command(purpose, task, path.relative_to(root).as_posix(), "", False)
 
 
 def _folders(folder: Path, depth: int = 0) -> Iterator[Path]:

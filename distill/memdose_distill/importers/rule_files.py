@@ -1,7 +1,7 @@
 """Reads the rules that a repository writes down for agents and for contributors."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -12,9 +12,11 @@ from memdose_dosing.exporters.ownership import BEGIN, END, GENERATED
 RULE_FILES_ANYWHERE = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 RULE_FILES_AT_TOP = (
     *(".claude/CLAUDE.md", ".claude/rules/**/*.md", ".cursorrules", ".cursor/rules/**/*.md*"),
-    *(".github/copilot-instructions.md", ".github/instructions/**/*.md", "CONVENTIONS.md"),
+    *(".github/copilot-instructions.md", ".github/instructions/**/*.md"),
     *(".windsurfrules", ".windsurf/rules/*.md", ".clinerules", ".clinerules/*.md"),
 )
+"""Coding agents read all of these by themselves."""
+CONVENTIONS = "CONVENTIONS.md"
 CONTRIBUTOR_GUIDES = (
     "CONTRIBUTING.md",
     ".github/CONTRIBUTING.md",
@@ -36,24 +38,40 @@ def read_rules(text: str, file: str) -> Iterator[Candidate | Skipped]:
 
     What memdose exported there is left out, or its own words would come back as the user's.
     """
-    if GENERATED in text:
-        return
-    front, body = front_matter(_EXPORTED_BLOCK.sub(lambda found: "\n" * found[0].count("\n"), text))
+    front, body = front_matter(without_exports(text))
     path = PurePosixPath(file)
-    files = front.get("globs") or front.get("applyTo") or front.get("paths") or ""
-    files = files.removeprefix("- ").replace(" - ", ", ").strip("[]").replace('"', "")
-    when = f"working on files that match {files}" if files.strip("*/") else ""
-    if front.get("alwaysApply") == "true":
-        when = ""
+    when = file_condition(front)
     if path.name in RULE_FILES_ANYWHERE and path.parent.name not in ("", ".claude"):
         when = f"working in {path.parent}/"
-    for item in read_markdown(body):
-        if isinstance(item, Skipped):
-            yield item
-        elif re.fullmatch(r"\W*[a-z]*\W*|@\S+", item.text, re.I):
+    for item in limited_to(read_markdown(body), when):
+        if isinstance(item, Candidate) and re.fullmatch(r"\W*[a-z]*\W*|@\S+", item.text, re.I):
             yield Skipped(item.where, "it says nothing alone")
         else:
+            yield item
+
+
+def without_exports(text: str) -> str:
+    """Blank out what memdose exported into a file, keeping the line numbers of the rest."""
+    if GENERATED in text:
+        return ""
+    return _EXPORTED_BLOCK.sub(lambda found: "\n" * found[0].count("\n"), text)
+
+
+def file_condition(front: Mapping[str, str]) -> str:
+    """Word the file patterns in a rule file's front matter as a condition, if it has any."""
+    files = front.get("globs") or front.get("applyTo") or front.get("paths") or ""
+    files = re.sub("[\"']", "", files.removeprefix("- ").replace(" - ", ", ").strip("[]"))
+    everywhere = front.get("alwaysApply") == "true" or files.strip("*/") in ("", "null")
+    return "" if everywhere else f"working on files that match {files}"
+
+
+def limited_to(items: Iterable[Candidate | Skipped], when: str) -> Iterator[Candidate | Skipped]:
+    """Add a condition to each rule."""
+    for item in items:
+        if isinstance(item, Candidate):
             yield replace(item, when=", ".join(filter(None, [item.when, when])))
+        else:
+            yield item
 
 
 def is_under_rules_heading(item: Candidate) -> bool:

@@ -92,6 +92,14 @@ def _taskfile(text: str, folder: Path) -> Iterator[Task]:
             yield Task(str(name), f"task {name}", line, _body_text(body))
 
 
+def _mise(text: str, folder: Path) -> Iterator[Task]:
+    for name, task in _table(tomllib.loads(text), "tasks").items():
+        body = task.get("run") if isinstance(task, dict) else task
+        if not (isinstance(task, dict) and task.get("hide")):
+            line = _line_number(text, rf'^(?:\[tasks\.)?"?{re.escape(name)}"?(?:]| *=)')
+            yield Task(name, f"mise run {name}", line, _body_text(body))
+
+
 def _body_text(body: Any) -> str:
     if isinstance(body, list):
         return "\n".join(map(str, body))
@@ -162,6 +170,7 @@ TASK_READERS: dict[str, TaskReader] = {
     **dict.fromkeys(("Makefile", "makefile", "GNUmakefile"), _recipe_reader("make")),
     **dict.fromkeys(("justfile", "Justfile", ".justfile"), _recipe_reader("just")),
     **dict.fromkeys(("Taskfile.yml", "Taskfile.yaml"), _taskfile),
+    **dict.fromkeys(("mise.toml", ".mise.toml"), _mise),
     "package.json": _package_json,
     "composer.json": lambda text, folder: _json_scripts(text, "composer run"),
     "pyproject.toml": _pyproject,
@@ -175,6 +184,11 @@ TASK_READERS: dict[str, TaskReader] = {
     **dict.fromkeys(("build.gradle", "build.gradle.kts"), _GRADLE),
     "mix.exs": _standard_commands(r"^defmodule", "mix test", "mix compile"),
 }
+MISE_TASK_FILES = tuple(
+    f"{folder}/{name}"
+    for folder in ("mise-tasks", ".mise-tasks", ".mise/tasks", ".config/mise/tasks")
+    for name in ("*", "*/_default")
+)
 PARSE_ERRORS = (ValueError, RecursionError, yaml.YAMLError, configparser.Error)
 
 # Continuous integration

@@ -118,7 +118,9 @@ class Ledger:
 
     def _reset(self) -> None:
         self._state, self._seen = MemoryState(load_embedder()), SeenMessages()
-        self._position, self._additions, self._uncommitted = Position(), 0, False
+        self._position: Position = Position()
+        self._additions: int = 0
+        self._uncommitted: bool = False
 
     def _read_new_additions(self) -> None:
         """Load what an earlier process, or another one, has written."""
