@@ -6,7 +6,7 @@ from pathlib import Path
 from typer import Context
 from typer.main import get_command
 
-from memdose.cli.main import app
+from memdose.cli.main import app, sections
 
 PAGE = Path(__file__).parents[1] / "docs/cli.md"
 HEAD = """# Command reference
@@ -19,7 +19,8 @@ def cell(text):
     return text.replace("|", "\\|")
 
 
-def sections(command, name):
+def entries(command, name):
+    """Yield a command's help and its table of options, or those of each of its subcommands."""
     children = getattr(command, "commands", {})
     if not children:
         context = Context(command)
@@ -28,13 +29,19 @@ def sections(command, name):
             f"| `{cell(flag)}` | {cell(about).replace('<', '&lt;')} |" for flag, about in records
         ]
         table = "\n".join(["| Option | Meaning |", "|---|---|", *rows])
-        yield f"## {name}\n\n{inspect.cleandoc(command.help)}\n\n{table}\n"
+        yield f"### {name}\n\n{inspect.cleandoc(command.help)}\n\n{table}\n"
     for word, child in children.items():
-        yield from sections(child, f"{name} {word}")
+        yield from entries(child, f"{name} {word}")
 
 
 def page():
-    return "\n".join([HEAD, *sections(get_command(app), "memdose")])
+    commands = get_command(app).commands
+    parts = [HEAD]
+    for heading, names in sections():
+        parts.append(f"## {heading}\n")
+        for name in names:
+            parts += entries(commands[name], f"memdose {name}")
+    return "\n".join(parts)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Select from, export and serve packs."""
+"""The commands that give guidelines to an agent: `export`, `select` and `mcp`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from memdose.cli import options
-from memdose.cli.console import print_json, say, warn
-from memdose.cli.options import DEFAULT_LIBRARY, AsJson, FromAgent, FromEnv, FromModel, LibraryDir
+from memdose.cli.console import counted, print_json, say, warn
+from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir, option_groups, scope_options
 from memdose_dosing.errors import InputError, MemdoseError, missing_extra
 from memdose_dosing.guideline import Scope
 
@@ -21,12 +20,12 @@ app = typer.Typer()
 PackPath = Annotated[
     Path | None, Option("--pack", metavar="FILE", help="Read this pack, and not the library.")
 ]
-ForModel = Annotated[str | None, Option("--model", help="The model whose prescription applies.")]
+ForModel = Annotated[str | None, Option("--model", help="Use this model's calibrated dose.")]
 DoseName = Annotated[
     str | None,
     Option(
         "--dose",
-        help="Override the prescription: none, full, curated, or "
+        help="Use this dose instead: none, full, curated, or "
         "curated:core=N,top=N,budget=N,recall=turn.",
     ),
 ]
@@ -35,9 +34,80 @@ InProject = Annotated[
     Option(
         "--project",
         metavar="DIR",
-        help="The folder or repository that the agent works in, for guidelines that hold in one.",
+        help="The agent's folder or repository. Some guidelines apply to one project only.",
     ),
 ]
+
+
+@app.command()
+@option_groups(scope=scope_options)
+def export(
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="The file or folder to write. By default, the format's usual place.",
+        ),
+    ] = None,
+    format: Annotated[
+        str,
+        Option(
+            "--format",
+            help="pack, markdown, agents-md, claude, skill, cursor, copilot or memory-bank.",
+        ),
+    ] = "pack",
+    model: ForModel = None,
+    dose: DoseName = None,
+    check: Annotated[
+        bool, Option("--check", help="Write nothing, and exit 1 if a file is out of date.")
+    ] = False,
+    fail_if_stale: Annotated[
+        bool,
+        Option(
+            "--fail-if-stale",
+            help="Write nothing, and exit 1 if the guidelines have changed since calibration.",
+        ),
+    ] = False,
+    project: InProject = None,
+    *,
+    scope: Scope,
+    pack_path: PackPath = None,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Write the guidelines as a pack, or as files such as AGENTS.md."""
+    from memdose_dosing.delivery.regimen import provenance
+    from memdose_dosing.exporters.export import export as export_pack
+    from memdose_dosing.exporters.export import usual_path
+    from memdose_dosing.packs.pack import contents
+
+    pack = _pack(pack_path, library, scope)
+    path = output.expanduser() if output else usual_path(format, _root(library))
+    done = export_pack(
+        pack, format, path, model, dose, check, project=project, fail_if_stale=fail_if_stale
+    )
+    if as_json:
+        print_json({"format": format} | asdict(done))
+    elif not (check and done.changed):
+        where = done.files[0] + (f" and {len(done.files) - 1} more" if done.files[1:] else "")
+        topics = f", {done.on_demand:,} of them in topic files" if done.on_demand else ""
+        state = "Wrote" if done.changed else "Up to date:"
+        say(f"{state} {where}, with {counted(done.guidelines, 'guideline')}{topics}.")
+        if done.already_there:
+            repeated = counted(len(done.already_there), "guideline")
+            say(f"Not repeated: {repeated} that your own text has.")
+        for name in [p.model for p in pack.prescriptions] if format == "pack" else []:
+            say(provenance(contents(pack).regimen(name, None), name))
+    if format != "pack":
+        (warn if as_json else say)(provenance(contents(pack).regimen(model, dose), model))
+    elif model or dose or project:
+        warn("A pack serves every model and project: --model, --dose and --project change nothing.")
+    for warning in done.warnings:
+        warn(warning)
+    if check and done.changed:
+        raise MemdoseError(f"Out of date: {', '.join(done.changed)}. Export again without --check.")
 
 
 @app.command()
@@ -76,7 +146,7 @@ def select(
         if chosen.text:
             say(chosen.text)
         warn(
-            f"{provenance(regimen, model)} Of {_guidelines(len(pack.guidelines))}, "
+            f"{provenance(regimen, model)} Of {counted(len(pack.guidelines), 'guideline')}, "
             f"{len(chosen.core):,} in the core (those that every task gets) and "
             f"{len(chosen.retrieved)} retrieved, about {chosen.tokens:,} tokens."
         )
@@ -85,84 +155,14 @@ def select(
 
 
 @app.command()
-def export(
-    output: Annotated[
-        Path | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="PATH",
-            help="The file or folder to write. By default, the format's usual place.",
-        ),
-    ] = None,
-    format: Annotated[
-        str,
-        Option(
-            "--format",
-            help="pack, markdown, agents-md, claude, skill, cursor, copilot or memory-bank.",
-        ),
-    ] = "pack",
-    model: ForModel = None,
-    dose: DoseName = None,
-    check: Annotated[
-        bool, Option("--check", help="Write nothing, and exit 1 if a file is out of date.")
-    ] = False,
-    fail_if_stale: Annotated[
-        bool,
-        Option(
-            "--fail-if-stale",
-            help="Write nothing, and exit 1 if a prescription was measured on other guidelines.",
-        ),
-    ] = False,
-    project: InProject = None,
-    from_agent: FromAgent = None,
-    from_env: FromEnv = None,
-    from_model: FromModel = None,
-    pack_path: PackPath = None,
-    library: LibraryDir = DEFAULT_LIBRARY,
-    as_json: AsJson = False,
-) -> None:
-    """Write a pack, or one model's dose as files that an agent reads."""
-    from memdose_dosing.delivery.regimen import provenance
-    from memdose_dosing.exporters.export import export as export_pack
-    from memdose_dosing.exporters.export import usual_path
-    from memdose_dosing.packs.pack import contents
-
-    pack = _pack(pack_path, library, options.scope(from_agent, from_env, from_model))
-    path = output.expanduser() if output else usual_path(format, _root(library))
-    done = export_pack(
-        pack, format, path, model, dose, check, project=project, fail_if_stale=fail_if_stale
-    )
-    if as_json:
-        print_json({"format": format} | asdict(done))
-    elif not (check and done.changed):
-        where = done.files[0] + (f" and {len(done.files) - 1} more" if done.files[1:] else "")
-        topics = f", {done.on_demand:,} of them in topic files" if done.on_demand else ""
-        state = "Wrote" if done.changed else "Up to date:"
-        say(f"{state} {where}, with {_guidelines(done.guidelines)}{topics}.")
-        if done.already_there:
-            say(f"Not repeated: {_guidelines(len(done.already_there))} that your own text has.")
-        for name in [p.model for p in pack.prescriptions] if format == "pack" else []:
-            say(provenance(contents(pack).regimen(name, None), name))
-    if format != "pack":
-        (warn if as_json else say)(provenance(contents(pack).regimen(model, dose), model))
-    elif model or dose or project:
-        warn("A pack serves every model and project: --model, --dose and --project change nothing.")
-    for warning in done.warnings:
-        warn(warning)
-    if check and done.changed:
-        raise MemdoseError(f"Out of date: {', '.join(done.changed)}. Export again without --check.")
-
-
-@app.command()
 def mcp(
     pack_path: PackPath = None,
     model: Annotated[
-        str | None, Option("--model", help="The model to dose for when a call names none.")
+        str | None, Option("--model", help="The model to assume when a call names none.")
     ] = None,
     library: LibraryDir = DEFAULT_LIBRARY,
 ) -> None:
-    """Serve guidelines, and record runs, over MCP on standard input and output."""
+    """Serve guidelines and record runs, as an MCP server on stdio."""
     from importlib.util import find_spec
 
     if not find_spec("mcp"):
@@ -189,11 +189,7 @@ def _pack(path: Path | None, library: Path, scope: Scope) -> "Pack":
 
 
 def _root(library: Path) -> Path:
-    """The project's top, for a command that was run in one of its subfolders."""
+    """Find the project's top folder, if the command was run in one of its subfolders."""
     top = library.resolve().parent
     above = library.name == DEFAULT_LIBRARY.name and top in Path.cwd().parents
     return top if above and top != Path.home() else Path()
-
-
-def _guidelines(count: int) -> str:
-    return f"{count:,} guideline{'s' * (count != 1)}"

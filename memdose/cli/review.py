@@ -1,40 +1,49 @@
-"""The `review` command: conflicts and doubtful guidelines, one at a time or from a script."""
+"""The commands with which a person decides on guidelines."""
 
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
-from memdose.cli.console import print_json, say
-from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
+from memdose.cli.console import counted, print_json, say, warn
+from memdose.cli.guidelines import describe, explanation_json, explanation_text, guideline_json
+from memdose.cli.options import DEFAULT_LIBRARY, AsJson, GuidelineId, LibraryDir, version_number
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Guideline
 
 if TYPE_CHECKING:
     from memdose_distill.library.store import Store
 
+app = typer.Typer()
 
+Undo = Annotated[bool, Option("--undo", help="Take that decision back.")]
+
+
+@app.command()
 def review(
     approve: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID", help="Deliver it. In a conflict, it supersedes its rivals."),
+        Option(metavar="ID", help="Use it, in place of any that it conflicts with."),
     ] = None,
-    reject: Annotated[list[str] | None, typer.Option(metavar="ID", help="Retire it.")] = None,
+    reject: Annotated[list[str] | None, Option(metavar="ID", help="Retire it.")] = None,
     keep_both: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="It and its rivals do not conflict.")
+        list[str] | None,
+        Option(metavar="ID", help="Use it and those that seem to conflict with it."),
     ] = None,
-    only_list: Annotated[
-        bool, typer.Option("--list", help="Ask nothing, even at a terminal.")
-    ] = False,
+    only_list: Annotated[bool, Option("--list", help="Ask nothing, even at a terminal.")] = False,
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
-    """Decide on conflicts and doubtful guidelines, with their evidence.
+    """Decide on the guidelines that conflict or are in doubt.
 
-    At a terminal it asks about each. Otherwise it lists them, and the options decide.
+    At a terminal it shows each with its evidence, and asks. In a script it lists them, and you
+    decide with the options.
     """
-    from memdose.cli.guideline_output import describe, explanation_json, explanation_text
     from memdose_distill.actions import decide
     from memdose_distill.actions.explain import to_review
-    from memdose_distill.actions.tally import counted
+    from memdose_distill.actions.init import check_sources
     from memdose_distill.library.ids import resolve
     from memdose_distill.library.store import Store
 
@@ -47,7 +56,6 @@ def review(
         )
         for id in ids or ()
     ]
-    from memdose_distill.actions.init import check_sources
 
     with Store.open(library) as store:
         check_sources(store)
@@ -59,7 +67,7 @@ def review(
             sys.stdin.isatty() and sys.stdout.isatty() and not (decided or only_list or as_json)
         )
         if asking:
-            _walk(store)
+            _ask_about_each(store)
         queue = to_review(store)
     if as_json:
         print_json([explanation_json(item) for item in queue])
@@ -75,8 +83,7 @@ def review(
         say("Nothing awaits review.")
 
 
-def _walk(store: "Store") -> None:
-    from memdose.cli.guideline_output import explanation_text
+def _ask_about_each(store: "Store") -> None:
     from memdose_distill.actions import decide
     from memdose_distill.actions.explain import to_review
 
@@ -87,7 +94,7 @@ def _walk(store: "Store") -> None:
         say(explanation_text(item, brief=True) + "\n")
         keys = {"a": "[a]pprove", "r": "[r]etire", "e": "[e]dit", "s": "[s]kip", "q": "[q]uit"}
         if item.conflicts:
-            keys = {"b": "keep [b]oth", **keys, "a": "[a]pprove it over its rivals"}
+            keys = {"b": "keep [b]oth", **keys, "a": "[a]pprove it in place of the others"}
         answer = ""
         while answer not in keys:
             answer = typer.prompt(", ".join(keys[key] for key in sorted(keys))).strip().lower()[:1]
@@ -100,3 +107,166 @@ def _walk(store: "Store") -> None:
         else:
             {"a": decide.approve, "r": decide.retire, "b": decide.keep_both}[answer](store, id)
         say("-" * 40)
+
+
+@app.command()
+def add(
+    text: Annotated[str, Argument(metavar="TEXT", help="The advice, in your words.")],
+    when: Annotated[str, Option(help="When it applies, if not always.", show_default=False)] = "",
+    pinned: Annotated[
+        bool, Option("--pin", help="Give it with every task, before any other.")
+    ] = False,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Add a guideline of your own.
+
+    It needs no evidence, and mining never changes it.
+    """
+    from memdose_distill.actions import decide
+    from memdose_distill.importers.records import MAX_GUIDELINE_LENGTH
+    from memdose_distill.library.store import Store
+    from memdose_distill.redaction.redact import Redactor
+
+    if not any(map(str.isalnum, text)):
+        raise InputError('Give the advice, as in: memdose add "Run the tests before committing."')
+    if len(text) + len(when) > MAX_GUIDELINE_LENGTH:
+        raise InputError(
+            f"A guideline has at most {MAX_GUIDELINE_LENGTH:,} characters. Add it in parts."
+        )
+    typed = [words.encode(errors="replace").decode() for words in (text, when)]
+    text, when = hidden = [Redactor().text(words) for words in typed]
+    if hidden != typed:
+        warn("It held what looks like a secret, which was left out. `memdose edit` hides nothing.")
+    with Store.open(library, create=True) as store:
+        before = store.version
+        guideline = decide.add(store, text, when, pinned)
+        _print_changed(store, before, guideline, as_json)
+    if guideline.conflicts:
+        warn(f"It conflicts with {', '.join(guideline.conflicts)}. See `memdose review`.")
+    if as_json:
+        return
+    if guideline.when and not guideline.pinned:
+        say(f"Only tasks that it fits will get it. For every task: memdose pin {guideline.id}")
+    else:
+        say("Every task will get it, if it fits within the dose's limits.")
+
+
+@app.command()
+def edit(
+    id: GuidelineId,
+    text: Annotated[str | None, Option(help="The advice, in your words.")] = None,
+    when: Annotated[str | None, Option(help="When it applies.")] = None,
+    private: Annotated[
+        bool | None, Option("--private/--public", help="A private one is never exported.")
+    ] = None,
+    undo: Annotated[bool, Option("--undo", help="Go back to the mined words.")] = False,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Reword a guideline, or make it private.
+
+    Later mining keeps your words. Without an option, it opens the text in your editor.
+    """
+    from memdose_distill.actions import decide
+    from memdose_distill.library.store import Store
+
+    bare = text is None and when is None and private is None
+    if undo and not bare:
+        raise InputError("--undo goes back to the mined words, and takes no other option.")
+    with Store.open(library) as store:
+        before = store.version
+        if undo:
+            guideline = decide.revert_edit(store, id)
+        else:
+            text = _from_editor(store, id) if bare else text
+            guideline = decide.edit(store, id, text, when, private)
+        _print_changed(store, before, guideline, as_json)
+
+
+def _from_editor(store: "Store", id: str) -> str | None:
+    """Let the user edit the text. Returns None if it was left as it was."""
+    import os
+    import shlex
+    import subprocess
+    from tempfile import TemporaryDirectory
+
+    from memdose_distill.actions.explain import explain
+
+    text = explain(store, id, 0).guideline.text
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
+    if not editor or not sys.stdin.isatty():
+        raise InputError("Give --text, --when or --private; or set EDITOR, at a terminal.")
+    with TemporaryDirectory() as folder:
+        draft = Path(folder, "guideline.txt")
+        draft.write_text(text + "\n", encoding="utf-8")
+        if subprocess.run([*shlex.split(editor), draft], check=False).returncode:
+            raise InputError(f"{editor} failed, so nothing was changed.")
+        edited = draft.read_text(encoding="utf-8-sig").strip()
+    return None if edited == text else edited
+
+
+@app.command()
+def pin(
+    id: GuidelineId,
+    undo: Undo = False,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Give a guideline with every task, however little evidence it has."""
+    from memdose_distill.actions import decide
+    from memdose_distill.library.store import Store
+
+    with Store.open(library) as store:
+        _print_changed(store, store.version, decide.pin(store, id, not undo), as_json)
+
+
+@app.command()
+def retire(
+    id: GuidelineId,
+    reason: Annotated[str, Option(help="Why, for `memdose log`.", show_default=False)] = "",
+    undo: Undo = False,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Stop using a guideline. Later mining does not bring it back."""
+    from memdose_distill.actions import decide
+    from memdose_distill.library.store import Store
+
+    with Store.open(library) as store:
+        _print_changed(store, store.version, decide.retire(store, id, not undo, reason), as_json)
+
+
+def _print_changed(store: "Store", before: int, guideline: Guideline, as_json: bool) -> None:
+    if as_json:
+        print_json(guideline_json(guideline) | {"version": store.version})
+        return
+    say(describe(guideline))
+    say("Nothing changed." if store.version == before else f"Saved as version {store.version}.")
+
+
+@app.command()
+def rollback(
+    version: Annotated[str, Argument(help="From `memdose log`. 0 is the empty library.")],
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Restore an earlier version exactly, as a new version."""
+    from memdose_distill.actions import history
+    from memdose_distill.library.store import Store
+
+    number = version_number(version)
+    with Store.open(library) as store:
+        done = history.rollback(store, number)
+    for id in done.made_public:
+        warn(f"{id} was not private in version {number}, and can be exported again.")
+    if as_json:
+        facts = {"guidelines": done.guidelines, "runs_set_aside": done.set_aside}
+        print_json({"version": done.version, "restored": number, **facts})
+        return
+    say(
+        f"Version {done.version} restores version {number}: "
+        f"{counted(done.guidelines, 'guideline')} in use. `memdose diff` shows the changes."
+    )
+    if done.set_aside:
+        say(f"Set aside until you mine their logs again: {counted(done.set_aside, 'run')}.")

@@ -203,7 +203,7 @@ class LLMClient:
             ModelError: This call failed, but others may work.
             JobStopped: No further call should be made.
         """
-        self._check_connection()
+        self.check_connection()
         request = self._request(messages, max_tokens, options)
         first = self._limits.apply(request)
         reply = self._call(first)
@@ -240,7 +240,7 @@ class LLMClient:
             if self._open_error:
                 raise self._open_error
 
-    def _check_connection(self) -> None:
+    def check_connection(self) -> None:
         """Send one small request first, so that a wrong key, name or argument costs nothing."""
         self._open()
         with self._check_lock:

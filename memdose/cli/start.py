@@ -1,31 +1,105 @@
-"""The whole loop in one command."""
+"""The commands to begin with: `demo` shows the whole loop, and `status` says what to do next."""
 
+import textwrap
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
-from memdose.cli import options, verdicts
-from memdose.cli.console import ConsoleProgress, print_json, say, warn
-from memdose.cli.figures import count
-from memdose.cli.groups import option_groups
-from memdose.cli.models import Reach, model_options
+from memdose.cli import options
+from memdose.cli.calibration import calibration_json, print_calibration
+from memdose.cli.console import ConsoleProgress, counted, print_json, say, warn
+from memdose.cli.options import (
+    DEFAULT_LIBRARY,
+    AsJson,
+    LibraryDir,
+    SettingsFor,
+    model_options,
+    option_groups,
+)
+from memdose.home import find_project
 from memdose_dosing.errors import InputError, MemdoseError
 
 if TYPE_CHECKING:
+    from memdose.integrations.claude_code.state import Fault
+    from memdose.status import Status
     from memdose_dosing.packs.pack import Pack
     from memdose_eval.studies.changes import Change
 
 app = typer.Typer()
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
+"""Small enough for a laptop's CPU, so that the demo needs no key."""
+MAX_FAULTS_SHOWN = 5
+"""`status` shows only the latest few distinct hook faults. --json lists them all."""
 
 
 @app.command()
-@option_groups(reach=model_options)
+def status(
+    context: typer.Context, library: LibraryDir = DEFAULT_LIBRARY, as_json: AsJson = False
+) -> None:
+    """Show the state of the library, and what to run next."""
+    from memdose.integrations.claude_code.settings import is_installed
+    from memdose.integrations.claude_code.state import recent_faults
+    from memdose.status import Status, next_step, read_status
+    from memdose_distill.library.database import FILE
+
+    library = library.expanduser()
+    logs = (context.find_root().default_map or {})["mine"].get("logs", [])
+    hooked, faults = is_installed(find_project(Path.cwd())), recent_faults(library)
+    hooks = {"hooks_installed": hooked, "hook_faults": [asdict(fault) for fault in faults]}
+    exists = library.is_file() or (library / FILE).exists()
+    try:
+        found = read_status(library, logs) if exists else Status()
+    except MemdoseError as failure:  # the hooks' faults may explain why the library cannot be read
+        if as_json:
+            print_json(dict.fromkeys(asdict(Status())) | hooks | {"problem": str(failure)})
+        elif faults:
+            say("\n".join(_fault_lines(faults)))
+        raise
+    command, why = next_step(found, hooked)
+    if logs and not exists:
+        command, why = "memdose mine", "reads the logs that memdose.toml names"
+    if as_json:
+        print_json({"library": str(library), **asdict(found), **hooks, "next": command})
+        return
+    say("\n".join(_status_lines(found, library)) if exists else f"No library in {library} yet.")
+    for line in _fault_lines(faults):
+        say(line)
+    say(f"Next: `{command}` {why}." if command else f"Nothing to run: {why}.")
+
+
+def _status_lines(found: "Status", library: Path) -> Iterator[str]:
+    from memdose_eval.comparison.live import live_sentence
+
+    yield f"Library {library}, version {found.version}"
+    held_out = f", {found.held_out:,} held out" if found.held_out else ""
+    unread = f"; {counted(found.unread_logs, 'log file')} to read" if found.unread_logs else ""
+    yield f"Runs: {found.runs:,}, of which {found.unmined:,} not yet mined{held_out}{unread}"
+    review = f"; {found.to_review:,} to review" if found.to_review else ""
+    core = f", {found.core:,} in the core (which every task gets)" if found.guidelines else ""
+    yield f"Guidelines: {found.guidelines:,} ready to use{core}{review}"
+    for model, dose in found.doses.items():
+        stale = ", but stale: the guidelines have changed since" if model in found.stale else ""
+        yield f"Calibrated for {model}: {dose}{stale}"
+    for model, live in found.live.items():
+        yield f"Live, {model or 'model not named'}: {live_sentence(live)}"
+        yield from (f"  {warning}" for warning in live.warnings)
+
+
+def _fault_lines(faults: Sequence["Fault"]) -> Iterator[str]:
+    if faults:
+        yield f"Faults of Claude Code's hooks in the last week: {len(faults):,}"
+    latest = {fault.message: fault for fault in faults}
+    for fault in sorted(latest.values(), key=lambda fault: fault.time)[-MAX_FAULTS_SHOWN:]:
+        yield f"  {fault.time} {fault.event}: {fault.message}"
+
+
+@app.command()
+@option_groups(settings_for=model_options)
 def demo(
     *,
     model: Annotated[
@@ -35,14 +109,17 @@ def demo(
     output: Annotated[
         Path, Option("--output", metavar="DIR", help="For the pack, the report and the library.")
     ] = Path("memdose-demo"),
-    reach: Reach,
+    settings_for: SettingsFor,
     budget: options.BudgetUsd = None,
     library: Annotated[
         Path | None, Option("--library", metavar="DIR", help="[default: library, in --output]")
     ] = None,
-    as_json: options.AsJson = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Run a real model on a few practice tasks, mine its runs, calibrate, and export."""
+    """Try the whole loop with a real model on a few practice tasks.
+
+    It runs the model, mines its runs, calibrates the dose, and exports a pack.
+    """
     from memdose_distill.actions.mine import mine
     from memdose_distill.actions.pack import pack_library
     from memdose_distill.library.store import Store
@@ -62,7 +139,7 @@ def demo(
     from memdose_eval.studies.changes import find_change
     from memdose_eval.studies.demo import demo_setup, demo_tasks
 
-    settings, tell = reach(model or DEFAULT_MODEL), warn if as_json else say
+    settings, tell = settings_for(model or DEFAULT_MODEL), warn if as_json else say
     progress, cap, library = (
         ConsoleProgress(every=20),
         Budget(budget),
@@ -89,7 +166,7 @@ def demo(
 
         mined = mine(store, gateway=teacher if model else None, progress=progress)
         pack = pack_library(store)
-        tell(f"\n2. Mined {count(len(pack.guidelines), 'guideline')} from those runs.")
+        tell(f"\n2. Mined {counted(len(pack.guidelines), 'guideline')} from those runs.")
         for guideline in pack.guidelines:
             tell(f"   {render_line(guideline)}")
         for where, why in mined.failed:
@@ -117,11 +194,11 @@ def demo(
         files = {"pack": str(pack_file), "report": str(report_file), "library": str(library)}
         summary = {"doses": doses, "guidelines": len(pack.guidelines), "failed": len(mined.failed)}
         shown = {"change": asdict(change) if change else None}
-        print_json(verdicts.calibration_json(result) | summary | shown | files)
+        print_json(calibration_json(result) | summary | shown | files)
     else:
-        verdicts.print_calibration(result)
+        print_calibration(result)
     tell(
-        f"\nSo few tasks prove little: each one is worth {100 / len(dev):.0f} TGC points.\n"
+        f"\nSo few tasks prove little: each one is worth {100 / len(dev):.0f} points.\n"
         f"\n4. {_change_text(change, pack)}\n"
         f"\n5. Wrote the pack {pack_file} and the report {report_file}. Try:\n"
         f"   memdose list --library {library}"
@@ -142,6 +219,6 @@ def _change_text(change: "Change | None", pack: "Pack") -> str:
         f"And it {now}": change.after,
     }
     return (
-        f"The dose {change.dose} fixed {count(change.dose_fixed, 'task')} and broke "
+        f"The dose {change.dose} fixed {counted(change.dose_fixed, 'task')} and broke "
         f"{change.dose_broke}. One that it {'fixed' if change.fixed else 'broke'}:"
-    ) + "".join(f"\n   {head}:\n{indent(text, ' ' * 6)}" for head, text in parts.items())
+    ) + "".join(f"\n   {head}:\n{textwrap.indent(text, ' ' * 6)}" for head, text in parts.items())

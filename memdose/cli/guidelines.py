@@ -1,0 +1,392 @@
+"""The commands that read the library: `list`, `why`, `log` and `diff`."""
+
+import json
+import shutil
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, get_args
+
+import typer
+from typer import Argument, Option
+
+from memdose.cli.console import (
+    counted,
+    print_json,
+    say,
+    table,
+)
+from memdose.cli.options import (
+    DEFAULT_LIBRARY,
+    AsJson,
+    GuidelineId,
+    LibraryDir,
+    option_groups,
+    scope_options,
+    version_number,
+)
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Guideline, Kind, Scope, Status
+
+if TYPE_CHECKING:
+    from memdose_distill.actions.explain import CitedRun, Explanation
+    from memdose_distill.lesson import Checked, Lesson
+    from memdose_distill.run import Step
+
+app = typer.Typer()
+
+TERMS = (
+    "Support is the number of distinct tasks whose runs back a guideline. Confidence, from 0 to 1, "
+    "says how strong that evidence is. Reach is the share of new tasks that should need it."
+)
+# These keep `why` to about two screens. Its --all shortens nothing.
+MAX_RUNS_SHOWN = 5
+MAX_LESSONS_SHOWN = 8
+MAX_EXCERPT_LENGTH = 300
+
+
+@app.command("list")
+@option_groups(scope=scope_options)
+def list_(
+    words: Annotated[
+        list[str] | None,
+        Argument(metavar="[WORD...]", help="Only guidelines that have all these words."),
+    ] = None,
+    everything: Annotated[
+        bool, Option("--all", help="Also list the candidate, superseded and retired ones.")
+    ] = False,
+    tool: Annotated[list[str] | None, Option(help="Only those about this tool.")] = None,
+    kind: Annotated[
+        list[str] | None, Option(help=f"Only this kind: {', '.join(get_args(Kind))}.")
+    ] = None,
+    status: Annotated[
+        list[str] | None, Option(help=f"Only this status: {', '.join(get_args(Status))}.")
+    ] = None,
+    min_confidence: Annotated[
+        float, Option(min=0, max=1, help="Only those at least this confident.")
+    ] = 0.0,
+    stale: Annotated[
+        bool, Option("--stale", help="Only those that later runs put in doubt.")
+    ] = False,
+    *,
+    scope: Scope,
+    at: Annotated[
+        str | None, Option(metavar="VERSION", help="List them as they were in this version.")
+    ] = None,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """List the guidelines in use, the most confident first."""
+    from memdose_distill.actions.filters import Filter
+    from memdose_distill.actions.init import check_sources
+    from memdose_distill.library.store import Store
+
+    kinds = [name.replace("optimization", "optimisation") for name in kind or ()]
+    wanted = Filter(
+        everything=everything,
+        statuses=_among("--status", status or [], get_args(Status)),
+        kinds=_among("--kind", kinds, get_args(Kind)),
+        tools=tuple(tool or ()),
+        scope=scope,
+        min_confidence=min_confidence,
+        words=tuple(words or ()),
+        stale=stale,
+    )
+    with Store.open(library) as store:
+        check_sources(store)
+        guidelines = store.guidelines(None if at is None else version_number(at))
+    shown = [guideline for guideline in guidelines if wanted.allows(guideline)]
+    if as_json:
+        print_json([guideline_json(guideline) for guideline in shown])
+        return
+    for guideline in shown:
+        say(describe(guideline) + "\n")
+    if shown:
+        say(TERMS)
+    hidden = 0 if everything or status else sum(not g.deliverable for g in guidelines)
+    say(
+        (f"{len(shown):,} of " if len(shown) < len(guidelines) else "")
+        + f"{counted(len(guidelines), 'guideline')}."
+        + (f" --all adds those that are not in use ({hidden:,})." if hidden else "")
+        + (" `memdose why ID` shows the evidence." if shown else "")
+    )
+
+
+def _among(flag: str, values: list[str], allowed: tuple[str, ...]) -> tuple[str, ...]:
+    for value in values:
+        if value not in allowed:
+            raise InputError(f"{flag} {value}: choose from {', '.join(allowed)}.")
+    return tuple(values)
+
+
+@app.command()
+def why(
+    id: GuidelineId,
+    everything: Annotated[
+        bool, Option("--all", help="Quote every run and lesson, unshortened.")
+    ] = False,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Show a guideline with its evidence and its history."""
+    from memdose_distill.actions.explain import explain
+    from memdose_distill.library.store import Store
+
+    with Store.open(library) as store:
+        explanation = explain(store, id, None if everything else MAX_RUNS_SHOWN)
+    if as_json:
+        print_json(explanation_json(explanation))
+    else:
+        say(explanation_text(explanation, whole=everything))
+
+
+@app.command()
+def log(
+    limit: Annotated[
+        int | None, Option("--limit", "-n", min=1, help="Show only this many.")
+    ] = None,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """List the library's versions, newest first."""
+    from memdose_distill.library.store import Store
+
+    with Store.open(library) as store:
+        versions = store.log()[:limit]
+    if as_json:
+        print_json([asdict(version) for version in versions])
+    elif versions:
+        rows = [(each.version, each.time, " ".join(each.cause.split())) for each in versions]
+        say(table(("version", "time", "cause"), rows, text_columns=3))
+    else:
+        say("No versions yet: nothing has been mined or imported.")
+
+
+@app.command()
+def diff(
+    a: Annotated[
+        str | None, Argument(help="A version or a pack file.  [default: the one before B]")
+    ] = None,
+    b: Annotated[
+        str | None, Argument(help="A later version or pack.  [default: the latest version]")
+    ] = None,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Show what changed between two versions, or between two packs."""
+    from memdose_distill.actions.history import diff_versions
+    from memdose_distill.library.store import Store
+    from memdose_dosing.packs.diff import describe_changes, diff_packs
+    from memdose_dosing.packs.file import load_pack
+
+    if all(side is None or side.removeprefix("v").isdecimal() for side in (a, b)):
+        with Store.open(library) as store:
+            after = store.version if b is None else version_number(b)
+            before = max(after - 1, 0) if a is None else version_number(a)
+            changes = diff_versions(store, before, after)
+    elif a and b and not any(side.isdecimal() and not Path(side).exists() for side in (a, b)):
+        changes = diff_packs(load_pack(a), load_pack(b))
+    else:
+        raise InputError("Give two versions from `memdose log`, or two pack files.")
+    if as_json:
+        print_json([asdict(change) for change in changes])
+    else:
+        say(describe_changes(changes))
+
+
+# How a guideline and its evidence are printed
+
+
+def guideline_json(guideline: Guideline) -> dict[str, Any]:
+    fields = asdict(guideline)
+    del fields["source_tasks"], fields["since"]  # `why` has the tasks and the history
+    return fields
+
+
+def explanation_json(explanation: "Explanation") -> dict[str, Any]:
+    from memdose_distill.merge.deriving import checked
+
+    def quoted(runs: Iterable["CitedRun"]) -> list[dict[str, Any]]:
+        return [
+            asdict(run) | {"steps": [{"step": at, **asdict(s)} for at, s in run.steps.items()]}
+            for run in runs
+        ]
+
+    found = guideline_json(explanation.guideline) | {
+        "status_reason": explanation.standing,
+        "confidence_working": explanation.confidence,
+        "checked": asdict(counts) if (counts := checked(explanation.lessons)) else None,
+        "lessons": [_lesson_json(lesson) for lesson in explanation.lessons],
+        "runs_for": explanation.runs_for,
+        "runs_against": explanation.runs_against,
+        "evidence": quoted(explanation.evidence),
+        "counter_evidence": quoted(explanation.counter_evidence),
+        "history": [asdict(event) for event in explanation.history],
+    }
+    # An agent's arguments may hold NaN, which JSON has no word for.
+    return dict(json.loads(json.dumps(found), parse_constant=str))
+
+
+def _lesson_json(lesson: "Lesson") -> dict[str, Any]:
+    names = ("text", "when", "origin", "refused", "doubt", "imported")
+    return {name: getattr(lesson, name) for name in names}
+
+
+def describe(guideline: Guideline) -> str:
+    """Write a guideline as `list` shows it: a line of facts, and then its text."""
+    marks = {
+        "pinned": guideline.pinned,
+        "added by a person": guideline.added,
+        "edited by a person": guideline.edited and not guideline.added,
+        "private": guideline.private,
+        "imported": any(origin.startswith("import:") for origin in guideline.origins),
+        "stale": guideline.stale,
+        "in conflict": guideline.conflicts,
+    }
+    against = f", against {guideline.against}" if guideline.against else ""
+    facts = [
+        guideline.id,
+        guideline.status,
+        guideline.kind,
+        "" if guideline.added else f"confidence {guideline.confidence:.2f}",
+        "" if guideline.added else f"support {guideline.support}{against}",
+        "" if guideline.reach is None else f"reach {max(guideline.reach, 0.01):.0%}",
+        ", ".join(mark for mark, holds in marks.items() if holds),
+    ]
+    lines = ["  ".join(filter(None, facts)), _wrapped(guideline.text)]
+    if guideline.when:
+        lines.append(_wrapped(f"When: {guideline.when}"))
+    if guideline.scope.projects:
+        lines.append(_wrapped(f"Only in: {', '.join(guideline.scope.projects)}"))
+    return "\n".join(lines)
+
+
+def explanation_text(explanation: "Explanation", brief: bool = False, whole: bool = False) -> str:
+    """Write a guideline with its evidence, as `why` shows it.
+
+    Args:
+        brief: Leave out the lessons and the history.
+        whole: Shorten nothing.
+    """
+    sections = [
+        [describe(explanation.guideline)],
+        _facts(explanation),
+        _evidence("Evidence", explanation.evidence, explanation.runs_for, whole),
+        _evidence("Against", explanation.counter_evidence, explanation.runs_against, whole),
+        _related("Supersedes", explanation.supersedes),
+        _related("Conflicts with", explanation.conflicts),
+    ]
+    if not brief:
+        history = (
+            _wrapped(f"version {e.version}, {e.time}, {e.cause}: {e.change}", hanging=2)
+            for e in explanation.history
+        )
+        sections += [_lessons(explanation, whole), ["History", *history]]
+    return "\n\n".join(filter(None, map("\n".join, sections)))
+
+
+def _facts(explanation: "Explanation") -> Iterator[str]:
+    from memdose_distill.merge.deriving import checked
+
+    guideline = explanation.guideline
+    facts = {
+        "Status": explanation.standing and f"{guideline.status}: {explanation.standing}",
+        "Stale": guideline.stale,
+        "Confidence": "" if guideline.added else explanation.confidence,
+        "Checked": _counts(checked(explanation.lessons)),
+        "Source": "; ".join(filter(None, map(_source, explanation.lessons))),
+        "Tools": ", ".join(guideline.tools),
+        "Origins": ", ".join(guideline.origins),
+        "Agents": ", ".join(guideline.scope.agents),
+        "Environments": ", ".join(guideline.scope.environments),
+        "Models": ", ".join(guideline.scope.models),
+        "Withheld from": ", ".join(guideline.withheld_from),
+    }
+    return (f"{name:<14}{value}" for name, value in facts.items() if value)
+
+
+def _counts(counts: "Checked | None") -> str:
+    if not counts:
+        return ""
+    text = (
+        f"following it worked in {counted(counts.kept_worked, 'scenario')}; breaking it failed in "
+        f"{counts.broke_failed:,} and worked in {counts.broke_worked:,}"
+    )
+    return text + f"; {counts.kept_failed:,} followed it but failed" * bool(counts.kept_failed)
+
+
+def _source(lesson: "Lesson") -> str:
+    source = lesson.imported.get("source")
+    return f"{source.get('file')}, line {source.get('line')}" if isinstance(source, dict) else ""
+
+
+def _evidence(title: str, runs: Sequence["CitedRun"], total: int, whole: bool) -> Iterator[str]:
+    if runs:
+        shown = f"{len(runs)} of " if len(runs) < total else ""
+        yield f"{title}: {shown}{counted(total, 'run')}" + (" (--all shows all)" if shown else "")
+    for run in runs:
+        outcome = {True: "passed", False: "failed", None: "outcome unknown"}[run.success]
+        yield f"  run {run.run}, task {run.task_id}, {outcome}"
+        if run.source:
+            yield f"    from {run.source}"
+        yield _wrapped(f"asked: {_short(run.task, whole)}", 4, 2)
+        for position, step in run.steps.items():
+            yield from _step(position, step, whole)
+
+
+def _step(position: int, step: "Step", whole: bool) -> Iterator[str]:
+    if step.kind != "call":
+        yield _wrapped(f"step {position}, {step.kind}: {_short(step.text, whole)}", 4, 2)
+        return
+    given = (f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in step.arguments.items())
+    yield _wrapped(f"step {position}: {step.tool}({_short(', '.join(given), whole)})", 4, 2)
+    yield _wrapped(f"{'failed:' if step.error else 'gave:'} {_short(step.text, whole)}", 6, 2)
+
+
+def _related(title: str, guidelines: Sequence[Guideline]) -> Iterator[str]:
+    if guidelines:
+        yield title
+    for other in guidelines:
+        line = f"{other.id} ({other.status}, support {other.support}): {other.text}"
+        yield _wrapped(line, hanging=2)
+
+
+def _lessons(explanation: "Explanation", whole: bool) -> Iterator[str]:
+    lessons = explanation.lessons
+    shown = lessons if whole else lessons[:MAX_LESSONS_SHOWN]
+    if lessons:
+        yield "Lessons" + (f": {len(shown)} of {len(lessons):,}" if shown != lessons else "")
+    for lesson in shown:
+        words = "(the words above)" if lesson.text == explanation.guideline.text else lesson.text
+        yield _wrapped(f"{lesson.origin}: {words}", hanging=2)
+        recorded = {k: v for k, v in lesson.imported.items() if k not in ("from_file", "source")}
+        notes = {
+            "refused": lesson.refused,
+            "doubted": lesson.doubt,
+            "recorded, not counted": recorded and json.dumps(recorded),
+        }
+        yield from (_wrapped(f"{name}: {note}", 4, 2) for name, note in notes.items() if note)
+
+
+def _short(text: str, whole: bool) -> str:
+    """Shorten text in the middle, because a traceback's cause is its last line."""
+    text = " ".join(text.split())
+    if whole or len(text) <= MAX_EXCERPT_LENGTH:
+        return text
+    return f"{text[: MAX_EXCERPT_LENGTH // 2]} [...] {text[-MAX_EXCERPT_LENGTH // 2 :]}"
+
+
+def _wrapped(text: str, indent: int = 2, hanging: int = 0) -> str:
+    """Wrap to the terminal's width. In a pipe, keep one line, so that grep finds it."""
+    width = shutil.get_terminal_size((0, 0)).columns
+    if width < 40:
+        return " " * indent + " ".join(text.splitlines())
+    return textwrap.fill(
+        text,
+        width,
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + hanging),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
