@@ -36,6 +36,7 @@ class EnvironmentInfo:
     label: str
     test_split: str
     sealed: tuple[str, ...]
+    protected: bool
     has_own_tasks: bool
     repeatable: bool
 
@@ -78,6 +79,8 @@ def open_runner(
     from memdose_eval.episodes.runner import Runner
 
     environment = _make_environment(options)
+    if options.experiment is not None and not getattr(environment, "keeps_outputs", False):
+        raise InputError(f"--env {options.env} has no outputs to keep. Leave out --experiment.")
     with ExitStack() as cleanup:
         session = EnvironmentSession(settings, store, budget, progress, cleanup)
         if _opens_session(environment):

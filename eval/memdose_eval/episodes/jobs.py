@@ -88,9 +88,11 @@ def make_job(pack: Pack, model: str, dose: str, task: Task) -> Job:
 
 
 def make_jobs(
-    pack: Pack, model: str, dose: str, tasks: Sequence[Task], trials: int = 1
+    pack: Pack, model: str, dose: str, tasks: Sequence[Task], trials: int = 1, control: bool = False
 ) -> list[Job]:
     """Make a job for each task and trial, with all tasks of the first trial first.
+
+    With `control`, each job shows `CONTROL_TEXT` wherever the dose would show advice.
 
     Raises:
         InputError: The dose needs guidelines, and the pack has none.
@@ -101,6 +103,8 @@ def make_jobs(
             "--from-agent, --from-env and --from-model."
         )
     jobs = [make_job(pack, model, dose, task) for task in tasks]
+    if control:
+        jobs = list(map(control_job, jobs))
     return [replace(job, trial=trial) for trial in range(trials) for job in jobs]
 
 

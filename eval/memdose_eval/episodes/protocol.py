@@ -46,6 +46,7 @@ class EnvironmentOptions:
     max_steps: int | None = None
     temperature: float = 0.0
     ray: str | None = None
+    experiment: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +119,9 @@ class Environment(Protocol):
     """A caveat that is shown with every score."""
     test_split: str = "test"
     sealed: tuple[str, ...] = ()
-    """Splits whose episodes may be totalled, but never shown one by one."""
+    """Splits whose episodes may be totalled, but never tuned on or shown one by one."""
+    protected: bool = False
+    """True if a licence forbids publishing text from its episodes."""
     has_own_tasks: bool = True
     """False if the same tasks also run under another environment's name."""
     repeatable: bool = False
@@ -151,6 +154,8 @@ class Environment(Protocol):
     """How many episodes are worth running at once."""
     timeout: float | None = None
     """The seconds that it allows an episode. One that timed out is run again if this is raised."""
+    keeps_outputs: bool = False
+    """True if it keeps a benchmark's own files for each episode under `options.experiment`."""
 
     def open_session(self, session: EnvironmentSession) -> None:
         """Prepare to run episodes. Raise `InputError` for options that cannot work.
@@ -166,6 +171,10 @@ class Environment(Protocol):
     def check(self, job: "Job") -> None:
         """Raise `InputError` if the job cannot run, for example because its dose is too large."""
         return
+
+    def lacks_outputs(self, job: "Job") -> bool:
+        """Return whether a saved episode must run again, since the files to keep are missing."""
+        return False
 
     def estimate(self, job: "Job") -> "Usage | None":
         """Guess the job's usage without running it, or return `None` if there is no way to tell."""

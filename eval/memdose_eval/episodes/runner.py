@@ -100,6 +100,8 @@ class Runner:
             episode = self.store.episode_by_input(input_key)
         if episode is None or episode.error or (episode.charged and self._has_more_time(episode)):
             return None
+        if self.environment.lacks_outputs(job):
+            return None
         if episode.usage:
             return replace(episode, usage=self.environment.reprice(episode.usage))
         return episode

@@ -25,7 +25,13 @@ from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.protocol import EnvironmentOptions
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.experiments.confirm import Confirmation, ConfirmationFailed, confirm, split_of
-from memdose_eval.experiments.guards import check_guidelines, examples, is_test, mined_among
+from memdose_eval.experiments.guards import (
+    check_guidelines,
+    check_tunable,
+    examples,
+    is_test,
+    mined_among,
+)
 from memdose_eval.experiments.plan import DoseJobs, Plan
 from memdose_eval.experiments.round_runner import RoundRunner
 from memdose_eval.experiments.sentences import sentence
@@ -146,6 +152,7 @@ def _prepare(
 ) -> tuple[DoseJobs, list[str]]:
     """Check that the calibration can be run and trusted. Return its jobs and mined scenarios."""
     check_tasks(tasks)
+    check_tunable(runner.environment, tasks)
     if not plan.allow_empty:
         check_guidelines(pack, plan.scope)
     if len(plan.rule.doses) < 2:

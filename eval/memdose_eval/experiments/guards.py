@@ -8,6 +8,7 @@ from memdose_dosing.guideline import Scope
 from memdose_dosing.packs.pack import Pack
 from memdose_dosing.task import Task
 from memdose_eval.environments.registry import saved_environment
+from memdose_eval.episodes.protocol import Environment
 from memdose_eval.experiments import thresholds
 
 
@@ -26,6 +27,16 @@ def check_guidelines(pack: Pack, scope: Scope) -> None:
         "The library has no deliverable guidelines, so every dose is the same as none. Run "
         "`memdose mine` or `memdose import` first; `memdose list --all` shows any candidates."
     )
+
+
+def check_tunable(environment: Environment, tasks: Sequence[Task]) -> None:
+    """Raise `InputError` if the benchmark forbids choosing a dose or guidelines on these tasks."""
+    if sealed := next((task.split for task in tasks if task.split in environment.sealed), None):
+        raise InputError(
+            f"The authors of --env {environment.name} allow no tuning on the split {sealed}. Use "
+            "--split dev. Then measure the result once, with `memdose calibrate --confirm` or "
+            "`memdose run`."
+        )
 
 
 def mined_among(store: Store, environment: str, tasks: Sequence[Task]) -> list[str]:

@@ -67,6 +67,7 @@ def write_report(store: Store, path: str | Path) -> None:
         private=sum(found.private for found in guidelines),
         ablated=sum(not is_dose(e.dose) and e.key not in shared for e in episodes),
         version=store.version,
+        protected=protected_environments(store),
         label=lambda name: known.label if (known := saved_environment(name)) else "",
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         instruction=instruction,
@@ -78,6 +79,13 @@ def write_report(store: Store, path: str | Path) -> None:
         ),
     )
     write_atomically(Path(path), page.encode(), private=True)
+
+
+def protected_environments(store: Store) -> list[str]:
+    """Name the environments in a library whose licence forbids publishing text from them."""
+    names = {episode.environment for episode in store.episodes()}
+    names |= {environment for environment, _ in store.mined_scenarios()}
+    return sorted(name for name in names if (known := saved_environment(name)) and known.protected)
 
 
 def _templates() -> jinja2.Environment:

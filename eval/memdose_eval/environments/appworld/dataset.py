@@ -3,17 +3,22 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from memdose_distill.progress import SILENT, Progress
+from memdose_distill.run import Step
 from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError
 from memdose_dosing.task import Task
 from memdose_eval.environments.appworld import engine
 from memdose_eval.environments.appworld.practice import SPLITS, apis_called, practice_root
+from memdose_eval.environments.appworld.reference import requests_as_calls
 
+OUTPUTS = Path("experiments", "outputs")
 _OFFICIAL_SPLITS = ("train", "dev", "test_normal", "test_challenge")
 
 
@@ -55,6 +60,36 @@ class Dataset:
             for path in paths
         }
         return digest(engine.VERSION, self.world, hashes)
+
+    def api_docs(self) -> list[Mapping[str, Any]]:
+        """Read the documentation of every function of every app."""
+        files = sorted((self.root / "data" / "api_docs" / "standard").glob("*.json"))
+        return [doc for file in files for doc in _read_json(file).values()]
+
+    def reference_calls(self, task: Task, progress: Progress = SILENT) -> tuple[Step, ...] | None:
+        """Read the calls of a task's reference solution, or `None` if the data has none."""
+        file = self.root / "data" / "tasks" / task.id / "ground_truth" / "api_calls.json"
+        if not file.exists():
+            return None
+        try:
+            calls, undocumented = requests_as_calls(_read_json(file), self.api_docs())
+        except (LookupError, TypeError) as failure:
+            raise _damaged(file, f"a request cannot be read ({failure})") from failure
+        if undocumented:
+            progress.note(
+                f"{task.id}: the miners are not shown {len(undocumented)} of the reference "
+                f"solution's requests, such as {undocumented[0]}, since they are not documented."
+            )
+        return calls
+
+    def experiment_folder(self, name: str) -> Path:
+        """Return the folder in which `appworld evaluate` looks for an experiment's outputs."""
+        if not re.fullmatch(r"(?!.*memory)\w[\w.-]*", name):
+            raise InputError(
+                f"'{name}' cannot name an AppWorld experiment: use letters, digits, '_', '-' and "
+                "'.', and not the word 'memory'."
+            )
+        return self.root / OUTPUTS / name
 
     def _task(self, task_id: str, split: str) -> Task:
         folder = self.root / "data" / "tasks" / task_id

@@ -1,8 +1,12 @@
 """`--env practice` and `--env appworld`: the code agent in AppWorld, on two sets of tasks."""
 
+import shlex
+from abc import abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Protocol
 
 from memdose_distill.llm.errors import ContextExceeded
@@ -18,13 +22,14 @@ from memdose_dosing.task import Task
 from memdose_dosing.tokens import estimate_tokens
 from memdose_eval.agents.code_agent import Observation, has_whole_code, run_code_agent
 from memdose_eval.agents.prompts import Prompt, full_prompt, short_prompt
+from memdose_eval.environments.appworld import engine
 from memdose_eval.environments.appworld.dataset import open_dataset
 from memdose_eval.environments.appworld.practice import reference_solutions
 from memdose_eval.environments.appworld.workers import Evaluation, WorldPool
 from memdose_eval.environments.llm_environment import LLMEnvironment
 from memdose_eval.episodes import limits
 from memdose_eval.episodes.jobs import Job
-from memdose_eval.episodes.protocol import Attempt, EnvironmentSession, Request
+from memdose_eval.episodes.protocol import Attempt, EnvironmentSession, Request, episode_keys
 
 
 class OpenWorld(Protocol):
@@ -35,39 +40,39 @@ class OpenWorld(Protocol):
     def evaluate(self) -> Evaluation: ...
 
 
-class WorldSource(Protocol):
-    """The local pool of workers, or a Ray cluster."""
-
-    def world(self, task: Task) -> AbstractContextManager[OpenWorld]: ...
-
-
 class AppWorldEnvironment(LLMEnvironment):
     """The code agent on the data set that has the environment's name."""
 
+    keeps_outputs = True
+    protected = True  # its apps, and so their signatures and errors, as well as its tasks
+
     def __init__(self) -> None:
         self._fingerprints: dict[str, str] = {}
-        self._solutions: dict[str, str | tuple[Step, ...]] = {}
-        """For the miners, by task id. The evaluator's feedback is kept only for these tasks."""
 
     def tasks(self, split: str) -> list[Task]:
         return open_dataset(self.name).tasks(split)
 
     def open_session(self, session: EnvironmentSession) -> None:
-        self._dataset = open_dataset(self.name)
+        self._dataset, self._progress = open_dataset(self.name), session.progress
         self._prompt = self._choose_prompt(session.settings.is_local)
         self.agent = self._prompt.name
         super().open_session(session)
-        self._worlds: WorldSource
+        self._open_world: Callable[[Task], AbstractContextManager[OpenWorld]]
+        if self.options.experiment is not None:
+            self._announce_experiment(session)
         if self.options.ray:
             from memdose_eval.environments.cluster import RemoteWorlds, connect
 
             cluster = session.cleanup.enter_context(connect(self.options.ray, self.concurrency))
-            self._worlds = RemoteWorlds(cluster, self._dataset)
+            self._open_world = RemoteWorlds(cluster, self._dataset).world
         else:
-            self._worlds = session.cleanup.enter_context(WorldPool(self._dataset, self.concurrency))
+            pool = session.cleanup.enter_context(WorldPool(self._dataset, self.concurrency))
+            self._open_world = partial(pool.world, experiment=self.options.experiment)
 
     def attempt(self, request: Request) -> Attempt:
         job, prompt, conversation = request.job, self._prompt, self.start_conversation(request)
+        is_train = job.task.split == "train"
+        expected = self._reference(job.task) if is_train else None
         ask = partial(
             conversation.reply,
             max_tokens=prompt.reply_tokens,
@@ -84,13 +89,14 @@ class AppWorldEnvironment(LLMEnvironment):
                 return ""
             return advisor.after_result(step.text, step.tool, step.arguments, step.error).text
 
-        with self._worlds.world(job.task) as world:
+        with self._open_world(job.task) as world:
             try:
                 steps = run_code_agent(opening, prompt, ask, world.execute, room, advise)
             except ContextExceeded as error:
                 raise self.too_large_error(job) from error
             result = world.evaluate()
-        expected = self._solutions.get(job.task.id)
+        if record := self._episode_record(job):
+            record.write_text(request.key)
         return Attempt(
             success=result.success,
             score=result.passed / result.total if result.total else None,
@@ -98,7 +104,7 @@ class AppWorldEnvironment(LLMEnvironment):
             steps=tuple(steps),
             instructions=prompt.instructions,
             expected=expected,
-            feedback="" if expected is None else result.failures,
+            feedback=result.failures if is_train else "",
             delivered=tuple(sorted({*job.selection.core, *advisor.shown})) if advisor else None,
         )
 
@@ -118,6 +124,18 @@ class AppWorldEnvironment(LLMEnvironment):
         reply = min(self._prompt.reply_tokens, self.settings.reply_tokens or window or 0)
         if window and self.opening_tokens(job) + reply > window:
             raise self.too_large_error(job)
+        if record := self._episode_record(job):
+            if job.trial:
+                raise InputError("An experiment holds one output a task. Leave out --trials.")
+            if record.parent.exists() and not self._holds_episode(record, job):
+                raise InputError(
+                    f"{record.parent} holds the outputs of another model, dose or agent. Give "
+                    "--experiment a new name, or remove that folder."
+                )
+
+    def lacks_outputs(self, job: Job) -> bool:
+        record = self._episode_record(job)
+        return record is not None and not self._holds_episode(record, job)
 
     def estimate(self, job: Job) -> Usage:
         short = job.task.data["signed_in"]
@@ -130,6 +148,31 @@ class AppWorldEnvironment(LLMEnvironment):
 
     def opening_tokens(self, job: Job) -> int:
         return sum(estimate_tokens(str(message["content"])) for message in self._opening(job))
+
+    @abstractmethod
+    def _reference(self, task: Task) -> str | tuple[Step, ...] | None:
+        """Return a train task's solution. The miners see it, and no agent does."""
+
+    def _episode_record(self, job: Job) -> Path | None:
+        """With `--experiment`, the file that says which episode a task's outputs came from."""
+        if self.options.experiment is None:
+            return None
+        folder = self._dataset.experiment_folder(self.options.experiment)
+        return folder / "tasks" / job.task.id / "memdose-episode.txt"
+
+    def _holds_episode(self, record: Path, job: Job) -> bool:
+        key, _ = episode_keys(self, self.settings.name, job)
+        return record.exists() and record.read_text() == key
+
+    def _announce_experiment(self, session: EnvironmentSession) -> None:
+        if self.options.ray:
+            raise InputError("--experiment keeps outputs on this machine, so leave out --ray.")
+        name, program = self.options.experiment or "", engine.virtualenv().folder / "bin/appworld"
+        command = [str(program), "evaluate", name, "SPLIT", "--root", str(self._dataset.root)]
+        session.progress.note(
+            f"Outputs are kept in {self._dataset.experiment_folder(name)}. A saved episode that "
+            f"has none there is run again. Score them with: {shlex.join(command)}"
+        )
 
     def _opening(self, job: Job, advisor: Advisor | None = None) -> list[Any]:
         """Build the first request. An advisor takes the place of the retrieved guidelines."""
@@ -160,9 +203,15 @@ class PracticeEnvironment(AppWorldEnvironment):
         super().open_session(session)
         self._solutions = reference_solutions()
 
+    def _reference(self, task: Task) -> str | tuple[Step, ...] | None:
+        return self._solutions.get(task.id)
+
 
 class OfficialEnvironment(AppWorldEnvironment):
-    """AppWorld's official tasks."""
+    """AppWorld's official tasks. Its authors allow learning from the solutions of train."""
 
     test_split = "test_normal"
     sealed = ("test_normal", "test_challenge")  # as AppWorld's authors ask
+
+    def _reference(self, task: Task) -> tuple[Step, ...] | None:
+        return self._dataset.reference_calls(task, self._progress)

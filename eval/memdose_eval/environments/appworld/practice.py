@@ -144,7 +144,7 @@ def _as_calls(code: str) -> str | tuple[Step, ...]:
 
 
 def practice_root() -> Path:
-    """Return the built set's folder. It is named after its sources, so a change builds a new one."""
+    """Return the built set's folder. It is named after its sources, so a change rebuilds it."""
     names = ["world.yaml", "evaluation.py", *(f"{split}.yaml" for split in SPLITS)]
     code = [Path(__file__), engine.SCRIPTS / "build.py"]
     texts = [source.read_text(encoding="utf-8") for source in [*map(FOLDER.joinpath, names), *code]]

@@ -6,7 +6,6 @@ world freezes the clocks of its process.
 """
 
 import json
-import re
 import shutil
 import socket
 import subprocess
@@ -24,12 +23,13 @@ from memdose_dosing.errors import InputError
 from memdose_dosing.task import Task
 from memdose_eval.agents.code_agent import Observation
 from memdose_eval.environments.appworld import engine
-from memdose_eval.environments.appworld.dataset import Dataset
+from memdose_eval.environments.appworld.dataset import OUTPUTS, Dataset
 from memdose_eval.environments.virtualenv import failure_cause
 from memdose_eval.episodes import limits
 from memdose_eval.episodes.protocol import EpisodeError
 
-_OUTPUTS = Path("experiments", "outputs")
+_GITIGNORE = "*\n!leaderboard.bundle\n"
+"""AppWorld's licence lets outputs be shared only in the encrypted file from `appworld pack`."""
 
 
 class WorldPool:
@@ -77,14 +77,10 @@ class WorldPool:
             experiment: Keep the outputs under this name in the data set's root, where
                 `appworld evaluate` looks for them. Without it they are removed.
         """
-        if experiment is not None and not re.fullmatch(r"(?!.*memory)\w[\w.-]*", experiment):
-            raise InputError(
-                f"'{experiment}' cannot name an AppWorld experiment: use letters, digits, '_', '-' "
-                "and '.', and not the word 'memory'."
-            )
+        kept = None if experiment is None else self._dataset.experiment_folder(experiment)
         with self._slots:
             server = self._running_server()
-            outputs = server.root / _OUTPUTS / uuid4().hex
+            outputs = server.root / OUTPUTS / uuid4().hex
             open_request = {
                 "task": task.id,
                 "experiment": outputs.name,
@@ -96,8 +92,8 @@ class WorldPool:
             try:
                 with server.worker() as channel:
                     yield World(channel, open_request, deadline)
-                if experiment:
-                    self._keep_outputs(outputs, experiment, task)
+                if kept:
+                    self._keep_outputs(outputs, kept, task)
             finally:
                 shutil.rmtree(outputs, ignore_errors=True)
 
@@ -111,11 +107,12 @@ class WorldPool:
             self._server = self._server or ForkServer(self._dataset)
             return self._server
 
-    def _keep_outputs(self, outputs: Path, experiment: str, task: Task) -> None:
-        kept = self._dataset.root / _OUTPUTS / experiment / "tasks" / task.id
+    def _keep_outputs(self, outputs: Path, experiment: Path, task: Task) -> None:
+        kept = experiment / "tasks" / task.id
         with self._lock:
             shutil.rmtree(kept, ignore_errors=True)
             kept.parent.mkdir(parents=True, exist_ok=True)
+            (experiment / ".gitignore").write_text(_GITIGNORE)
             shutil.move(outputs / "tasks" / task.id, kept)
 
 

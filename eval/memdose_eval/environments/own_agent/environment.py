@@ -340,6 +340,7 @@ def wrap_plugin(
         agent=type(plugin).__name__,
     )
     wrapped.label = getattr(type(plugin), "label", "")
+    wrapped.sealed = getattr(type(plugin), "sealed", ())
     return session.cleanup.enter_context(wrapped)
 
 
