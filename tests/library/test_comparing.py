@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memdose_distill.merge.compare import conflict, repeats
-from memdose_distill.merge.reading import read
+from memdose_distill.merge.parse import parse_advice
 from tests.support.library import take_in
 
 LONG = (
@@ -145,7 +145,7 @@ WORDS = st.sampled_from(
 
 @given(st.lists(WORDS).map(" ".join) | st.text(), st.lists(WORDS).map(" ".join))
 def test_any_two_texts_compare_the_same_both_ways(first, second):
-    a, b = read(first), read(second)
+    a, b = parse_advice(first), parse_advice(second)
     assert repeats(a, a) and not conflict(a, a)
     assert repeats(a, b) == repeats(b, a)
     assert bool(conflict(a, b)) == bool(conflict(b, a))

@@ -2,9 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from memdose_distill.grounding.checks import ground, screen, screen_quoted
-from memdose_distill.lesson import Citation, Lesson
-from memdose_distill.run import Run, Step
+from memdose_distill.grounding.ground import ground, screen, screen_quoted
+from memdose_distill.records import Citation, Lesson, Run, Step
 
 ORDER = '{"order_id": "ZK41QP", "first_name": "Ingrid", "total": 482.5, "ref": "WQPLZX"}'
 RUN = Run(

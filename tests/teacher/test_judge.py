@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from memdose_distill.merge.judge import Advice, Merge, Ruling
-from memdose_distill.merge.model_judge import ModelJudge
+from memdose_distill.merge.judge import Advice, Merge, ModelJudge, Ruling
 from tests.support.model_server import Scripted, prompt_text
 from tests.support.teaching import Paid, scripted
 

@@ -7,14 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memdose_distill.actions.mine import mine
-from memdose_distill.lesson import Citation
 from memdose_distill.library.store import Store
 from memdose_distill.llm.budget import Budget
 from memdose_distill.llm.settings import Price
 from memdose_distill.miners.llm.mine import estimate_mining, mine_with_model
 from memdose_distill.miners.llm.prompt import write_transcript
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Citation, Run, Step
 from tests.support.model_server import Scripted, prompt_text, prompt_tokens
 from tests.support.teaching import Notes, Paid, in_turn, scripted
 

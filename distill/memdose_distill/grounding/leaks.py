@@ -7,9 +7,9 @@ saw the expected result, and an agent that is given it would be measured wrongly
 import re
 from collections.abc import Iterator, Sequence
 
-from memdose_distill.grounding.names import QUOTED, step_text
-from memdose_distill.grounding.toolbox import expected_calls, leaves
-from memdose_distill.run import Run
+from memdose_distill.grounding import settings
+from memdose_distill.grounding.toolbox import QUOTED, expected_calls, leaves, step_text
+from memdose_distill.records import Run
 from memdose_distill.tool_calls.templates import error_template, whole
 
 _ID_SHAPED = re.compile(
@@ -130,7 +130,8 @@ class _TaskValues:
         """Those that went from the user's words into a call, or that a field such as `id` holds."""
         asked = "\n".join({self._tasks} | {s.text for s in self._steps if s.kind == "user"})
         passed = {value.casefold() for step in self._steps for _, value in leaves(step.arguments)}
-        words = {word for value in passed if value.count(" ") < 3 for word in value.split()}
+        short = (value for value in passed if value.count(" ") < settings.MAX_NAME_WORDS)
+        words = {word for value in short for word in value.split()}
         for value in sorted(set(_NAME_OR_CODE.findall(asked))):
             used = value.casefold() in words and re.search(whole(value), text)
             if used and self._is_own(value) and not self._is_allowed_value(value):
@@ -223,7 +224,9 @@ def _answer_parts(value: str) -> Iterator[str]:
         yield value
     yield from _likely_answers(value)
     items = re.split(r"\s*(?:[,;\n]\s|\band\b)\s*", value)
-    if len(items) > 1 and all(len(item.split()) <= 2 for item in items):
+    if len(items) > 1 and all(
+        len(item.split()) <= settings.MAX_ANSWER_ITEM_WORDS for item in items
+    ):
         yield from filter(None, items)
 
 

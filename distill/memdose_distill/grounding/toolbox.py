@@ -1,21 +1,18 @@
 """What an agent had to work with in every task: its tools, their arguments and usual values."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from memdose_distill.run import Run, Step
+from memdose_distill.grounding import settings
+from memdose_distill.records import Run, Step
 from memdose_distill.tool_calls.parse import calls_of
 from memdose_dosing.digest import digest
 
-MAX_CHOICES = 8
-"""An argument with more distinct values than this takes data, not one of a few choices."""
-MAX_CHOICE_LENGTH = 24
-"""A longer value is free text."""
-MIN_CHOICE_SCENARIOS = 3
-"""Scenarios that must pass a value before it is the tool's, and not a task's."""
+QUOTED = re.compile(r"""(?<!\w)[`'"‘“]([^\s`'"‘“][^`'"’”\n]{0,79})[`'"’”](?!\w)""")  # noqa: RUF001
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +39,12 @@ def place_of(run: Run) -> str:
 def expected_calls(run: Run) -> Sequence[Step]:
     """Give the calls that a benchmark expected of a run, if it lists any."""
     return run.expected if isinstance(run.expected, tuple) else ()
+
+
+def step_text(step: Step) -> str:
+    """Give all of a step as text to search: a call's tool and arguments, and what was said."""
+    arguments = json.dumps(dict(step.arguments), ensure_ascii=False, default=str)
+    return f"{step.tool} {arguments}\n{step.text}" if step.kind == "call" else step.text
 
 
 def leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
@@ -74,7 +77,7 @@ def note_tools(run: Run) -> dict[str, Any]:
             {name for call in worked for name in (call.tool, *call.arguments)}
             | {name for step in real for name, _ in leaves(step.arguments)}
         ),
-        "values": sorted(pair for pair in passed if len(pair[1]) <= MAX_CHOICE_LENGTH),
+        "values": sorted(pair for pair in passed if len(pair[1]) <= settings.MAX_CHOICE_LENGTH),
         "shell": any(call.form == "shell" for call in calls),
     }
 
@@ -100,9 +103,9 @@ def toolbox_of(notes: Sequence[Mapping[str, Any]]) -> Toolbox:
         frozenset(
             value
             for values in users.values()
-            if len(values) <= MAX_CHOICES
+            if len(values) <= settings.MAX_CHOICES
             for value, scenarios in values.items()
-            if len(scenarios) >= MIN_CHOICE_SCENARIOS
+            if len(scenarios) >= settings.MIN_CHOICE_SCENARIOS
         ),
         any(note["shell"] for note in notes),
     )

@@ -9,19 +9,13 @@ from difflib import SequenceMatcher
 from itertools import combinations
 from typing import NamedTuple
 
-from memdose_distill.merge import lexicon
-from memdose_distill.merge.reading import Part, Reading
-from memdose_distill.merge.small_words import exchanged, one_small_word_apart, switched
+from memdose_distill.merge import parse, settings
+from memdose_distill.merge.parse import AdvicePart, ParsedAdvice
+from memdose_dosing.words import _stem as stem
 
-_LONG = 20
-"""Terms. In a shorter text every word, and its place, counts."""
-_CLAUSE = 8
-"""Terms. More than this, added in the middle, is another step and not another wording."""
-_IN_COMMON = 3
-"""Terms that advice about different tools must share, to be one rule."""
 _FORBIDDING = re.compile(r"^(?:never|do not|don't) ")
-_NEVER_EXTRA = {lexicon.stem(word) for word in lexicon.RESTRICTIONS | lexicon.TURNING} | {"not"}
-_HAS_OPPOSITE = {word for word, _ in lexicon.OPPOSITES}
+_NEVER_EXTRA = {stem(word) for word in parse.RESTRICTIONS | parse.QUALIFIERS} | {"not"}
+_HAS_OPPOSITE = {word for word, _ in parse.OPPOSITES}
 
 
 class _Edit(NamedTuple):
@@ -31,33 +25,35 @@ class _Edit(NamedTuple):
     new: list[str]
 
 
-def repeats(a: Reading, b: Reading) -> bool:
-    """One says what the other does, and little more."""
+def repeats(a: ParsedAdvice, b: ParsedAdvice) -> bool:
+    """Whether one text says what the other does, and little more."""
     if a.key == b.key:
         return not _other_tools(a, b)
-    a, b = sorted((a, b), key=lambda reading: len(reading.terms))
+    a, b = sorted((a, b), key=lambda parsed: len(parsed.terms))
     short, long = a.terms, b.terms
     extra = len(long) - len(short)
-    if len(short) < _LONG:
-        alike = bool(short) and 5 * extra <= len(short) and _within(short, long)
+    if len(short) < settings.LONG_TEXT_TERMS:
+        adds_little = settings.TERMS_PER_EXTRA_TERM_SHORT * extra <= len(short)
+        alike = bool(short) and adds_little and _is_subsequence(short, long)
     else:
-        alike = 3 * extra <= len(short) and _lightly_edited(a, b)
+        alike = settings.TERMS_PER_EXTRA_TERM_LONG * extra <= len(short) and _lightly_edited(a, b)
     return (
         alike
         and all(short.count(word) == long.count(word) for word in _NEVER_EXTRA)
         and _amounts(a) == _amounts(b)
         and not _other_tools(a, b)
         and not opposition(a, b)
-        and not exchanged(a, b)
+        and not _replaced_words(a, b)
     )
 
 
-def _lightly_edited(short: Reading, long: Reading) -> bool:
+def _lightly_edited(short: ParsedAdvice, long: ParsedAdvice) -> bool:
     """Words were added, moved or, rarely, dropped. None was exchanged for another."""
     ours, theirs = short.terms, long.terms
     lost, gained = set(ours) - set(theirs), set(theirs) - set(ours)
-    narrowed = len(gained.intersection(long.condition.terms)) > 2
-    if 12 * len(lost) > len(set(ours)) or narrowed or unknown_names(short, long):
+    narrowed = len(gained.intersection(long.condition.terms)) > settings.MAX_NEW_CONDITION_TERMS
+    loses_much = settings.TERMS_PER_LOST_TERM * len(lost) > len(set(ours))
+    if loses_much or narrowed or unknown_names(short, long):
         return False
     edits = [
         _Edit(start, end, set(ours[start:end]), theirs[first:last])
@@ -67,9 +63,11 @@ def _lightly_edited(short: Reading, long: Reading) -> bool:
         if change != "equal"
     ]
     return (
-        5 * sum(edit.end - edit.start for edit in edits) <= len(ours)
+        settings.TERMS_PER_EDITED_TERM * sum(edit.end - edit.start for edit in edits) <= len(ours)
         and not any(edit.old and gained.intersection(edit.new) for edit in edits)
-        and not any(len(edit.new) > _CLAUSE and edit.end < len(ours) for edit in edits)
+        and not any(
+            len(edit.new) > settings.MAX_INSERTED_TERMS and edit.end < len(ours) for edit in edits
+        )
         and not any(_swapped(*pair) for pair in combinations(edits, 2))
     )
 
@@ -77,12 +75,14 @@ def _lightly_edited(short: Reading, long: Reading) -> bool:
 def _swapped(a: _Edit, b: _Edit) -> bool:
     """Whether "from x to y" became "from y to x"."""
     forth, back = a.old.intersection(b.new), b.old.intersection(a.new)
-    return bool(forth and back) or (bool(forth or back) and b.start - a.end <= 2)
+    return bool(forth and back) or (
+        bool(forth or back) and b.start - a.end <= settings.MAX_SWAP_DISTANCE
+    )
 
 
-def conflict(a: Reading, b: Reading) -> str:
-    """How the two contradict each other about the same situation, or nothing."""
-    same = _same_subject(a.advice.subject, b.advice.subject) or switched(a, b)
+def conflict(a: ParsedAdvice, b: ParsedAdvice) -> str:
+    """Name how two texts contradict each other in the same situation, or give an empty string."""
+    same = _same_subject(a.advice.subject, b.advice.subject) or _is_switched(a, b)
     if not same or about_different_things(a, b):
         return ""
     first, second = a.condition, b.condition
@@ -93,38 +93,43 @@ def conflict(a: Reading, b: Reading) -> str:
     return _opposed_advice(a, b)
 
 
-def opposition(a: Reading, b: Reading) -> str:
-    """A difference that rules out a merge, whether or not the situation is the same."""
+def opposition(a: ParsedAdvice, b: ParsedAdvice) -> str:
+    """Name a difference that rules out a merge, whether or not the situation is the same."""
     return _opposed_advice(a, b) or _opposed_parts(a.condition, b.condition)
 
 
-def mergeable(a: Reading, b: Reading) -> bool:
+def mergeable(a: ParsedAdvice, b: ParsedAdvice) -> bool:
     """Whether a judge may be believed that they say the same."""
-    if opposition(a, b) or one_small_word_apart(a, b):
+    if opposition(a, b) or _one_small_word_apart(a, b):
         return False
     if not about_different_things(a, b):
         return True
     # One rule may serve several tools. But one sentence about another name is another rule.
-    ours, theirs = (set(reading.terms) - reading.identifiers for reading in (a, b))
-    return len((ours & theirs) - {"not", "then"}) >= _IN_COMMON and overlap(ours, theirs) < 0.8
+    ours, theirs = (set(parsed.terms) - parsed.identifiers for parsed in (a, b))
+    shared = (ours & theirs) - {"not", "then"}
+    return (
+        len(shared) >= settings.MIN_TERMS_ACROSS_TOOLS
+        and overlap(ours, theirs) < settings.MAX_OVERLAP_ACROSS_TOOLS
+    )
 
 
-def about_different_things(a: Reading, b: Reading) -> bool:
-    """Each names a tool or an identifier that the other does not."""
+def about_different_things(a: ParsedAdvice, b: ParsedAdvice) -> bool:
+    """Whether each names a tool or an identifier that the other does not."""
     return _other_tools(a, b) or bool(unknown_names(a, b) and unknown_names(b, a))
 
 
-def unknown_names(a: Reading, b: Reading) -> set[str]:
-    """Identifiers of `a` that `b` lacks. `login` is `apis.mail.login`, written short."""
+def unknown_names(a: ParsedAdvice, b: ParsedAdvice) -> set[str]:
+    """Find the identifiers of `a` that `b` lacks. `login` is `apis.mail.login`, written short."""
     terms = set(b.terms)
     return {
         name
         for name in a.identifiers - terms
-        if lexicon.stem(name) not in terms and not any(_same_name(name, t) for t in b.identifiers)
+        if stem(name) not in terms and not any(_same_name(name, t) for t in b.identifiers)
     }
 
 
 def overlap(a: Set[str], b: Set[str]) -> float:
+    """Give the share of all their terms that both sets have: the Jaccard index."""
     shared = len(a & b)
     return shared / (len(a) + len(b) - shared) if shared else 0.0
 
@@ -133,16 +138,16 @@ def _same_name(a: str, b: str) -> bool:
     return a == b or a.endswith("." + b) or b.endswith("." + a)
 
 
-def _other_tools(a: Reading, b: Reading) -> bool:
+def _other_tools(a: ParsedAdvice, b: ParsedAdvice) -> bool:
     return bool(a.tools and b.tools) and not any(_same_name(x, y) for x in a.tools for y in b.tools)
 
 
-def _amounts(reading: Reading) -> list[list[str]]:
-    parts = (reading.condition, reading.advice, reading.reason)
+def _amounts(parsed: ParsedAdvice) -> list[list[str]]:
+    parts = (parsed.condition, parsed.advice, parsed.reason)
     return [[n for p in parts for n in p.numbers], [unit for p in parts for unit in p.units]]
 
 
-def _within(short: Sequence[str], long: Sequence[str]) -> bool:
+def _is_subsequence(short: Sequence[str], long: Sequence[str]) -> bool:
     rest = iter(long)
     return all(term in rest for term in short)
 
@@ -151,20 +156,22 @@ def _same_subject(a: set[str], b: set[str]) -> bool:
     opposites = {term for pair in _opposites(a, b) for term in pair}
     a, b = a - opposites, b - opposites
     # One word in place of another ("economy", "business") is usually another situation.
-    return a == b or overlap(a, b) >= (0.5 if a <= b or b <= a else 0.8)
+    nested = a <= b or b <= a
+    needed = settings.MIN_NESTED_SUBJECT_OVERLAP if nested else settings.MIN_SUBJECT_OVERLAP
+    return a == b or overlap(a, b) >= needed
 
 
 def _opposites(a: set[str], b: set[str]) -> list[tuple[str, str]]:
     ours, theirs = (a - b) & _HAS_OPPOSITE, (b - a) & _HAS_OPPOSITE
-    return [(x, y) for x in ours for y in theirs if (x, y) in lexicon.OPPOSITES]
+    return [(x, y) for x in ours for y in theirs if (x, y) in parse.OPPOSITES]
 
 
-def _opposed_advice(a: Reading, b: Reading) -> str:
+def _opposed_advice(a: ParsedAdvice, b: ParsedAdvice) -> str:
     # Holds however the rest reads: "never X until Y" alone would be taken for an order.
     for one, other in ((a, b), (b, a)):
         if _FORBIDDING.sub("", one.key) == other.key.removeprefix("always ") != one.key:
             return "negation"
-    if switched(a, b):
+    if _is_switched(a, b):
         return "opposite word"
     for earlier, later in a.order:
         if any(earlier & last and later & first for first, last in b.order):
@@ -174,10 +181,10 @@ def _opposed_advice(a: Reading, b: Reading) -> str:
     return _opposed_parts(a.advice, b.advice)
 
 
-def _opposed_parts(a: Part, b: Part) -> str:
+def _opposed_parts(a: AdvicePart, b: AdvicePart) -> str:
     for name, ours, theirs in (("number", a.numbers, b.numbers), ("unit", a.units, b.units)):
         ours, theirs = _asserted(ours, a), _asserted(theirs, b)
-        if not (_within(ours, theirs) or _within(theirs, ours)):
+        if not (_is_subsequence(ours, theirs) or _is_subsequence(theirs, ours)):
             return name
     if _opposites(a.asserted, b.asserted) or _opposites(a.denied, b.denied):
         return "opposite word"
@@ -186,12 +193,12 @@ def _opposed_parts(a: Part, b: Part) -> str:
     return ""
 
 
-def _asserted(terms: list[str], part: Part) -> list[str]:
+def _asserted(terms: list[str], part: AdvicePart) -> list[str]:
     """In "cents, not dollars" only cents count. In "never over 5" the 5 does."""
     return [term for term in terms if term in part.asserted] or terms
 
 
-def _denies(a: Part, b: Part) -> bool:
+def _denies(a: AdvicePart, b: AdvicePart) -> bool:
     """Whether `b` asserts what a clause of `a` denies, and not just some of its words."""
     if "not" in a.terms[-1:] and "not" not in b.terms:  # "Retrying is forbidden"
         return True
@@ -202,6 +209,45 @@ def _denies(a: Part, b: Part) -> bool:
         if flipped and denial.isdisjoint(b.denied) and not _opposites(denial, b.asserted):
             # "Never send drafts" does not deny "Send finals": each has a word of its own.
             replaced = denied - b.asserted and b.asserted - a.asserted - a.denied
-            if not replaced or len(flipped) >= 0.75 * len(denied):
+            if not replaced or len(flipped) >= settings.MIN_DENIED_SHARE * len(denied):
                 return True
     return False
+
+
+# Small words can reverse advice, though they are too common to count as its terms.
+
+
+def _replaced_words(a: ParsedAdvice, b: ParsedAdvice) -> list[tuple[str, str]]:
+    """Each word of `a` in whose very place `b` has one that means something else."""
+    first, second = sorted((a.words, b.words))  # the alignment depends on the order
+    edits = SequenceMatcher(None, first, second, autojunk=False).get_opcodes()
+    pairs = (
+        (first[start], second[other])
+        for change, start, end, other, last in edits
+        if change == "replace" and end - start == last - other == 1
+    )
+    return [pair for pair in pairs if _differ(*pair)]
+
+
+def _differ(a: str, b: str) -> bool:
+    if a in parse.FILLER and b in parse.FILLER:
+        return a in parse.RELATION_WORDS and b in parse.RELATION_WORDS
+    return parse.canonical(a) != parse.canonical(b)
+
+
+def _one_small_word_apart(a: ParsedAdvice, b: ParsedAdvice) -> bool:
+    """The same words but for one, and that one small: "to" for "by", or an added "off"."""
+    differing = set(a.words) ^ set(b.words)
+    if not 0 < len(differing) <= 2:
+        return False
+    pointed = any(not parse.RELATION_WORDS.isdisjoint(pair) for pair in _replaced_words(a, b))
+    return pointed or not differing.isdisjoint(parse.QUALIFIERS)
+
+
+def _is_switched(a: ParsedAdvice, b: ParsedAdvice) -> bool:
+    """Whether the advice is the same but for "on" and "off", or "first" and "last"."""
+    differing = frozenset(a.words) ^ frozenset(b.words)
+    in_advice = {*a.advice.terms, *b.advice.terms}
+    # "The first name" and "the last name" are two things, and not two orders.
+    named = any(f"the {word}" in parsed.key for word in differing for parsed in (a, b))
+    return differing in parse.SWITCHES and not differing.isdisjoint(in_advice) and not named

@@ -1,78 +1,96 @@
-"""Taking lessons into the books, and out of them."""
+"""Adds lessons to a snapshot of the library, and removes them."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 
-from memdose_distill.lesson import Lesson
-from memdose_distill.merge.book import Book, lesson_id
-from memdose_distill.merge.deriving import derive
-from memdose_distill.merge.entry import Entry, Wording
-from memdose_distill.merge.guarding import hold_lookalikes
-from memdose_distill.merge.judge import Judge
-from memdose_distill.merge.judging import judge_new
-from memdose_distill.merge.meaning import EmbedderSource
-from memdose_distill.merge.placing import place, rule_id, unlink
+from memdose_distill.merge.assign import (
+    EmbedderLoader,
+    assign_lessons,
+    hold_lookalikes,
+    remove_conflicts,
+)
+from memdose_distill.merge.derive import derive
+from memdose_distill.merge.judge import Judge, judge_new
+from memdose_distill.merge.records import (
+    GuidelineRecord,
+    LibrarySnapshot,
+    Wording,
+    lesson_id,
+    rule_id,
+)
 from memdose_distill.progress import SILENT, Progress
+from memdose_distill.records import Lesson
 
 
 def consolidate(
-    book: Book,
+    snapshot: LibrarySnapshot,
     lessons: Iterable[Lesson],
-    embedder: EmbedderSource,
+    embedder: EmbedderLoader,
     judge: Judge | None = None,
     progress: Progress = SILENT,
 ) -> list[tuple[str, str]]:
-    """Takes lessons in and derives the guidelines. Returns what the judge failed at, and why."""
-    place(book, lessons, progress)
-    failures = judge_new(book, judge, embedder) if judge else []
-    hold_lookalikes(book, [id for id, e in book.entries.items() if not e.guideline], embedder)
-    derive(book)
+    """Add lessons to the snapshot, merge the repeats, and derive every guideline.
+
+    Args:
+        snapshot: It is changed in place.
+        lessons: Those that the snapshot already has are skipped.
+        embedder: Loads the embedding model, if that is needed.
+        judge: Merges rewordings. Without one, only close repeats are merged.
+        progress: Advances once for each new lesson.
+
+    Returns:
+        Each group of guidelines that the judge failed on, with the reason.
+    """
+    assign_lessons(snapshot, lessons, progress)
+    failures = judge_new(snapshot, judge, embedder) if judge else []
+    hold_lookalikes(snapshot, embedder)
+    derive(snapshot)
     return failures
 
 
-def keep_only_rules(book: Book, lessons: Sequence[Lesson]) -> None:
-    """Marks as withdrawn each rule that is not among `lessons`, which are all there are now."""
+def keep_only_rules(snapshot: LibrarySnapshot, lessons: Sequence[Lesson]) -> None:
+    """Mark as withdrawn each rule that is not among `lessons`, which are all that miners found."""
     found = {rule_id(lesson) for lesson in lessons}
-    for id, entry in book.entries.items():
-        if entry.rule and entry.withdrawn == (entry.rule in found):
-            book.entries[id] = replace(entry, withdrawn=entry.rule not in found)
+    for id, record in snapshot.entries.items():
+        if record.rule and record.withdrawn == (record.rule in found):
+            snapshot.entries[id] = replace(record, withdrawn=record.rule not in found)
 
 
-def follow_runs(book: Book, successors: Mapping[str, str]) -> None:
-    """Moves citations to the runs' new ids. A grown log still has the steps that were cited."""
-    for entry in list(book.entries.values()):
+def follow_runs(snapshot: LibrarySnapshot, successors: Mapping[str, str]) -> None:
+    """Move citations from runs' old ids to their new ones. A grown log keeps the cited steps."""
+    for record in list(snapshot.entries.values()):
         ids = []
-        for id, lesson in zip(entry.lessons, book.lessons_of(entry), strict=True):
+        for id, lesson in zip(record.lessons, snapshot.lessons_of(record), strict=True):
             moved = tuple(replace(c, run=successors.get(c.run, c.run)) for c in lesson.citations)
             if moved != lesson.citations and not lesson.rule:
                 lesson = replace(lesson, citations=moved)
-                book.lessons[id := lesson_id(lesson)] = lesson
+                snapshot.lessons[id := lesson_id(lesson)] = lesson
             ids.append(id)
-        book.entries[entry.id] = replace(entry, lessons=tuple(dict.fromkeys(ids)))
+        snapshot.entries[record.id] = replace(record, lessons=tuple(dict.fromkeys(ids)))
 
 
-def drop_lessons(book: Book, ids: Set[str]) -> None:
-    """Removes lessons, and the guidelines that had nothing else. Call `derive` afterwards."""
-    for id in [id for id, entry in book.entries.items() if not ids.isdisjoint(entry.lessons)]:
-        entry = _without(book, book.entries[id], ids)
-        book.entries[id] = entry
-        if not (entry.lessons or entry.decision.edit or entry.decision.retired):
-            _remove(book, id)
+def drop_lessons(snapshot: LibrarySnapshot, ids: Set[str]) -> None:
+    """Remove lessons, and the guidelines that had nothing else. Call `derive` afterwards."""
+    for id in [id for id, r in snapshot.entries.items() if not ids.isdisjoint(r.lessons)]:
+        record = snapshot.entries[id] = _without(snapshot, snapshot.entries[id], ids)
+        if not (record.lessons or record.decision.edit or record.decision.retired):
+            _remove_guideline(snapshot, id)
 
 
-def _without(book: Book, entry: Entry, ids: Set[str]) -> Entry:
-    left = tuple(id for id in entry.lessons if id not in ids)
-    # A model's wording drew on every lesson. A retirement outlives its words, to keep a rule out.
+def _without(snapshot: LibrarySnapshot, record: GuidelineRecord, ids: Set[str]) -> GuidelineRecord:
+    left = tuple(id for id in record.lessons if id not in ids)
+    # The judge's wording used every lesson. A retired record stays, to keep its rule out.
     wording = None if left else Wording("(forgotten)")
-    ruled = any(book.lessons[id].rule for id in left)
-    return replace(entry, lessons=left, wording=wording, withdrawn=entry.withdrawn and ruled)
+    has_rule = any(snapshot.lessons[id].rule for id in left)
+    return replace(record, lessons=left, wording=wording, withdrawn=record.withdrawn and has_rule)
 
 
-def _remove(book: Book, id: str) -> None:
-    unlink(book, id, book.entries[id].rivals)
-    del book.entries[id]
-    for other in list(book.entries.values()):
+def _remove_guideline(snapshot: LibrarySnapshot, id: str) -> None:
+    remove_conflicts(snapshot, id)
+    del snapshot.entries[id]
+    for other in list(snapshot.entries.values()):
         if other.decision.lost_to == id:
-            book.entries[other.id] = replace(other, decision=replace(other.decision, lost_to=""))
+            decision = replace(other.decision, lost_to="")
+            snapshot.entries[other.id] = replace(other, decision=decision)
         elif other.merged_into == id:
-            del book.entries[other.id]
+            del snapshot.entries[other.id]

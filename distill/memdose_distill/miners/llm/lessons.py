@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypedDict
 
-from memdose_distill.grounding.checks import ground
+from memdose_distill.grounding.ground import ground
 from memdose_distill.grounding.toolbox import Toolbox
-from memdose_distill.lesson import Citation, Lesson
 from memdose_distill.miners.llm import settings
-from memdose_distill.run import Run
+from memdose_distill.records import Citation, Lesson, Run
 from memdose_distill.tool_calls.parse import calls_of
 from memdose_dosing.guideline import Kind
 from memdose_dosing.words import content_words

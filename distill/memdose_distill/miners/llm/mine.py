@@ -15,7 +15,6 @@ from memdose_distill.grounding.toolbox import (
     toolbox_of,
     toolboxes,
 )
-from memdose_distill.lesson import Lesson
 from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.concurrency import map_unordered
 from memdose_distill.llm.errors import JobStopped, ModelError
@@ -23,10 +22,8 @@ from memdose_distill.llm.settings import ModelSettings
 from memdose_distill.miners.llm import settings
 from memdose_distill.miners.llm.lessons import SavedProposal, lessons_from
 from memdose_distill.miners.protocol import Findings, NotedCorpus
-from memdose_distill.paid import PaidWork
 from memdose_distill.progress import SILENT, Progress
-from memdose_distill.run import Run, Step
-from memdose_distill.usage import Usage
+from memdose_distill.records import Lesson, PaidWork, Run, Step, Usage
 from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError
 

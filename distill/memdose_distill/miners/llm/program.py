@@ -24,7 +24,7 @@ from memdose_distill.miners.llm import settings
 from memdose_distill.miners.llm.lessons import SavedProposal, lessons_from
 from memdose_distill.miners.llm.prompt import TaskTranscript, build_prompts
 from memdose_distill.progress import Progress
-from memdose_distill.run import Run
+from memdose_distill.records import Run
 from memdose_dosing.errors import InputError
 from memdose_dosing.guideline import Kind
 

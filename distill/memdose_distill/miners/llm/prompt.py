@@ -21,7 +21,7 @@ from memdose_distill.miners.llm.shorten import (
     shorten_result,
     shorten_text,
 )
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 from memdose_distill.tool_calls.templates import error_template
 
 

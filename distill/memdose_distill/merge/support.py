@@ -1,0 +1,284 @@
+"""The evidence for and against each guideline: its support, conflicts, confidence and staleness.
+
+All of it is counted in distinct scenarios. No model's opinion is part of any number here.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from memdose_distill.merge import settings
+from memdose_distill.merge.compare import conflict
+from memdose_distill.merge.merge_text import (
+    doubted_lessons,
+    parse_guideline,
+    parse_lesson,
+    usable_lessons,
+)
+from memdose_distill.merge.records import GuidelineRecord, LibrarySnapshot, Source
+from memdose_distill.records import Checked, Citation, Lesson
+
+
+@dataclass(slots=True)
+class Support:
+    """What speaks for and against one guideline, and what keeps it from being delivered."""
+
+    lessons: list[Lesson]
+    """Its usable lessons."""
+    backing: list[Lesson]
+    """Those of them that agree with its words."""
+    objections: list[Citation]
+    """The runs that speak against it."""
+    backers: list[Source]
+    """The runs that speak for it."""
+    support: int
+    """The number of scenarios among those runs."""
+    held: str = ""
+    """Why it is not delivered, apart from conflicts."""
+    refused: bool = False
+    """It is held for a reason that approval does not remove."""
+    superseded: str = ""
+    """Why the runs no longer support it."""
+    gone: bool = False
+    """It is retired, or superseded for another reason than a conflict's evidence."""
+    conflicts: list[str] = field(default_factory=list)
+    disputed_by: list[str] = field(default_factory=list)
+    """The conflicts that nothing has settled."""
+    beaten_by: list[str] = field(default_factory=list)
+    """The conflicts that the evidence settled against it."""
+
+    @property
+    def awaits_review(self) -> bool:
+        """Whether a person has something to decide."""
+        return bool(self.disputed_by or (self.held and not (self.gone or self.refused)))
+
+
+def support_by_id(snapshot: LibrarySnapshot) -> dict[str, Support]:
+    """Weigh the evidence for every guideline, and settle the conflicts that it decides."""
+    records = snapshot.entries
+    found = {id: _own_support(snapshot, record) for id, record in records.items()}
+    open_conflicts = {id: _weigh_conflicts(snapshot, id, found) for id in found}
+    for id, rivals in open_conflicts.items():
+        if not found[id].beaten_by:
+            found[id].disputed_by = [
+                rival
+                for rival in rivals
+                if not found[rival].beaten_by and _last_said(found[rival]) >= _last_said(found[id])
+            ]
+    return found
+
+
+def count_scenarios(sources: Iterable[Source]) -> int:
+    """Count the distinct scenarios among runs."""
+    return len({source.scenario_key for source in sources})
+
+
+def sources_of(snapshot: LibrarySnapshot, citations: Iterable[Citation]) -> list[Source]:
+    """Look up the cited runs that are still mined, each once."""
+    ids = sorted({citation.run for citation in citations})
+    return [snapshot.sources[id] for id in ids if id in snapshot.sources]
+
+
+def projects_of(lessons: Iterable[Lesson]) -> set[str]:
+    """Collect the projects where lessons hold. The set is empty if one of them holds anywhere."""
+    found = [
+        lesson.projects
+        or (isinstance(scope := lesson.imported.get("scope"), dict) and scope.get("projects"))
+        for lesson in lessons
+    ]
+    return {project for each in found for project in each or ()} if all(found) else set()
+
+
+def is_protected(record: GuidelineRecord) -> bool:
+    """Whether a person or a measurement chose it, so that no conflict stops its delivery."""
+    decision = record.decision
+    return bool(decision.pinned or decision.edit or decision.validated_for)
+
+
+def _own_support(snapshot: LibrarySnapshot, record: GuidelineRecord) -> Support:
+    """Weigh a guideline's evidence without its conflicts."""
+    decision = record.decision
+    lessons, doubted = usable_lessons(snapshot, record), doubted_lessons(snapshot, record)
+    agreeing, opposed = lessons, []
+    if decision.edit:  # Runs that taught the opposite of a person's words do not support them.
+        edited = parse_guideline(snapshot, record)
+        opposed = [lesson for lesson in lessons if conflict(edited, parse_lesson(lesson))]
+        agreeing = [lesson for lesson in lessons if lesson not in opposed]
+    backers = sources_of(snapshot, (c for lesson in agreeing for c in lesson.citations))
+    objections = [c for lesson in agreeing for c in lesson.against]
+    objections += [c for lesson in opposed for c in lesson.citations]
+    found = Support(lessons, agreeing, objections, backers, count_scenarios(backers))
+    if not lessons and not decision.edit:
+        found.gone = record.withdrawn and not decision.pinned
+        if doubted:
+            found.held = doubted[0].doubt
+        elif not record.withdrawn:
+            found.held = next((lesson.refused for lesson in snapshot.lessons_of(record)), "")
+            found.refused = True
+    elif record.resembles:
+        found.held = f"it may be {record.resembles}, which is retired or private, in other words"
+    reasons = [lesson.superseded for lesson in lessons or doubted if lesson.superseded]
+    if record.withdrawn or reasons:
+        found.superseded = "later runs no longer bear it out" if record.withdrawn else reasons[0]
+    found.gone |= bool(reasons) and not (decision.pinned or decision.edit)
+    found.gone |= decision.retired or bool(decision.lost_to or record.merged_into)
+    return found
+
+
+# Conflicts
+
+
+def _weigh_conflicts(snapshot: LibrarySnapshot, id: str, found: dict[str, Support]) -> list[str]:
+    """Add a guideline's conflicts to its support. Return those that compete for delivery."""
+    record, own = snapshot.entries[id], found[id]
+    competing = []
+    for rival in record.rivals:
+        other, decision = found[rival], snapshot.entries[rival].decision
+        if rival in record.decision.tolerates or record.decision.retired or decision.retired:
+            continue
+        own.conflicts.append(rival)
+        if own.gone or own.held or other.gone or other.held or _in_different_places(own, other):
+            continue
+        competing.append(rival)
+        own.objections += [c for lesson in other.backing for c in lesson.citations]
+        if _is_clearly_stronger(other, own) and not (is_protected(record) or _last_said(own)):
+            own.beaten_by.append(rival)
+    return competing
+
+
+def _is_clearly_stronger(one: Support, other: Support) -> bool:
+    return one.support >= settings.MIN_WINNING_RATIO * max(other.support, 1)
+
+
+def _last_said(found: Support) -> int:
+    """The version that last heard it from a person, or 0. Their latest word wins a dispute."""
+    said = any(lesson.verbatim for lesson in found.backing)
+    return max((source.since for source in found.backers), default=0) if said else 0
+
+
+def _in_different_places(a: Support, b: Support) -> bool:
+    """What holds in one environment or project is no evidence against what holds in another."""
+    here, there = projects_of(a.lessons), projects_of(b.lessons)
+    if here and there and here.isdisjoint(there):
+        return True
+    ours, theirs = ({source.environment for source in side.backers} for side in (a, b))
+    return bool(ours and theirs) and "" not in ours | theirs and ours.isdisjoint(theirs)
+
+
+# Confidence
+
+
+def confidence(
+    support: int, against: int, imported: bool = False, checked: Checked | None = None
+) -> float:
+    """Score from 0 to 1 how well the runs support a guideline.
+
+    Args:
+        support: The scenarios that speak for it.
+        against: The scenarios that speak against it.
+        imported: It came from another tool's file.
+        checked: How its rule did on the log, if it has one.
+    """
+    if imported and not support:
+        return round(settings.IMPORT_WEIGHT / (against + settings.PRIOR_AGAINST), 4)
+    weight = sum(_weights_in_favor(support, checked).values())
+    return round(weight / (weight + against + settings.PRIOR_AGAINST), 4)
+
+
+def explain_confidence(
+    support: int, against: int, imported: bool = False, checked: Checked | None = None
+) -> str:
+    """Write out the sum that `confidence` works out from the same arguments."""
+    result, prior = f"{confidence(support, against, imported, checked):.2f}", settings.PRIOR_AGAINST
+    if imported and not support:
+        return (
+            f"{settings.IMPORT_WEIGHT} / ({against} against + {prior}) = {result}: imported, and "
+            "none of this library's runs speak for it"
+        )
+    parts = _weights_in_favor(support, checked)
+    weight = sum(parts.values())
+    detail = " + ".join(f"{number} {what}" for what, number in parts.items() if number)
+    return (
+        f"{weight} for / ({weight} for + {against} against + {prior}) = {result}, "
+        "counting distinct scenarios" + (f" ({detail})" if weight != support else "")
+    )
+
+
+def _weights_in_favor(support: int, checked: Checked | None) -> dict[str, int]:
+    """A run that kept a rule and worked cannot prove it, so such runs at most double the weight."""
+    if not checked or not support:
+        return {"support": support}
+    return {
+        "support": support,
+        "that kept it and worked": min(checked.kept_worked, checked.broke_failed),
+        "as the error says so": settings.STATED_RULE_WEIGHT * checked.stated,
+    }
+
+
+# Staleness
+
+_Place = tuple[str, str]
+"""An agent and an environment."""
+
+
+def later_objections(found: Support, objectors: Iterable[Source]) -> str:
+    """Say that later runs contradict a guideline, or give an empty string if too few do."""
+    if not found.backers:
+        return ""
+    last = max(source.since for source in found.backers)
+    later = count_scenarios(source for source in objectors if source.since > last)
+    if later >= max(
+        settings.MIN_LATER_OBJECTIONS, settings.MIN_LATER_OBJECTION_SHARE * found.support
+    ):
+        return f"{later} later scenarios contradict it, and none since supports it"
+    return ""
+
+
+class ToolUse:
+    """Which tools each agent has called in each environment, and in which versions."""
+
+    def __init__(self, sources: Iterable[Source]) -> None:
+        self._runs: defaultdict[_Place, list[Source]] = defaultdict(list)
+        self._users: defaultdict[tuple[_Place, str], list[Source]] = defaultdict(list)
+        for source in sources:
+            place = source.agent, source.environment
+            self._runs[place].append(source)
+            for tool in source.tools:
+                self._users[place, tool].append(source)
+        self._gaps: dict[tuple[str, frozenset[_Place]], int] = {}
+        self._timelines: dict[frozenset[_Place], tuple[list[int], list[int]]] = {}
+
+    def abandoned(self, tools: tuple[str, ...], found: Support) -> str:
+        """Say that the agents who taught a guideline no longer use its tools, if that is so."""
+        places = frozenset((source.agent, source.environment) for source in found.backers)
+        places = places or frozenset(self._runs)
+        for tool in tools:
+            if (tool, places) not in self._gaps:
+                self._gaps[tool, places] = self._gap(tool, places)
+        gaps = [self._gaps[tool, places] for tool in tools]
+        if gaps and all(gaps):
+            return f"the last {min(gaps)} scenarios did not use {', '.join(tools)}"
+        return ""
+
+    def _gap(self, tool: str, places: frozenset[_Place]) -> int:
+        """Count the scenarios since the tool was last used, or give 0 if that could be chance."""
+        users = [source for place in places for source in self._users.get((place, tool), ())]
+        if not users:
+            return 0
+        last = max(source.since for source in users)
+        first_seen, last_seen = self._timeline(places)
+        gap = len(last_seen) - bisect_right(last_seen, last)
+        rate = count_scenarios(users) / bisect_right(first_seen, last)
+        is_long = gap >= settings.MIN_SCENARIOS_WITHOUT_TOOL
+        return gap if is_long and (1 - rate) ** gap < settings.MAX_CHANCE_OF_GAP else 0
+
+    def _timeline(self, places: frozenset[_Place]) -> tuple[list[int], list[int]]:
+        """Return the versions that first, and that last, mined each scenario. Both are sorted."""
+        if places not in self._timelines:
+            versions = defaultdict(list)
+            for source in (source for place in places for source in self._runs[place]):
+                versions[source.scenario_key].append(source.since)
+            seen = versions.values()
+            self._timelines[places] = sorted(map(min, seen)), sorted(map(max, seen))
+        return self._timelines[places]
