@@ -15,22 +15,22 @@ if TYPE_CHECKING:
     from memdose_dosing.calibration.verdict import choose_dose as choose_dose
     from memdose_dosing.errors import InputError as InputError
     from memdose_dosing.errors import MemdoseError as MemdoseError
-    from memdose_dosing.packs.live import load_pack as load_pack
-    from memdose_dosing.packs.pack import Pack as Pack
-    from memdose_dosing.task import Outcome as Outcome
-    from memdose_dosing.task import Task as Task
+    from memdose_dosing.pack import Pack as Pack
+    from memdose_dosing.records import Outcome as Outcome
+    from memdose_dosing.records import Task as Task
+    from memdose_dosing.serving import load_pack as load_pack
 
 _HOMES = {
     "InputError": "memdose_dosing.errors",
     "Ledger": "memdose_distill.session.ledger",
     "Library": "memdose.library",
     "MemdoseError": "memdose_dosing.errors",
-    "Outcome": "memdose_dosing.task",
-    "Pack": "memdose_dosing.packs.pack",
-    "Task": "memdose_dosing.task",
+    "Outcome": "memdose_dosing.records",
+    "Pack": "memdose_dosing.pack",
+    "Task": "memdose_dosing.records",
     "calibrate": "memdose.calibration",
     "choose_dose": "memdose_dosing.calibration.verdict",
-    "load_pack": "memdose_dosing.packs.live",
+    "load_pack": "memdose_dosing.serving",
     "mine": "memdose.library",
 }
 __all__ = list(_HOMES)

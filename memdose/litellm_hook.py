@@ -16,12 +16,11 @@ from typing import Any
 from litellm.integrations.custom_logger import CustomLogger
 
 from memdose.integrations.recording import Conversations, record
-from memdose_dosing.delivery.messages import undosed
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError
-from memdose_dosing.models import prescription_for
-from memdose_dosing.packs.live import PackFile, Pins
-from memdose_dosing.requests.body import conversation, dose_request
+from memdose_dosing.inject import remove_guidelines
+from memdose_dosing.scope import prescription_for
+from memdose_dosing.serving import ConversationPacks, PackFile, conversation, dose_request
 
 __all__ = ["hook"]
 
@@ -36,7 +35,7 @@ class _Hook(CustomLogger):  # type: ignore[misc]
         self._pack = PackFile(Path(pack).expanduser()) if pack else None
         self._library = Path(library) if library else None
         self._dose = Dose.parse(dose).name if dose else None
-        self._pins = Pins()
+        self._pins = ConversationPacks()
         self._conversations = Conversations()
         if not pack and not library:
             log.warning("memdose: the hook does nothing. Set MEMDOSE_PACK or MEMDOSE_RECORD.")
@@ -89,7 +88,7 @@ class _Hook(CustomLogger):  # type: ignore[misc]
         prompt = body.get("system") or body.get("instructions")  # where it is no message
         if prompt and messages[0].get("role") != "system":
             messages = [{"role": "system", "content": prompt}, *messages]
-        messages = undosed(messages)
+        messages = remove_guidelines(messages)
         reply = response.get("output") or [response["choices"][0]["message"]]
         return {
             "run_id": self._conversations.run_id(messages, reply),

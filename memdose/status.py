@@ -11,7 +11,6 @@ from memdose_distill.actions.tally import tally
 from memdose_distill.library.database import Database
 from memdose_distill.library.recorded import dosed_runs, unmined_ids
 from memdose_distill.library.store import Store
-from memdose_dosing.packs.pack import contents
 from memdose_eval.experiments.live import Live, compare_live, current
 
 _WAIT = 3.0  # seconds, for a program that has locked the whole file
@@ -50,7 +49,7 @@ def read_status(library: Path, logs: Sequence[str]) -> Status:
             held_out=held_out,
             unread_logs=count_unread(store, logs),
             guidelines=counts.guidelines,
-            core=len(contents(pack).regimen(None, "curated").core),
+            core=len(pack.resolve(None, "curated").core),
             to_review=counts.to_review,
             doses={p.model: p.dose for p in pack.prescriptions},
             stale=[p.model for p in pack.prescriptions if p.stale],

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from memdose_dosing.retrieval.embed import load_embedder
+from memdose_dosing.retrieval.embedder import load_embedder
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs/tutorial.md"

@@ -1,10 +1,11 @@
-"""A dose: how much of a pack a model is shown."""
+"""A dose, which says how much of a pack a model gets, and the holdout that gets none."""
 
 import re
 from dataclasses import dataclass
 from typing import Literal
 
 from memdose_dosing.errors import InputError
+from memdose_dosing.storage import digest
 
 DEFAULT_DOSE = "curated"
 """What a model with no prescription gets."""
@@ -59,3 +60,20 @@ class Dose:
 
 class Prescribed(str):
     """A dose's name that stands for the model's prescription, with the scope that it has."""
+
+
+def held_out(conversation_id: object, share: float) -> bool:
+    """Say whether a conversation goes without guidelines, so that others can be compared with it.
+
+    Only the id decides, so a larger share keeps all the conversations of a smaller one.
+    """
+    if conversation_id is None or conversation_id == "":
+        raise InputError("A holdout needs the conversation's id, and was given none.")
+    return int(digest("holdout", str(conversation_id), length=12), 16) / 16**12 < valid_share(share)
+
+
+def valid_share(share: float) -> float:
+    """Return a holdout's share, or raise `InputError` if it is not from 0 to 1."""
+    if not isinstance(share, int | float) or not 0 <= share <= 1:
+        raise InputError(f"holdout is a share from 0 to 1, such as 0.1, and not {share!r}.")
+    return share

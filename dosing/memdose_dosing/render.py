@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.selection import Selection
-from memdose_dosing.words import content_words
+from memdose_dosing.records import Guideline, Selection
+from memdose_dosing.text import content_words
 
 CORE_HEADING = "Guidelines learned from earlier runs:"
 RETRIEVED_HEADING = "Guidelines learned for tasks like the next one:"
 REQUEST_HEADING = "Guidelines learned for this request:"
-MENDING_HEADING = "Guidelines learned for this error:"
+ERROR_HEADING = "Guidelines learned for this error:"
 _CLOSING = "(End of learned guidelines.)"
 """Ends a part only where a guideline has several lines, so that the part's end can be found."""
 
@@ -18,18 +18,26 @@ _SAID_ALREADY = 0.7
 """`when` is left out once the text has this share of its words."""
 _CONDITION = re.compile(r"(when(ever)?|if|before|after|while|on|for|in|during|once)\b", re.I)
 
-_HEADINGS = (CORE_HEADING, RETRIEVED_HEADING, REQUEST_HEADING, MENDING_HEADING)
+_HEADINGS = (CORE_HEADING, RETRIEVED_HEADING, REQUEST_HEADING, ERROR_HEADING)
 _HEADING = f"(?:{'|'.join(map(re.escape, _HEADINGS))})"
 _LINES = rf"(?:\n- (?s:(?!\n\n{_HEADING}\n).)*\n{re.escape(_CLOSING)}|(?:\n- [^\n]*)+)"
 _PART = re.compile(_HEADING + _LINES)
-_BEHIND = re.compile(rf"\n\n(?:{REQUEST_HEADING}|{MENDING_HEADING}){_LINES}\Z")
+_BEHIND = re.compile(rf"\n\n(?:{REQUEST_HEADING}|{ERROR_HEADING}){_LINES}\Z")
 _EDGES = re.compile(rf"\A(?:{_HEADING}{_LINES}\n\n)+|{_BEHIND.pattern}")
 
-_REMEMBERED = 64
-_cores: dict[str, Sequence[Guideline]] = {}
+
+class KnownCores(NamedTuple):
+    """The cores that a pack has given out, and its guidelines.
+
+    A core has no closing line, so only its known text tells it from bullets added below it.
+    """
+
+    texts: Sequence[str] = ()
+    guidelines: Sequence[Guideline] = ()
 
 
 def render(core: Sequence[Guideline], retrieved: Sequence[Guideline], dose: str) -> Selection:
+    """Write a dose's fixed and retrieved guidelines as prompt text."""
     return Selection(
         dose=dose,
         core=tuple(guideline.id for guideline in core),
@@ -40,6 +48,7 @@ def render(core: Sequence[Guideline], retrieved: Sequence[Guideline], dose: str)
 
 
 def render_part(heading: str, guidelines: Sequence[Guideline]) -> str:
+    """Write guidelines as a list under a heading. No guidelines give no text."""
     lines = [render_line(guideline) for guideline in guidelines]
     if any("\n" in line for line in lines):
         lines.append(_CLOSING)
@@ -47,7 +56,7 @@ def render_part(heading: str, guidelines: Sequence[Guideline]) -> str:
 
 
 def render_line(guideline: Guideline) -> str:
-    """The text verbatim, after its project, and its condition unless the text states that."""
+    """Write a guideline as a bullet, after its project and any condition that it does not state."""
     projects = " or ".join(" ".join(name.split()) for name in guideline.scope.projects)
     place = f"Only in the project {projects}: " if projects else ""
     return f"- {place}{_condition(guideline)}{guideline.text}"
@@ -65,37 +74,30 @@ def _condition(guideline: Guideline) -> str:
     return f"When {when}: "
 
 
-def remember_core(text: str, pack: Sequence[Guideline]) -> None:
-    """A core has no closing line, so only its known text tells it from bullets added below it."""
-    _cores[text] = pack
-    for oldest in list(_cores)[:-_REMEMBERED]:
-        _cores.pop(oldest, None)
-
-
-def without_dose(text: str) -> str:
-    """`text` without every part of a dose, wherever in it that stands."""
+def without_dose(text: str, known: KnownCores | None = None) -> str:
+    """Remove every part of a dose from a text, wherever it stands."""
     if not any(heading in text for heading in _HEADINGS):
         return text
     for found in reversed(list(_PART.finditer(text))):
-        before, after = text[: found.start()], text[found.start() + _length(found[0]) :]
+        end = found.start() + _length(found[0], known or KnownCores())
+        before, after = text[: found.start()], text[end:]
         joined = before.endswith("\n\n")
         text = before[:-2] + after if joined else before + after.removeprefix("\n\n")
     return text
 
 
 def without_turn_advice(text: str, front: bool) -> str:
-    """Only what a dose puts behind a text, or in `front` of it. A quoted dose stays."""
+    """Remove only what a dose puts behind a text, or in `front` of it. A quoted dose stays."""
     if not any(heading in text for heading in _HEADINGS):
         return text
     return (_EDGES if front else _BEHIND).sub("", text)
 
 
-def _length(part: str) -> int:
-    """How much of what looks like a part is ours."""
-    known = [(core, pack) for core, pack in _cores.copy().items() if part.startswith(core)]
-    if not known or part.endswith(_CLOSING):
+def _length(part: str, known: KnownCores) -> int:
+    """Return how much of what looks like a part memdose wrote."""
+    core = max((text for text in known.texts if part.startswith(text)), key=len, default="")
+    if not core or part.endswith(_CLOSING):
         return len(part)
-    core, pack = max(known, key=lambda entry: len(entry[0]))
-    texts = tuple(guideline.text for guideline in pack)
+    texts = tuple(guideline.text for guideline in known.guidelines)
     lines = re.finditer(r"[^\n]+", part[len(core) :])  # a larger dose of that pack has more
     return len(core) + max((line.end() for line in lines if line[0].endswith(texts)), default=0)

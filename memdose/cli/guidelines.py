@@ -27,7 +27,7 @@ from memdose.cli.options import (
     version_number,
 )
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Guideline, Kind, Scope, Status
+from memdose_dosing.records import Guideline, Kind, Scope, Status
 
 if TYPE_CHECKING:
     from memdose_distill.actions.explain import CitedRun, Explanation
@@ -177,8 +177,7 @@ def diff(
     """Show what changed between two versions, or between two packs."""
     from memdose_distill.actions.history import diff_versions
     from memdose_distill.library.store import Store
-    from memdose_dosing.packs.diff import describe_changes, diff_packs
-    from memdose_dosing.packs.file import load_pack
+    from memdose_dosing.pack_file import describe_changes, diff_packs, read_pack
 
     if all(side is None or side.removeprefix("v").isdecimal() for side in (a, b)):
         with Store.open(library) as store:
@@ -186,7 +185,7 @@ def diff(
             before = max(after - 1, 0) if a is None else version_number(a)
             changes = diff_versions(store, before, after)
     elif a and b and not any(side.isdecimal() and not Path(side).exists() for side in (a, b)):
-        changes = diff_packs(load_pack(a), load_pack(b))
+        changes = diff_packs(read_pack(a), read_pack(b))
     else:
         raise InputError("Give two versions from `memdose log`, or two pack files.")
     if as_json:

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from memdose_distill.readers.options import ReadOptions
     from memdose_distill.session.teacher import Teacher
     from memdose_distill.usage import Usage
-    from memdose_dosing.guideline import Guideline
+    from memdose_dosing.records import Guideline
 
 app = typer.Typer()
 

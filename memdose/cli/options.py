@@ -15,7 +15,7 @@ from memdose_eval.episodes.protocol import EnvironmentOptions, PromptChoice
 if TYPE_CHECKING:
     from memdose_distill.llm.settings import ModelSettings, Price
     from memdose_distill.readers.options import ReadOptions
-    from memdose_dosing.guideline import Scope
+    from memdose_dosing.records import Scope
 
 DEFAULT_LIBRARY = Path(".memdose")
 
@@ -280,7 +280,7 @@ def scope_options(
     from_agent: FromAgent = None, from_env: FromEnv = None, from_model: FromModel = None
 ) -> "Scope":
     """The option group that limits a command to some of the guidelines."""
-    from memdose_dosing.guideline import Scope
+    from memdose_dosing.records import Scope
 
     return Scope(tuple(from_agent or ()), tuple(from_env or ()), tuple(from_model or ()))
 

@@ -10,10 +10,10 @@ from typer import Argument, Option
 from memdose.cli.console import counted, print_json, say, warn
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir, option_groups, scope_options
 from memdose_dosing.errors import InputError, MemdoseError, missing_extra
-from memdose_dosing.guideline import Scope
+from memdose_dosing.records import Scope
 
 if TYPE_CHECKING:
-    from memdose_dosing.packs.pack import Pack
+    from memdose_dosing.pack import Pack
 
 app = typer.Typer()
 
@@ -78,10 +78,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the guidelines as a pack, or as files such as AGENTS.md."""
-    from memdose_dosing.delivery.regimen import provenance
     from memdose_dosing.exporters.export import export as export_pack
     from memdose_dosing.exporters.export import usual_path
-    from memdose_dosing.packs.pack import contents
+    from memdose_dosing.selector import describe_dose
 
     pack = _pack(pack_path, library, scope)
     path = output.expanduser() if output else usual_path(format, _root(library))
@@ -99,9 +98,9 @@ def export(
             repeated = counted(len(done.already_there), "guideline")
             say(f"Not repeated: {repeated} that your own text has.")
         for name in [p.model for p in pack.prescriptions] if format == "pack" else []:
-            say(provenance(contents(pack).regimen(name, None), name))
+            say(describe_dose(pack.resolve(name, None), name))
     if format != "pack":
-        (warn if as_json else say)(provenance(contents(pack).regimen(model, dose), model))
+        (warn if as_json else say)(describe_dose(pack.resolve(model, dose), model))
     elif model or dose or project:
         warn("A pack serves every model and project: --model, --dose and --project change nothing.")
     for warning in done.warnings:
@@ -128,17 +127,16 @@ def select(
     as_json: AsJson = False,
 ) -> None:
     """Show what a model would be given for a task."""
-    from memdose_dosing.delivery.regimen import provenance
-    from memdose_dosing.exporters.export import elsewhere
-    from memdose_dosing.packs.pack import contents
-    from memdose_dosing.projects import named_project, project_at
+    from memdose_dosing.exporters.export import other_projects_warning
+    from memdose_dosing.scope import named_project, project_at
+    from memdose_dosing.selector import describe_dose
 
     pack = _pack(pack_path, library, Scope())
-    known = contents(pack).projects
+    known = pack.projects
     place = named_project(project, known) or project_at(Path(), known)
-    regimen = contents(pack).regimen(model, dose, place, tools or None)
-    warnings = [*regimen.warnings, *elsewhere(pack, regimen)]
-    chosen = contents(pack).select(regimen, task, error)
+    regimen = pack.resolve(model, dose, place, tools or None)
+    warnings = [*regimen.warnings, *other_projects_warning(pack, regimen)]
+    chosen = pack.select(regimen, task, error)
     if as_json:
         fields = ("dose", "calibrated", "stale", "core", "retrieved", "text", "tokens")
         print_json({name: getattr(chosen, name) for name in fields} | {"warnings": warnings})
@@ -146,7 +144,7 @@ def select(
         if chosen.text:
             say(chosen.text)
         warn(
-            f"{provenance(regimen, model)} Of {counted(len(pack.guidelines), 'guideline')}, "
+            f"{describe_dose(regimen, model)} Of {counted(len(pack.guidelines), 'guideline')}, "
             f"{len(chosen.core):,} in the core (those that every task gets) and "
             f"{len(chosen.retrieved)} retrieved, about {chosen.tokens:,} tokens."
         )
@@ -174,11 +172,11 @@ def mcp(
 
 def _pack(path: Path | None, library: Path, scope: Scope) -> "Pack":
     if path:
-        from memdose_dosing.packs.file import load_pack
+        from memdose_dosing.pack_file import read_pack
 
         if scope != Scope():
             raise InputError("The --from-* flags narrow a library. Leave them or --pack out.")
-        return load_pack(path)
+        return read_pack(path)
     from memdose_distill.actions.gather import follow_repositories
     from memdose_distill.actions.pack import pack_library
     from memdose_distill.library.store import Store

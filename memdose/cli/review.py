@@ -11,7 +11,7 @@ from memdose.cli.console import counted, print_json, say, warn
 from memdose.cli.guidelines import describe, explanation_json, explanation_text, guideline_json
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, GuidelineId, LibraryDir, version_number
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Guideline
+from memdose_dosing.records import Guideline
 
 if TYPE_CHECKING:
     from memdose_distill.library.store import Store

@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from memdose.integrations.recording import Recorder
-from memdose_dosing.dose import Dose
+from memdose_dosing.dose import Dose, held_out, valid_share
 from memdose_dosing.errors import InputError
-from memdose_dosing.holdout import checked, held_out
-from memdose_dosing.packs.live import FollowedPack
-from memdose_dosing.packs.pack import Pack
-from memdose_dosing.projects import Project
-from memdose_dosing.requests.body import conversation, dose_request
+from memdose_dosing.pack import Pack
+from memdose_dosing.scope import Project
+from memdose_dosing.serving import FollowedPack, conversation, dose_request
 
 log = logging.getLogger("memdose")
 
@@ -45,7 +43,7 @@ class Adapter:
         holdout: float = 0.0,
         project: Project | None = None,
     ) -> None:
-        self.holdout = checked(holdout)
+        self.holdout = valid_share(holdout)
         self._pack = pack if pack is None or isinstance(pack, Pack) else Path(pack).absolute()
         self._model, self._project = model, project
         self._dose = Dose.parse(dose).name if dose else None

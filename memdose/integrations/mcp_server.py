@@ -15,8 +15,8 @@ from mcp.types import ToolAnnotations
 
 from memdose.integrations.recording import record
 from memdose_dosing.errors import InputError, MemdoseError
-from memdose_dosing.packs.live import PackFile
-from memdose_dosing.packs.pack import Pack, build_pack
+from memdose_dosing.pack import Pack, build_pack
+from memdose_dosing.serving import PackFile
 
 _INSTRUCTIONS = (
     "Call get_guidelines with the user's task before you start on it, and follow what it returns. "

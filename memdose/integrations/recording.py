@@ -14,9 +14,9 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from memdose.home import library_folder, redaction
-from memdose_dosing.delivery.messages import undosed
-from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError, MemdoseError
+from memdose_dosing.inject import remove_guidelines
+from memdose_dosing.storage import digest
 
 if TYPE_CHECKING:
     from memdose_distill.library.store import Store
@@ -47,7 +47,7 @@ class Recording:
         messages = given.get("messages")
         if not messages or not isinstance(messages, list):
             raise InputError("A run needs a list of messages, and this has none.")
-        run = run_from_record(given | {"messages": undosed(messages)}, self.source)
+        run = run_from_record(given | {"messages": remove_guidelines(messages)}, self.source)
         if run.dose and not run.time:  # the live comparison goes by it
             run = replace(run, time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
         run = self._redactor().run(run)

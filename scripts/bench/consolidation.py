@@ -20,7 +20,7 @@ from memdose_distill.merge.book import Book
 from memdose_distill.merge.consolidate import consolidate
 from memdose_distill.merge.entry import Source
 from memdose_distill.records import Citation, Lesson
-from memdose_dosing.retrieval.embed import load_embedder
+from memdose_dosing.retrieval.embedder import load_embedder
 
 WORDS = ["".join(parts) for parts in product("bdgkmprvz", "aiou", "bdgkmprvz", "aiou", "kmx")]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))

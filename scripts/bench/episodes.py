@@ -10,7 +10,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from memdose_distill.library.store import Store
 from memdose_distill.llm.settings import ModelSettings
-from memdose_dosing.selection import Selection
+from memdose_dosing.records import Selection
 from memdose_eval.environments.appworld.install import setup
 from memdose_eval.environments.registry import load_tasks, open_runner
 from memdose_eval.episodes.jobs import Job

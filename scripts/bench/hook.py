@@ -21,9 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from tests.packs.examples import look_alike
 from tests.support.claude_code import SETTINGS, learning_done
 
-FLOOR = (
-    "from memdose_dosing.retrieval.embed import load_embedder; load_embedder().embed(['a prompt'])"
-)
+FLOOR = "from memdose_dosing.retrieval.embedder import load_embedder; load_embedder().embed(['a prompt'])"
 
 
 def seconds(command, folder, given=""):

@@ -25,9 +25,9 @@ from memdose_distill.readers.options import ReadOptions, ReadReport
 from memdose_distill.readers.read import read_runs
 from memdose_distill.tool_calls.templates import error_template
 from memdose_dosing.dose import Dose
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.packs.pack import build_pack, contents
-from memdose_dosing.retrieval.embed import load_embedder
+from memdose_dosing.pack import build_pack
+from memdose_dosing.records import Guideline
+from memdose_dosing.retrieval.embedder import load_embedder
 
 AT = 5
 
@@ -71,7 +71,7 @@ def learn(runs):
 
 def measure(pack, relevant, task):
     """Recall of each ranking's first five, and of what the thresholds let through."""
-    retriever = contents(pack).retriever()
+    retriever = pack.retriever()
     scores = retriever.scores(task)
     found = {}
     for name, score in (("meaning", scores.meaning), ("words", scores.words + scores.named)):

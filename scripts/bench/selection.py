@@ -18,9 +18,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from memdose_dosing.packs.file import load_pack, write_pack
-from memdose_dosing.packs.pack import build_pack
-from memdose_dosing.retrieval.embed import MODEL, load_embedder
+from memdose_dosing.pack import build_pack
+from memdose_dosing.pack_file import read_pack, write_pack
+from memdose_dosing.retrieval.embedder import MODEL, load_embedder
 from tests.packs.examples import look_alike
 
 PEER = """
@@ -91,7 +91,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "pack.json"
         _, writing = timed(write_pack, build_pack(guidelines), path)
-        pack, loading = timed(load_pack, path)
+        pack, loading = timed(read_pack, path)
         print(f"{len(guidelines):,} guidelines, {path.stat().st_size / 1e6:.1f} MB. CPU time:")
         once = new_process_seconds(f"import memdose; memdose.load_pack({str(path)!r}).select('Hi')")
         floor = new_process_seconds("import numpy")

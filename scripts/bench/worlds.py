@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from memdose_dosing.task import Outcome, Task
+from memdose_dosing.records import Outcome, Task
 from tests.support.simulated_models import DOSES, MODELS, TOKENS, WORLDS, simulate
 
 PAIRED = Path(os.environ.get("MEMDOSE_SAMPLES", "samples")) / "paired-results"

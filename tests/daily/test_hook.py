@@ -11,7 +11,7 @@ import pytest
 
 from memdose.integrations.claude_code import advice, hook
 from memdose_distill.library.store import Store
-from memdose_dosing.prescription import Prescription
+from memdose_dosing.records import Prescription
 from tests.support.library import take_in
 
 pytestmark = pytest.mark.slow

@@ -4,7 +4,7 @@ import pytest
 
 import memdose
 from memdose_distill.library.store import Store
-from memdose_dosing.prescription import Prescription
+from memdose_dosing.records import Prescription
 from tests.support.library import locker_record, seat_record, write_runs
 
 SEAT = seat_record("t")["messages"]

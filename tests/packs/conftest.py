@@ -1,6 +1,6 @@
 import pytest
 
-from memdose_dosing.packs.file import write_pack
+from memdose_dosing.pack_file import write_pack
 from tests.packs.examples import example_pack
 
 

@@ -3,10 +3,8 @@
 import hashlib
 from dataclasses import replace
 
-from memdose_dosing.guideline import Guideline, Scope
-from memdose_dosing.packs.fingerprint import fingerprint
-from memdose_dosing.packs.pack import build_pack
-from memdose_dosing.prescription import Prescription
+from memdose_dosing.pack import build_pack, fingerprint
+from memdose_dosing.records import Guideline, Prescription, Scope
 from memdose_dosing.scope import in_scope
 
 SHOP, PHONE = Scope(environments=("shop",)), Scope(environments=("phone",))

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from memdose_dosing.atomic import write_atomically
 from memdose_dosing.exporters.export import export
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.pack import build_pack
+from memdose_dosing.records import Guideline
+from memdose_dosing.storage import write_atomically
 
 KILLED = """
 import os, pathlib, sys
-from memdose_dosing.atomic import write_atomically
+from memdose_dosing.storage import write_atomically
 os.fsync = lambda descriptor: os._exit(9)
 write_atomically(pathlib.Path(sys.argv[1]), b"half")
 """

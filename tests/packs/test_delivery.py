@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memdose_dosing.delivery.messages import cache_marks, deliver, undosed
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Guideline
+from memdose_dosing.inject import cache_marks, inject, remove_guidelines
+from memdose_dosing.records import Guideline
 from memdose_dosing.render import render
-from memdose_dosing.requests.body import dose_request
+from memdose_dosing.serving import dose_request
 from tests.packs.dialects import DIALECTS, responses, written
 from tests.packs.examples import PAYMENT_TASK
 
@@ -56,8 +56,8 @@ def test_a_new_dose_replaces_the_old_whatever_the_texts(a, b, c, d, prompt, syst
     roles = ["system", "user"] if system else ["user"]
     messages = [{"role": role, "content": prompt} for role in roles]
     old, new = render(a, b, "curated"), render(c, d, "curated")
-    assert deliver(deliver(messages, old), new) == deliver(messages, new)
-    assert undosed(deliver(messages, new)) == messages
+    assert inject(inject(messages, old), new) == inject(messages, new)
+    assert remove_guidelines(inject(messages, new)) == messages
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_the_task_is_found_in_each_dialect_whatever_follows_it(pack, dialect, af
     assert dosed[-1] == messages[-1]
     assert "book_trip" in str(dosed[-2])
     assert list(map(type, dosed)) == list(map(type, messages))
-    assert undosed(dosed) == messages
+    assert remove_guidelines(dosed) == messages
 
 
 def test_a_responses_picture_gains_a_block_of_its_own_dialect(pack):
@@ -133,7 +133,7 @@ def test_in_a_trimmed_history_a_tools_result_stays_first(pack, dose):
     result, _, request = dosed = pack.apply(LATER[1:], "claude-x", dose)
     assert [block["type"] for block in result["content"]] == ["tool_result", "text"]
     assert "create_alarm" in request["content"]
-    assert undosed(dosed) == LATER[1:]
+    assert remove_guidelines(dosed) == LATER[1:]
 
 
 @pytest.mark.parametrize("dose", ["curated", "curated:recall=turn"])

@@ -9,8 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from memdose_dosing.retrieval.embed import MODEL
-from memdose_dosing.retrieval.model_files import model_file
+from memdose_dosing.retrieval.embedder import MODEL, model_file
 from tests.packs.examples import PAYMENT_TASK
 
 pytestmark = pytest.mark.slow
@@ -106,7 +105,7 @@ def test_a_cache_that_cannot_be_written_is_named_as_the_cause(pack_file):
 
 def test_without_its_own_cache_the_model_gives_the_same_bits(pack_file):
     script = (
-        "from memdose_dosing.retrieval.embed import load_embedder\n"
+        "from memdose_dosing.retrieval.embedder import load_embedder\n"
         "print(load_embedder().embed([TASK]).tobytes().hex())"
     )
     assert run(pack_file, script, MEMDOSE_CACHE=pack_file / "x") == run(pack_file, script)

@@ -15,10 +15,10 @@ from typer.testing import CliRunner
 from memdose.cli.packs import app
 from memdose_dosing.errors import InputError, MemdoseError
 from memdose_dosing.exporters.export import EXPORTERS, export
-from memdose_dosing.exporters.ownership import BEGIN, END
-from memdose_dosing.guideline import Guideline, Scope
-from memdose_dosing.packs.file import write_pack
-from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.exporters.protocol import BEGIN, END
+from memdose_dosing.pack import build_pack
+from memdose_dosing.pack_file import write_pack
+from memdose_dosing.records import Guideline, Scope
 from tests.packs.examples import GUIDELINES, PAYMENT_TASK, prescribe
 
 HOSTILE = Guideline(

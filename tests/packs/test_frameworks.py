@@ -10,8 +10,8 @@ import pytest
 
 import memdose
 from memdose_distill.library.store import Store
-from memdose_dosing.packs.file import write_pack
-from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.pack import build_pack
+from memdose_dosing.pack_file import write_pack
 from tests.packs.examples import BRAKE, MINED_SINCE, PAYMENT_TASK, prescribe
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text
 

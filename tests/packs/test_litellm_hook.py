@@ -14,8 +14,8 @@ import openai
 import pytest
 
 from memdose_distill.library.store import Store
-from memdose_dosing.packs.file import write_pack
-from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.pack import build_pack
+from memdose_dosing.pack_file import write_pack
 from tests.packs.dialects import chat, written
 from tests.packs.examples import BRAKE, GUIDELINES, MINED_SINCE, PAYMENT_TASK, prescribe
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text

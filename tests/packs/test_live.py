@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 import memdose
-from memdose_dosing.packs.file import write_pack
-from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.pack import build_pack
+from memdose_dosing.pack_file import write_pack
 from tests.packs.examples import GUIDELINES, PHONE, prescribe
 
 HELLO, REPLY = {"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi."}

@@ -11,12 +11,11 @@ import jsonschema
 import pytest
 
 import memdose
-from memdose_dosing.digest import digest
 from memdose_dosing.exporters.export import export
-from memdose_dosing.guideline import Scope
-from memdose_dosing.packs.diff import describe_changes, diff_packs
-from memdose_dosing.packs.file import pack_bytes
-from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.pack import build_pack
+from memdose_dosing.pack_file import describe_changes, diff_packs, pack_bytes
+from memdose_dosing.records import Scope
+from memdose_dosing.storage import digest
 from tests.packs.examples import (
     GUIDELINES,
     MINED_SINCE,

@@ -12,10 +12,9 @@ from memdose_distill.library.store import Store
 from memdose_distill.redaction.anonymise import anonymous_guideline, personal_data_in
 from memdose_distill.run import Run, Step
 from memdose_dosing.exporters.export import EXPORTERS, export
-from memdose_dosing.guideline import GAP, Guideline, Scope
-from memdose_dosing.packs.file import load_pack, write_pack
-from memdose_dosing.packs.pack import build_pack, contents
-from memdose_dosing.prescription import Prescription
+from memdose_dosing.pack import build_pack
+from memdose_dosing.pack_file import read_pack, write_pack
+from memdose_dosing.records import GAP, Guideline, Prescription, Scope
 
 PEOPLE = [("Ilse", "coeliac"), ("Tomaz", "asthmatic"), ("Wanjiru", "pregnant"), ("Ilse", "deaf")]
 
@@ -56,7 +55,7 @@ def test_a_task_is_embedded_only_in_words_that_are_nobodys_own(tmp_path):
     with Store.open(tmp_path, create=True) as store:
         mine(store, [booking(n, *person) for n, person in enumerate(PEOPLE)])
         pack = pack_library(store, embedder=listener)
-        assert len(contents(pack).vectors().tasks)
+        assert len(pack.vectors().tasks)
         assert pack.fingerprint == pack_library(store, anonymise=False).fingerprint
     heard = " ".join(listener.texts)
     assert "Book a table for" in heard
@@ -135,7 +134,7 @@ def test_projects_and_models_match_without_their_home_folder(tmp_path, home):
     )
     write_pack(build_pack(guidelines, [prescription], embedder=None), tmp_path / "pack.json")
     assert "ilse" not in everything_in(tmp_path)
-    pack = load_pack(tmp_path / "pack.json")
+    pack = read_pack(tmp_path / "pack.json")
     assert pack.select("Go.", model, project=f"{home}/code/shop/api").calibrated
     for project, core in [(f"{home}/code/shop/api", ("g",)), (f"{home}/code/blog", ())]:
         assert pack.select("Go.", model, project=project).core == core

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from memdose_dosing.exporters.export import export
-from memdose_dosing.guideline import Guideline, Scope
-from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.pack import build_pack
+from memdose_dosing.records import Guideline, Scope
 
 
 def scoped(*projects):

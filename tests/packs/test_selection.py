@@ -12,12 +12,12 @@ from memdose_distill.readers.options import ReadOptions, ReadReport
 from memdose_distill.readers.read import read_runs
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.models import same_model
-from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.pack import build_pack
+from memdose_dosing.records import Guideline
 from memdose_dosing.render import render_line
-from memdose_dosing.retrieval.embed import load_embedder
-from memdose_dosing.tokens import estimate_tokens
+from memdose_dosing.retrieval.embedder import load_embedder
+from memdose_dosing.scope import same_model
+from memdose_dosing.text import estimate_tokens
 from tests.packs.examples import (
     GUIDELINES,
     PAYMENT_TASK,

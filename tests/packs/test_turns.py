@@ -7,16 +7,15 @@ from dataclasses import replace
 
 import pytest
 
-from memdose_dosing.delivery.messages import undosed
-from memdose_dosing.delivery.places import places
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import REPEATED, Guideline
-from memdose_dosing.packs.pack import build_pack, contents, restricted
+from memdose_dosing.inject import remove_guidelines
+from memdose_dosing.messages import looks_failed, message_slots
+from memdose_dosing.pack import build_pack, restrict_pack
+from memdose_dosing.records import REPEATED, Guideline
 from memdose_dosing.render import without_dose
-from memdose_dosing.requests.body import dose_request
-from memdose_dosing.tokens import estimate_tokens
-from memdose_dosing.tool_errors import looks_failed
+from memdose_dosing.serving import dose_request
+from memdose_dosing.text import estimate_tokens
 from tests.packs import dialects
 from tests.packs.dialects import DIALECTS, chat, written
 from tests.packs.examples import BRAKE, MINED_SINCE, PAYMENT_TASK
@@ -59,7 +58,7 @@ def pack():
 def given(pack, events, dialect=chat, dose=BARE, **options):
     """The guidelines at each place that has any."""
     dosed = pack.apply(written(dialect, events), dose=dose, **options)
-    found = ([g.id for g in ALL if g.text in place.text] for place in places(dosed))
+    found = ([g.id for g in ALL if g.text in place.text] for place in message_slots(dosed))
     return [ids for ids in found if ids]
 
 
@@ -78,10 +77,12 @@ def test_as_a_conversation_grows_what_was_seen_stays_and_the_dose_comes_off(pack
             dosed = pack.apply(messages, model, dose)
             assert dosed[: len(seen)] == seen
             assert pack.apply(dosed, model, dose) == dosed != messages
-            assert undosed(dosed) == pack.apply(dosed, model, "none") == messages == before
+            assert (
+                remove_guidelines(dosed) == pack.apply(dosed, model, "none") == messages == before
+            )
             seen = dosed
             events.append(draw.choice(EVENTS))
-        shown, bare = ("".join(p.text for p in places(m)) for m in (dosed, messages))
+        shown, bare = ("".join(p.text for p in message_slots(m)) for m in (dosed, messages))
         counts = [shown.count(guideline.text) for guideline in ALL]
         assert max(counts) == 1
         if dialect is not dialects.pydantic_ai:  # whose extra parts are read twice
@@ -135,7 +136,7 @@ def test_a_template_fits_a_validators_json_and_a_command_in_a_shell():
         ]
     )
     for command, ids in (("cd x &&\nshop add", ("a",)), ("cat shop-errors.log", ())):
-        advisor = contents(pack).advisor(None, TURN, tools=["Bash"])
+        advisor = pack.advisor(None, TURN, tools=["Bash"])
         assert advisor.after_result(result, "Bash", {"command": command}).ids == ids
 
 
@@ -238,11 +239,11 @@ def test_advice_comes_off_a_logged_text_wherever_it_stands(pack):
 def test_a_dose_that_a_user_or_a_tool_quotes_is_left_alone(pack):
     quoted = f"The file says:\n\n{pack.select(PAYMENT_TASK).text}\n\nand no more."
     messages = written(chat, [("user", "Go."), ("call", "read_file", quoted), ("user", quoted)])
-    assert undosed(messages) == messages
+    assert remove_guidelines(messages) == messages
 
 
 def test_a_restricted_pack_gives_only_those_guidelines(pack):
-    some = restricted(pack, ["payment"], "m")
+    some = restrict_pack(pack, ["payment"], "m")
     assert some.fingerprint != pack.fingerprint
     assert some.select(PAYMENT_TASK, "m", TURN, error=BRAKE).retrieved == ("payment",)
 
@@ -295,6 +296,6 @@ def test_a_part_of_a_procedure_is_not_given_beside_it_but_after_its_error():
     part = replace(PROCEDURE, id="part", text="Gauge it first.", by_request=False, cues=("tank",))
     pack = build_pack([whole, replace(part, errors=("Tank overflows",))], embedder=None)
     assert pack.select("Fill the tank.", dose=BARE).retrieved == ("refuel",)
-    advisor = contents(pack).advisor(None, BARE)
+    advisor = pack.advisor(None, BARE)
     advisor.for_request("Fill the tank.")
     assert advisor.after_result("Tank overflows", "fill_tank", {}, True).ids == ("part",)

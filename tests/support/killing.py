@@ -17,7 +17,7 @@ from importlib.resources import files
 import psutil
 
 from memdose_distill.library.store import Store
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 from tests.support.model_server import ScriptedServer, prompt_text
 from tests.support.scripted_solver import MODEL, asked, block, solve
 

@@ -8,7 +8,7 @@ from memdose_distill.actions.pack import pack_library
 from memdose_distill.llm.settings import ModelSettings, Price
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 from memdose_distill.records import Episode
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.experiments.calibrate import calibrate_model

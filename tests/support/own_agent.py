@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
 from memdose_distill.library.store import Store
-from memdose_dosing.guideline import Guideline
+from memdose_dosing.records import Guideline, Task
 from memdose_dosing.render import render
-from memdose_dosing.task import Task
 from memdose_eval.environments.registry import open_runner
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.protocol import EnvironmentOptions, Request

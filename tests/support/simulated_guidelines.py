@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 from memdose_eval.experiments.credit import Observation, draw_masks
 
 PLANTED = {"help-1": 1.6, "help-2": 1.6, "harm-1": -1.6, "harm-2": -1.6, "slight": 0.4}

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.special import expit
 
-from memdose_dosing.task import Outcome, Task
+from memdose_dosing.records import Outcome, Task
 
 DOSES = ("none", "curated", "full")
 TOKENS = (110_000, 116_000, 166_000)

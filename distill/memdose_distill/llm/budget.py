@@ -13,8 +13,8 @@ from memdose_distill.llm.settings import CACHE_WRITE_FACTOR, ModelSettings, Pric
 from memdose_distill.progress import Progress
 from memdose_distill.records import Usage
 from memdose_dosing.errors import InputError
-from memdose_dosing.models import wants_cache_marks
-from memdose_dosing.tokens import estimate_tokens
+from memdose_dosing.scope import wants_cache_marks
+from memdose_dosing.text import estimate_tokens
 
 _LETTERS = (string.ascii_letters + " ").encode()
 

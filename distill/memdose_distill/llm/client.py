@@ -54,7 +54,7 @@ from memdose_distill.llm.settings import (
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import Usage
 from memdose_dosing.errors import InputError, MemdoseError
-from memdose_dosing.tokens import estimate_tokens
+from memdose_dosing.text import estimate_tokens
 
 _CHECK = [{"role": "user", "content": "This is a check of the connection. Reply with OK."}]
 _PROBE = Request(messages=[{"role": "user", "content": "Reply with OK."}], max_tokens=PROBE_TOKENS)

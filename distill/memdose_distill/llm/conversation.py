@@ -7,8 +7,8 @@ from typing import Any, Unpack
 from memdose_distill.llm.client import LLMClient, RequestOptions
 from memdose_distill.llm.messages import Messages, Reply
 from memdose_distill.records import PaidWork, Usage
-from memdose_dosing.digest import digest
-from memdose_dosing.models import wants_cache_marks
+from memdose_dosing.scope import wants_cache_marks
+from memdose_dosing.storage import digest
 
 _SIGNED_THINKING = ("thinking_blocks", "reasoning_details")
 _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}

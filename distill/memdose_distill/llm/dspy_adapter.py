@@ -22,7 +22,7 @@ from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.errors import BadReply, ModelError
 from memdose_distill.llm.messages import extract_json
 from memdose_distill.llm.settings import JSON_TEMPERATURES, MAX_CONDITION_LENGTH
-from memdose_dosing.tokens import estimate_tokens
+from memdose_dosing.text import estimate_tokens
 
 
 def schema_limit(**limit: Any) -> Any:

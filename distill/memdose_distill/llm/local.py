@@ -15,8 +15,8 @@ from pathlib import Path, PurePath
 
 from memdose_distill.llm.settings import LOCAL_CONTEXT, MAX_LOCAL_THREADS
 from memdose_distill.progress import SILENT, Progress
-from memdose_dosing.cache import cache_dir
 from memdose_dosing.errors import InputError, missing_extra
+from memdose_dosing.storage import cache_dir
 
 _SERVER_VARIABLE = "MEMDOSE_LLAMA_SERVER"
 _PREFERRED_QUANTIZATIONS = ("q4_k_m", "q4_0", "q8_0")

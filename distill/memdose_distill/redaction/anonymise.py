@@ -12,10 +12,9 @@ from dataclasses import dataclass, replace
 from memdose_distill.records import Run
 from memdose_distill.redaction.personal import names_in_data, personal_details
 from memdose_distill.redaction.spans import replace_spans
-from memdose_dosing.guideline import GAP, Guideline
-from memdose_dosing.portable import HOME, without_controls, without_home
-from memdose_dosing.retrieval.gist import gist
-from memdose_dosing.words import content_words
+from memdose_dosing.records import GAP, Guideline
+from memdose_dosing.retrieval.indexes import mask_values
+from memdose_dosing.text import HOME, content_words, without_controls, without_home
 
 MIN_SCENARIOS = 3
 """Scenarios that must use a word before it is nobody's own. Two are often one person's."""
@@ -86,7 +85,7 @@ def anonymous_task(task: str, vocabulary: Vocabulary) -> str:
             word = ""
         return (found["opens"] or "") + word
 
-    reduced = _TOKEN.sub(kept, gist(_replace_details(without_home(task), "")))
+    reduced = _TOKEN.sub(kept, mask_values(_replace_details(without_home(task), "")))
     reduced = " ".join(re.findall(r"\w\S*|[.?!]", reduced))
     return reduced if content_words(reduced) - _STAND_INS else ""
 

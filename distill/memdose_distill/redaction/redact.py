@@ -12,8 +12,8 @@ from memdose_distill.redaction.named import is_placeholder, may_be_choice, names
 from memdose_distill.redaction.personal import PERSONAL_FIELD, mark_personal_data, personal_fields
 from memdose_distill.redaction.spans import MARK, Echoes, Span, Text, replace_spans
 from memdose_distill.redaction.spans import MARKS as MARKS
-from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError
+from memdose_dosing.storage import digest
 
 _FINDERS = (
     named.named_secrets,

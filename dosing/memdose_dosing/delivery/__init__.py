@@ -1,1 +1,1 @@
-"""What a dose holds, and where it goes in a conversation."""
+# FORWARDER

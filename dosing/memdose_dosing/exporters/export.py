@@ -4,33 +4,27 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from memdose_dosing.atomic import refuse_read_only, remove_unfinished, write_atomically
-from memdose_dosing.delivery.regimen import Regimen, caveats, provenance
 from memdose_dosing.errors import InputError, MemdoseError
-from memdose_dosing.exporters import blocks
-from memdose_dosing.exporters.cursor import cursor
-from memdose_dosing.exporters.material import Exporter, Files, Material, most_that_fit
-from memdose_dosing.exporters.memory_bank import memory_bank
-from memdose_dosing.exporters.ownership import existing
-from memdose_dosing.exporters.skill import skill
+from memdose_dosing.exporters.protocol import Exporter, Files, Material, existing, most_that_fit
 from memdose_dosing.extensions import installed, load
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.packs.file import FORMAT, load_pack, pack_bytes
-from memdose_dosing.packs.pack import Pack, contents
-from memdose_dosing.portable import map_text, without_controls, without_home
-from memdose_dosing.prescription import Prescription
-from memdose_dosing.projects import Project, as_shown_in, holds_in, named_project, project_at
-from memdose_dosing.tokens import estimate_tokens
+from memdose_dosing.pack import Pack
+from memdose_dosing.pack_file import FORMAT, pack_bytes, read_pack
+from memdose_dosing.records import Guideline, Prescription
+from memdose_dosing.scope import Project, as_shown_in, holds_in, named_project, project_at
+from memdose_dosing.selector import ResolvedDose, caveats, describe_dose
+from memdose_dosing.storage import refuse_read_only, remove_unfinished, write_atomically
+from memdose_dosing.text import estimate_tokens, map_text, without_controls, without_home
 
-EXPORTERS: dict[str, Exporter] = {
-    "markdown": blocks.markdown,
-    "agents-md": blocks.agents_md,
-    "claude": blocks.claude,
-    "skill": skill,
-    "cursor": cursor,
-    "copilot": blocks.copilot,
-    "memory-bank": memory_bank,
+EXPORTERS = {
+    "markdown": "memdose_dosing.exporters.formats:markdown",
+    "agents-md": "memdose_dosing.exporters.formats:agents_md",
+    "claude": "memdose_dosing.exporters.formats:claude",
+    "skill": "memdose_dosing.exporters.formats:skill",
+    "cursor": "memdose_dosing.exporters.formats:cursor",
+    "copilot": "memdose_dosing.exporters.formats:copilot",
+    "memory-bank": "memdose_dosing.exporters.formats:memory_bank",
 }
+"""The built-in exporters, named as an entry point in `memdose.exporters` names a plug-in's."""
 
 _USUAL_PATHS = {"skill": ".claude/skills/learned-guidelines", "memory-bank": "memory-bank"}
 """The other formats find their own place in a project's folder."""
@@ -45,6 +39,8 @@ _APPWORLD_LICENCE = (
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Exported:
+    """What an export wrote, and what it had to leave out."""
+
     files: list[str]
     changed: list[str]
     """Files that were written or removed or, in a check, would be."""
@@ -63,6 +59,7 @@ class Exported:
 
 
 def usual_path(format: str, root: Path) -> Path:
+    """Return the `output` that a format takes by default in a project's folder."""
     return root / _USUAL_PATHS.get(format, "")
 
 
@@ -77,20 +74,32 @@ def export(
     project: Project | None = None,
     fail_if_stale: bool = False,
 ) -> Exported:
-    """With `check`, nothing is written. Without a `project`, it is the one that `output` is in."""
+    """Write a pack as a pack file, or one model's dose as files for another tool.
+
+    Args:
+        pack: The guidelines and prescriptions.
+        format: `pack`, a name in `EXPORTERS`, or a plug-in's name.
+        output: The file or folder to write.
+        model: The model whose prescription gives the dose.
+        dose: A dose to use in place of the prescription.
+        check: Write nothing, and only report what would change.
+        project: The project that the files are for. By default, the one that `output` is in.
+        fail_if_stale: Refuse if a prescription was measured on other guidelines.
+    """
     if format == "pack":
         return _export_pack(pack, output, check, fail_if_stale)
-    others = installed("exporters")
-    if format not in (names := [*EXPORTERS, *others]):
-        raise InputError(f"--format {format}: choose from pack, {', '.join(names)}.")
-    known = contents(pack).projects
+    plugins = {name: at for name, at in installed("exporters").items() if name not in EXPORTERS}
+    if format not in (exporters := EXPORTERS | plugins):
+        raise InputError(f"--format {format}: choose from pack, {', '.join(exporters)}.")
+    known = pack.projects
     place = named_project(project, known) or project_at(output, known)
-    regimen = contents(pack).regimen(model, dose, place)
-    prescribed = [regimen.prescription] if regimen.prescription else []
+    resolved = pack.resolve(model, dose, project=place)
+    prescribed = [resolved.prescription] if resolved.prescription else []
     # With no model named, the file is for any of them.
     stale = _stale(prescribed if model or dose else pack.prescriptions, fail_if_stale)
-    material = _material(pack, regimen, model)
-    draft = (EXPORTERS.get(format) or load(others[format]))(material, output)
+    material = _material(pack, resolved, model)
+    exporter: Exporter = load(exporters[format])
+    draft = exporter(material, output)
     written = [*draft.always, *draft.on_demand]
     left_out = _without([*material.always, *material.on_demand], [*written, *draft.already_there])
     return Exported(
@@ -100,43 +109,43 @@ def export(
         on_demand=len(draft.on_demand),
         left_out=left_out,
         already_there=[guideline.id for guideline in draft.already_there],
-        project=regimen.project,
-        dose=regimen.dose.name,
-        calibrated=regimen.fixed.calibrated,
+        project=resolved.project,
+        dose=resolved.dose.name,
+        calibrated=resolved.fixed.calibrated,
         stale=stale,
         warnings=[
-            *regimen.warnings,
+            *resolved.warnings,
             *draft.warnings,
             *_losses(material, draft),
-            *elsewhere(pack, regimen),
+            *other_projects_warning(pack, resolved),
             *_licence(written),
         ],
     )
 
 
-def elsewhere(pack: Pack, regimen: Regimen) -> list[str]:
-    """A warning about the guidelines of other projects, if there are any."""
-    away = [g for g in pack.guidelines if not holds_in(g, regimen.project)]
+def other_projects_warning(pack: Pack, resolved: ResolvedDose) -> list[str]:
+    """Return a warning about the guidelines of other projects, if there are any."""
+    away = [g for g in pack.guidelines if not holds_in(g, resolved.project)]
     projects = _ids(sorted({name for guideline in away for name in guideline.scope.projects}))
     warning = (
-        f"This is the project {regimen.project}, so what holds only in others is left out "
+        f"This is the project {resolved.project}, so what holds only in others is left out "
         f"({len(away):,} for {projects}). --project names another."
     )
     return [warning] if away else []
 
 
-def _material(pack: Pack, regimen: Regimen, model: str | None) -> Material:
-    shown = [map_text(without_controls, as_shown_in(g, regimen.project)) for g in pack.guidelines]
-    core = set(regimen.core)
-    retrievable = regimen.allowed.nonzero()[0] if regimen.dose.retrieves else ()
+def _material(pack: Pack, resolved: ResolvedDose, model: str | None) -> Material:
+    shown = [map_text(without_controls, as_shown_in(g, resolved.project)) for g in pack.guidelines]
+    core = set(resolved.core)
+    retrievable = resolved.allowed.nonzero()[0] if resolved.dose.retrieves else ()
     on_demand = [shown[i] for i in retrievable if i not in core]
-    own = [g for g in on_demand if g.added or g.said or g.imported_from]
+    own = [g for g in on_demand if g.from_owner]
     own.sort(key=lambda g: (not g.added, not g.said))
-    doubts = caveats(regimen.prescription) if regimen.prescription else ()
+    doubts = caveats(resolved.prescription) if resolved.prescription else ()
     return Material(
-        [shown[i] for i in regimen.core],
+        [shown[i] for i in resolved.core],
         on_demand,
-        without_home(without_controls(" ".join([provenance(regimen, model), *doubts]))),
+        without_home(without_controls(" ".join([describe_dose(resolved, model), *doubts]))),
         most_that_fit(own, lambda some: sum(estimate_tokens(g.text) for g in some) <= _OWN_TOKENS),
     )
 
@@ -160,9 +169,9 @@ def _export_pack(pack: Pack, output: Path, check: bool, fail_if_stale: bool) -> 
     stale = _stale(pack.prescriptions, fail_if_stale)
     content, earlier = pack_bytes(pack), _earlier(path)
     warnings = [caveat for prescription in pack.prescriptions for caveat in caveats(prescription)]
-    warnings += contents(pack).warnings
-    if pack.guidelines and not contents(pack).vectors():
-        if earlier and contents(earlier).vectors():
+    warnings += pack.warnings
+    if pack.guidelines and not pack.vectors():
+        if earlier and earlier.vectors():
             raise MemdoseError(
                 f"{path} has vectors and this export has none, as the embedding model is not at "
                 "hand. Nothing was written: export with the model, or delete the file first."
@@ -171,7 +180,7 @@ def _export_pack(pack: Pack, output: Path, check: bool, fail_if_stale: bool) -> 
     if not pack.prescriptions:
         warnings.append(
             f"This pack is not calibrated: every model gets the default dose, "
-            f"{contents(pack).default_dose}. Measure one with `memdose calibrate`."
+            f"{pack.default_dose}. Measure one with `memdose calibrate`."
         )
     if not pack.guidelines:
         warnings.append("This pack has no guidelines. Add some with `memdose mine`.")
@@ -189,9 +198,9 @@ def _export_pack(pack: Pack, output: Path, check: bool, fail_if_stale: bool) -> 
 
 def _earlier(path: Path) -> Pack | None:
     try:
-        return load_pack(path)
+        return read_pack(path)
     except InputError:
-        return None  # there is none, or it is damaged and this export mends it
+        return None  # there is none, or it is damaged and this export repairs it
 
 
 def _write(draft: Files, check: bool) -> list[str]:
@@ -240,3 +249,6 @@ def _ids(ids: Sequence[str]) -> str:
 def _licence(guidelines: Iterable[Guideline]) -> list[str]:
     derived = any("appworld" in guideline.scope.environments for guideline in guidelines)
     return [_APPWORLD_LICENCE] if derived else []
+
+
+elsewhere = other_projects_warning  # FORWARDER

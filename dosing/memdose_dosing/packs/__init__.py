@@ -1,1 +1,1 @@
-"""The pack, its file, and changes between two."""
+# FORWARDER

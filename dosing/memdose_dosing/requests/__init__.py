@@ -1,1 +1,1 @@
-"""A pack inside a provider's request."""
+# FORWARDER

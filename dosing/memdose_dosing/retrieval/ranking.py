@@ -1,5 +1,7 @@
-"""Scoring guidelines against a task, and taking the few that are on target."""
+"""Scoring guidelines against a task, and taking the few that are relevant and not repeats."""
 
+import functools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,16 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memdose_dosing.dose import Dose
-from memdose_dosing.guideline import Guideline
+from memdose_dosing.records import Guideline
 from memdose_dosing.render import RETRIEVED_HEADING, render_part
-from memdose_dosing.retrieval.embed import Rows
-from memdose_dosing.retrieval.gist import gist
-from memdose_dosing.retrieval.indexes import MeaningIndex, TermIndex
-from memdose_dosing.retrieval.mending import ErrorIndex
-from memdose_dosing.retrieval.repeats import excludes
+from memdose_dosing.retrieval.embedder import Rows
+from memdose_dosing.retrieval.indexes import ErrorIndex, MeaningIndex, TermIndex, mask_values
 from memdose_dosing.retrieval.tuning import TUNING, Tuning
-from memdose_dosing.tokens import estimate_tokens
-from memdose_dosing.words import content_words, identifiers, numbers
+from memdose_dosing.text import content_words, estimate_tokens, identifiers, numbers
 
 Mask = NDArray[np.bool_]
 
@@ -40,7 +38,7 @@ class Relevance:
 
 
 class Retriever:
-    """Immutable once built, so any number of threads can share it."""
+    """Searches a pack's guidelines. It never changes, so threads can share it."""
 
     def __init__(self, guidelines: Sequence[Guideline], meaning: MeaningIndex | None) -> None:
         self.guidelines = guidelines
@@ -55,7 +53,7 @@ class Retriever:
         # A procedure's steps are carried out whether or not they fit, so its cues count for more.
         self._strict = self._cued & np.array([g.is_procedure for g in guidelines], bool)
         self.errors = ErrorIndex(guidelines)
-        self.only_mends = np.array(
+        self.only_after_error = np.array(
             [g.kind != "strategy" and bool(g.errors or g.about_arguments) for g in guidelines], bool
         )
         """Under `recall=turn`, these wait for their error."""
@@ -69,7 +67,8 @@ class Retriever:
         return self._meaning is None
 
     def scores(self, task: str, error: str | None = None, tuning: Tuning = TUNING) -> Relevance:
-        queries = [query for query in (gist(task), error) if query and query.strip()]
+        """Score every guideline against a task and, if there is one, the latest tool error."""
+        queries = [query for query in (mask_values(task), error) if query and query.strip()]
         text = f"{task}\n{error or ''}"
         shared = self._words.total(content_words(text))
         relevance = words = shared / (shared + tuning.words_half)
@@ -82,11 +81,11 @@ class Retriever:
         named = self._identifiers.rarest(identifiers(text))
         named[self.errors.matches(error or "", failed=True)] = 1
         combined = relevance * (1 - tuning.confidence_share * self._doubt)
-        relevant = combined >= self._floor(tuning)
-        combined *= 1 + tuning.number_boost * self._numbers.rarest(numbers(text)) * relevant
+        above_floor = combined >= self._floor(tuning)
+        combined *= 1 + tuning.number_boost * self._numbers.rarest(numbers(text)) * above_floor
         combined += tuning.named_bonus * named**2
         if self._meaning and tuning.like_enough and task:
-            alike = self._meaning.like_sources(gist(task), tuning) >= tuning.like_enough
+            alike = self._meaning.like_sources(mask_values(task), tuning) >= tuning.like_enough
             combined = np.where(alike, self._lifted(combined, tuning), combined)
         aimed = self._by_request | (self._cued & (named < tuning.named_enough) & tuning.heeds_cues)
         if aimed.any():
@@ -94,11 +93,11 @@ class Retriever:
         return Relevance(meaning, words, named, combined)
 
     def _requested(self, task: str, by_words: Rows, tuning: Tuning) -> Rows:
-        """Scores for guidelines that hold only for like requests: 0 unless this is clearly one."""
+        """Score the guidelines that hold only for similar requests: 0 unless this is one."""
         stems = content_words(task)
         cued = self._cued & np.array([stems.issuperset(g.cues) for g in self.guidelines])
         if self._meaning:
-            like = self._meaning.like_sources(gist(task), tuning)
+            like = self._meaning.like_sources(mask_values(task), tuning)
             floors = (tuning.cued_floor, tuning.uncued_floor)
             passed = like >= np.select((cued, self._strict), floors, tuning.request_floor)
         else:
@@ -115,13 +114,13 @@ class Retriever:
         core: Sequence[int] = (),
         tuning: Tuning = TUNING,
     ) -> list[Guideline]:
-        """The best of the allowed guidelines that the core, given by position, does not cover."""
+        """Return the best allowed guidelines that the core, given by position, does not cover."""
 
         def fits(some: Sequence[int]) -> bool:
             part = render_part(RETRIEVED_HEADING, [self.guidelines[p] for p in some])
             return estimate_tokens(part) <= dose.budget
 
-        candidates = self.on_target(scores, allowed, tuning, dose.top + len(core))
+        candidates = self.relevant(scores, allowed, tuning, dose.top + len(core))
         return [self.guidelines[p] for p in self.take(candidates, core, dose.top, fits)]
 
     def take(
@@ -131,7 +130,7 @@ class Retriever:
         top: int,
         fits: Callable[[Sequence[int]], bool],
     ) -> list[int]:
-        """The first that fit, and neither repeat nor contradict each other or what is `shown`."""
+        """Take the first that fit, and neither repeat nor contradict each other or `shown`."""
         chosen: list[int] = []
         for position in candidates:
             if len(chosen) == top:
@@ -143,13 +142,13 @@ class Retriever:
                 chosen.append(position)
         return chosen
 
-    def on_target(
+    def relevant(
         self, scores: Relevance, allowed: Mask | None, tuning: Tuning, wanted: int = 0
     ) -> list[int]:
-        """Those on target, best first.
+        """Return the positions of the relevant guidelines, best first.
 
         The core's guidelines compete too: when the best match is in the core, the runner-up is
-        no more on target for that.
+        no more relevant for that.
         """
         score = scores.combined * (1 if allowed is None else allowed)
         floor = self._floor(tuning)
@@ -157,7 +156,7 @@ class Retriever:
             return []
         best = int(score.argmax())
         rival = max(floor, tuning.relative_cut * score[best])
-        # A guideline that the task names is on target, however much better another one matches.
+        # A guideline that the task names is relevant, however much better another one matches.
         cued = self._cued & (self._by_request | tuning.heeds_cues)
         cut = np.where((scores.named >= tuning.named_enough) | cued, floor, rival)
         siblings = self._siblings(best, score, tuning)
@@ -183,3 +182,32 @@ class Retriever:
     def _excludes(self, chosen: int, other: int) -> bool:
         cosine = self._meaning.cosine(chosen, other) if self._meaning else 0.0
         return excludes(self.guidelines[chosen], self.guidelines[other], cosine)
+
+
+_SPECIFIC = re.compile(r"`[^`]+`|\"[^\"]+\"|(?<!\w)'[^']+'|\d+|(?<=[a-z,] )[A-Z]\w+")
+_NEGATION = re.compile(r"\b(?:no|not|never|avoid|without|cannot)\b|n't", re.I)
+
+
+def excludes(chosen: Guideline, other: Guideline, cosine: float = 0.0) -> bool:
+    """Say whether `other` contradicts `chosen` or says the same again.
+
+    Rules from one template are close in meaning and in words, so a repeat must also agree in
+    its tools, identifiers, names, quoted values, figures and negation.
+    """
+    if other.id in chosen.conflicts or chosen.id in other.conflicts:
+        return True
+    if chosen.tools and other.tools and set(chosen.tools) != set(other.tools):
+        return False
+    (specifics, words), (other_specifics, other_words) = (
+        _specifics_and_words(chosen.text),
+        _specifics_and_words(other.text),
+    )
+    overlap = len(words & other_words) / max(len(words | other_words), 1)
+    alike = cosine >= TUNING.repeat_meaning or overlap >= TUNING.repeat_words
+    return alike and specifics == other_specifics
+
+
+@functools.lru_cache(maxsize=4096)
+def _specifics_and_words(text: str) -> tuple[set[str], set[str]]:
+    negation = ["not"] if _NEGATION.search(text) else []
+    return {*identifiers(text), *_SPECIFIC.findall(text), *negation}, content_words(text)

@@ -38,17 +38,24 @@ class Tuning:
     """A tool with more rules than this, such as a shell, does not tie them together."""
 
     request_floor: float = 0.55
-    """The least likeness to its source tasks, for a guideline that holds only for like requests."""
+    """The least similarity to its source tasks, for a guideline that is `by_request`."""
     cued_floor: float = 0.25
     uncued_floor: float = 0.7
     """The same for a guideline with cues, where the request has them all, and where it does not."""
     heeds_cues: bool = False
     """A standing rule with cues needs `cued_floor` with them all, and `request_floor` without."""
     like_enough: float | None = None
-    """A likeness to its source tasks that takes any other guideline over `floor`."""
+    """A similarity to its source tasks that takes any other guideline over `floor`."""
     request_neighbours: int = 3
     request_alone: float = 0.2
-    """Likeness is the mean cosine to this many source tasks, or the nearest one's less this."""
+    """Similarity is the mean cosine to this many source tasks, or the nearest one's less this."""
+
+    template_words: int = 3
+    """The words that an error's template needs to be recognised when the tool is unknown."""
+    error_reserve: float = 1 / 3
+    """The share of the budget that later requests leave, since advice after an error is surer."""
+    remark_words: int = 3
+    """A message with no more content words than this may be a remark on the one before it."""
 
     repeat_meaning: float = 0.9
     repeat_words: float = 0.8

@@ -13,15 +13,13 @@ from memdose_distill.actions.pack import pack_library
 from memdose_distill.library.database import FILE, Database
 from memdose_distill.library.store import Store
 from memdose_distill.library.vectors import cached_embedder
-from memdose_dosing.delivery.advisor import Advice
-from memdose_dosing.delivery.regimen import Regimen
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.models import prescription_for
-from memdose_dosing.packs.pack import Pack, contents
-from memdose_dosing.projects import as_shown_in
+from memdose_dosing.pack import Pack
+from memdose_dosing.records import Guideline
 from memdose_dosing.render import CORE_HEADING, render_part
-from memdose_dosing.retrieval.embed import MODEL, Rows, load_embedder
+from memdose_dosing.retrieval.embedder import MODEL, Rows, load_embedder
+from memdose_dosing.scope import as_shown_in, prescription_for
+from memdose_dosing.selector import Advice, ResolvedDose
 
 log = logging.getLogger("memdose")
 
@@ -67,8 +65,8 @@ def _guidelines(
     model, project = conversation.model or None, conversation.project
     if not (dose or prescription_for(pack.prescriptions, model)):
         dose = DOSE
-    regimen = contents(pack).regimen(model, dose, project)
-    advisor = contents(pack).advisor(model, dose, project=project)
+    regimen = pack.resolve(model, dose, project)
+    advisor = pack.advisor(model, dose, project=project)
     advisor.shown.update(conversation.shown)
     advisor.spent = conversation.spent
     advisor.notice(rules := _rule_files(Path(project)))
@@ -91,7 +89,7 @@ def _guidelines(
     return [render_part(CORE_HEADING, given), advice.text]
 
 
-def _corrections(pack: Pack, regimen: Regimen) -> list[Guideline]:
+def _corrections(pack: Pack, regimen: ResolvedDose) -> list[Guideline]:
     """A correction is about what the agent will do, which a prompt seldom tells: any task may come
     to install a package. So the latest few go with the first prompt, and the rest are retrieved."""
     others = (

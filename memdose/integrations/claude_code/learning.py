@@ -57,10 +57,9 @@ def learn(library: Path, project: Path, going_on: str = "") -> None:
 def embed(store: "Store") -> None:
     """Makes the vectors now, so that no prompt has to wait for them."""
     from memdose_distill.actions.pack import pack_library
-    from memdose_dosing.packs.pack import contents
 
     if store.version:
-        contents(pack_library(store, anonymise=False)).vectors()
+        pack_library(store, anonymise=False).vectors()
 
 
 def _read_transcripts(store: "Store", project: Path, going_on: str) -> None:
@@ -106,7 +105,7 @@ def _mine(library: Path) -> None:
 
 def _main(library: Path, project: Path, going_on: str) -> None:
     """One process learns and one waits, which will find whatever a third would have found."""
-    from memdose_dosing.digest import digest
+    from memdose_dosing.storage import digest
 
     os.nice(10)
     folder = state.state_folder(library)

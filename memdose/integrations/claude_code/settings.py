@@ -8,8 +8,8 @@ from typing import Any
 
 from memdose.integrations.claude_code.hook import DEADLINE
 from memdose.integrations.claude_code.learning import PYTHON
-from memdose_dosing.atomic import write_atomically
 from memdose_dosing.errors import InputError
+from memdose_dosing.storage import write_atomically
 
 FILE = Path(".claude/settings.local.json")
 """Not the shared settings.json: the command names this machine's Python."""

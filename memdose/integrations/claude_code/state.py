@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from memdose_dosing.digest import digest
 from memdose_dosing.errors import MemdoseError
+from memdose_dosing.storage import digest
 
 _FAULTS = "faults.jsonl"
 _FAULT_BYTES = 200_000

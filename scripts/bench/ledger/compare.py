@@ -19,7 +19,7 @@ from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.settings import ModelSettings
 from memdose_distill.session.ledger import Ledger
 from memdose_dosing.calibration.comparison import gain_interval, rate_interval
-from memdose_dosing.retrieval.embed import load_embedder
+from memdose_dosing.retrieval.embedder import load_embedder
 
 _VECTORS = {}
 

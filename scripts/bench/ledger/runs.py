@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
-from memdose_dosing.words import identifiers
+from memdose_dosing.text import identifiers
 
 LOGS = {
     "tuning": ["claude-code/5c0375b4*", "swe-agent/marshmallow*", "codex/*skill*"],

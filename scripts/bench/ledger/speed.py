@@ -16,7 +16,7 @@ from unittest.mock import patch
 import numpy as np
 
 from memdose_distill.session.ledger import Ledger
-from memdose_dosing.retrieval.embed import load_embedder
+from memdose_dosing.retrieval.embedder import load_embedder
 
 QUERIES = ["Which port did we choose?", "Which port does svc_77 use?", "Why did the build fail?"]
 

@@ -8,7 +8,7 @@ https://docs.aws.amazon.com/bedrock/latest/userguide/claude-messages-thinking-bl
 import json
 from itertools import accumulate
 
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 from tests.support.providers.base import Provider, Refusal, tokens, turn_of
 
 LOOKBACK, MOST_MARKS, SHORTEST_CACHED = 20, 4, 1024
