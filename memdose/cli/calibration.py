@@ -37,10 +37,9 @@ if TYPE_CHECKING:
     from memdose_dosing.calibration.results import Comparison, Summary, Verdict
     from memdose_dosing.calibration.settings import CalibrationSettings
     from memdose_dosing.guideline import Scope
-    from memdose_eval.calibration.calibrate import Calibration
-    from memdose_eval.calibration.estimate import Estimate, Spend
-    from memdose_eval.comparison.compare import Compared
     from memdose_eval.episodes.protocol import EnvironmentOptions
+    from memdose_eval.experiments.calibrate import Calibration, Estimate, Spend
+    from memdose_eval.experiments.compare import Compared
 
 app = typer.Typer()
 
@@ -52,6 +51,7 @@ ByMetric = Annotated[
         "scenarios in which every variant of the task passed.",
     ),
 ]
+REPORT_FILE = "memdose-report.html"
 SCORES_KEY = (
     "TGC is the percent of tasks passed. SGC is the percent of scenarios in which every variant "
     "passed."
@@ -84,7 +84,7 @@ def calibration_options(
 ) -> "CalibrationSettings":
     """The option group that says which doses to try, and how to choose among them."""
     from memdose_dosing.calibration.settings import CalibrationSettings
-    from memdose_eval.calibration.plan import dose_names
+    from memdose_eval.experiments.plan import dose_names
 
     return CalibrationSettings(
         doses=dose_names(doses or (), search),
@@ -134,10 +134,9 @@ def calibrate(
     """
     from memdose_distill.library.store import Store
     from memdose_distill.llm.budget import Budget
-    from memdose_eval.calibration.estimate import Estimate
-    from memdose_eval.calibration.models import calibrate_models
-    from memdose_eval.calibration.plan import Plan
     from memdose_eval.environments.registry import load_tasks, sample_scenarios, test_split
+    from memdose_eval.experiments.calibrate import Estimate, calibrate_models
+    from memdose_eval.experiments.plan import Plan
 
     settings = [settings_for(model) for model in dict.fromkeys(models)]
     tasks = sample_scenarios(load_tasks(setup, split), limit, method.seed)
@@ -186,7 +185,7 @@ def compare(
 ) -> None:
     """Compare results that were measured elsewhere, task by task."""
     from memdose_distill.readers.options import ReadOptions, ReadReport
-    from memdose_eval.comparison.compare import compare_files
+    from memdose_eval.experiments.compare import compare_files
 
     report = ReadReport()
     compared = compare_files(arms, ReadOptions(score=score, threshold=threshold), report, metric)
@@ -203,8 +202,15 @@ def compare(
 @app.command()
 def report(
     output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE", help="Where to write the page.")
-    ] = Path("memdose-report.html"),
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help=f"Where to write the page.  [default: {REPORT_FILE}; in the library's folder, "
+            "which git ignores, if the page may quote AppWorld]",
+        ),
+    ] = None,
     csv: Annotated[
         Path | None,
         Option("--csv", metavar="FILE", help="Also write the episodes, one in each row."),
@@ -218,9 +224,13 @@ def report(
 ) -> None:
     """Write the calibration results and guidelines as one HTML page."""
     from memdose_distill.library.store import Store
-    from memdose_eval.report.page import write_report
+    from memdose_eval.report.page import protected_environments, write_report
     from memdose_eval.report.table import SEALED_NOTE, write_csv, write_verdicts_csv
 
+    if output is None:
+        with Store.open(library) as store:
+            folder = store.database.path.parent if protected_environments(store) else Path()
+        output = folder / REPORT_FILE
     if output.suffix.lower() == ".csv":
         raise InputError(f"--output is the HTML page. For the episodes, give --csv {output}.")
     named = {"--output": output, "--csv": csv, "--verdicts-csv": verdicts_csv}
@@ -274,7 +284,7 @@ def calibration_json(result: "Calibration") -> dict[str, Any]:
 
 
 def print_calibration(result: "Calibration") -> None:
-    from memdose_eval.calibration.wording import confirmation_sentence, sentence
+    from memdose_eval.experiments.sentences import confirmation_sentence, sentence
 
     verdict = result.verdict
     say(f"{result.model} on {result.environment} {result.split}".rstrip())
@@ -299,7 +309,7 @@ def print_calibration(result: "Calibration") -> None:
 
 
 def _print_summaries(head: str, summaries: "dict[str, Summary]") -> None:
-    from memdose_eval.calibration.wording import with_interval
+    from memdose_eval.experiments.sentences import with_interval
 
     rows = [
         [
@@ -318,7 +328,7 @@ def _print_summaries(head: str, summaries: "dict[str, Summary]") -> None:
 
 
 def _print_gains(head: str, comparisons: "dict[str, Comparison]") -> None:
-    from memdose_eval.calibration.wording import with_interval
+    from memdose_eval.experiments.sentences import with_interval
 
     rows = [
         (

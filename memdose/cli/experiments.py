@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -42,13 +42,13 @@ if TYPE_CHECKING:
     from memdose_distill.usage import Usage
     from memdose_dosing.guideline import Guideline, Scope
     from memdose_dosing.task import Task
-    from memdose_eval.ablation.credit import Effect
-    from memdose_eval.ablation.recall import PolicyResult
     from memdose_eval.episodes.jobs import Job
     from memdose_eval.episodes.metrics import Scores
     from memdose_eval.episodes.protocol import EnvironmentOptions
     from memdose_eval.episodes.runner import Runner
-    from memdose_eval.studies.trials import Trial
+    from memdose_eval.experiments.ablate import PolicyResult
+    from memdose_eval.experiments.credit import Effect
+    from memdose_eval.experiments.trials import Trial
 
 app = typer.Typer()
 
@@ -68,6 +68,13 @@ def run(
         str, Option("--dose", help="none, full, curated, or curated:core=N,top=N.")
     ] = "none",
     trials: Annotated[int, Option("--trials", min=1, help="Episodes for each task.")] = 1,
+    control: Annotated[
+        bool, Option("--control", help='Show "Try again." wherever the dose would show advice.')
+    ] = False,
+    experiment: Annotated[
+        str | None,
+        Option("--experiment", metavar="NAME", help="Keep what `appworld evaluate` needs."),
+    ] = None,
     limit: Limit = None,
     seed: options.Seed = 0,
     setup: "EnvironmentOptions",
@@ -87,7 +94,6 @@ def run(
     from memdose_distill.llm.budget import Budget
     from memdose_distill.llm.errors import JobStopped
     from memdose_dosing.dose import Dose
-    from memdose_eval.calibration.guards import mined_among
     from memdose_eval.environments.registry import (
         load_tasks,
         open_runner,
@@ -96,15 +102,19 @@ def run(
     from memdose_eval.episodes.jobs import make_jobs
     from memdose_eval.episodes.metrics import score
     from memdose_eval.episodes.runner import raise_for_errors
+    from memdose_eval.experiments.guards import mined_among
 
     needs_guidelines = Dose.parse(dose).kind != "none"
+    if control and not needs_guidelines:
+        raise InputError("--control replaces the advice of a dose, so give one with --dose.")
+    setup = replace(setup, experiment=experiment)
     tasks = sample_scenarios(load_tasks(setup, split), limit, seed)
     settings = settings_for(model)
     with (
         Store.open(library, create=not needs_guidelines) as store,
         open_runner(setup, settings, store, Budget(budget), ConsoleProgress()) as runner,
     ):
-        jobs = make_jobs(pack_library(store, scope), model, dose, tasks, trials)
+        jobs = make_jobs(pack_library(store, scope), model, dose, tasks, trials, control)
         if dry_run:
             _print_estimate(runner, jobs, as_json)
             return
@@ -115,7 +125,7 @@ def run(
             episodes = runner.run(jobs)
         except JobStopped as stopped:
             episodes, stop = list(filter(None, map(runner.recorded, jobs))), stopped
-    scores, name = score(episodes, tasks), Dose.parse(dose).name
+    scores, name = score(episodes, tasks), jobs[0].selection.dose
     if as_json:
         head = {"model": model, "env": setup.env, "split": split, "dose": name}
         work = {"planned": len(jobs), "resumed": resumed, "stopped": str(stop) if stop else None}
@@ -196,7 +206,7 @@ def learn(
         open_runner,
         sample_scenarios,
     )
-    from memdose_eval.studies import learning
+    from memdose_eval.experiments import learn as learning
 
     Dose.parse(dose)
     tasks = sample_scenarios(load_tasks(setup, split), limit, seed)
@@ -278,7 +288,7 @@ def _print_learning_estimate(
     """Only the first round can be priced: the others depend on what it teaches."""
     from memdose_dosing.packs.pack import build_pack
     from memdose_eval.episodes.jobs import make_jobs
-    from memdose_eval.studies.learning import most_trial_episodes
+    from memdose_eval.experiments.learn import most_trial_episodes
 
     jobs = make_jobs(build_pack(()), runner.model, "none", tasks)
     runner.check(jobs)
@@ -341,14 +351,14 @@ def ablate(
     from memdose_distill.library.store import Store
     from memdose_distill.llm.budget import Budget
     from memdose_dosing.dose import Dose
-    from memdose_eval.ablation.masking import credit, masked_jobs
-    from memdose_eval.ablation.recall import compare_policies, recall_jobs
-    from memdose_eval.calibration.guards import check_guidelines, mined_among
     from memdose_eval.environments.registry import (
         load_tasks,
         open_runner,
         sample_scenarios,
     )
+    from memdose_eval.experiments.ablate import compare_policies, recall_jobs
+    from memdose_eval.experiments.credit import credit, masked_jobs
+    from memdose_eval.experiments.guards import check_guidelines, check_tunable, mined_among
 
     if guidelines and policies:
         raise InputError("--policy and --guidelines are different experiments. Give one.")
@@ -363,6 +373,7 @@ def ablate(
         Store.open(library) as store,
         open_runner(setup, settings_for(model), store, Budget(budget), ConsoleProgress()) as runner,
     ):
+        check_tunable(runner.environment, tasks)
         pack = pack_library(store, scope)
         check_guidelines(pack, scope)
         if mined := mined_among(store, setup.env, tasks):
@@ -398,7 +409,7 @@ def ablate(
 
 
 def _print_policies(results: "Mapping[str, PolicyResult]") -> None:
-    from memdose_eval.calibration.wording import with_interval
+    from memdose_eval.experiments.sentences import with_interval
 
     rows = [
         (
@@ -427,8 +438,8 @@ def _print_effects(
     effects: "Sequence[Effect]", known: "Sequence[Guideline]", model: str, fdr: float
 ) -> None:
     from memdose_dosing.scope import withheld
-    from memdose_eval.ablation.masking import FDR
-    from memdose_eval.calibration.wording import with_interval
+    from memdose_eval.experiments.sentences import with_interval
+    from memdose_eval.experiments.thresholds import FALSE_DISCOVERY_RATE
 
     texts = {guideline.id: guideline.text for guideline in known}
     rows = [
@@ -444,10 +455,10 @@ def _print_effects(
         f"\n{verdicts.count('helpful')} validated, {verdicts.count('harmful')} withheld from "
         f"{model}, {verdicts.count('undecided')} undecided: not shown to help, nor to harm."
     )
-    if fdr < FDR:
+    if fdr < FALSE_DISCOVERY_RATE:
         say(
             f"Some were tested before, so this try allowed a false discovery rate of "
-            f"{100 * fdr:.2g}%, not {FDR:.0%}. Undecided does not undo an earlier verdict."
+            f"{100 * fdr:.2g}%, not {FALSE_DISCOVERY_RATE:.0%}. Undecided does not undo an earlier verdict."
         )
     if barred := sum(withheld(guideline, model) for guideline in known):
         say(f"Not tested, being withheld from {model} already: {barred}.")

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from memdose.integrations.claude_code.state import Fault
     from memdose.status import Status
     from memdose_dosing.packs.pack import Pack
-    from memdose_eval.studies.changes import Change
+    from memdose_eval.experiments.demo import Change
 
 app = typer.Typer()
 
@@ -129,15 +130,14 @@ def demo(
     from memdose_dosing.calibration.settings import CalibrationSettings
     from memdose_dosing.packs.file import write_pack
     from memdose_dosing.render import render_line
-    from memdose_eval.calibration.calibrate import calibrate_model
-    from memdose_eval.calibration.plan import Plan
     from memdose_eval.environments.appworld.install import setup as set_up_appworld
     from memdose_eval.environments.registry import open_runner
     from memdose_eval.episodes.jobs import make_jobs
     from memdose_eval.episodes.runner import raise_for_errors
+    from memdose_eval.experiments.calibrate import calibrate_model
+    from memdose_eval.experiments.demo import demo_setup, demo_tasks, find_change
+    from memdose_eval.experiments.plan import Plan
     from memdose_eval.report.page import write_report
-    from memdose_eval.studies.changes import find_change
-    from memdose_eval.studies.demo import demo_setup, demo_tasks
 
     settings, tell = settings_for(model or DEFAULT_MODEL), warn if as_json else say
     progress, cap, library = (
@@ -186,6 +186,9 @@ def demo(
             raise MemdoseError(f"The calibration is incomplete. {result.incomplete}")
         pack_file, report_file = output / "pack.json", output / "report.html"
         output.mkdir(parents=True, exist_ok=True)
+        # Both files quote AppWorld's apps, which its licence forbids publishing.
+        with suppress(FileExistsError), (output / ".gitignore").open("x") as ignored:
+            ignored.write(f"/.gitignore\n/{pack_file.name}\n/{report_file.name}\n")
         write_pack(pack_library(store), pack_file)
         write_report(store, report_file)
         change = find_change(store, result.episode_keys)

@@ -1,170 +1,174 @@
-"""The BFCL study: baseline, learn, dev and test, each saved as it ends. See docs/study.md."""
+"""The BFCL study: learn on train, choose a form of memory on dev, and measure it once on test.
 
+    pip install '.[local]'
+    micromamba install -c conda-forge llama.cpp
+    python scripts/study/bfcl.py --output bfcl-study
+
+Every episode is run by a `memdose` command, which is printed first. The same command resumes. The
+arms and the analysis are fixed in this file, so commit any change to it before the test stage.
+"""
+
+import argparse
 import csv
-import gzip
 import json
-import re
+import os
 import shlex
+import shutil
+import socket
+import subprocess
 import sys
+import time
 from collections import Counter
-from dataclasses import asdict, dataclass
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Literal
 
-import typer
+import httpx
 
-from memdose.cli import options
-from memdose.cli.console import ConsoleProgress, warn
-from memdose.cli.groups import option_groups
-from memdose.cli.models import Reach, model_options
-from memdose_distill.actions.pack import pack_library
-from memdose_distill.episode import Episode
-from memdose_distill.library.codec import decode, encode
-from memdose_distill.library.store import Store
-from memdose_distill.llm.budget import Budget
-from memdose_distill.run import Run
-from memdose_dosing.atomic import write_atomically
-from memdose_dosing.calibration.comparison import compare_arms
-from memdose_dosing.calibration.settings import CalibrationSettings
-from memdose_dosing.errors import InputError, MemdoseError
-from memdose_dosing.packs.file import load_pack, write_pack
-from memdose_eval.environments.registry import (
-    is_deterministic,
-    load_tasks,
-    open_runner,
-    sample_scenarios,
-)
-from memdose_eval.episodes.jobs import control_job, make_jobs
-from memdose_eval.episodes.metrics import score
-from memdose_eval.episodes.protocol import EnvironmentOptions
-from memdose_eval.episodes.runner import Runner, raise_for_errors
-from memdose_eval.experiments.calibrate import calibrate_model
-from memdose_eval.experiments.learn import learn
-from memdose_eval.experiments.plan import Plan, dose_names
+import memdose
+from memdose_distill.llm.local import model_file
+from memdose_distill.llm.settings import LOCAL_CONTEXT
+from memdose_dosing.checks import is_warning
 
-STAGES = ("save", "baseline", "learn", "dev", "test")
-EPISODES = "{}-episodes.jsonl.gz"
+STAGES = ("learn", "dev", "test")
+BY_TURN, WHOLE = "bfcl-turns", "bfcl"
+FORMS = {
+    "none": "none",
+    "prose": "curated:core=0,recall=turn",
+    "checks": "curated:core=0,top=0,checks=on",
+    "both": "curated:core=0,recall=turn,checks=on",
+}
+"""The doses that dev compares. Learning uses `both`, so it tries each form before keeping it."""
+NEVER_USED = {
+    f"multi_turn_base_{number}"
+    for number in (
+        *(4, 13, 17, 23, 24, 35, 38, 49, 53, 57, 60, 62, 63, 66, 78),
+        *(82, 84, 106, 110, 113, 120, 142, 144, 146, 157, 166, 167, 173, 186, 199),
+    )
+}
+"""The 30 test tasks that no published study has run. They are also scored on their own."""
+SERVER_START_SECONDS = 600
 
 
-@dataclass
 class Study:
-    runner: Runner
-    tasks: dict
-    dose: str
-    folder: Path
-    model_args: dict
+    """One model's study. Its library and all its results are in `options.output`."""
 
-    def restore(self, split):
-        """Published episodes count as run, for as long as the agent is unchanged.
+    def __init__(self, options, passed_on):
+        self.options, self.folder = options, options.output
+        self.library = self.folder / "library"
+        self.model = ["--model", options.model, *passed_on]
+        if options.limit:
+            self.model += ["--limit", options.limit]
 
-        Of train only the baseline does, as a later episode would be mined before its round.
-        """
-        file, store = self.folder / EPISODES.format(split), self.runner.store
-        for line in gzip.decompress(file.read_bytes()).splitlines() if file.exists() else ():
-            episode, run = json.loads(line)
-            episode = decode(Episode, episode)
-            if (episode.dose == "none" or split == "test") and not store.episode(episode.key):
-                store.save_episode(episode, decode(Run, run))
+    def memdose(self, *arguments, library=True):
+        """Run a command, and return its JSON. If it fails, exit as it did."""
+        words = [*map(str, arguments), *(["--library", str(self.library)] * library), "--json"]
+        print(f"$ memdose {shlex.join(words)}", file=sys.stderr, flush=True)
+        done = subprocess.run([sys.executable, "-m", "memdose", *words], stdout=subprocess.PIPE)
+        if done.returncode:
+            sys.exit(done.returncode)
+        return json.loads(done.stdout)
 
-    def save(self, split):
-        file, store = self.folder / EPISODES.format(split), self.runner.store
-        lines = [
-            json.dumps([encode(episode), encode(run)])
-            for episode in store.episodes()
-            if episode.split == split and not episode.error and (run := store.run(episode.key))
-        ]
-        write_atomically(file, gzip.compress("\n".join(lines).encode(), mtime=0))
-        warn(f"Saved {len(lines)} {split} episodes in {file}")
+    def saved(self, name):
+        file = self.folder / f"{name}.json"
+        return json.loads(file.read_text()) if file.exists() else None
 
-    def baseline(self):
-        self.arms("train", {"none": self.jobs("train", "none")})
+    def save(self, name, value):
+        unfinished = self.folder / f"{name}.part"
+        unfinished.write_text(json.dumps(value, indent=1) + "\n")
+        unfinished.replace(self.folder / f"{name}.json")
 
-    def learn(self, rounds, deterministic):
-        """Learning again on resuming would change the guidelines under saved episodes."""
-        store = self.runner.store
-        if not (done := store.paid("study rounds")):
-            played = learn(self.runner, self.tasks["train"], self.dose, rounds, None, deterministic)
-            store.save_paid("study rounds", done := list(map(asdict, played)), ["study"])
-        self.record("learn", {"rounds": done})
-        write_pack(pack_library(store), self.folder / "pack.json")
+    def check_settings(self):
+        """Refuse to mix the stages of two different studies in one folder."""
+        settings = {"options": self.model, "rounds": self.options.rounds, "forms": FORMS}
+        settings["teacher"] = self.options.teacher
+        if (earlier := self.saved("settings")) not in (None, settings):
+            sys.exit(f"{self.folder} holds a study with {earlier}. Use those, or a new --output.")
+        self.save("settings", settings)
 
-    def dev(self, full):
-        doses, store = ("none", self.dose, *["full"] * full), self.runner.store
-        # A dose at a time, and not in calibration's rounds, so that a long prefix is read once.
-        self.arms("dev", {dose: self.jobs("dev", dose) for dose in doses})
-        plan = Plan(CalibrationSettings(doses=doses, grid=True), model_args=self.model_args)
-        result = calibrate_model(self.runner, store, pack_library(store), self.tasks["dev"], plan)
-        if result.incomplete:
-            raise MemdoseError(result.incomplete)
-        write_pack(pack_library(store), self.folder / "pack.json")
-        self.record("prescription", {"dose": result.verdict.dose})
+    def learn(self):
+        if self.saved("learn") is None:  # learning again would change the guidelines under dev
+            how = ["--dose", FORMS["both"], "--rounds", self.options.rounds]
+            how += ["--teacher", self.options.teacher] if self.options.teacher else []
+            self.save("learn", self.memdose("learn", "--env", BY_TURN, *self.model, *how))
+
+    def dev(self):
+        if self.saved("test-begun") is None:
+            doses = [word for dose in FORMS.values() for word in ("--dose", dose)]
+            result = self.memdose("calibrate", "--env", BY_TURN, *self.model, *doses, "--grid")
+            self.save("dev", result[self.options.model])
+            self.memdose("export", "--output", self.folder / "pack.json")
 
     def test(self):
-        """With the published pack and dose, so that it can go on in any library."""
-        pack, begun = load_pack(self.folder / "pack.json"), self.folder / "test-begun.json"
-        dose = json.loads((self.folder / "prescription.json").read_text())["dose"]
-        if begun.exists() and json.loads(begun.read_text())["pack"] != pack.fingerprint:
-            raise self.second_test()
-        self.record("test-begun", {"pack": pack.fingerprint})
-        arms = {name: self.jobs("test", name, pack) for name in ("none", dose)}
-        if dose != "none":
-            arms["control"] = [control_job(job) for job in arms[dose]]
-        self.restore("test")
-        try:
-            self.arms("test", arms | {"full": self.jobs("test", "full", pack)})
-        finally:
-            self.save("test")
-
-    def second_test(self):
-        return InputError(
-            f"{self.folder}: the test split has been run with this folder's pack, and is run only "
-            "once. Give another --output, and say that the split has been used before."
-        )
-
-    def jobs(self, split, dose, pack=None):
-        pack = pack or pack_library(self.runner.store)
-        return make_jobs(pack, self.runner.model, dose, self.tasks[split])
-
-    def arms(self, split, jobs):
-        tasks, played = self.tasks[split], {}
-        for name, own in jobs.items():
-            played[name] = self.runner.run(own, any_dose=True, label=f"{split}, {name}")
-            raise_for_errors(played[name])
-            self.write_scores(split, played)
-            self.record(split, {"arms": {arm: self.summary(tasks, played, arm) for arm in played}})
-
-    def summary(self, tasks, played, arm):
-        outcomes = {name: {e.task_id: [e.outcome()] for e in own} for name, own in played.items()}
-        against = {
-            base: asdict(compare_arms(tasks, outcomes[base], outcomes[arm]))
-            for base in ("none", "control")
-            if base in played and base != arm
-        }
-        failed = (self.runner.store.run(e.key) for e in played[arm] if not e.success)
-        causes = Counter(map(cause, failed))
-        return asdict(score(played[arm], tasks)) | {"against": against, "failures": causes}
-
-    def write_scores(self, split, played):
-        with (self.folder / f"{split}.csv").open("w", newline="") as file:
-            table = csv.writer(file, lineterminator="\n")
-            table.writerow(["dose", "task_id", "scenario", "success", "tokens", "guidelines"])
-            table.writerows(
-                [name, e.task_id, e.scenario, int(e.success), e.usage.tokens, " ".join(e.delivered)]
-                for name, own in played.items()
-                for e in own
+        dose = self.saved("dev")["dose"]
+        frozen = {"dose": dose, "pack": memdose.Library(self.library).pack().fingerprint}
+        if self.saved("test-begun") not in (None, frozen):
+            sys.exit(
+                f"The guidelines in {self.library} have changed since the test stage began, and "
+                "test is run only once. Use a new --output, and say that test was used before."
             )
+        self.save("test-begun", frozen)
+        # Each arm's options, by the name that its episodes are saved under.
+        arms = {"none": ["--dose", "none"], dose: ["--dose", dose]}
+        control = {} if dose == "none" else {f"control:{dose}": ["--dose", dose, "--control"]}
+        for env, own in ((BY_TURN, arms | control), (WHOLE, arms)):
+            for arm in own.values():
+                self.memdose("run", "--env", env, "--split", "test", *self.model, *arm)
+        self.analyse(dose)
 
-    def record(self, name, facts):
-        command = shlex.join(["python", "scripts/study/bfcl.py", *sys.argv[1:]])
-        command = re.sub(r" --(library|output)[ =]('[^']*'|\S+)", "", command)  # one machine's own
-        head = {"command": command, "model": self.runner.model, "label": self.runner.label}
-        (self.folder / f"{name}.json").write_text(json.dumps(head | facts, indent=1) + "\n")
+    def analyse(self, dose):
+        table = self.folder / "episodes.csv"
+        self.memdose("report", "--output", self.folder / "report.html", "--csv", table)
+        names = {dose: "prescribed", "none": "none", f"control:{dose}": "control"}
+        with table.open(newline="") as file:
+            rows = [
+                row | {"dose": names[row["dose"]]}
+                for row in csv.DictReader(file)
+                if row["split"] == "test" and row["dose"] in names and not row["error"]
+            ]
+        results = {}
+        for env in (BY_TURN, WHOLE):
+            own = [row for row in rows if row["environment"] == env]
+            fresh = [row for row in own if row["scenario"] in NEVER_USED]
+            for tasks, part in (("all", own), ("never-used", fresh)):
+                results[f"{env}-{tasks}"] = self.compare(f"test-{env}-{tasks}", part)
+        failed = {
+            row["key"]: row["dose"]
+            for row in rows
+            if row["environment"] == BY_TURN and row["success"] == "False"
+        }
+        causes = {arm: Counter() for arm in failed.values()}
+        for run in memdose.Library(self.library).runs():
+            if run.id in failed:
+                causes[failed[run.id]][failure_cause(run)] += 1
+        self.save("test", {"dose": dose, "comparisons": results, "failed_turns": causes})
+        print(summary(dose, results))
+
+    def compare(self, name, rows):
+        """Compare each arm with `none`, and the prescribed dose with the control."""
+        arms = {row["dose"] for row in rows}
+        if "prescribed" not in arms:
+            return {}
+        file = self.folder / f"{name}.csv"
+        with file.open("w", newline="") as output:
+            columns = ["dose", "task_id", "scenario", "success", "tokens"]
+            writer = csv.DictWriter(output, columns, extrasaction="ignore", lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(rows)
+        pairs = [("prescribed", "none")]
+        pairs += [("prescribed", "control"), ("control", "none")] if "control" in arms else []
+        return {
+            f"{arm} against {base}": self.memdose(
+                "compare", f"{base}={file}", f"{arm}={file}", library=False
+            )[arm]
+            for arm, base in pairs
+        }
 
 
-def cause(run):
-    """How the last turn of a failed run went, as far as code can tell."""
-    asked = max(place for place, step in enumerate(run.steps) if step.kind == "user")
-    errors = [step.error for step in run.steps[asked:] if step.kind == "call"]
+def failure_cause(run):
+    """Say how the last turn of a failed run went, as far as code can tell."""
+    steps = [step for step in run.steps if not is_warning(step.text)]
+    asked = max(place for place, step in enumerate(steps) if step.kind == "user")
+    errors = [step.error for step in steps[asked:] if step.kind == "call"]
     if not errors:
         return "made no call"
     if errors[-1]:
@@ -172,57 +176,94 @@ def cause(run):
     return "went on after an error" if any(errors) else "met no error"
 
 
-@option_groups(reach=model_options)
-def main(
-    *,
-    through: Annotated[Literal[STAGES], typer.Option(help="The last stage to run.")] = "dev",
-    model: str = "local/HuggingFaceTB/SmolLM3-3B",
-    env: Literal["bfcl-turns", "bfcl"] = "bfcl-turns",
-    dose: Annotated[str, typer.Option(help="The curated dose.")] = "curated:core=0,recall=turn",
-    rounds: Annotated[int, typer.Option(min=1, help="The most rounds of learning.")] = 2,
-    dev_full: Annotated[bool, typer.Option(help="Whether dev tries `full` too.")] = True,
-    limit: Annotated[int | None, typer.Option(min=1, help="BFCL tasks from each split.")] = None,
-    test_limit: Annotated[int | None, typer.Option(min=1, help="From test alone.")] = None,
-    library: Annotated[Path, typer.Option(help="One for each model.")] = Path(".memdose/bfcl"),
-    output: Annotated[Path, typer.Option(help="For the results.")] = Path("eval/results"),
-    reach: Reach,
-    budget: options.BudgetUsd = None,
-):
-    setup, settings, stages = (
-        EnvironmentOptions(env),
-        reach(model),
-        STAGES[: STAGES.index(through) + 1],
-    )
-    tasks = {s: sample_scenarios(load_tasks(setup, s), limit) for s in ("train", "dev", "test")}
-    tasks["test"] = sample_scenarios(tasks["test"], test_limit)
-    folder = output / env / re.sub(r"[^\w.-]+", "-", model.removeprefix("local/"))
-    folder.mkdir(parents=True, exist_ok=True)
+def summary(dose, results):
+    if dose == "none":
+        return "Dev chose no guidelines, so test has nothing to compare. See episodes.csv."
+    lines = [
+        f"The prescribed dose is {dose}. Intervals are 95%, with BFCL's tasks as the clusters.\n",
+        "| Tasks | Comparison | Episodes | Passed, % | Gain | Fixed / broken | Tokens |",
+        "| --- " * 7 + "|",
+    ]
+    for part, comparisons in results.items():
+        for name, c in comparisons.items():
+            gain = "{:+.1f} ({:+.1f} to {:+.1f})".format(c["gain"], *c["interval"])
+            tokens = "unknown" if c["token_change"] is None else f"{c['token_change']:+.0f}%"
+            cells = part, name, c["tasks"], f"{c['baseline_tgc']:.1f} to {c['tgc']:.1f}", gain
+            cells += f"{c['fixed']} / {c['broken']}", tokens
+            lines.append(f"| {' | '.join(map(str, cells))} |")
+    return "\n".join(lines)
+
+
+@contextmanager
+def llama_server(study):
+    """Serve the model with llama.cpp for every command in the block."""
+    program = shutil.which(study.options.llama_server)
+    if program is None:
+        sys.exit(
+            f"There is no program {study.options.llama_server}. Install it with `micromamba "
+            "install -c conda-forge llama.cpp`, or give its path with --llama-server."
+        )
+    said = subprocess.run([program, "--version"], capture_output=True, text=True)
+    versions = [line for line in (said.stdout + said.stderr).splitlines() if "version" in line]
+    study.save("llama-cpp", sorted({*versions, *(study.saved("llama-cpp") or ())}))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    address, log = f"http://127.0.0.1:{port}", study.folder / "llama-server.log"
+    file = model_file(study.options.model.removeprefix("local/"))
+    # With one slot, no reply depends on which other requests were in its batch.
+    command = [program, "--model", file, "--ctx-size", LOCAL_CONTEXT, "--parallel", 1]
+    command += ["--host", "127.0.0.1", "--port", port]
     with (
-        Store.open(library, create=True) as store,
-        open_runner(setup, settings, store, Budget(budget), ConsoleProgress(60)) as runner,
+        log.open("w") as output,
+        subprocess.Popen(list(map(str, command)), stdout=output, stderr=output) as server,
     ):
-        study = Study(runner, tasks, dose_names([dose])[-1], folder, dict(settings.args))
-        if not (folder / "test-begun.json").exists():
-            study.restore("train")
-            try:
-                if "baseline" in stages:
-                    study.baseline()
-                    study.save("train")
-                if "learn" in stages:
-                    study.learn(rounds, is_deterministic(setup, settings))
-            finally:
-                study.save("train")
-            if "dev" in stages:
-                study.dev(dev_full)
-        elif "test" not in stages:
-            raise study.second_test()
-        if "test" in stages:
-            study.test()
+        try:
+            deadline = time.monotonic() + SERVER_START_SECONDS
+            while not is_ready(address):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    sys.exit(f"llama.cpp did not start. Its output is in {log}.")
+                time.sleep(0.2)
+            os.environ.update(MEMDOSE_LLAMA_SERVER=address, MEMDOSE_SLOTS="1")
+            yield
+        finally:
+            server.kill()
+
+
+def is_ready(address):
+    try:
+        return httpx.get(f"{address}/health", trust_env=False).is_success
+    except httpx.TransportError:
+        return False
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog="Other options, such as --api-base, go to each command that runs a model.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--output", type=Path, required=True, help="a folder for this study alone")
+    parser.add_argument("--model", default="local/HuggingFaceTB/SmolLM3-3B")
+    parser.add_argument("--teacher", help="a model that also mines the train runs")
+    parser.add_argument("--rounds", type=int, default=1, help="the most rounds of learning")
+    parser.add_argument("--limit", help="use only this many tasks of each split")
+    parser.add_argument("--through", choices=STAGES, default="test", help="the last stage to run")
+    parser.add_argument("--llama-server", default="llama-server", help="serves a local/ model")
+    parser.add_argument("--budget", help="US dollars for each command; it may change on resuming")
+    options, passed_on = parser.parse_known_args()
+    options.output.mkdir(parents=True, exist_ok=True)
+    study = Study(options, passed_on)
+    study.check_settings()
+    study.model += ["--budget", options.budget] if options.budget else []
+    study.memdose("bfcl", "setup", library=False)
+    with llama_server(study) if options.model.startswith("local/") else nullcontext():
+        for stage in STAGES[: STAGES.index(options.through) + 1]:
+            getattr(study, stage)()
 
 
 if __name__ == "__main__":
     try:
-        typer.run(main)
-    except MemdoseError as failure:
-        warn(str(failure))
-        sys.exit(failure.exit_code)
+        main()
+    except memdose.MemdoseError as failure:
+        sys.exit(str(failure))

@@ -8,18 +8,15 @@ import json
 import re
 import shlex
 import sys
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from memdose.cli import options
-from memdose.cli.console import ConsoleProgress, say, warn
-from memdose.cli.environments import environment_options
-from memdose.cli.figures import estimate_line
-from memdose.cli.groups import option_groups
-from memdose.cli.models import Reach, model_options
+from memdose.cli.console import ConsoleProgress, estimate_line, say, warn
+from memdose.cli.options import SettingsFor, environment_options, model_options, option_groups
 from memdose_distill.actions.pack import pack_library
 from memdose_distill.library.rehearsal import rehearsal
 from memdose_distill.library.store import Store
@@ -30,6 +27,7 @@ from memdose_dosing.errors import MemdoseError
 from memdose_dosing.packs.file import write_pack
 from memdose_eval.environments.registry import load_tasks, open_runner, sample_scenarios, test_split
 from memdose_eval.episodes.jobs import make_jobs
+from memdose_eval.episodes.metrics import score
 from memdose_eval.episodes.protocol import EnvironmentOptions
 from memdose_eval.episodes.runner import raise_for_errors
 from memdose_eval.experiments.ablate import POLICIES, compare_policies, recall_jobs
@@ -38,11 +36,15 @@ from memdose_eval.experiments.learn import learn
 from memdose_eval.experiments.plan import Plan
 
 
-def episode_rows(pack, runner, tasks, dose):
+def run_dose(pack, runner, tasks, dose):
     """An episode that showed the very same text under another dose is not run again."""
     jobs = make_jobs(pack, runner.model, dose if pack.guidelines else "none", tasks)
     episodes = runner.run(jobs, any_dose=True, label=f"{runner.model}, {tasks[0].split}, {dose}")
     raise_for_errors(episodes)
+    return episodes
+
+
+def episode_rows(dose, episodes):
     return [
         {"split": e.split, "dose": dose, "task_id": e.task_id, "scenario": e.scenario}
         | {"difficulty": e.difficulty, "success": int(e.success), "guidelines": len(e.delivered)}
@@ -77,11 +79,30 @@ def learn_once(runner, train, curated, rounds, library):
     return json.loads(done.read_text())
 
 
-def study(runner, dev, test, curated, learned, folder, model_args):
+@dataclass(frozen=True)
+class Folders:
+    """Where results go. What a benchmark's licence protects stays where git ignores it."""
+
+    totals: Path
+    by_task: Path
+    guidelines: Path
+
+    @classmethod
+    def make(cls, environment, output, private):
+        output.mkdir(parents=True, exist_ok=True)
+        if not environment.protected:
+            return cls(output, output, output)
+        private.mkdir(exist_ok=True)
+        (private / ".gitignore").write_text("*\n")
+        warn(f"The licence of --env {environment.name} protects what is written to {private}.")
+        return cls(output, private if environment.sealed else output, private)
+
+
+def study(runner, dev, test, curated, learned, folders, model_args):
     store, doses = runner.store, ("none", curated, "full")
-    record, pack = folder / "study.json", pack_library(store)
+    record, pack = folders.totals / "study.json", pack_library(store)
     # A dose at a time, and not in calibration's rounds, so that a long prefix is read only once.
-    rows = [row for dose in doses for row in episode_rows(pack, runner, dev, dose)]
+    rows = [row for dose in doses for row in episode_rows(dose, run_dose(pack, runner, dev, dose))]
     plan = Plan(
         CalibrationSettings(doses=doses, grid=True), allow_empty=True, model_args=model_args
     )
@@ -92,23 +113,27 @@ def study(runner, dev, test, curated, learned, folder, model_args):
     facts |= {"guidelines": len(pack.guidelines), "dose": calibration.verdict.dose}
     facts |= {"pattern": calibration.verdict.pattern, "conclusive": calibration.verdict.conclusive}
     write_json(record, facts)
-    write_pack(pack_library(store), folder / "pack.json")
-    tested = {dose: episode_rows(pack, runner, test, dose) for dose in reversed(doses)}
-    rows += [row for dose in doses for row in tested[dose]]
-    write_csv(folder / "episodes.csv", rows)
+    write_pack(pack_library(store), folders.guidelines / "pack.json")
+    tested = {dose: run_dose(pack, runner, test, dose) for dose in reversed(doses)}
+    rows += [row for dose in doses for row in episode_rows(dose, tested[dose])]
+    write_csv(folders.by_task / "episodes.csv", rows)
     ever = sum(episode.split == test[0].split for episode in store.episodes())
-    write_json(record, facts | {"test_episodes_ever_run": ever})
+    totals = {dose: asdict(score(episodes, test)) for dose, episodes in tested.items()}
+    facts |= {"test": totals, "test_episodes_ever_run": ever}
+    for folder in (folders.totals, folders.by_task):
+        write_json(folder / "study.json", facts)
 
 
-def ablate(runner, dev, recall, learned, folder):
+def ablate(runner, dev, recall, learned, folders):
     pack = pack_library(runner.store)
     jobs = recall_jobs(pack, runner.model, Dose.parse(recall), dev, (), seed=0)
     played = runner.run([job for own in jobs.values() for job in own], any_dose=True)
     results = {name: asdict(r) for name, r in compare_policies(pack, jobs, played).items()}
     rows = [{"policy": name} | task for name, r in results.items() for task in r.pop("tasks")]
-    write_csv(folder / "recall.csv", rows)
-    write_json(folder / "recall.json", {"rounds": learned, "policies": results})
-    write_guidelines(folder / "recall-guidelines.json", pack)
+    write_csv(folders.by_task / "recall.csv", rows)
+    for folder in (folders.totals, folders.by_task):
+        write_json(folder / "recall.json", {"rounds": learned, "policies": results})
+    write_guidelines(folders.guidelines / "recall-guidelines.json", pack)
 
 
 def estimate(runner, splits, curated, recall, rounds, learned):
@@ -132,7 +157,7 @@ def estimate(runner, splits, curated, recall, rounds, learned):
     return len(runner.waiting(jobs, any_dose=True)), runner.estimate(jobs, any_dose=True)
 
 
-@option_groups(setup=environment_options, reach=model_options)
+@option_groups(setup=environment_options, settings_for=model_options)
 def main(
     *,
     models: Annotated[list[str] | None, typer.Option("--model", help="Repeat for more.")] = None,
@@ -146,7 +171,7 @@ def main(
     work: Annotated[Path, typer.Option(help="For the libraries.")] = Path(".memdose/study"),
     output: Annotated[Path, typer.Option(help="For the scores.")] = Path("eval/results"),
     setup: EnvironmentOptions,
-    reach: Reach,
+    settings_for: SettingsFor,
     budget: options.BudgetUsd = None,
     dry_run: options.DryRun = False,
 ):
@@ -161,7 +186,7 @@ def main(
         library, folder = work / setup.env / name, output / setup.env / name
         with (
             (rehearsal if dry_run else Store.open)(library, create=True) as store,  # its own
-            open_runner(setup, reach(model), store, cap, ConsoleProgress(60)) as runner,
+            open_runner(setup, settings_for(model), store, cap, ConsoleProgress(60)) as runner,
         ):
             if dry_run:
                 splits = train, dev, dev + test if model in models else []
@@ -171,12 +196,12 @@ def main(
                 if not done.exists():
                     say("  That allows for every round. The guidelines' own tokens come on top.")
                 continue
-            folder.mkdir(parents=True, exist_ok=True)
+            folders = Folders.make(runner.environment, folder, library / "results")
             learned = learn_once(runner, train, curated, rounds, library)
             if model in models:
-                study(runner, dev, test, curated, learned, folder, reach(model).args)
+                study(runner, dev, test, curated, learned, folders, settings_for(model).args)
             if model in ablated:
-                ablate(runner, dev, recall, learned, folder)
+                ablate(runner, dev, recall, learned, folders)
         warn(f"Wrote {folder}")
 
 

@@ -62,7 +62,7 @@ def serve(
         progress: Is told of a download or a conversion.
     """
     require_extra()
-    file = _model_file(name.removeprefix("local/"), progress)
+    file = model_file(name.removeprefix("local/"), progress)
     context = context or LOCAL_CONTEXT
     if address := os.environ.get(_SERVER_VARIABLE):
         yield _check_users_server(address, file, context)
@@ -120,7 +120,7 @@ def _check_users_server(address: str, file: Path, context: int) -> LocalServer:
     return LocalServer(f"{root}/v1")
 
 
-def _model_file(name: str, progress: Progress) -> Path:
+def model_file(name: str, progress: Progress = SILENT) -> Path:
     """Find the GGUF file for a path or hub id. A hub model is fetched once, then works offline."""
     from filelock import FileLock
 

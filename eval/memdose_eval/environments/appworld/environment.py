@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from memdose_distill.llm.conversation import Conversation
 from memdose_distill.llm.errors import ContextExceeded
 from memdose_distill.run import Step
 from memdose_distill.usage import Usage
@@ -69,8 +70,8 @@ class AppWorldEnvironment(LLMEnvironment):
             pool = session.cleanup.enter_context(WorldPool(self._dataset, self.concurrency))
             self._open_world = partial(pool.world, experiment=self.options.experiment)
 
-    def attempt(self, request: Request) -> Attempt:
-        job, prompt, conversation = request.job, self._prompt, self.start_conversation(request)
+    def run_agent(self, request: Request, conversation: Conversation) -> Attempt:
+        job, prompt = request.job, self._prompt
         is_train = job.task.split == "train"
         expected = self._reference(job.task) if is_train else None
         ask = partial(

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from memdose_distill.llm.conversation import Conversation
 from memdose_distill.llm.errors import ContextExceeded
 from memdose_distill.run import Step, is_held_out
 from memdose_distill.usage import Usage
@@ -67,8 +68,8 @@ class BfclEnvironment(LLMEnvironment):
         self._max_steps = self.options.max_steps or default_steps
         self.agent = self._format.name
 
-    def attempt(self, request: Request) -> Attempt:
-        job, conversation = request.job, self.start_conversation(request)
+    def run_agent(self, request: Request, conversation: Conversation) -> Attempt:
+        job = request.job
         case, turns = job.task.data["case"], job.task.data["turns"]
         tool_format, names = self._format(case.tools), [tool.name for tool in case.tools]
         delivered: set[str] = set()
