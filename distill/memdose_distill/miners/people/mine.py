@@ -1,12 +1,11 @@
 """Turn what an owner said, over all their runs, into the rules that are in force now."""
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
-from memdose_distill.lesson import Citation, Lesson
+from memdose_distill.miners.people import meaning
 from memdose_distill.miners.people.changes import (
     Claim,
     Effect,
@@ -15,20 +14,19 @@ from memdose_distill.miners.people.changes import (
     named_words,
     names_rule,
 )
-from memdose_distill.miners.people.statements import Statement, statements_of
+from memdose_distill.miners.people.habits import RunUses, Use, find_habits, uses_of
+from memdose_distill.miners.people.limits import MAX_COMPARED, MIN_HABIT_TASKS, MIN_TASKS
+from memdose_distill.miners.people.recurring import Said, add_habits, join_by_meaning, key_of
+from memdose_distill.miners.people.statements import Statement, Verdict, statements_of
+from memdose_distill.miners.people.turns import turns_of
 from memdose_distill.miners.protocol import Findings, NotedCorpus
 from memdose_distill.progress import Progress
-from memdose_distill.run import Run
+from memdose_distill.records import Citation, Lesson, Run
 from memdose_dosing.digest import digest
 
 ORIGIN = "people"
-NOTES = f"{ORIGIN} 4"
-"""Raise the number whenever `statements_of` changes, so that stored runs are read again."""
-MIN_TASKS = 2
-"""In how many different tasks a doubtful statement must be made before it is delivered."""
-MAX_COMPARED = 30
-"""For each word of a statement, how many of the latest rules with that word it is compared with.
-This keeps the cost linear. An older rule is still found through its rarer words."""
+NOTES = f"{ORIGIN} 5"
+"""Raise the number whenever `_take_note` changes, so that stored runs are read again."""
 
 
 class PeopleMiner:
@@ -48,33 +46,34 @@ class PeopleMiner:
 
 
 def _take_note(run: Run) -> Any:
-    statements = [astuple(statement) for statement in statements_of(run)]
-    return statements and {
+    turns = list(turns_of(run))
+    statements = [statement for turn in turns for statement in statements_of(turn)]
+    return turns and {
         "project": run.project,
         "time": run.time,
         "scenario": digest(run.scenario_key),
         "task": digest(run.task),
-        "statements": statements,
+        "statements": [astuple(statement) for statement in statements],
+        "vectors": meaning.embed([statement.text for statement in statements]),
+        "uses": list(uses_of(run, turns)),
     }
 
 
-@dataclass(frozen=True, slots=True)
-class _Said:
-    """A statement, and where it was made."""
-
-    run: str
-    scenario: str
-    task: str
-    statement: Statement
-
-
-def _history(notes: list[tuple[str, Any]]) -> Iterator[_Said]:
-    """Yield statements by the time of their runs, or in order of arrival if a run has no time."""
+def _history(notes: list[tuple[str, Any]]) -> list[Said]:
+    """List statements by the time of their runs, or in order of arrival if a run has no time."""
     if all(note["time"] for _, note in notes):
         notes = sorted(notes, key=lambda item: item[1]["time"])
+    tasks: dict[str, str] = {}
+    task_of_scenario: dict[str, str] = {}
+    history, uses = [], []
     for id, note in notes:
-        for fields in note["statements"]:
-            yield _Said(id, note["scenario"], note["task"], Statement(*fields))
+        task = tasks[id] = task_of_scenario.setdefault(note["scenario"], note["task"])
+        uses.append(RunUses(id, task, [Use(*fields) for fields in note["uses"]]))
+        for fields, vector in zip(note["statements"], note["vectors"], strict=True):
+            statement = Statement(*fields)
+            is_rule = statement.verdict not in ("withdraws", "permits")
+            history.append(Said(id, task, statement, key_of(statement.text), vector * is_rule))
+    return join_by_meaning(add_habits(history, find_habits(uses), tasks))
 
 
 @dataclass(slots=True)
@@ -83,15 +82,24 @@ class _Rule:
 
     project: str
     claim: Claim
-    said: list[_Said] = field(default_factory=list)
+    said: list[Said] = field(default_factory=list)
     fate: Effect | None = None
     """What the owner's later words did to it."""
+    _tasks: defaultdict[Verdict, set[str]] = field(default_factory=lambda: defaultdict(set))
+    _all_tasks: set[str] = field(default_factory=set)
+
+    def add(self, said: Said) -> None:
+        self.said.append(said)
+        self._tasks[said.statement.verdict].add(said.task)
+        self._all_tasks.add(said.task)
 
     @property
     def is_settled(self) -> bool:
         """It stood when it was said, or it recurs. One task that was run twice said it once."""
-        tasks = min(len({s.task for s in self.said}), len({s.scenario for s in self.said}))
-        return tasks >= MIN_TASKS or any(s.statement.verdict == "stands" for s in self.said)
+        if self._tasks["stands"] or len(self._tasks["corrected"]) >= MIN_TASKS:
+            return True
+        is_meant = bool(self._tasks["corrected"] or self._tasks["wished"])
+        return is_meant and len(self._all_tasks) >= MIN_HABIT_TASKS
 
     @property
     def doubt(self) -> str:
@@ -100,7 +108,7 @@ class _Rule:
         return "the owner's later words may replace it" if self.fate == "may end" else ""
 
 
-def _replay(project: str, history: Iterable[_Said]) -> dict[str, _Rule]:
+def _replay(project: str, history: Iterable[Said]) -> dict[str, _Rule]:
     """Go through a project's statements in order, and let each one act on the earlier rules."""
     rules: dict[str, _Rule] = {}
     with_word: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=MAX_COMPARED))
@@ -120,7 +128,7 @@ def _replay(project: str, history: Iterable[_Said]) -> dict[str, _Rule]:
                 )
                 effects = dict.fromkeys(keys if named else just_said, "ends")
         else:
-            key, claim = _key(statement.text), claim_of(statement.text, statement.instead_of)
+            key, claim = said.key, claim_of(statement.text, statement.instead_of)
             others = {other for word in claim.words for other in with_word[word]} - {key}
             effects = {other: effect_of_rule(claim, rules[other].claim) for other in others}
             if key not in rules:
@@ -128,21 +136,17 @@ def _replay(project: str, history: Iterable[_Said]) -> dict[str, _Rule]:
                     with_word[word].append(key)
             if key not in rules or rules[key].fate == "ends":
                 rules[key] = _Rule(project, claim)
-            rules[key].said.append(said)
+            rules[key].add(said)
             rules[key].fate = None
             at_step[said.run, statement.step].append(key)
-            if not rules[key].is_settled:
+            if not statement.doubt and statement.verdict in ("wished", "mentioned"):
+                effects = {}  # a passing request says nothing about the rules
+            elif not rules[key].is_settled:
                 effects = {other: "may end" for other, effect in effects.items() if effect}
         for key, effect in effects.items():
             if effect and rules[key].fate != "ends":
                 rules[key].fate = effect
     return rules
-
-
-def _key(text: str) -> str:
-    """Equal for statements that differ only in letter case, punctuation and articles."""
-    words = re.findall(r"\w+", text.casefold().replace("do not", "don't").replace("'", ""))
-    return " ".join(word for word in words if word not in ("a", "an", "the", "please"))
 
 
 def _lesson(key: str, rules: Sequence[_Rule]) -> Iterator[Lesson]:
@@ -159,9 +163,10 @@ def _lesson(key: str, rules: Sequence[_Rule]) -> Iterator[Lesson]:
         steps[each.run].add(each.statement.step)
     first = min((each.statement for each in said), key=lambda s: s.verdict != "stands")
     projects = tuple(rule.project for rule in chosen)
+    habit = next((each.habit for each in said if each.habit), None)
     yield Lesson(
         text=first.text,
-        when=first.instead_of and f"about to run `{first.instead_of}`",
+        when=habit.when if habit else first.instead_of and f"about to run `{first.instead_of}`",
         origin=ORIGIN,
         rule=digest(key),
         verbatim=True,

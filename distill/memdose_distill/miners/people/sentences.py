@@ -7,14 +7,12 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
+from memdose_distill.miners.people.limits import MAX_MESSAGE, MAX_SENTENCE
 from memdose_dosing.words import content_words
 
 Form = Literal["rule", "wish", "correction", "withdrawal", "permission"]
-
-MAX_MESSAGE = 1500
-"""Characters of prose. People seldom type more, so a longer message is a pasted document."""
-MAX_SENTENCE = 300
-"""Characters. A longer sentence explains a design, and is too long for every later prompt."""
+Cue = Literal["forbids", "prefers", "general", "reminds", "follows up"]
+"""A kind of word that people often use for a lasting wish, and often for a task too."""
 
 
 def _pattern(*alternatives: str) -> re.Pattern[str]:
@@ -27,13 +25,14 @@ _BLOCK = re.compile(
     r"|^[ \t]*>[^\n]*",
     re.DOTALL | re.MULTILINE,
 )
+_SLASH_COMMAND = re.compile(r"\A/[\w:-]+(?:\s+|\Z)")
 _QUOTATION = re.compile(
     r"`[^`]*`|(?<!\w)[\"“][^\"”]*(?:[\"”]|$)|(?<!\w)'\w(?>'\w|\s'\w[^']*'|[^'])*(?:'|$)"
 )
 _OUTPUT = re.compile(
     r"^(?:\t| {4})(?!\s*[-*] )|^\s*(?:[#$%|{\[]|[^\x00-\u2022\U0001f300-\U0001faff])"
     r"|\d:\d\d:\d\d|\.\w+:\d|^\s*\d+:\d|\b[A-Z]{2,}\d{4}"
-    r"|\b(?:ERR|ERROR|WARN|WARNING|INFO|DEBUG|FAIL|FAILED|Traceback)\b"
+    r"|\b(?:ERR|ERROR|WARN|WARNING|INFO|DEBUG|FAIL|FAILED|Traceback)\b(?!\Z)"
     r"|(?i:error|warning|exception|fatal|hint|stderr|remote):",
     re.MULTILINE,
 )
@@ -53,13 +52,14 @@ _LASTING = (
 )
 _BULLET = re.compile(r"^(?:[-*•]+|\d{1,2}[.)]) ")
 _SENTENCE_END = _pattern(
-    r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!etc\.)(?<!\.\.\.) (?!unless|except)|(?<=:) "
+    r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!etc\.)(?<!\.\.\.) (?!unless|except)",
+    r"(?<=:) (?!\w+(?:\W*$|[,)]| [-(]))",  # but "board: Red" is a label and its value
 )
 _JOINT = _pattern(rf"(?:;|, and|, but|, so|, also) (?=(?:please )?(?:always|never|{_LASTING})\b)")
 """A request and a rule often share a sentence: "Add it, and always run the tests"."""
 _OPENER = _pattern(
-    r"^(?:(?:no+|nope|nah|ok|okay|yes|yeah|oh|wait|stop|hey|sorry|thanks|actually|again|remember"
-    r"|wrong)(?:[,.!]+| -) |(?:and|but|also|please|btw|i meant|i said|i told you),? )+"
+    r"^(?:(?:no+|nope|nah|ok|okay|yes|yeah|oh|hm+|wait|stop|hey|sorry|thanks|actually|again|remember"
+    r"|wrong)(?:[,.!]+| -) |(?:and|but|also|please|btw|yeah|i meant|i said|i told you),? )+"
 )
 
 # What a sentence is.
@@ -115,7 +115,23 @@ _FORMS: dict[Form, re.Pattern[str]] = {
 }
 """A sentence has the first form that matches it."""
 
-_UNSURE = _pattern(r"\?|\b(?:maybe|perhaps|probably|might|i guess|i think|i wonder|not sure)\b")
+_ASKS = r"(?:can|could|would) (?:we|you)"
+_CUES: dict[Cue, re.Pattern[str]] = {
+    "forbids": _pattern(
+        rf"(?:^|\b(?:we|please|and|but|just|so) |[,(-] ?)(?:don'?t|do not|never) {_VERB}",
+        r"(?:^|\b(?:please|let's) )stop \w+ing\b",
+        rf"\b(?:avoid|(?:let's|better|rather|should|to|{_ASKS}) not|shouldn't|not to)\b",
+    ),
+    "prefers": _pattern(
+        r"\b(?:prefer|rather|instead|better (?:to|not)|make sure|ensure|(?:we|you) should)\b",
+        rf"(?:^|\b(?:please|let's|{_ASKS}) )(?:use|keep|stick)\b",
+    ),
+    "general": _pattern(rf"\b(?:always|each|every(?:where)?|any|whe[nr]ever|{_LASTING})\b", _HERE),
+    "reminds": _pattern(r"(?<!i )(?<!you )\bremember\b|\b(?:you forgot|i told you|as i said)\b"),
+    "follows up": _pattern(r"\b(?:first|before|as well|too\W*$|already|you (?:didn't|missed))"),
+}
+_HEDGE = _pattern(r"\b(?:maybe|perhaps|probably|might|i guess|i think|i wonder|not sure)\b")
+_UNSURE = _pattern(r"\?", _HEDGE.pattern)
 _FOR_A_TIME = (
     r"for now|right now|for the (?:moment|time being|rest of|next)|at the moment|today|tonight"
     r"|tomorrow|temporarily|in the meantime|this (?:session|conversation|chat|task|week)"
@@ -133,16 +149,25 @@ _POINTER = _pattern(
     r"\b(?:this|these|those|above|below|the other|the same|option \w|step \d)\b|#\d"
     r"|^\W*(?:[^\s,]+ ){1,3}(?:it|that|them|there)\b|\b(?:that|there|like so|that way)\W*$"
 )
+_FILLERS = content_words(
+    "let ok okay yes yeah yep yup sure no nope not don't dont never stop avoid instead rather "
+    "prefer better make ensure keep using every remember first well too already go ahead thing"
+)
 _CHANGE = _pattern(rf"\b(?:{_LASTING}|instead|now|no longer|any ?more)\b")
 
 
-def typed_sentences(message: str) -> Iterator[str]:
+def typed_sentences(message: str, *, past_reports: bool = False) -> Iterator[str]:
     """Yield the sentences that the writer of a message typed as their own.
 
     Left out are code blocks, quotations, pasted output, and what follows a colon or the report of
     a failure. So is a whole message that limits itself, as with "Only for today."
+
+    Args:
+        message: What the owner sent.
+        past_reports: Go on after the report of a failure, for sentences that a person will read.
     """
     prose = _BLOCK.sub("\n", message.replace("\u2019", "'")).replace("\r", "").strip()
+    prose = _SLASH_COMMAND.sub("", prose)
     if output := _OUTPUT.search(prose[:MAX_MESSAGE]):
         # Nothing marks where output starts or ends. Only an opening paragraph is surely typed.
         opening, blank_line, _ = prose[: output.start()].partition("\n\n")
@@ -163,7 +188,7 @@ def typed_sentences(message: str) -> Iterator[str]:
             yield from [sentence] if _OPENS_LIMITED.match(sentence) else _JOINT.split(sentence)
         if sentence.endswith(":") and not _INTRODUCES_RULES.search(sentence):
             return
-        if _REPORT.search(sentence) and not form_of(sentence):
+        if not past_reports and _REPORT.search(sentence) and not form_of(sentence):
             return
 
 
@@ -179,6 +204,29 @@ def form_of(sentence: str) -> Form | None:
         return None
     plain = _OPENER.sub("", sentence)
     return next((form for form, pattern in _FORMS.items() if pattern.search(plain)), None)
+
+
+def cues_of(sentence: str) -> set[Cue]:
+    """Return the kinds of word in a sentence that hint at a lasting wish."""
+    plain = _OPENER.sub("", sentence)
+    return {cue for cue, pattern in _CUES.items() if pattern.search(plain)}
+
+
+def subject_words(sentence: str) -> set[str]:
+    """Return the words that say what a sentence is about, without those that only ask for it."""
+    return content_words(sentence) - _FILLERS
+
+
+def may_be_request(sentence: str) -> bool:
+    """Whether a sentence may ask for something beyond the moment, if only as "Can we ...?" does."""
+    is_question = "?" in sentence and not re.search(rf"(?i)(?:^|, )(?:\w+ )?{_ASKS}\b", sentence)
+    is_permission = _FORMS["permission"].search(sentence)
+    return not (is_question or is_permission or sentence.endswith(":") or _is_limited(sentence))
+
+
+def hedges(sentence: str) -> bool:
+    """Whether the writer of a sentence says that they are not sure."""
+    return bool(_HEDGE.search(sentence))
 
 
 def _is_limited(sentence: str) -> bool:
@@ -207,8 +255,13 @@ def objects(sentence: str) -> bool:
     return bool(re.match(r"(?i)(?:no+|nope|nah|stop|wrong)[,.!]|stop \w+ing", sentence))
 
 
+def assents(sentence: str) -> bool:
+    """Whether a sentence opens by agreeing to what the agent offered."""
+    return bool(re.match(r"(?i)(?:y(?:es|eah|ep|up)|ok(?:ay)?|sure|go|lgtm)\b", sentence))
+
+
 def tidy(sentence: str) -> str:
     """Return a sentence with a capital and a full stop, and without an opening "No,"."""
     first, space, rest = _OPENER.sub("", sentence).rstrip(",; ").partition(" ")
     text = (first.capitalize() if first.islower() and first[0].isalpha() else first) + space + rest
-    return text if text.endswith((".", "!")) else f"{text}."
+    return text if text.endswith((".", "!", "?")) else f"{text}."

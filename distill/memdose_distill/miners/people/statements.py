@@ -3,32 +3,27 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Literal
 
 from memdose_distill.miners.people import sentences
-from memdose_distill.run import Run, Step
+from memdose_distill.miners.people.limits import MIN_SIGNS, MIN_WORDS
+from memdose_distill.miners.people.turns import Turn, target, written
+from memdose_distill.records import Run, Step
 from memdose_distill.tool_calls.parse import calls_of
 from memdose_distill.tool_calls.records import Call
-from memdose_dosing.words import content_words
+from memdose_dosing.words import content_words, identifiers
 
-RECENT_STEPS = 100
-"""How many steps back to look for a tool result that a sentence was copied from."""
-MIN_WORDS = 2
-"""Words with meaning that a statement needs. "Don't commit" has fewer, and leans on its moment."""
+Verdict = Literal["stands", "corrected", "wished", "mentioned", "withdraws", "permits"]
+"""What stands is delivered at once. What is corrected is delivered if it recurs, and what is wished
+if it recurs often. What is only mentioned gets no further than review, however often it recurs."""
 
-Verdict = Literal["stands", "doubtful", "unproven", "withdraws", "permits"]
-"""`stands` is delivered, and `doubtful` waits for review. `unproven` is kept only if it recurs."""
-
+_ONE_TASK = "it may be meant for that one task only"
 _WORK = content_words(
     "add answer ask branch build bump check commit create delete deploy edit explain follow force "
     "format indent install lint merge modify name prefer push put read rebase run sign squash test "
     "touch update verify write"
 )
 """What an agent does, as opposed to what the program that it writes does."""
-_WRITTEN = ("new_string", "newText", "new_str", "content", "file_text", "edits", "patch", "input")
-"""The arguments in which coding agents pass the text that they write to a file."""
-_RULE_FILE = re.compile(r"(?i)(?:claude|agents|gemini|memory)\.md|/memory/|rules")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,52 +36,30 @@ class Statement:
     instead_of: str = ""
     """The command that a heeded correction replaced, such as `pip install`."""
     doubt: str = ""
-    """Why a doubtful statement waits for review."""
+    """Why it waits for review. With no doubt, one that does not stand is kept only if it recurs."""
     follows: int = -1
     """The step at which the owner last spoke, which a bare "scratch that" is about."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Turn:
-    """One message of the owner's, and the calls on each side of it, up to their other messages."""
-
-    run: Run
-    position: int
-    before: Sequence[Step]
-    after: Sequence[Step]
-    writes_later: bool
-    """The agent writes to a file somewhere in the rest of the run."""
-
-
-def statements_of(run: Run) -> Iterator[Statement]:
-    """Yield the owner's statements in a run, in order. The public's runs have none."""
-    if not run.from_owner:
-        return
-    steps = run.steps
-    spoken = [
-        position
-        for position, step in enumerate(steps)
-        if step.text and (step.rejected or (step.kind == "user" and not step.harness))
-    ]
-    last_write = max((at for at, step in enumerate(steps) if _written(step)), default=-1)
-    neighbours = pairwise(pairwise([-1, *spoken, len(steps)]))
-    for (previous, position), (_, following) in neighbours:
-        before = [steps[position]] if steps[position].rejected else steps[previous + 1 : position]
-        turn = _Turn(
-            run,
-            position,
-            before=[step for step in before if step.kind == "call"],
-            after=[step for step in steps[position + 1 : following] if step.kind == "call"],
-            writes_later=last_write > position,
-        )
-        for sentence in sentences.typed_sentences(steps[position].text):
-            if statement := _judge(sentence, turn):
-                yield replace(statement, follows=previous)
+def statements_of(turn: Turn) -> list[Statement]:
+    """Return what the owner said in a turn that may hold beyond it, in order."""
+    surely_typed = set(turn.sentences())
+    found = []
+    for sentence in turn.sentences(past_reports=True):
+        hint = _judge_hint(sentence, turn)
+        if sentence in surely_typed:
+            statement = _judge(sentence, turn) or hint
+            if hint and statement and statement.verdict == "corrected":
+                statement = replace(statement, doubt=statement.doubt or hint.doubt)
+            found += [statement] if statement else []
+        elif hint and hint.doubt:  # it may have been pasted, so it is never delivered unread
+            found.append(replace(hint, verdict="mentioned"))
+    return [replace(each, follows=turn.previous) for each in found or _judge_answer(turn)]
 
 
-def _judge(sentence: str, turn: _Turn) -> Statement | None:
+def _judge(sentence: str, turn: Turn) -> Statement | None:
     form = sentences.form_of(sentence)
-    if form is None or _is_copied(sentence, turn):
+    if form is None or turn.is_copied(sentence):
         return None
     statement = Statement(turn.position, sentences.tidy(sentence), "stands")
     if form == "withdrawal":
@@ -100,13 +73,13 @@ def _judge(sentence: str, turn: _Turn) -> Statement | None:
     if form == "correction":
         return _judge_correction(statement, turn)
     if form == "wish":
-        return _doubted(statement, "it may be meant for that one task only")
+        return _doubted(statement, _ONE_TASK)
     if not sentences.says_it_lasts(sentence) and _may_be_requirement(statement.text, turn):
         return _doubted(statement, "it may describe the code that the agent then wrote")
     return statement
 
 
-def _judge_correction(statement: Statement, turn: _Turn) -> Statement | None:
+def _judge_correction(statement: Statement, turn: Turn) -> Statement | None:
     """A correction needs something to correct, and counts once the agent has heeded it."""
     if not turn.before:
         return None
@@ -115,20 +88,52 @@ def _judge_correction(statement: Statement, turn: _Turn) -> Statement | None:
     words = content_words(statement.text) - content_words("don't dont not stop avoid instead")
     if len(words) < MIN_WORDS:
         return None
-    step = turn.run.steps[turn.position]
-    targets = content_words(" ".join(map(_target, turn.before)))
+    targets = content_words(" ".join(map(target, turn.before)))
     if not statement.text.startswith(("Use", "We use")) and 2 * len(words & targets) >= len(words):
-        return _doubted(statement, "it may be meant for that one task only")
-    if step.rejected or sentences.objects(step.text) or words & targets:
-        return replace(statement, verdict="unproven")
+        return _doubted(statement, _ONE_TASK)
+    if _interrupts(turn) or words & targets:
+        return replace(statement, verdict="corrected")
     return None
 
 
+def _judge_hint(sentence: str, turn: Turn) -> Statement | None:
+    """Weigh a sentence that is not worded as a rule, by its cues and by what the agent did."""
+    cues = sentences.cues_of(sentence)
+    if not cues or not sentences.may_be_request(sentence) or not sentences.stands_alone(sentence):
+        return None
+    words = sentences.subject_words(sentence)
+    names_its_task = identifiers(sentence) or re.search(r"\d", sentence)
+    if len(words) < MIN_WORDS - ("reminds" in cues) or names_its_task or turn.is_copied(sentence):
+        return None
+    strong = cues - {"follows up"}
+    is_plain = "?" not in sentence and not sentences.hedges(sentence)
+    corrects = _interrupts(turn) or "reminds" in cues
+    signs = len(strong) + corrects + ("please" in sentence.casefold() and "prefers" not in cues)
+    signs -= sentences.hedges(sentence) + ("?" in sentence and not corrects)
+    signs -= "forbids" not in cues and _went_into_a_file(sentence, turn)
+    verdict: Verdict = "wished" if strong and is_plain and corrects else "mentioned"
+    doubt = _ONE_TASK if strong and signs >= MIN_SIGNS else ""
+    return Statement(turn.position, sentences.tidy(sentence), verdict, doubt=doubt)
+
+
+def _judge_answer(turn: Turn) -> Iterator[Statement]:
+    """Join a short answer to its question. A "yes" or a "2" says nothing that could recur."""
+    answer, question = " ".join(turn.sentences()), turn.question
+    names_something = any(map(str.isalpha, sentences.subject_words(answer)))
+    if question and names_something and "?" not in answer and not sentences.assents(answer):
+        yield Statement(turn.position, f'Asked "{question}", the owner said: {answer}', "mentioned")
+
+
+def _interrupts(turn: Turn) -> bool:
+    """Whether the owner rejected a call, or objects to the calls that were made."""
+    return turn.step.rejected or bool(turn.before and sentences.objects(turn.step.text))
+
+
 def _doubted(statement: Statement, doubt: str) -> Statement:
-    return replace(statement, verdict="doubtful", doubt=doubt)
+    return replace(statement, verdict="corrected", doubt=doubt)
 
 
-def _replaced_command(correction: str, turn: _Turn) -> Call | None:
+def _replaced_command(correction: str, turn: Turn) -> Call | None:
     """Find the command that the agent gave up for another program, which the correction names.
 
     That sets "use uv" apart from "use the other file", which changes only a value.
@@ -149,35 +154,18 @@ def _commands(run: Run, steps: Sequence[Step]) -> list[Call]:
     return [call for call in calls_of(replace(run, steps=attempted)) if call.form == "shell"]
 
 
-def _may_be_requirement(rule: str, turn: _Turn) -> bool:
+def _may_be_requirement(rule: str, turn: Turn) -> bool:
     """Whether an "always" may be about the program in hand, as "Always show the total" is.
 
     It may if its words then went into a file, or if its verb is none of an agent's own work.
     """
-    words = content_words(rule) - {"never"}
-    written = words & content_words(" ".join(map(_written, turn.after)))
-    if len(written) >= max(MIN_WORDS, len(words) / 2):
+    if _went_into_a_file(rule, turn):
         return True
     verb = re.search(r"(?i)\b(?:always|never) (\w+)", rule)
     return turn.writes_later and not content_words(verb[1] if verb else "") <= _WORK
 
 
-def _written(step: Step) -> str:
-    """Return the text that a call wrote to a file. Noting a rule in a rules file does not count."""
-    text = " ".join(str(step.arguments[name]) for name in _WRITTEN if name in step.arguments)
-    return "" if not text or step.error or _RULE_FILE.search(_target(step)) else text
-
-
-def _target(call: Step) -> str:
-    """Return what a call acted on: its tool, with its command or the path of its file."""
-    names = (
-        name for name in call.arguments if name in ("command", "cmd") or "path" in name.lower()
-    )
-    return " ".join([call.tool, *(str(call.arguments[name]).partition("\n")[0] for name in names)])
-
-
-def _is_copied(sentence: str, turn: _Turn) -> bool:
-    """Whether a sentence stands in a recent tool result, or in the agent's instructions."""
-    recent = turn.run.steps[max(0, turn.position - RECENT_STEPS) : turn.position]
-    results = (step.text for step in recent if step.kind == "call" and not step.rejected)
-    return any(sentence in text for text in (turn.run.instructions, *results))
+def _went_into_a_file(sentence: str, turn: Turn) -> bool:
+    words = content_words(sentence) - {"never"}
+    found = words & content_words(" ".join(map(written, turn.after)))
+    return len(found) >= max(MIN_WORDS, len(words) / 2)

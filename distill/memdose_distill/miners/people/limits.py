@@ -1,0 +1,39 @@
+"""The thresholds of the people miner, each with its reason."""
+
+# Reading a message.
+MAX_MESSAGE = 1500
+"""Characters of prose. People seldom type more, so a longer message is a pasted document."""
+MAX_SENTENCE = 300
+"""Characters. A longer sentence explains a design, and is too long for every later prompt."""
+MAX_ANSWER_WORDS = 4
+"""A message this short, after a question, means little without that question."""
+RECENT_STEPS = 100
+"""How many steps back to look for a tool result that a sentence was copied from."""
+MIN_WORDS = 2
+"""Words with meaning that a statement needs. "Don't commit" has fewer, and leans on its moment."""
+MIN_SIGNS = 2
+"""Signs of a lasting wish that send a sentence to review. One alone is mostly an ordinary task."""
+
+# What recurs.
+MIN_TASKS = 2
+"""In how many different tasks a plain correction must be made before it is delivered."""
+MIN_HABIT_TASKS = 3
+"""The same, for a request that is not worded as a rule. Twice may be one piece of work."""
+MIN_HABIT_SHARE = 2 / 3
+"""The share of a tool's calls that must have an argument, for it to be the owner's default."""
+MAX_VALUE = 40
+"""Characters. A longer value of an argument is the task's own text, and no setting."""
+WORD_COST = 0.4
+"""A word improves the wording of a habit if more than this share of the requests have it."""
+ALIKE = 0.6
+"""The cosine from which two sentences are mostly about one thing, in real conversations."""
+SAME = 0.75
+"""The cosine from which two sentences are mostly one request in other words."""
+MIN_SHARED = 0.75
+"""A sentence repeats another if it has this share of the other's words. Two of three is too few:
+"don't edit the lock file" does not repeat "don't edit the golden files"."""
+MAX_GROUPS = 2000
+"""How many of the latest groups a sentence is compared with. This keeps the cost linear."""
+MAX_COMPARED = 30
+"""For each word of a statement, how many of the latest rules with that word it is compared with.
+This keeps the cost linear. An older rule is still found through its rarer words."""
