@@ -21,18 +21,19 @@ MAX_WARNINGS_SHOWN = 10
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
+    """Write control characters as escapes, so that they can neither hide nor reorder text."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def say(text: str = "") -> None:
     """Print a result, with control characters made visible."""
-    print(_printable(text), flush=True)
+    print(printable(text), flush=True)
 
 
 def warn(text: str) -> None:
     """Print to standard error, with control characters made visible."""
-    print(_printable(text), file=sys.stderr, flush=True)
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def print_json(value: object) -> None:

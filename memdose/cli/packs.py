@@ -134,9 +134,9 @@ def select(
     pack = _pack(pack_path, library, Scope())
     known = pack.projects
     place = named_project(project, known) or project_at(Path(), known)
-    regimen = pack.resolve(model, dose, place, tools or None)
-    warnings = [*regimen.warnings, *other_projects_warning(pack, regimen)]
-    chosen = pack.select(regimen, task, error)
+    resolved = pack.resolve(model, dose, place, tools or None)
+    warnings = [*resolved.warnings, *other_projects_warning(pack, resolved)]
+    chosen = pack.selector(resolved).for_task(task, error)
     if as_json:
         fields = ("dose", "calibrated", "stale", "core", "retrieved", "text", "tokens")
         print_json({name: getattr(chosen, name) for name in fields} | {"warnings": warnings})
@@ -144,7 +144,7 @@ def select(
         if chosen.text:
             say(chosen.text)
         warn(
-            f"{describe_dose(regimen, model)} Of {counted(len(pack.guidelines), 'guideline')}, "
+            f"{describe_dose(resolved, model)} Of {counted(len(pack.guidelines), 'guideline')}, "
             f"{len(chosen.core):,} in the core (those that every task gets) and "
             f"{len(chosen.retrieved)} retrieved, about {chosen.tokens:,} tokens."
         )
