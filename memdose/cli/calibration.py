@@ -201,7 +201,6 @@ def compare(
 
 @app.command()
 def report(
-    context: typer.Context,
     output: Annotated[
         Path | None,
         Option(
@@ -240,13 +239,6 @@ def report(
         if files[one].resolve() == files[other].resolve():
             raise InputError(f"{one} and {other} are both {files[one]}. Give each its own file.")
     with Store.open(library) as store:
-        source = context.get_parameter_source("output")
-        if source and source.name == "DEFAULT" and (protected := protected_environments(store)):
-            output = store.folder / output.name
-            warn(
-                f"The licence of {', '.join(protected)} forbids publishing its text, so the page "
-                "goes into the library's folder. Do not commit or share it."
-            )
         for path in files.values():
             if path.resolve() == store.database.path.resolve():
                 raise InputError(f"{path} is the library itself. Give another file to write.")

@@ -73,15 +73,6 @@ def run(
     ] = False,
     experiment: Annotated[
         str | None,
-        Option(
-            metavar="NAME", help="For AppWorld: keep the outputs that `appworld evaluate` needs."
-        ),
-    ] = None,
-    control: Annotated[
-        bool, Option("--control", help='Show "Try again." wherever the dose would show advice.')
-    ] = False,
-    experiment: Annotated[
-        str | None,
         Option("--experiment", metavar="NAME", help="Keep what `appworld evaluate` needs."),
     ] = None,
     limit: Limit = None,
@@ -118,7 +109,7 @@ def run(
         raise InputError("--control replaces the advice of a dose, so give one with --dose.")
     setup = replace(setup, experiment=experiment)
     tasks = sample_scenarios(load_tasks(setup, split), limit, seed)
-    settings, setup = settings_for(model), replace(setup, experiment=experiment)
+    settings = settings_for(model)
     with (
         Store.open(library, create=not needs_guidelines) as store,
         open_runner(setup, settings, store, Budget(budget), ConsoleProgress()) as runner,
@@ -382,7 +373,6 @@ def ablate(
         Store.open(library) as store,
         open_runner(setup, settings_for(model), store, Budget(budget), ConsoleProgress()) as runner,
     ):
-        check_tunable(runner.environment, tasks)
         check_tunable(runner.environment, tasks)
         pack = pack_library(store, scope)
         check_guidelines(pack, scope)

@@ -150,9 +150,6 @@ def demo(
     if output.is_file():
         raise InputError(f"--output {output} is a file. Name a folder.")
     set_up_appworld(progress=progress)
-    if not output.exists():  # AppWorld's licence forbids committing the text of its tasks
-        output.mkdir(parents=True)
-        (output / ".gitignore").write_text("*\n", encoding="utf-8")
     setup = demo_setup(settings.is_local)
     train, dev = demo_tasks(setup)
     with (
@@ -188,6 +185,7 @@ def demo(
         if result.verdict is None or result.incomplete:
             raise MemdoseError(f"The calibration is incomplete. {result.incomplete}")
         pack_file, report_file = output / "pack.json", output / "report.html"
+        output.mkdir(parents=True, exist_ok=True)
         # Both files quote AppWorld's apps, which its licence forbids publishing.
         with suppress(FileExistsError), (output / ".gitignore").open("x") as ignored:
             ignored.write(f"/.gitignore\n/{pack_file.name}\n/{report_file.name}\n")
