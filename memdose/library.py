@@ -22,6 +22,7 @@ from memdose_dosing.guideline import Guideline
 if TYPE_CHECKING:
     import pandas
 
+    from memdose_distill.llm.client import LLMClient
     from memdose_dosing.packs.pack import Pack
 
 PathName = str | os.PathLike[str]
@@ -34,8 +35,10 @@ log = logging.getLogger("memdose")
 class Library:
     """A library's folder, created if need be. Safe to share among threads and processes.
 
-    Without a `path`, it is `MEMDOSE_LIBRARY`, or the project's, as the commands find it. `redact`
-    and `redact_personal` hide more of recorded runs, as those flags of `mine` do.
+    Args:
+        path: The folder. By default `MEMDOSE_LIBRARY`, or the project's, as the commands find it.
+        redact: Regular expressions for more text to hide in recorded runs.
+        redact_personal: Hide personal data too, as `mine --redact-personal` does.
     """
 
     def __init__(
@@ -82,6 +85,20 @@ class Library:
 
         A conversation that is recorded again as it goes on stays one run. Once its history has
         been compacted, only the same `run_id` can say that it is the same one.
+
+        Args:
+            messages: The conversation, in the form of any supported SDK.
+            task_id: The same for all attempts at one task.
+            success: Whether the run passed. `None` is unknown.
+            scenario_id: The same for all variants of one task. By default `task_id`.
+            reward: A score, instead of `success` or beside it.
+            split: A run of a dev or test split is stored, and never mined.
+            model: The model that ran. `agent` and `environment` are labels like it.
+            run_id: Your own id for the run. By default one is made from its content.
+            dose: The dose that the agent was given, and `pack` the fingerprint of its pack.
+            tokens: The tokens that the run used.
+            expected: The expected answer, or the expected calls with `name` and `arguments`.
+            feedback: Why a checker or a person failed the run.
         """
         fields: Mapping[str, Any] = {
             "messages": messages,
@@ -116,7 +133,7 @@ class Library:
         self._recording.outcome(run_id, known)
 
     def guidelines(self, *, all: bool = False) -> list[Guideline]:
-        """The deliverable ones, the most confident first. `all` adds the rest."""
+        """List the deliverable guidelines, the most confident first. `all` adds the rest."""
         with Store.open(self._path) as store:
             return [guideline for guideline in store.guidelines() if all or guideline.deliverable]
 
@@ -129,23 +146,23 @@ class Library:
             yield from store.runs()
 
     def pack(self) -> "Pack":
-        """What `memdose export` would write now."""
-        from memdose_distill.actions.gather import follow_repositories
-        from memdose_distill.actions.pack import pack_library
+        """Make the pack that `memdose export` would write now."""
+        from memdose_distill.library.importing import follow_repositories
+        from memdose_distill.library.packing import pack_library
 
         with Store.open(self._path) as store:
             follow_repositories(store)
             return pack_library(store)
 
     def episodes(self) -> "pandas.DataFrame":
-        """A row for each episode that `run`, `calibrate` or `ablate` has launched."""
+        """Return a table with a row for each episode from `run`, `calibrate` or `ablate`."""
         from memdose_eval.report.table import episodes_frame
 
         with Store.open(self._path) as store:
             return episodes_frame(store)
 
     def verdicts(self) -> "pandas.DataFrame":
-        """A row for each calibrated model: its dose, gains with intervals, tokens and cost."""
+        """Return a table with each calibrated model's dose, gains, intervals, tokens and cost."""
         from memdose_eval.report.table import verdicts_frame
 
         with Store.open(self._path) as store:
@@ -186,17 +203,28 @@ def mine(
     program: PathName | None = None,
     trust_users: bool = False,
 ) -> MiningResult:
-    """Mine the library's new runs, and those in the logs at `paths`. `model` mines too, if given.
+    """Mine the library's new runs, and those in the logs at `paths`.
 
-    `budget` is in US dollars. `price` is dollars for a million input, output and, optionally,
-    cached tokens. If a model's work is incomplete, what finished is saved and `MemdoseError` is
-    raised; calling again resumes. `program` is a saved `memdose.teacher.LessonMiner`, as JSON.
+    Args:
+        paths: Log files, or folders of them.
+        library: By default `MEMDOSE_LIBRARY`, or the project's.
+        model: The teacher: an LLM that reads the runs too. By default none is used.
+        api_base: The address of the teacher's server.
+        budget: The most to spend, in US dollars.
+        price: Dollars for a million input, output and, optionally, cached tokens.
+        concurrency: The most requests at once.
+        model_args: Extra arguments for each request.
+        reply_tokens: The most tokens in one reply.
+        program: A saved `memdose.teacher.LessonMiner`, as JSON.
+        trust_users: Take the user turns of these logs as the owner's words, which can set rules.
+            Without `paths`, it holds for the runs recorded so far.
 
-    `trust_users` takes the user turns of these logs as the owner's words, which can set rules.
-    Without `paths`, it holds for the runs recorded so far.
+    Raises:
+        MemdoseError: The teacher's work is incomplete. What finished is saved, and calling again
+            resumes.
     """
-    from memdose_distill.actions import mine as mining
-    from memdose_distill.actions.gather import trust_recorded
+    from memdose_distill.library import mining
+    from memdose_distill.library.ingest import trust_recorded
     from memdose_distill.miners.llm.mine import load_program
     from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 
@@ -216,7 +244,7 @@ def mine(
             reply_tokens=reply_tokens,
         )
     with (
-        open_teacher(settings, budget, progress) if settings else nullcontext() as gateway,
+        open_teacher(settings, budget, progress) if settings else nullcontext() as teacher,
         Store.open(library_folder(library), create=bool(names)) as store,
     ):
         if trust_users and not names:
@@ -225,7 +253,7 @@ def mine(
         runs = read_runs(names, ReadOptions(trust_users=trust_users), report, marks)
         cause = describe_paths(names)
         mined = mining.mine(
-            store, runs, gateway, progress, redacted=True, cause=cause, program=saved
+            store, runs, teacher, progress, redacted=True, cause=cause, program=saved
         )
     for message in (*(f"Skipped {where}: {why}." for where, why in report.skipped), *report.notes):
         progress.note(message)
@@ -250,7 +278,8 @@ def mine(
 
 def open_teacher(
     settings: ModelSettings, budget: float | None, progress: Progress
-) -> "AbstractContextManager[Gateway]":
+) -> "AbstractContextManager[LLMClient]":
+    """Make the teacher's LLM client. `budget` is in US dollars."""
     from memdose_distill.llm.budget import Budget
     from memdose_distill.llm.client import LLMClient
 
@@ -258,7 +287,7 @@ def open_teacher(
 
 
 def describe_paths(paths: Sequence[str]) -> str:
-    """For a version's cause. Only names, since a library may be copied to another machine."""
+    """Name logs for a version's cause. Folders are left out, since a library may be shared."""
     if len(paths) > 3:
         return f"{len(paths):,} paths"
     return ", ".join("standard input" if p == "-" else Path(p).name or p for p in paths)

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from memdose.cli.main import app
-from memdose_distill.actions import decide
-from memdose_distill.actions.explain import explain
-from memdose_distill.actions.mine import mine
-from memdose_distill.actions.pack import pack_library
+from memdose_distill.library import decisions
+from memdose_distill.library.explain import explain
+from memdose_distill.library.mining import mine
+from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
 from memdose_dosing.errors import InputError
 from memdose_dosing.prescription import Prescription
@@ -132,7 +132,7 @@ def test_review_at_a_terminal(run, filled, monkeypatch):
 
 
 def test_an_edit_settles_a_conflict_or_starts_one(filled):
-    decide.edit(filled, about(filled, "dollars").id, "Never read every page.")
+    decisions.edit(filled, about(filled, "dollars").id, "Never read every page.")
     assert about(filled, "cents").status == "active"
     assert about(filled, "Read every").conflicts == (about(filled, "Never read").id,)
 
@@ -167,10 +167,10 @@ def test_a_dry_run_changes_nothing(run, filled, tmp_path):
 
 def test_credit_validates_or_withholds_and_an_edit_clears_it(filled):
     seats, locker = about(filled, "book_seat").id, about(filled, "take_parcel").id
-    decide.record_credit(filled, "small", validated=[seats], harmful=[locker])
+    decisions.record_credit(filled, "small", validated=[seats], harmful=[locker])
     assert about(filled, "book_seat").status == "validated"
     assert locker not in pack_library(filled).select("x", "small", "full").core
-    assert decide.edit(filled, seats, "Other words.").status == "active"
+    assert decisions.edit(filled, seats, "Other words.").status == "active"
 
 
 def test_a_prescription_goes_stale_and_a_rollback_mends_it(run, filled):

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from memdose_distill.actions import decide
-from memdose_distill.actions.mine import mine
-from memdose_distill.actions.pack import pack_library
+from memdose_distill.library import decisions
+from memdose_distill.library.mining import mine
+from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
 from memdose_dosing.errors import InputError
 from tests.support.library import about, seat_record, seat_run, take_in, write_runs
@@ -24,7 +24,7 @@ ROOT = Path(__file__).parents[2]
 WRITER = """
 import sys
 from memdose_distill.library.store import Store
-from memdose_distill.actions.mine import mine
+from memdose_distill.library.mining import mine
 from tests.support.library import seat_run, take_in
 
 folder, name, count = sys.argv[1:]
@@ -42,7 +42,7 @@ def writer(folder, name, count):
 
 
 def assert_whole(store):
-    book = store.book()
+    book = store.snapshot()
     supports = [e.guideline.support for e in book.entries.values() if e.rule]
     assert supports == ([len(book.sources)] if book.sources else [])
 
@@ -85,7 +85,7 @@ def test_kills_lose_nothing_and_count_nothing_twice(tmp_path):
             store.database.check()
             assert_whole(store)
             assert about(store, "book_seat").support >= finished
-            count = len(store.book().sources) + 2
+            count = len(store.snapshot().sources) + 2
     for each in (folder, tmp_path / "unbroken"):
         with writer(each, "job", count) as process:
             assert process.wait() == 0
@@ -131,7 +131,7 @@ def test_a_damaged_or_newer_library_is_reported_and_left_untouched(store, damage
     store.close()
     file = store.folder / "library.db"
     file.write_bytes(damaged := DAMAGE[damage](file.read_bytes()))
-    for act in (lambda s: mine(s, [seat_run("b")]), lambda s: decide.pin(s, "a")):
+    for act in (lambda s: mine(s, [seat_run("b")]), lambda s: decisions.pin(s, "a")):
         with pytest.raises(InputError, match="left untouched"), Store.open(store.folder, True) as s:
             act(s)
         assert file.read_bytes() == damaged

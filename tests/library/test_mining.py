@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 import memdose
-from memdose_distill.actions import decide
-from memdose_distill.actions.explain import explain
-from memdose_distill.actions.mine import mine
-from memdose_distill.actions.pack import pack_library
+from memdose_distill.library import decisions
+from memdose_distill.library.explain import explain
+from memdose_distill.library.mining import mine
+from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
 from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.settings import ModelSettings
@@ -120,9 +120,9 @@ def test_each_model_can_be_given_its_own_set(store):
 def test_decisions_outlast_a_rules_refinement(store):
     mine(store, [seat_run("a"), locker_run("b")])
     seats, locker = about(store, "book_seat").id, about(store, "take_parcel").id
-    decide.edit(store, seats, "Offer an aisle or a window.")
-    decide.pin(store, seats)
-    decide.retire(store, locker)
+    decisions.edit(store, seats, "Offer an aisle or a window.")
+    decisions.pin(store, seats)
+    decisions.retire(store, locker)
     mine(store, [seat_run("c"), locker_run("d")])
     now = {g.id: (g.status, g.pinned, g.edited, g.support) for g in store.guidelines()}
     assert now == {seats: ("active", True, True, 2), locker: ("retired", False, False, 2)}
@@ -211,7 +211,7 @@ def test_clearly_stronger_evidence_supersedes(store):
 
 def test_a_retired_guideline_does_not_come_back_reworded(store):
     mine_with(store, [seat_run("a")], teacher(two_wordings))
-    decide.retire(store, about(store, ASK).id)
+    decisions.retire(store, about(store, ASK).id)
     mine_with(store, [seat_run("b")], teacher(two_wordings))
     assert not [g for g in store.guidelines() if g.deliverable and "traveller" in g.text]
 
@@ -225,7 +225,7 @@ def test_a_refused_lesson_is_kept_and_never_delivered(store):
         1,
     )
     with pytest.raises(memdose.InputError, match="refused"):
-        decide.pin(store, refused.id)
+        decisions.pin(store, refused.id)
 
 
 def test_a_failed_judge_loses_nothing_and_is_asked_again(store):

@@ -3,11 +3,11 @@
 import pytest
 
 from memdose.cli.main import app
-from memdose_distill.actions import decide
-from memdose_distill.actions.forget import choose_runs, forget
-from memdose_distill.actions.history import rollback
-from memdose_distill.actions.mine import mine
-from memdose_distill.actions.pack import pack_library
+from memdose_distill.library import decisions
+from memdose_distill.library.forget import choose_runs, forget
+from memdose_distill.library.history import rollback
+from memdose_distill.library.mining import mine
+from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
 from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.settings import ModelSettings
@@ -37,8 +37,8 @@ def test_a_private_guideline_is_in_no_export(store, tmp_path, format):
     take_in(store, "Bill in cents.", "Bill in dollars, because of the marmalade deal.")
     secret, public = about(store, "marmalade"), about(store, "cents")
     for guideline in (secret, public):
-        decide.pin(store, guideline.id)
-    decide.edit(store, secret.id, private=True)
+        decisions.pin(store, guideline.id)
+    decisions.edit(store, secret.id, private=True)
     take_in(store, "Because of the marmalade deal, bills go out in dollars.")
     out = tmp_path / "out"
     out.mkdir()
@@ -71,7 +71,7 @@ def test_a_forgotten_run_is_nowhere_in_the_files(store, monkeypatch):
         LLMClient(ModelSettings("openai/scripted", server.url)) as gateway,
     ):
         mine(store, [seat_run("a")], gateway)
-        decide.retire(store, about(store, "water_plant").id)
+        decisions.retire(store, about(store, "water_plant").id)
         mine(store, [seat_run("b"), locker_run("c")], gateway)
         pack_library(store).select("anything", dose="curated")
         assert about(store, "book_seat").support == 3 and b"marmalade" in bytes_of(store.folder)
@@ -87,7 +87,7 @@ def test_a_forgotten_run_is_nowhere_in_the_files(store, monkeypatch):
         assert (again.stored.forgotten, again.usage.calls, store.version) == (1, 0, 4)
     rollback(store, 1)
     assert about(store, "book_seat").support == 1
-    assert all(id == lesson_id(lesson) for id, lesson in store.book().lessons.items())
+    assert all(id == lesson_id(lesson) for id, lesson in store.snapshot().lessons.items())
     assert b"marmalade" not in bytes_of(store.folder)
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from memdose_distill.actions.forget import choose_runs, forget
-from memdose_distill.actions.mine import mine
+from memdose_distill.library.forget import choose_runs, forget
+from memdose_distill.library.mining import mine
 from memdose_distill.merge.consolidate import consolidate
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 from memdose_distill.records import Citation, Lesson
@@ -22,15 +22,12 @@ def mine_log(store, tmp_path):
 
 
 def test_a_run_that_its_log_moves_to_a_test_split_is_no_longer_learned_from(store, mine_log):
-    def teach(book):
-        cited = (Citation(next(iter(book.sources)), (1,)),)
-        consolidate(
-            book, [Lesson(text="Be brief.", origin="model:m", citations=cited)], lambda: None
-        )
-        return "a model's lesson"
-
     assert mine_log(seat_record("a")).guidelines == 1
-    assert len(store.change(teach).entries) == 2
+    before, draft = store.begin_change()
+    cited = (Citation(next(iter(draft.sources)), (1,)),)
+    consolidate(draft, [Lesson(text="Be brief.", origin="model:m", citations=cited)], lambda: None)
+    store.commit(before, draft, "a model's lesson")
+    assert len(store.guidelines()) == 2
     moved = mine_log(seat_record("a", split="test"))
     assert (moved.runs, moved.held_out, moved.guidelines) == (0, 1, 0)
 

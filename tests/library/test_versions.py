@@ -8,9 +8,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from memdose_distill.actions import decide
-from memdose_distill.actions.history import rollback
-from memdose_distill.actions.mine import mine
+from memdose_distill.library.history import rollback
+from memdose_distill.library.mining import mine
 from memdose_distill.library.store import Store
 from memdose_dosing.errors import InputError
 from tests.support.library import locker_run, seat_run, take_in
@@ -69,7 +68,7 @@ class Library(RuleBasedStateMachine):
         guidelines = self.store.guidelines()
         id = guidelines[pick % len(guidelines)].id
         with suppress(InputError):  # a retired one cannot be pinned or approved
-            getattr(decide, what)(self.store, id, *([text] if what == "edit" else []))
+            getattr(decisions, what)(self.store, id, *([text] if what == "edit" else []))
         self.decided = self.decisions()
 
     @rule(pick=PICK)
@@ -102,7 +101,7 @@ class Library(RuleBasedStateMachine):
 
     @invariant()
     def each_lesson_is_there_once(self):
-        book = self.store.book()
+        book = self.store.snapshot()
         lessons = [lesson for entry in book.entries.values() for lesson in book.lessons_of(entry)]
         imported = [(lesson.text, lesson.origin) for lesson in lessons if not lesson.rule]
         assert sorted(imported) == sorted(self.imports)

@@ -3,7 +3,7 @@
 import json
 import re
 
-from memdose_distill.actions.importing import import_lessons
+from memdose_distill.library.importing import import_lessons
 from memdose_distill.readers.plain import run_from_record
 from memdose_distill.records import Lesson
 from tests.support.model_server import prompt_text

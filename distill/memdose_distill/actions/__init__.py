@@ -1,1 +1,1 @@
-"""What can be done with a library. Each change is one version."""
+# FORWARDER

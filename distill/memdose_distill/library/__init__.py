@@ -1,1 +1,10 @@
-"""The working store: runs, lessons, guidelines, episodes, and every past version."""
+"""The library: the local, versioned database of runs and guidelines, and the operations on it.
+
+Storage: `schema`, `database`, `versions`, `runs`, `store` (the entry point) and `caches`.
+Operations, which are functions that take a `Store`:
+
+- bringing things in: `ingest`, `mining`, `importing`
+- changing them: `decisions`, `history`, `forget`, `redact`, `upgrade`
+- looking at them: `browse`, `explain`, `failures`
+- taking them out: `packing`, `dump`
+"""

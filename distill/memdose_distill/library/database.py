@@ -1,4 +1,4 @@
-"""The SQLite file: opening it safely, transactions, and what its failures mean to a user."""
+"""The SQLite file: opening it safely, transactions, and plain messages for its failures."""
 
 import os
 import sqlite3
@@ -9,13 +9,12 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from memdose_distill.library.codec import UnreadableRecord
-from memdose_distill.library.migrations import APPLICATION_ID, MIGRATIONS
+from memdose_distill.library.schema import APPLICATION_ID, MIGRATIONS, UnreadableRecord
 from memdose_dosing.errors import InputError, MemdoseError
 
 FILE = "library.db"
 WAIT = 120.0
-"""Seconds to wait for another writer."""
+"""Seconds to wait for another writer. Forgetting or redacting a large library takes about this."""
 
 
 class LibraryUnwritable(MemdoseError):
@@ -23,7 +22,13 @@ class LibraryUnwritable(MemdoseError):
 
 
 class Database:
-    """One connection, which threads take turns at."""
+    """One connection to a library's file, which threads share under a lock.
+
+    Args:
+        folder: The library's folder.
+        create: Create the library if there is none. Otherwise that is an `InputError`.
+        wait: Seconds to wait for another writer.
+    """
 
     def __init__(self, folder: Path, create: bool, wait: float = WAIT) -> None:
         self.path = folder / FILE
@@ -34,7 +39,7 @@ class Database:
         """The file is read-only and of an earlier format, so a migrated copy is read instead."""
         if folder.exists() and not folder.is_dir():
             raise InputError(f"{folder} is a file. A library is a folder: give that to --library.")
-        with self._explained():
+        with self._plain_errors():
             if not self.path.exists():
                 if not create:
                     raise InputError(
@@ -56,22 +61,24 @@ class Database:
             self._connection.close()
 
     def rows(self, sql: str, values: Sequence[object] = ()) -> list[Any]:
-        with self._lock, self._explained():
+        """Run a statement and return all its rows."""
+        with self._lock, self._plain_errors():
             return self._connection.execute(sql, values).fetchall()
 
     def value(self, sql: str, values: Sequence[object] = ()) -> Any:
+        """Run a statement and return its first value, or `None` if it gives no row."""
         rows = self.rows(sql, values)
         return rows[0][0] if rows else None
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        """One consistent view. In WAL mode it neither waits for a writer nor holds one up."""
+        """Read from one consistent state. It neither waits for a writer nor blocks one."""
         with self._transaction("BEGIN") as connection:
             yield connection
 
     @contextmanager
     def writing(self, wait: bool = True) -> Iterator[sqlite3.Connection]:
-        """All or nothing. Other writers wait meanwhile, so do no slow work inside."""
+        """Write in one transaction. Other writers wait for it, so do no slow work inside."""
         with self._lock:
             self.rows(f"PRAGMA busy_timeout = {self._wait_ms if wait else 0}")
             try:
@@ -81,7 +88,7 @@ class Database:
                 self.rows(f"PRAGMA busy_timeout = {self._wait_ms}")
 
     def check(self) -> None:
-        """Read every page, so that a damaged file is not written to. Once for each opening."""
+        """Verify every page, so that a damaged file is never written to. Runs once per opening."""
         if self._checked:
             return
         verdict = self.value("PRAGMA quick_check(1)")
@@ -90,18 +97,19 @@ class Database:
         self._checked = True
 
     def copy_to(self, other: "Database") -> None:
-        with self._lock, self._explained():
+        """Replace the contents of `other` with a copy of this database."""
+        with self._lock, self._plain_errors():
             self._connection.backup(other._connection)
 
     def scrub(self) -> None:
-        """Leave no deleted byte in free pages or in the write-ahead log."""
+        """Clear deleted data from the file's free pages and from the write-ahead log."""
         self.rows("VACUUM")
         if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
             raise LibraryUnwritable(f"{self.path} is being read by another program.")
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._explained():
+        with self._lock, self._plain_errors():
             if self._connection.in_transaction:
                 yield self._connection
                 return
@@ -135,7 +143,7 @@ class Database:
         self.is_copy = not all(os.access(path, os.W_OK) for path in (self.path, self.path.parent))
         if self.is_copy:
             copy = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-            with closing(self._connection) as original, self._explained():
+            with closing(self._connection) as original, self._plain_errors():
                 original.backup(copy)
             self._connection = copy
         else:
@@ -150,7 +158,8 @@ class Database:
         )
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _plain_errors(self) -> Iterator[None]:
+        """Turn SQLite's errors into ones that say what to do."""
         try:
             yield
         except UnreadableRecord as error:
@@ -162,7 +171,7 @@ class Database:
             if code not in _REMEDIES:
                 raise
             raise LibraryUnwritable(
-                f"{self.path}: {error}. Its last version is whole. {_REMEDIES[code]}"
+                f"{self.path}: {error}. Its last version is intact. {_REMEDIES[code]}"
             ) from error
 
 
@@ -194,7 +203,7 @@ def _connect(path: Path, wait: float) -> sqlite3.Connection:
 
 
 def _is_own_folder(folder: Path) -> bool:
-    """A folder with any other name may hold the user's files too."""
+    """Say whether the folder is memdose's alone. One with another name may hold other files."""
     return folder.resolve().name == ".memdose"
 
 
@@ -210,7 +219,7 @@ def _close_to_others(folder: Path) -> None:
 
 
 def _keep_out_of_git(folder: Path) -> None:
-    """The library holds transcripts. A `.gitignore` that is there already is the user's choice."""
+    """Write a `.gitignore`, since the library holds transcripts. An existing one is kept."""
     ours = (".gitignore", f"{FILE}*", "create.lock", "mine.lock")
     with suppress(OSError), (folder / ".gitignore").open("x", encoding="utf-8") as file:
         patterns = ["*"] if _is_own_folder(folder) else [f"/{name}" for name in ours]
@@ -218,7 +227,7 @@ def _keep_out_of_git(folder: Path) -> None:
 
 
 def _create(path: Path) -> None:
-    """Built under another name, so that nobody ever finds half a library."""
+    """Create the file under another name and rename it, so that nobody opens half a library."""
     from filelock import FileLock
 
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -8,9 +8,10 @@ from functools import lru_cache
 from typing import Any
 
 from memdose_distill.library import versions
-from memdose_distill.library.codec import encode
 from memdose_distill.library.database import LibraryUnwritable
+from memdose_distill.library.history import counted
 from memdose_distill.library.runs import run_digest, run_ids
+from memdose_distill.library.schema import encode
 from memdose_distill.library.store import Store
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import Run
@@ -25,7 +26,7 @@ _RUN_COLUMNS = (
 )
 _BODIES = ("entries", "sources", "lessons", "episodes", "prescriptions", "paid")
 # Our own ids, hashes and keywords, which a user's pattern could match and so break.
-_OURS = {
+_INTERNAL_FIELDS = {
     *("id", "digest", "lessons", "rule", "replaces", "rivals", "resembles", "merged_into"),
     *("approved", "tolerates", "lost_to", "supersedes", "conflicts", "delivered", "kind"),
     *("status", "key", "input_key", "fingerprint", "guidelines_digest", "dose", "run"),
@@ -34,6 +35,8 @@ _OURS = {
 
 @dataclass(frozen=True, slots=True)
 class Redacted:
+    """The result of redacting a library."""
+
     runs: int
     changed_runs: int
     changed_records: int
@@ -61,7 +64,7 @@ def redact_records(store: Store, redactor: Redactor, progress: Progress = SILENT
     """Redact in one transaction. Old bytes stay in the file until the database is scrubbed."""
     with store.database.reading() as connection:
         ids = sorted(run_ids(connection))
-    leaky, known = _leaks(store, ids, redactor, progress)
+    leaky, known = _find_secrets(store, ids, redactor, progress)
     reword = lru_cache(maxsize=4096)(lambda text: redactor.text(text, known))
     with store.database.writing() as connection:
         before = {g.id: (g.text, g.when) for g in store.guidelines()}
@@ -76,17 +79,17 @@ def redact_records(store: Store, redactor: Redactor, progress: Progress = SILENT
         for cache in ("notes", "vectors"):
             connection.execute(f"DELETE FROM {cache}")
         if leaky or records:
-            book = versions.read_book(connection)
-            cause = f"redact {len(leaky):,} run{'' if len(leaky) == 1 else 's'}"
-            versions.write_book(connection, book, book, cause)
+            snapshot = versions.read_snapshot(connection)
+            cause = f"redact {counted(len(leaky), 'run')}"
+            versions.write_version(connection, snapshot, snapshot, cause)
         reworded = tuple(g.id for g in store.guidelines() if (g.text, g.when) != before[g.id])
     return Redacted(len(ids), len(leaky), records, reworded, store.version)
 
 
-def _leaks(
+def _find_secrets(
     store: Store, ids: list[str], redactor: Redactor, progress: Progress
 ) -> tuple[list[str], Echoes]:
-    """The runs that hold secrets, and those secrets, which a lesson may quote bare."""
+    """Find the runs that hold secrets, and the secrets, which a lesson may quote on their own."""
     leaky, secrets = [], set[str]()
     progress.start("Checking runs", len(ids))
     for run in store.runs(ids):
@@ -98,7 +101,7 @@ def _leaks(
 
 
 def _replace_run(connection: sqlite3.Connection, id: str, run: Run) -> None:
-    """Sources keep the old digest, so the next mining learns from the run as it now is."""
+    """Replace a run. Its source keeps the old hash, so the next mining reads it again."""
     connection.execute("UPDATE runs SET digest = ? WHERE id = ?", (run_digest(run), id))
     connection.execute("UPDATE transcripts SET body = ? WHERE id = ?", (encode(run), id))
     for table, column in _RUN_COLUMNS if run.id != id else ():
@@ -109,16 +112,16 @@ def _replace_run(connection: sqlite3.Connection, id: str, run: Run) -> None:
 def _rewrite_records(
     connection: sqlite3.Connection, reword: Callable[[str], str], renamed: Mapping[str, str]
 ) -> int:
-    """Everything but the runs. `renamed` maps whole labels and ids. Returns how many changed."""
+    """Redact all but the runs, and count the changes. `renamed` maps whole labels and ids."""
 
-    def rewritten(value: Any, ours: bool = False) -> Any:
+    def rewritten(value: Any, internal: bool = False) -> Any:
         if isinstance(value, dict):
-            return {key: rewritten(item, key in _OURS) for key, item in value.items()}
+            return {key: rewritten(item, key in _INTERNAL_FIELDS) for key, item in value.items()}
         if isinstance(value, list):
-            return [rewritten(item, ours) for item in value]
+            return [rewritten(item, internal) for item in value]
         if not isinstance(value, str):
             return value
-        return renamed.get(value) or (value if ours else reword(value))
+        return renamed.get(value) or (value if internal else reword(value))
 
     changed = 0
     for table in _BODIES:

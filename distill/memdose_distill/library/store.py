@@ -1,41 +1,77 @@
-"""The library: one SQLite file, in which every change to the guidelines is a version."""
+"""`Store`, the entry point to a library: its versions, runs, episodes and paid work."""
 
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, wraps
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from tempfile import TemporaryDirectory
+from typing import Any, ParamSpec, Self, TypeVar
 
 from memdose_distill.library import versions
-from memdose_distill.library.codec import decode, encode
-from memdose_distill.library.database import Database
+from memdose_distill.library.database import FILE, Database
 from memdose_distill.library.runs import (
     Added,
     get_run,
     is_forgotten,
+    link_grown_runs,
     mark_forgotten,
-    mark_outgrown,
     put_run,
 )
+from memdose_distill.library.schema import decode, encode
 from memdose_distill.library.versions import Version
 from memdose_distill.merge.book import Book
 from memdose_distill.merge.entry import Entry, Source
 from memdose_distill.records import Episode, Run
+from memdose_dosing.errors import InputError
 from memdose_dosing.guideline import Guideline
 from memdose_dosing.prescription import Prescription
 
-_RUNS_AT_ONCE = 200
-_CURRENT = (
-    "FROM runs WHERE id NOT IN"
-    " (SELECT outgrown.id FROM outgrown JOIN runs ON runs.id = successor WHERE NOT aside)"
+P = ParamSpec("P")
+T = TypeVar("T")
+
+WRITE_BATCH = 200
+"""Rows written in one transaction: few commits, and another writer never waits long."""
+_READ_BATCH = 32
+"""Runs read in one transaction. It bounds memory, since a run can be many megabytes."""
+
+IS_CURRENT = (
+    "NOT EXISTS (SELECT 1 FROM outgrown JOIN runs AS later ON later.id = successor"
+    " WHERE outgrown.id = runs.id AND NOT later.aside)"
 )
+"""SQL condition on a row of `runs`: no grown run has taken its place."""
+
+
+class VersionConflict(Exception):
+    """Another writer made a version after this change began. Nothing was written."""
+
+
+def retry_on_conflict(function: Callable[P, T]) -> Callable[P, T]:
+    """Decorate a function that calls `Store.commit`, so that it starts again after a conflict."""
+
+    @wraps(function)
+    def retrying(*args: P.args, **kwargs: P.kwargs) -> T:
+        while True:
+            with suppress(VersionConflict):
+                return function(*args, **kwargs)
+
+    return retrying
 
 
 class Store:
-    """Usable from several threads, and beside other processes."""
+    """An open library. Several threads may share it, and other processes may open it too.
+
+    Every change to the guidelines is one version:
+
+        @retry_on_conflict
+        def remove_all(store: Store) -> None:
+            before, draft = store.begin_change()
+            draft.entries.clear()
+            store.commit(before, draft, "remove all")
+    """
 
     def __init__(self, folder: Path, database: Database) -> None:
         self.folder = folder
@@ -49,6 +85,7 @@ class Store:
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str], create: bool = False) -> Self:
+        """Open the library in `folder`. If there is none, create it or raise `InputError`."""
         path = Path(folder).expanduser()
         return cls(path, Database(path, create))
 
@@ -65,52 +102,66 @@ class Store:
 
     @property
     def version(self) -> int:
+        """The number of the latest version. 0 is the empty library."""
         with self.database.reading() as connection:
-            return versions.head(connection)
+            return versions.latest(connection)
 
     def log(self) -> list[Version]:
-        """Newest first."""
+        """List the versions, newest first."""
         rows = self.database.rows("SELECT version, time, cause FROM versions ORDER BY version DESC")
         return [Version(*row) for row in rows]
 
     def guidelines(self, version: int | None = None) -> list[Guideline]:
-        """Of every status, the most confident first."""
+        """List a version's guidelines of every status, the most confident first."""
         with self.database.reading() as connection:
             version = versions.existing(connection, version)
             entries = versions.records_at(connection, "entries", Entry, version)
         found = (entry.guideline for entry in entries.values() if entry.guideline)
         return sorted(found, key=lambda guideline: (-guideline.confidence, guideline.id))
 
-    def book(self, version: int | None = None) -> Book:
+    def snapshot(self, version: int | None = None) -> Book:
+        """Read a version into memory, with its lessons and mined runs. `None` is the latest."""
         with self.database.reading() as connection:
-            return versions.read_book(connection, version)
+            return versions.read_snapshot(connection, version)
 
-    def change(self, work: Callable[[Book], str]) -> Book:
-        """Let `work` alter the latest book and name the cause, then write that as one version.
-
-        No lock is held while it works. If another writer gets in first, it is called again on
-        that writer's version. Altering nothing makes no version.
-        """
+    def begin_change(self) -> tuple[Book, Book]:
+        """Return the latest version, and a copy to alter and `commit`. No lock is taken."""
         self.database.check()
-        while True:
-            before = self.book()
-            after = before.copy()
-            cause = work(after)
-            if (after.entries, after.sources) == (before.entries, before.sources):
-                return after
-            with self.database.writing() as connection:
-                if versions.head(connection) == before.version:
-                    after.version = versions.write_book(connection, before, after, cause)
-                    return after
+        before = self.snapshot()
+        return before, before.copy()
+
+    def commit(self, before: Book, draft: Book, cause: str) -> None:
+        """Write `draft` as the next version, and set its number. No change makes no version.
+
+        Args:
+            before: The version that `draft` was copied from.
+            cause: What the log says of this version.
+
+        Raises:
+            VersionConflict: `before` is no longer the latest version. See `retry_on_conflict`.
+        """
+        if (draft.entries, draft.sources) == (before.entries, before.sources):
+            return
+        with self.database.writing() as connection:
+            if versions.latest(connection) != before.version:
+                raise VersionConflict
+            draft.version = versions.write_version(connection, before, draft, cause)
+
+    book = snapshot  # FORWARDER
+
+    def change(self, work: Callable[[Book], str]) -> Book:  # FORWARDER
+        before, draft = self.begin_change()
+        self.commit(before, draft, work(draft))
+        return draft
 
     def sources(self) -> list[Source]:
-        """The runs that the latest version has learned from, without the rest of its book."""
+        """List the runs that the latest version has mined. It is quicker than `snapshot`."""
         with self.database.reading() as connection:
-            sources = versions.records_at(connection, "sources", Source, versions.head(connection))
-        return list(sources.values())
+            version = versions.latest(connection)
+            return list(versions.records_at(connection, "sources", Source, version).values())
 
     def mined_scenarios(self) -> set[tuple[str, str]]:
-        """`(environment, scenario)` of every run that the latest version has learned from."""
+        """Return the environment and scenario of every run that the latest version has mined."""
         return {source.scenario_key for source in self.sources()}
 
     # Runs
@@ -118,51 +169,57 @@ class Store:
     def add_runs(
         self, runs: Iterable[Run], *, redacted: bool = False, given: bool = False
     ) -> Added:
-        """Store runs, redacting them unless they already are. This changes no guideline.
+        """Store runs. This changes no guideline.
 
-        `given` runs came with a call to mine, and a rollback of that call sets them aside.
+        Args:
+            redacted: The runs are redacted already, so it is not done here.
+            given: They were read from logs by `mine`, so a rollback of that sets them aside.
         """
         stream = iter(runs) if redacted else map(self._redact, runs)
-        fates: Counter[str] = Counter()
+        results: Counter[str] = Counter()
         ids: set[str] = set()
-        while batch := list(islice(stream, _RUNS_AT_ONCE)):
+        while batch := list(islice(stream, WRITE_BATCH)):
             ids.update(run.id for run in batch)
             with self.database.writing() as connection:
-                fates.update(put_run(connection, run, given) for run in batch)
+                results.update(put_run(connection, run, given) for run in batch)
         if given:
-            mark_outgrown(self.database, ids)
-        return Added(**fates)
+            link_grown_runs(self.database, ids)
+        return Added(**results)
 
     def run(self, id: str) -> Run | None:
+        """Return the run with exactly this id, or `None`."""
         with self.database.reading() as connection:
             return get_run(connection, id)
 
     def runs(self, ids: Iterable[str] | None = None) -> Iterator[Run]:
-        """Those with these ids, or all in the order of their ids. Streams."""
+        """Yield the stored runs among `ids`, or all runs in the order of their ids."""
         if ids is None:
-            ids = [id for (id,) in self.database.rows(f"SELECT id {_CURRENT} ORDER BY id")]
+            sql = f"SELECT id FROM runs WHERE {IS_CURRENT} ORDER BY id"
+            ids = [id for (id,) in self.database.rows(sql)]
         stream = iter(ids)
-        while batch := list(islice(stream, 32)):
+        while batch := list(islice(stream, _READ_BATCH)):
             with self.database.reading() as connection:
                 found = [get_run(connection, id) for id in batch]
             yield from filter(None, found)
 
     def minable(self) -> dict[str, str]:
-        """The id and content hash of each run that is neither held out nor set aside."""
-        sql = f"SELECT id, digest {_CURRENT} AND NOT held_out AND NOT aside ORDER BY id"
-        return dict(self.database.rows(sql))
+        """Map the id of each run that is neither held out nor set aside to its content hash."""
+        where = f"{IS_CURRENT} AND NOT held_out AND NOT aside"
+        return dict(self.database.rows(f"SELECT id, digest FROM runs WHERE {where} ORDER BY id"))
 
     def count_held_out(self) -> int:
-        return int(self.database.value(f"SELECT count(*) {_CURRENT} AND held_out"))
+        """Count the runs of dev and test splits."""
+        sql = f"SELECT count(*) FROM runs WHERE held_out AND {IS_CURRENT}"
+        return int(self.database.value(sql))
 
     def successors(self) -> dict[str, str]:
-        """For each run whose log has grown under another id, its latest id."""
+        """Map each earlier id of a run that has grown to its latest id."""
         return dict(self.database.rows("SELECT id, successor FROM outgrown"))
 
-    # Measurements
+    # Episodes and prescriptions
 
     def save_episode(self, episode: Episode, run: Run | None = None) -> None:
-        """Replaces an earlier episode with the same key, and its run."""
+        """Store an episode and its run, in place of an earlier one with the same key."""
         redacted = self._redact(run) if run else None
         with self.database.writing() as connection:
             connection.execute(
@@ -176,27 +233,29 @@ class Store:
                     connection.execute("UPDATE runs SET aside = 1 WHERE id = ?", (redacted.id,))
 
     def episode(self, key: str) -> Episode | None:
+        """Return the episode with this key, or `None`."""
         body = self.database.value("SELECT body FROM episodes WHERE key = ?", (key,))
         return decode(Episode, body) if body else None
 
     def episode_by_input(self, input_key: str) -> Episode | None:
-        """The first episode with these inputs that did not end in an error."""
+        """Return the first episode with these inputs that did not end in an error."""
         sql = "SELECT body FROM episodes WHERE input_key = ? AND NOT failed ORDER BY rowid LIMIT 1"
         body = self.database.value(sql, (input_key,))
         return decode(Episode, body) if body else None
 
     def episodes(self) -> list[Episode]:
-        """In the order of saving."""
+        """List the episodes in the order in which they were saved."""
         rows = self.database.rows("SELECT body FROM episodes ORDER BY rowid")
         return [decode(Episode, body) for (body,) in rows]
 
     def save_prescription(self, prescription: Prescription) -> None:
+        """Store a prescription, which becomes the latest for its model."""
         with self.database.writing() as connection:
             sql = "INSERT INTO prescriptions (body) VALUES (?)"
             connection.execute(sql, (encode(prescription),))
 
     def prescriptions(self) -> list[Prescription]:
-        """The latest for each model."""
+        """List the latest prescription of each model."""
         rows = self.database.rows("SELECT body FROM prescriptions ORDER BY number")
         latest = {found.model: found for found in (decode(Prescription, row[0]) for row in rows)}
         return [latest[model] for model in sorted(latest)]
@@ -204,10 +263,12 @@ class Store:
     # Paid work
 
     def paid(self, key: str) -> Any:
+        """Return the JSON value saved under `key`, or `None`."""
         body = self.database.value("SELECT body FROM paid WHERE key = ?", (key,))
         return None if body is None else json.loads(body)
 
     def save_paid(self, key: str, value: Any, runs: Sequence[str] = ()) -> None:
+        """Save a result that cost money. Forgetting any of `runs` deletes it."""
         with self.database.writing() as connection:
             # A run may have been forgotten while the call about it was in flight.
             if not any(is_forgotten(connection, id) for id in runs):
@@ -243,3 +304,38 @@ class Store:
         from memdose_distill.redaction.redact import Redactor
 
         return Redactor().run
+
+
+@contextmanager
+def dry_run_copy(folder: Path, create: bool) -> Iterator[Store]:
+    """Open a temporary copy of a library, so that a dry run does the real work and keeps none.
+
+    Args:
+        create: If there is no library, give an empty one instead of raising `InputError`.
+    """
+    with (
+        TemporaryDirectory(prefix="memdose-dry-run-") as scratch,
+        Store.open(scratch, create=True) as copy,
+    ):
+        if not create or folder.is_file() or (folder / FILE).exists():
+            with Store.open(folder) as original:
+                original.database.copy_to(copy.database)
+        yield copy
+
+
+def resolve_id(prefix: str, ids: Collection[str], what: str = "guideline") -> str:
+    """Find the one id that is, or starts with, `prefix`. Raises `InputError` for none or several.
+
+    Args:
+        what: "guideline" or "run", for the message.
+    """
+    if prefix in ids:
+        return prefix
+    matches = sorted(id for id in ids if prefix and id.startswith(prefix))
+    if len(matches) == 1:
+        return matches[0]
+    if not matches:
+        where = "`memdose list --all`" if what == "guideline" else "`memdose why ID`"
+        raise InputError(f"No {what} has an id that starts with {prefix!r}. {where} shows ids.")
+    some = ", ".join(matches[:5]) + (", ..." if len(matches) > 5 else "")
+    raise InputError(f"{prefix!r} starts {len(matches)} {what} ids ({some}). Give more of it.")

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from memdose_distill.grounding.checks import screen
 from memdose_distill.library import versions
-from memdose_distill.library.codec import encode
-from memdose_distill.library.corpus import StoredCorpus
+from memdose_distill.library.caches import StoredCorpus
 from memdose_distill.library.database import LibraryUnwritable
 from memdose_distill.library.redact import redact_records
 from memdose_distill.library.runs import run_digest
+from memdose_distill.library.schema import encode
 from memdose_distill.library.store import Store
 from memdose_distill.merge.consolidate import consolidate, drop_lessons
 from memdose_distill.merge.deriving import derive
@@ -68,7 +68,7 @@ def _relearn_peoples_rules(connection: sqlite3.Connection, store: Store) -> None
 
     A guideline on which a person has decided keeps its lessons, and so stays as they left it.
     """
-    before = versions.read_book(connection)
+    before = versions.read_snapshot(connection)
     outdated = {
         id
         for entry in before.entries.values()
@@ -77,15 +77,15 @@ def _relearn_peoples_rules(connection: sqlite3.Connection, store: Store) -> None
     }
     if not outdated:
         return
-    book = before.copy()
-    found = PeopleMiner().mine(StoredCorpus(store, book.sources), SILENT)
+    draft = before.copy()
+    found = PeopleMiner().mine(StoredCorpus(store, draft.sources), SILENT)
     # New lessons go in first, so that a rule which is found again keeps its id.
-    consolidate(book, map(screen, found.lessons), lambda: None)
-    drop_lessons(book, outdated)
-    derive(book)
-    withdrawn = len(before.entries.keys() - book.entries.keys())
+    consolidate(draft, map(screen, found.lessons), lambda: None)
+    drop_lessons(draft, outdated)
+    derive(draft)
+    withdrawn = len(before.entries.keys() - draft.entries.keys())
     cause = f"withdraw rules that the public stated, or that were not meant to stand ({withdrawn})"
-    versions.write_book(connection, before, book, cause)
+    versions.write_version(connection, before, draft, cause)
 
 
 def _person_decided(decision: Decision) -> bool:

@@ -1,4 +1,8 @@
-"""Reading any version of the books, and writing the next one."""
+"""Reading any version of the guidelines, and writing the next one.
+
+A version stores only what changed. Each row of `entries` (guideline records) and `sources` (mined
+runs) holds from version `since` up to, but not at, `until`. Lessons never change, and are shared.
+"""
 
 import sqlite3
 from collections.abc import Iterator, Mapping
@@ -7,7 +11,7 @@ from datetime import UTC, datetime
 from math import inf
 from typing import Any, TypeVar
 
-from memdose_distill.library.codec import decode, encode
+from memdose_distill.library.schema import decode, encode
 from memdose_distill.merge.book import Book
 from memdose_distill.merge.entry import Entry, Source
 from memdose_distill.records import Lesson
@@ -18,28 +22,30 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Version:
+    """One line of the library's log."""
+
     version: int
     time: str
     cause: str
 
 
-def head(connection: sqlite3.Connection) -> int:
-    """The latest version. 0 is the empty library."""
+def latest(connection: sqlite3.Connection) -> int:
+    """Return the number of the latest version. 0 is the empty library."""
     return int(connection.execute("SELECT coalesce(max(version), 0) FROM versions").fetchone()[0])
 
 
 def existing(connection: sqlite3.Connection, version: int | None) -> int:
-    latest = head(connection)
-    if version is not None and not 0 <= version <= latest:
-        raise InputError(
-            f"There is no version {version}: the latest is {latest}. See `memdose log`."
-        )
-    return latest if version is None else version
+    """Return `version`, or the latest for `None`. Raises `InputError` if there is no such one."""
+    last = latest(connection)
+    if version is not None and not 0 <= version <= last:
+        raise InputError(f"There is no version {version}: the latest is {last}. See `memdose log`.")
+    return last if version is None else version
 
 
 def records_at(
     connection: sqlite3.Connection, table: str, kind: type[T], version: int
 ) -> dict[str, T]:
+    """Read the rows of `entries` or `sources` that hold at a version, by id."""
     rows = connection.execute(
         f"SELECT id, body FROM {table} WHERE since <= :v AND (until IS NULL OR until > :v)"
         " ORDER BY id",
@@ -48,21 +54,22 @@ def records_at(
     return {id: decode(kind, body) for id, body in rows}
 
 
-def read_book(connection: sqlite3.Connection, version: int | None = None) -> Book:
+def read_snapshot(connection: sqlite3.Connection, version: int | None = None) -> Book:
+    """Read one version into memory. `None` is the latest."""
     version = existing(connection, version)
-    book = Book(
+    snapshot = Book(
         version,
         entries=records_at(connection, "entries", Entry, version),
         sources=records_at(connection, "sources", Source, version),
     )
-    for id in book.placed():
+    for id in snapshot.placed():
         (body,) = connection.execute("SELECT body FROM lessons WHERE id = ?", (id,)).fetchone()
-        book.lessons[id] = decode(Lesson, body)
-    return book
+        snapshot.lessons[id] = decode(Lesson, body)
+    return snapshot
 
 
-def write_book(connection: sqlite3.Connection, before: Book, after: Book, cause: str) -> int:
-    """Write what differs, as the version after `before`, which must be the latest."""
+def write_version(connection: sqlite3.Connection, before: Book, after: Book, cause: str) -> int:
+    """Write `after` as a new version, and return its number. `before` must be the latest."""
     version = before.version + 1
     time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     printable = cause.encode(errors="backslashreplace").decode()
@@ -72,6 +79,7 @@ def write_book(connection: sqlite3.Connection, before: Book, after: Book, cause:
 
 
 def write_changes(connection: sqlite3.Connection, before: Book, after: Book, version: int) -> None:
+    """Write the rows that differ between two snapshots, as part of `version`."""
     connection.executemany(
         "INSERT OR IGNORE INTO lessons VALUES (?, ?)",
         ((id, encode(after.lessons[id])) for id in sorted(after.placed() - before.placed())),
@@ -81,29 +89,30 @@ def write_changes(connection: sqlite3.Connection, before: Book, after: Book, ver
 
 
 def last_versions(connection: sqlite3.Connection) -> dict[str, int]:
-    """Every guideline that there has ever been and, if it is gone, the last version to hold it."""
+    """Map the id of every guideline there has been to, if it is gone, its last version."""
     return dict(connection.execute("SELECT id, max(until) - 1 FROM entries GROUP BY id"))
 
 
-def entry_history(
+def guideline_history(
     connection: sqlite3.Connection, id: str
-) -> list[tuple[int, str, str, int | None, Entry]]:
-    """Version, time, cause, the version that ended it, and the entry. Oldest first."""
+) -> list[tuple[Version, int | None, Entry]]:
+    """List a guideline's states, oldest first: the versions that began and ended each, and it."""
     rows = connection.execute(
         "SELECT version, time, cause, until, body FROM entries"
         " JOIN versions ON version = since WHERE id = ? ORDER BY since",
         (id,),
     )
-    return [(v, time, cause, until, decode(Entry, body)) for v, time, cause, until, body in rows]
+    return [(Version(*began), until, decode(Entry, body)) for *began, until, body in rows]
 
 
-def sources_ever(connection: sqlite3.Connection) -> dict[str, Source]:
+def all_sources(connection: sqlite3.Connection) -> dict[str, Source]:
+    """Return the runs that any version has mined, by id."""
     rows = connection.execute("SELECT id, body FROM sources ORDER BY since")
     return {id: decode(Source, body) for id, body in rows}
 
 
-def take_all_books(connection: sqlite3.Connection) -> Iterator[Book]:
-    """Every version, oldest first. The tables are left empty, to be written again."""
+def take_all_snapshots(connection: sqlite3.Connection) -> Iterator[Book]:
+    """Read every version, oldest first, and empty the tables so that they can be written again."""
     entries, sources = (
         [(id, since, until, decode(kind, body)) for id, since, until, body in rows]
         for kind, rows in (
@@ -120,7 +129,7 @@ def take_all_books(connection: sqlite3.Connection) -> Iterator[Book]:
 
     return (
         Book(version, at(entries, version), dict(lessons), at(sources, version))
-        for version in range(1, head(connection) + 1)
+        for version in range(1, latest(connection) + 1)
     )
 
 
@@ -131,11 +140,15 @@ def _write_table(
     after: Mapping[str, object],
     version: int,
 ) -> None:
+    def differing(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+        # Most records are the same object in both, and comparing their fields would be slow.
+        return [id for id, x in new.items() if old.get(id) is not x and old.get(id) != x]
+
     connection.executemany(
         f"UPDATE {table} SET until = ? WHERE id = ? AND until IS NULL",
-        ((version, id) for id, record in before.items() if after.get(id) != record),
+        ((version, id) for id in differing(after, before)),
     )
     connection.executemany(
         f"INSERT INTO {table} VALUES (?, ?, NULL, ?)",
-        ((id, version, encode(record)) for id, record in after.items() if before.get(id) != record),
+        ((id, version, encode(after[id])) for id in differing(before, after)),
     )

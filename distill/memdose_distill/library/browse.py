@@ -1,0 +1,160 @@
+"""Finding things in a library: guidelines by filter, runs by id, and pages of runs."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from memdose_distill.library.history import counted
+from memdose_distill.library.runs import get_current_run, get_run, is_forgotten
+from memdose_distill.library.schema import OUTCOME
+from memdose_distill.library.store import IS_CURRENT, Store, resolve_id
+from memdose_distill.records import Run
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Guideline, Scope
+from memdose_dosing.scope import in_scope
+from memdose_dosing.text import clip
+
+_TASK_LENGTH = 300
+"""Characters of a task in a listing: enough to recognise it, and a page stays small."""
+_OUTCOMES = {"pass": True, "fail": False, "unknown": None}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filter:
+    """Which guidelines to list. A guideline has to pass each field that is set."""
+
+    everything: bool = False
+    """List undeliverable ones too. Naming a status has the same effect."""
+    statuses: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    scope: Scope = Scope()
+    min_confidence: float = 0.0
+    words: tuple[str, ...] = ()
+    stale: bool = False
+
+    def allows(self, guideline: Guideline) -> bool:
+        text = f"{guideline.when} {guideline.text}".casefold()
+        return (
+            (guideline.status in self.statuses if self.statuses else self._shown(guideline))
+            and (not self.kinds or guideline.kind in self.kinds)
+            and (not self.tools or any(_is_about(guideline, tool, text) for tool in self.tools))
+            and in_scope(guideline, self.scope)
+            and guideline.confidence >= self.min_confidence
+            and all(word in text for words in self.words for word in words.casefold().split())
+            and (not self.stale or bool(guideline.stale))
+        )
+
+    def _shown(self, guideline: Guideline) -> bool:
+        held = self.stale and guideline.status == "candidate"
+        return self.everything or guideline.deliverable or held
+
+
+def _is_about(guideline: Guideline, tool: str, text: str) -> bool:
+    """Match `send` to `apis.mail.send`. An imported guideline names its tools only in its text."""
+    if not guideline.tools:
+        return re.search(rf"(?<!\w){re.escape(tool.casefold())}(?!\w)", text) is not None
+    return any(f".{tool}.".casefold() in f".{name}.".casefold() for name in guideline.tools)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunSummary:
+    """One line of a listing of runs."""
+
+    id: str
+    task_id: str
+    scenario: str
+    task: str
+    """Shortened to one line."""
+    model: str
+    time: str
+    split: str
+    success: bool | None
+    steps: int
+    errors: int
+
+
+@dataclass(frozen=True, slots=True)
+class RunPage:
+    runs: tuple[RunSummary, ...]
+    next: str
+    """The `after` that gives the next page. It is empty on the last page."""
+
+
+def list_runs(
+    store: Store,
+    after: str = "",
+    limit: int = 50,
+    outcome: Literal["pass", "fail", "unknown"] | None = None,
+) -> RunPage:
+    """List one page of runs, in the order of their ids. The library's size does not slow it.
+
+    Args:
+        after: The `next` of the page before. Empty gives the first page.
+        limit: The most runs on the page.
+        outcome: List only the runs with this outcome.
+    """
+    if limit < 1:
+        raise InputError(f"A page holds at least one run, and the limit is {limit}.")
+    if outcome is not None and outcome not in _OUTCOMES:
+        raise InputError(f"An outcome is pass, fail or unknown, and not {outcome!r}.")
+    where, values = (f"AND {OUTCOME} IS ?", [_OUTCOMES[outcome]]) if outcome else ("", [])
+    rows = store.database.rows(
+        "SELECT transcripts.id FROM transcripts CROSS JOIN runs ON runs.id = transcripts.id"
+        f" WHERE transcripts.id > ? {where} AND {IS_CURRENT} ORDER BY transcripts.id LIMIT ?",
+        (after, *values, limit + 1),
+    )
+    ids = [id for (id,) in rows[:limit]]
+    return RunPage(tuple(map(_summary, store.runs(ids))), ids[-1] if len(rows) > limit else "")
+
+
+def _summary(run: Run) -> RunSummary:
+    return RunSummary(
+        id=run.id,
+        task_id=run.task_id,
+        scenario=run.scenario,
+        task=clip(run.task, _TASK_LENGTH),
+        model=run.model,
+        time=run.time,
+        split=run.split,
+        success=run.success,
+        steps=len(run.steps),
+        errors=sum(step.error for step in run.steps),
+    )
+
+
+def find_run(store: Store, prefix: str) -> Run:
+    """Find a run by its id, or the start of it. Raises `InputError` for none or several."""
+    prefix = prefix.encode(errors="replace").decode()
+    with store.database.reading() as connection:
+        if run := get_run(connection, prefix) or get_current_run(connection, prefix):
+            return run
+        if is_forgotten(connection, prefix):
+            raise InputError(f"The run {prefix} was removed by `memdose forget`.")
+        rows = connection.execute(
+            f"SELECT id FROM runs WHERE id >= ?1 AND id < ?1 || char(0x10FFFF) AND {IS_CURRENT}",
+            (prefix,),
+        )
+        return next(store.runs([resolve_id(prefix, [id for (id,) in rows], "run")]))
+
+
+def find_step(store: Store, reference: str) -> tuple[Run, int | None]:
+    """Find the run and the step that `RUN` or `RUN:STEP` names.
+
+    Steps are numbered from 1, as the commands show them. An id may itself end in a colon and a
+    number, so a run with exactly that id comes first.
+
+    Returns:
+        The run, and the step's position in `Run.steps` (from 0) or `None`.
+    """
+    reference = reference.encode(errors="replace").decode()
+    prefix, _, number = reference.rpartition(":")
+    if not (prefix and number.isdecimal()) or store.run(reference):
+        return find_run(store, reference), None
+    run = find_run(store, prefix)
+    if not 1 <= int(number) <= len(run.steps):
+        raise InputError(
+            f"The run {run.id} has no step {number}. It has {counted(len(run.steps), 'step')}, "
+            "numbered from 1."
+        )
+    return run, int(number) - 1

@@ -1,0 +1,211 @@
+"""Why a guideline is there: its lessons, the steps that they cite, and its history."""
+
+from collections.abc import Container, Iterable
+from dataclasses import asdict, dataclass
+
+from memdose_distill.library import versions
+from memdose_distill.library.store import Store, resolve_id
+from memdose_distill.merge.book import Book
+from memdose_distill.merge.confidence import show_working
+from memdose_distill.merge.deriving import checked, is_imported
+from memdose_distill.merge.entry import Entry
+from memdose_distill.merge.standing import Standing, standings
+from memdose_distill.records import Citation, Lesson, Step
+from memdose_dosing.errors import InputError
+from memdose_dosing.guideline import Guideline
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CitedRun:
+    """A run, with only the steps that a guideline's lessons cite."""
+
+    run: str
+    task_id: str
+    scenario: str
+    task: str
+    model: str
+    success: bool | None
+    source: str
+    steps: dict[int, Step]
+    """By position in the run, from 0."""
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One change in a guideline's history."""
+
+    version: int
+    time: str
+    cause: str
+    change: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Explanation:
+    """All that `memdose why` shows of a guideline."""
+
+    guideline: Guideline
+    standing: str
+    """Why it has its status, where that needs saying."""
+    confidence: str
+    """How its confidence was calculated."""
+    lessons: tuple[Lesson, ...]
+    runs_for: int
+    runs_against: int
+    evidence: tuple[CitedRun, ...]
+    counter_evidence: tuple[CitedRun, ...]
+    supersedes: tuple[Guideline, ...]
+    conflicts: tuple[Guideline, ...]
+    history: tuple[Event, ...]
+    """Oldest first."""
+
+
+def explain(store: Store, id: str, limit: int | None = 5) -> Explanation:
+    """Explain a guideline.
+
+    Args:
+        id: Its id, or the start of it.
+        limit: The most runs to quote for it, and against it. Different scenarios come first.
+    """
+    with store.database.reading() as connection:
+        snapshot, ever = store.snapshot(), versions.last_versions(connection)
+        known = (
+            snapshot.entries if any(other.startswith(id) for other in snapshot.entries) else ever
+        )
+        id = resolve_id(id, known)
+        if id not in snapshot.entries:
+            last = ever[id]
+            raise InputError(f"{id} was last in version {last}. See `memdose list --at {last}`.")
+        return _explain(store, snapshot, standings(snapshot), id, limit)
+
+
+def to_review(
+    store: Store, skip: Container[str] = (), most: int | None = None
+) -> list[Explanation]:
+    """List the guidelines that wait for review, the best supported first.
+
+    Guidelines that conflict come next to each other.
+
+    Args:
+        skip: Ids to leave out.
+        most: The most to return.
+    """
+    with store.database.reading():
+        snapshot = store.snapshot()
+        supports = standings(snapshot)
+        queue: dict[str, None] = {}
+        for id in sorted(supports, key=lambda id: (-supports[id].support, id)):
+            if supports[id].awaits_review:
+                queue.update(dict.fromkeys([id, *supports[id].disputed_by]))
+        chosen = [id for id in queue if id not in skip][:most]
+        return [_explain(store, snapshot, supports, id, limit=2) for id in chosen]
+
+
+def _explain(
+    store: Store, snapshot: Book, supports: dict[str, Standing], id: str, limit: int | None
+) -> Explanation:
+    entry, standing = snapshot.entries[id], supports[id]
+    guideline = entry.guideline
+    assert guideline
+    lessons = snapshot.lessons_of(entry)
+    backing = [c for lesson in standing.backing or lessons for c in lesson.citations]
+    return Explanation(
+        guideline=guideline,
+        standing=_status_reason(entry, standing),
+        confidence=show_working(
+            guideline.support,
+            guideline.against,
+            is_imported(standing.lessons),
+            None if guideline.edited else checked(standing.backing),
+        ),
+        lessons=tuple(lessons),
+        runs_for=len({citation.run for citation in backing}),
+        runs_against=len({citation.run for citation in standing.objections}),
+        evidence=_quote(store, snapshot, backing, limit),
+        counter_evidence=_quote(store, snapshot, standing.objections, limit),
+        supersedes=_guidelines(snapshot, guideline.supersedes),
+        conflicts=_guidelines(snapshot, guideline.conflicts),
+        history=_history(store, id),
+    )
+
+
+def _status_reason(entry: Entry, standing: Standing) -> str:
+    decision = entry.decision
+    if decision.retired:
+        return "a person retired it"
+    if entry.merged_into:
+        return f"it was merged into {entry.merged_into}"
+    if decision.lost_to:
+        return f"a person preferred {decision.lost_to}"
+    if standing.beaten_by:
+        return f"the evidence for {', '.join(standing.beaten_by)} is clearly stronger"
+    if standing.gone:
+        return standing.superseded
+    if standing.held:
+        return f"it was refused: {standing.held}" if standing.refused else standing.held
+    if standing.disputed_by:
+        return f"it conflicts with {', '.join(standing.disputed_by)}"
+    if decision.validated_for:
+        return f"a gain was measured for {', '.join(decision.validated_for)}"
+    return ""
+
+
+def _guidelines(snapshot: Book, ids: Iterable[str]) -> tuple[Guideline, ...]:
+    return tuple(guideline for id in ids if (guideline := snapshot.entries[id].guideline))
+
+
+def _quote(
+    store: Store, snapshot: Book, citations: Iterable[Citation], limit: int | None
+) -> tuple[CitedRun, ...]:
+    steps: dict[str, set[int]] = {}
+    for citation in sorted(citations):
+        if citation.run in snapshot.sources:
+            steps.setdefault(citation.run, set()).update(citation.steps)
+    firsts = {snapshot.sources[id].scenario_key: id for id in reversed(steps)}
+    chosen = list(dict.fromkeys([*sorted(firsts.values()), *steps]))[:limit]
+    return tuple(
+        CitedRun(
+            run=run.id,
+            task_id=run.task_id,
+            scenario=run.scenario,
+            task=run.task,
+            model=run.model,
+            success=run.success,
+            source=run.source,
+            steps={at: run.steps[at] for at in sorted(steps[run.id]) if 0 <= at < len(run.steps)},
+        )
+        for run in store.runs(chosen)
+    )
+
+
+def _history(store: Store, id: str) -> tuple[Event, ...]:
+    with store.database.reading() as connection:
+        rows = versions.guideline_history(connection, id)
+    events = []
+    before, ended = None, None
+    for began, until, entry in rows:
+        after = entry.guideline
+        assert after
+        if change := _change(before, after) if before and ended == began.version else "added":
+            events.append(Event(began.version, began.time, began.cause, change))
+        before, ended = after, until
+    return tuple(events)
+
+
+def _change(before: Guideline, after: Guideline) -> str:
+    old, new = asdict(before), asdict(after)
+    return ", ".join(
+        _field_change(name, old[name], new[name])
+        for name in new
+        if old[name] != new[name] and name not in ("source_tasks", "reach")
+    )
+
+
+def _field_change(name: str, old: object, new: object) -> str:
+    if isinstance(new, bool):
+        return name if new else f"no longer {name}"
+    if name in ("text", "when"):
+        return f"{name} was {old!r}"
+    if name in ("status", "kind", "support", "against"):
+        return f"{name} {old} -> {new}"
+    return f"{name} {old:.2f} -> {new:.2f}" if name == "confidence" else f"{name} changed"

@@ -1,0 +1,257 @@
+"""Mining: from the stored runs to the library's next version."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from memdose_distill.library.caches import StoredCorpus, cached_embedder
+from memdose_distill.library.failures import Failures, failures_in
+from memdose_distill.library.history import (
+    ChangeSummary,
+    clear_rolled_back,
+    counted,
+    retire_rolled_back,
+    summarise_change,
+)
+from memdose_distill.library.runs import Added
+from memdose_distill.library.store import Store, retry_on_conflict
+from memdose_distill.merge.book import Book
+from memdose_distill.merge.consolidate import (
+    consolidate,
+    drop_lessons,
+    follow_runs,
+    keep_only_rules,
+)
+from memdose_distill.merge.entry import Source
+from memdose_distill.miners.llm.mine import SavedProgram
+from memdose_distill.miners.protocol import Findings
+from memdose_distill.miners.table import mine_without_model
+from memdose_distill.progress import SILENT, Progress
+from memdose_distill.records import Lesson, Run, Usage
+from memdose_distill.tool_calls.parse import tools_used
+
+if TYPE_CHECKING:
+    from memdose_distill.llm.client import LLMClient
+
+_TASK_CHARACTERS = 1000
+"""How much of a run's task is kept for retrieval. The embedder reads no more than about this."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Mined:
+    """The result of mining."""
+
+    runs: int
+    """All the runs that the guidelines now rest on."""
+    new_runs: int
+    held_out: int = 0
+    """Stored runs of a dev or test split, which are never mined."""
+    stored: Added = field(default_factory=Added)
+    tally: ChangeSummary
+    usage: Usage = field(default_factory=Usage)
+    failed: tuple[tuple[str, str], ...] = ()
+    """The work that a miner or the judge could not finish: where, and why."""
+    failures: Failures
+    """The mined runs that failed, by cause."""
+    why_nothing: str = ""
+    """Why no guideline was added or changed."""
+
+    @property
+    def guidelines(self) -> int:
+        return self.tally.guidelines
+
+    @property
+    def version(self) -> int:
+        return self.tally.version
+
+
+def mine(
+    store: Store,
+    runs: Iterable[Run] = (),
+    teacher: "LLMClient | None" = None,
+    progress: Progress = SILENT,
+    *,
+    redacted: bool = False,
+    cause: str = "",
+    program: SavedProgram | None = None,
+    gateway: "LLMClient | None" = None,  # FORWARDER
+) -> Mined:
+    """Store `runs`, then learn from all stored runs that are not held out, as one version.
+
+    What the teacher could not finish is in `Mined.failed`. The rest is kept, and mining again
+    resumes.
+
+    Args:
+        teacher: The LLM that reads the runs too, and judges merges.
+        redacted: The runs are redacted already.
+        cause: Where the runs came from, for the log.
+        program: An optimised program for the teacher, in place of the built-in one.
+    """
+    teacher = teacher or gateway  # FORWARDER
+    store.database.check()
+    store.guidelines()  # finds damaged records before anything is written
+    stored = store.add_runs(runs, redacted=redacted, given=True)
+    spent_before = teacher.usage if teacher else Usage()
+    with _one_miner_at_a_time(store, progress):
+        mined, snapshot = _make_version(store, teacher, progress, cause, program)
+    mined = replace(
+        mined,
+        held_out=store.count_held_out(),
+        stored=stored,
+        usage=teacher.usage.since(spent_before) if teacher else Usage(),
+    )
+    if mined.tally.added or mined.tally.changed or mined.failed:
+        return mined
+    return replace(mined, why_nothing=_why_nothing(store, snapshot, mined, teacher is not None))
+
+
+def estimate(
+    store: Store,
+    teacher: "LLMClient",
+    progress: Progress = SILENT,
+    program: SavedProgram | None = None,
+) -> Usage:
+    """Estimate what the teacher would spend on reading the mined runs. Judging merges is extra."""
+    from memdose_distill.miners.llm.mine import estimate_mining, teacher_context
+
+    corpus = StoredCorpus(store, store.snapshot().sources)
+    return estimate_mining(corpus.tasks(), teacher, store, teacher_context(corpus, program))
+
+
+@retry_on_conflict
+def _make_version(
+    store: Store,
+    teacher: "LLMClient | None",
+    progress: Progress,
+    origin: str,
+    program: SavedProgram | None,
+) -> tuple[Mined, Book]:
+    """Run the miners, merge their lessons into the guidelines, and commit."""
+    before, draft = store.begin_change()
+    new_runs = _update_sources(store, draft, progress)
+    corpus = StoredCorpus(store, draft.sources)
+    findings = mine_without_model(corpus, progress)
+    judge = None
+    if teacher:
+        from memdose_distill.merge.model_judge import ModelJudge
+
+        findings.append(_mine_with_teacher(corpus, teacher, progress, program))
+        # After an outage the judge would fail too. What it has not seen waits for the next time.
+        if not any(found.stopped for found in findings):
+            judge = ModelJudge(teacher, store, progress)
+    lessons = [lesson for found in findings for lesson in found.lessons]
+    failed = [failure for found in findings for failure in found.failed]
+
+    if gone := before.sources.keys() - draft.sources.keys():
+        _drop_gone_runs(store, draft, gone, lessons)
+    keep_only_rules(draft, lessons)
+    failed += consolidate(draft, lessons, lambda: cached_embedder(store), judge, progress)
+    retired = retire_rolled_back(store, before, draft)
+
+    cause = f"mine {counted(new_runs, 'new run')}"
+    cause += f" from {origin}" if origin else ""
+    cause += f" with {teacher.settings.name}" if teacher else ""
+    store.commit(before, draft, cause)
+    if retired:
+        clear_rolled_back(store, [draft.entries[id] for id in retired])
+        progress.note(
+            f"Found again, and retired because you rolled them back: {', '.join(retired)}. "
+            "To deliver one, run `memdose retire --undo ID`."
+        )
+    mined = Mined(
+        runs=len(draft.sources),
+        new_runs=new_runs,
+        tally=summarise_change(before, draft),
+        failures=failures_in(draft, corpus),
+        failed=tuple(failed),
+    )
+    return mined, draft
+
+
+def _mine_with_teacher(
+    corpus: StoredCorpus, teacher: "LLMClient", progress: Progress, program: SavedProgram | None
+) -> Findings:
+    from memdose_distill.miners.llm.mine import mine_with_model, teacher_context
+
+    total = len({source.task_key for source in corpus.sources.values()})
+    context = teacher_context(corpus, program)
+    mined = mine_with_model(corpus.tasks(), teacher, corpus.store, progress, total, context)
+    return mined.findings()
+
+
+def _update_sources(store: Store, draft: Book, progress: Progress) -> int:
+    """Make the draft's sources the runs that can be mined now. Returns how many are new."""
+    minable = store.minable()
+    draft.sources = {id: s for id, s in draft.sources.items() if minable.get(id) == s.digest}
+    known = len(draft.sources)
+    progress.start("Indexing runs", len(minable) - known)
+    for run in store.runs([id for id in minable if id not in draft.sources]):
+        progress.advance()
+        draft.sources[run.id] = Source(
+            digest=minable[run.id],
+            task_id=run.task_id,
+            scenario=run.scenario,
+            environment=run.environment,
+            agent=run.agent,
+            model=run.model,
+            task=run.task[:_TASK_CHARACTERS],
+            tools=tuple(sorted(tools_used(run))),
+            project=run.project,
+            passed=bool(run.success),
+            since=draft.version + 1,
+        )
+    return len(draft.sources) - known
+
+
+def _drop_gone_runs(store: Store, draft: Book, gone: set[str], found: Sequence[Lesson]) -> None:
+    """Deal with lessons whose runs have grown under a new id, or are now held out.
+
+    A grown run's citations move to its new id. Other lessons are dropped, unless they are rules
+    that a lesson in `found` is about to replace.
+    """
+    grown = store.successors()
+    follow_runs(draft, {old: new for old, new in grown.items() if new in draft.sources})
+    rules = {lesson.rule for lesson in found if lesson.rule}
+    unsupported = {
+        id
+        for id, lesson in draft.lessons.items()
+        if lesson.rule not in rules and any(citation.run in gone for citation in lesson.citations)
+    }
+    drop_lessons(draft, unsupported)
+
+
+@contextmanager
+def _one_miner_at_a_time(store: Store, progress: Progress) -> Iterator[None]:
+    """Wait for any other `mine`. Two at once would be safe, but would pay for each call twice."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(store.folder / "mine.lock")
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        progress.note(f"Waiting for another `mine` of {store.folder} to finish.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _why_nothing(store: Store, snapshot: Book, mined: Mined, with_teacher: bool) -> str:
+    if not mined.runs and mined.held_out:
+        return "Every run is from a held-out split. Mine the runs of a training split."
+    if not mined.runs:
+        return "The library has no runs to mine. Give `memdose mine` the path of some logs."
+    if not mined.new_runs and not mined.usage.calls:
+        return "No run is new since the last mining."
+    if snapshot.entries:
+        return "The new runs taught nothing that the guidelines do not already say."
+    if with_teacher:
+        return "Neither the rule miner nor the model found a lesson in these runs."
+    hint = "With --model, a model reads the runs too."
+    if not any(source.tools for source in snapshot.sources.values()):
+        return f"The runs call no tools, and without a model only tool calls are mined. {hint}"
+    if not any(step.error for run in store.runs(snapshot.sources) for step in run.steps):
+        return f"No call failed, and nothing sets the passing runs apart from the others. {hint}"
+    return f"The tool errors in these runs show no rule: they may be passing outages. {hint}"

@@ -1,0 +1,119 @@
+"""Making a pack from the library's latest version, with no personal data in it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from types import EllipsisType
+
+from memdose_distill.library.caches import cached_embedder
+from memdose_distill.library.store import Store
+from memdose_distill.merge.entry import Source
+from memdose_distill.redaction.anonymise import (
+    anonymous_guideline,
+    anonymous_task,
+    learn_vocabulary,
+    personal_data_in,
+)
+from memdose_dosing.digest import digest
+from memdose_dosing.guideline import Guideline, Scope
+from memdose_dosing.packs.pack import Pack, build_pack
+from memdose_dosing.retrieval.embed import Embedder
+from memdose_dosing.scope import in_scope
+
+_MAX_UNAIDED_TASKS = 200
+"""Tasks that needed no guideline which a pack keeps, as vectors. It bounds the pack's size."""
+
+
+def pack_library(
+    store: Store,
+    scope: Scope = Scope(),
+    embedder: Embedder | EllipsisType | None = ...,
+    *,
+    anonymise: bool = True,
+) -> Pack:
+    """Pack the deliverable guidelines that are in scope and not private, with the prescriptions.
+
+    A prescription is stale unless this pack, within the prescription's own scope, holds exactly
+    the guidelines that it was measured on.
+
+    Args:
+        embedder: By default the installed one. `None` makes a pack without vectors.
+        anonymise: `False` keeps personal data in. Use it only for a pack that goes straight to
+            the owner's own agent, and is never written.
+    """
+    with store.database.reading():
+        version, guidelines, prescribed = store.version, store.guidelines(), store.prescriptions()
+        sources = store.sources()
+    private = {guideline.id for guideline in guidelines if guideline.private}
+    chosen = [g for g in guidelines if g.deliverable and not g.private and in_scope(g, scope)]
+    personal: dict[str, str] = {}
+    if anonymise:
+        personal = {g.id: kind for g in chosen if not g.pinned and (kind := personal_data_in(g))}
+        chosen = [anonymous_guideline(g) for g in chosen if g.id not in personal]
+    chosen = [_without_private_links(guideline, private) for guideline in chosen]
+    unaided = unaided_tasks(sources, chosen, scope)
+    if isinstance(embedder, EllipsisType):
+        embedder = cached_embedder(store) if chosen else None
+    within = {p.scope: [g for g in chosen if in_scope(g, p.scope)] for p in prescribed}
+    return build_pack(
+        chosen,
+        prescribed,
+        library_version=version,
+        embedder=embedder,
+        unaided=unaided,
+        embed_as=anonymous_tasks(store, sources, chosen, unaided) if anonymise and embedder else {},
+        warnings=[
+            f"{id} is left out, as it seems to hold {kind}. Reword it with `memdose edit`, or let "
+            "it in as it is with `memdose pin`."
+            for id, kind in personal.items()
+        ],
+        unaided_within={
+            s: unaided_tasks(sources, own, s) for s, own in within.items() if s != Scope()
+        },
+    )
+
+
+def anonymous_tasks(
+    store: Store, sources: Sequence[Source], guidelines: Sequence[Guideline], unaided: Iterable[str]
+) -> dict[str, str]:
+    """Map each task that a pack embeds to a wording without personal words."""
+    tasks = {*unaided, *(task for g in guidelines for task in g.source_tasks)}
+    if not tasks:
+        return {}
+    # The runs of those tasks are read first, since they show who is named in them.
+    order = {s.digest: (s.task not in tasks, s.digest) for s in sources}
+    mined = sorted((order[hash], id) for id, hash in store.minable().items() if hash in order)
+    vocabulary = learn_vocabulary(
+        ((source.scenario_key, source.task) for source in sources),
+        store.runs(id for _, id in mined),
+        public=[word for g in guidelines for word in (g.text, g.when, *g.tools, *g.cues)],
+    )
+    return {task: anonymous_task(task, vocabulary) for task in tasks}
+
+
+def unaided_tasks(
+    sources: Iterable[Source], guidelines: Sequence[Guideline], scope: Scope = Scope()
+) -> list[str]:
+    """List tasks that passed with tools which no guideline is about. Similar ones need none."""
+    advised = {tool for g in guidelines if g.deliverable and not g.private for tool in g.tools}
+    passed = [s for s in sources if s.passed and s.tools and s.task.strip()]
+    labels = {(s.agent, s.environment, s.model) for s in passed}
+    wanted = {each for each in labels if _labels_in_scope(scope, *each)}
+    passed = [s for s in passed if (s.agent, s.environment, s.model) in wanted]
+    helped = {s.scenario_key for s in passed if not advised.isdisjoint(s.tools)}
+    return sorted({s.task for s in passed if s.scenario_key not in helped}, key=digest)[
+        :_MAX_UNAIDED_TASKS
+    ]
+
+
+def _labels_in_scope(scope: Scope, agent: str, environment: str, model: str) -> bool:
+    taught = Scope((agent,), (environment,), (model,))
+    return in_scope(Guideline(id="", text="", scope=taught), scope)
+
+
+def _without_private_links(guideline: Guideline, private: set[str]) -> Guideline:
+    """Remove links to private guidelines, so that not even their ids leave the library."""
+    return replace(
+        guideline,
+        conflicts=tuple(id for id in guideline.conflicts if id not in private),
+        supersedes=tuple(id for id in guideline.supersedes if id not in private),
+    )
