@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Protocol
 
+from memdose_dosing.checks import Check
 from memdose_dosing.guideline import Kind
 from memdose_dosing.task import Outcome
 
@@ -175,6 +176,8 @@ class Lesson:
     """Why it no longer holds."""
     replaces: str = ""
     """The rule that held until its tool changed."""
+    check: Check | None = None
+    """The same rule as data, which can be replayed over runs and tested on a live call."""
 
     @property
     def is_imported(self) -> bool:

@@ -28,7 +28,7 @@ from memdose_dosing.retrieval.embed import load_embedder
 class Forgotten:
     """The result of forgetting runs."""
 
-    summarise_change: ChangeSummary
+    tally: ChangeSummary
     edited: tuple[str, ...]
     """Guidelines that rested on the runs, and keep a person's words."""
 

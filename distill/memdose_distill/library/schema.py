@@ -10,6 +10,7 @@ from functools import cache
 from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
+from memdose_dosing.checks import Check
 from memdose_dosing.errors import InputError
 
 T = TypeVar("T")
@@ -83,7 +84,7 @@ def decode(kind: type[T], text: str) -> T:
     build = _builder(cast(Any, kind))
     try:
         return cast(T, build(json.loads(text)))
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, InputError) as error:
         raise UnreadableRecord(
             f"The library is damaged (a stored {kind.__name__} cannot be read) and was left "
             "untouched. Restore it from a backup."
@@ -91,6 +92,8 @@ def decode(kind: type[T], text: str) -> T:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Check):
+        return value.to_json()
     if is_dataclass(value):
         return {name: getattr(value, name) for name in _names(cast(Any, type(value)))}
     if isinstance(value, Mapping):
@@ -110,6 +113,8 @@ def _unchanged(value: Any) -> Any:
 @cache
 def _builder(kind: Any) -> Callable[[Any], Any]:
     """Make the function that builds a `kind`. It is cached because type hints are slow to read."""
+    if kind is Check:
+        return Check.from_json
     if is_dataclass(kind):
         record: Any = kind
         builders = {name: _builder(hint) for name, hint in get_type_hints(kind).items()}
