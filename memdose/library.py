@@ -17,13 +17,13 @@ from memdose_distill.llm.settings import ModelSettings, Price
 from memdose_distill.progress import Progress
 from memdose_distill.records import Run
 from memdose_dosing.errors import MemdoseError
-from memdose_dosing.guideline import Guideline
+from memdose_dosing.records import Guideline
 
 if TYPE_CHECKING:
     import pandas
 
     from memdose_distill.llm.client import LLMClient
-    from memdose_dosing.packs.pack import Pack
+    from memdose_dosing.pack import Pack
 
 PathName = str | os.PathLike[str]
 Id = str | int | UUID

@@ -9,8 +9,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Protocol
 
 from memdose_dosing.checks import Check
-from memdose_dosing.guideline import Kind
-from memdose_dosing.task import Outcome
+from memdose_dosing.records import Kind, Outcome
 
 _HELD_OUT_WORDS = frozenset(
     {"dev", "development", "val", "valid", "validation", "eval", "evaluation"}

@@ -15,7 +15,7 @@ from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.settings import ModelSettings
 from memdose_distill.readers.plain import run_from_record
 from memdose_distill.records import Episode
-from memdose_dosing.guideline import Scope
+from memdose_dosing.records import Scope
 from tests.support.library import (
     SEATS,
     about,

@@ -11,7 +11,7 @@ from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
 from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.settings import ModelSettings
-from memdose_distill.merge.book import lesson_id
+from memdose_distill.merge.records import lesson_id
 from memdose_distill.readers.plain import run_from_record
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 from memdose_distill.records import Episode

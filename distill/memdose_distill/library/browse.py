@@ -10,7 +10,7 @@ from memdose_distill.library.schema import OUTCOME
 from memdose_distill.library.store import IS_CURRENT, Store, resolve_id
 from memdose_distill.records import Run
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Guideline, Scope
+from memdose_dosing.records import Guideline, Scope
 from memdose_dosing.scope import in_scope
 from memdose_dosing.text import clip
 

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from memdose_distill.library.database import LibraryUnwritable
 from memdose_distill.library.store import WRITE_BATCH, Store
-from memdose_distill.merge.entry import Source
+from memdose_distill.merge.records import Source
 from memdose_distill.records import Run
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 
 if TYPE_CHECKING:
-    from memdose_dosing.retrieval.embed import Embedder, Rows
+    from memdose_dosing.retrieval.embedder import Embedder, Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ def cached_embedder(store: Store, embedder: "Embedder | None" = None) -> "Embedd
     Args:
         embedder: By default the installed one. If there is none, the result is `None`.
     """
-    from memdose_dosing.retrieval.embed import load_embedder
+    from memdose_dosing.retrieval.embedder import load_embedder
 
     embedder = embedder or load_embedder()
     return _CachedEmbedder(store, embedder) if embedder else None

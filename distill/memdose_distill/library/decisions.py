@@ -9,16 +9,16 @@ from typing import Any
 
 from memdose_distill.library.history import counted
 from memdose_distill.library.store import Store, resolve_id, retry_on_conflict
-from memdose_distill.merge.book import Book
-from memdose_distill.merge.deriving import derive
-from memdose_distill.merge.entry import Entry, Wording
-from memdose_distill.merge.placing import ID_LENGTH, link_again
-from memdose_distill.merge.standing import standings
-from memdose_distill.merge.wording import doubt_id, doubted, sound, wording_of
-from memdose_dosing.digest import digest
+from memdose_distill.merge.assign import find_conflicts
+from memdose_distill.merge.derive import derive
+from memdose_distill.merge.merge_text import doubted_lessons, usable_lessons, wording_of
+from memdose_distill.merge.records import GuidelineRecord, LibrarySnapshot, Wording, doubt_id
+from memdose_distill.merge.settings import ID_LENGTH
+from memdose_distill.merge.support import support_by_id
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.models import same_model
+from memdose_dosing.records import Guideline
+from memdose_dosing.scope import same_model
+from memdose_dosing.storage import digest
 
 _MAX_IDS_IN_CAUSE = 5
 """More guidelines than this are counted in the log, not named, to keep its lines short."""
@@ -30,10 +30,10 @@ def add(store: Store, text: str, when: str = "", pinned: bool = False) -> Guidel
     before, draft = store.begin_change()
     words = Wording(text.strip(), when.strip())
     id = _id_for(draft, words)
-    entry = draft.entries.get(id, Entry(id=id, judged=True))
+    entry = draft.entries.get(id, GuidelineRecord(id=id, judged=True))
     draft.entries[id] = replace(entry, resembles="", merged_into="")
     _set(draft, id, edit=words, retired=False, lost_to="", pinned=pinned or entry.decision.pinned)
-    link_again(draft, id)
+    find_conflicts(draft, id)
     return _save(store, before, draft, f"add {id}", [id])[0]
 
 
@@ -58,7 +58,7 @@ def edit(
         validated_for = entry.decision.validated_for if new == old else ()
         draft.entries[entry.id] = replace(entry, resembles="")
         _set(draft, entry.id, edit=new, validated_for=validated_for)
-        link_again(draft, entry.id)
+        find_conflicts(draft, entry.id)
         causes.append(f"edit {entry.id}")
     if private is not None:
         _set(draft, entry.id, private=private)
@@ -75,7 +75,7 @@ def revert_edit(store: Store, id: str) -> Guideline:
         raise InputError(f"{entry.id} has no lessons left to take words from. Retire it.")
     if entry.decision.edit:
         _set(draft, entry.id, edit=None, validated_for=())
-        link_again(draft, entry.id)
+        find_conflicts(draft, entry.id)
     return _save(store, before, draft, f"undo the edit of {entry.id}", [entry.id])[0]
 
 
@@ -130,7 +130,7 @@ def approve_many(store: Store, ids: Sequence[str]) -> list[Guideline]:
     supersede those that it conflicts with.
     """
     before, draft = store.begin_change()
-    entries, supports = _find_all(draft, ids), standings(draft)
+    entries, supports = _find_all(draft, ids), support_by_id(draft)
     dismissed, preferred = [], []
     for id, entry in entries.items():
         _require_deliverable(draft, entry)
@@ -194,7 +194,7 @@ def _record_credit(store: Store, model: str, helps: set[str], harms: set[str]) -
     _save(store, before, draft, cause, [])
 
 
-def _id_for(snapshot: Book, words: Wording) -> str:
+def _id_for(snapshot: LibrarySnapshot, words: Wording) -> str:
     """Return the id of the guideline that has these words, or else a new id made from them."""
     for entry in snapshot.entries.values():
         if not entry.merged_into and wording_of(snapshot, entry) == words:
@@ -205,14 +205,14 @@ def _id_for(snapshot: Book, words: Wording) -> str:
     return id
 
 
-def _find(snapshot: Book, prefix: str) -> Entry:
+def _find(snapshot: LibrarySnapshot, prefix: str) -> GuidelineRecord:
     entry = snapshot.entries[resolve_id(prefix, snapshot.entries)]
     if entry.merged_into:
         raise InputError(f"{entry.id} was merged into {entry.merged_into}. Decide on that one.")
     return entry
 
 
-def _find_all(snapshot: Book, prefixes: Iterable[str]) -> dict[str, Entry]:
+def _find_all(snapshot: LibrarySnapshot, prefixes: Iterable[str]) -> dict[str, GuidelineRecord]:
     return {entry.id: entry for entry in (_find(snapshot, prefix) for prefix in prefixes)}
 
 
@@ -221,7 +221,7 @@ def _name(ids: Sequence[str]) -> str:
 
 
 def _save(
-    store: Store, before: Book, draft: Book, cause: str, ids: Iterable[str]
+    store: Store, before: LibrarySnapshot, draft: LibrarySnapshot, cause: str, ids: Iterable[str]
 ) -> list[Guideline]:
     """Derive the guidelines again, commit, and return those with these ids."""
     derive(draft)
@@ -229,23 +229,23 @@ def _save(
     return [guideline for id in ids if (guideline := draft.entries[id].guideline)]
 
 
-def _set(draft: Book, id: str, **changes: Any) -> None:
+def _set(draft: LibrarySnapshot, id: str, **changes: Any) -> None:
     entry = draft.entries[id]
     draft.entries[id] = replace(entry, decision=replace(entry.decision, **changes))
 
 
-def _dismiss_doubts(draft: Book, id: str) -> None:
+def _dismiss_doubts(draft: LibrarySnapshot, id: str) -> None:
     entry = draft.entries[id]
-    dismissed = {*entry.decision.approved, *map(doubt_id, doubted(draft, entry))}
+    dismissed = {*entry.decision.approved, *map(doubt_id, doubted_lessons(draft, entry))}
     draft.entries[id] = replace(entry, resembles="")
     _set(draft, id, approved=tuple(sorted(dismissed)))
 
 
-def _require_deliverable(snapshot: Book, entry: Entry) -> None:
+def _require_deliverable(snapshot: LibrarySnapshot, entry: GuidelineRecord) -> None:
     if entry.decision.retired:
         raise InputError(f"{entry.id} is retired. First: memdose retire --undo {entry.id}")
     has_words = entry.decision.edit or entry.withdrawn
-    if not (has_words or sound(snapshot, entry) or doubted(snapshot, entry)):
+    if not (has_words or usable_lessons(snapshot, entry) or doubted_lessons(snapshot, entry)):
         raise InputError(
             f"{entry.id} was refused (`memdose why {entry.id}` says why), so it is never delivered "
             f"in these words. Put it in your own with: memdose edit {entry.id} --text ..."

@@ -5,14 +5,12 @@ from dataclasses import asdict, dataclass
 
 from memdose_distill.library import versions
 from memdose_distill.library.store import Store, resolve_id
-from memdose_distill.merge.book import Book
-from memdose_distill.merge.confidence import show_working
-from memdose_distill.merge.deriving import checked, is_imported
-from memdose_distill.merge.entry import Entry
-from memdose_distill.merge.standing import Standing, standings
+from memdose_distill.merge.derive import checked, is_imported
+from memdose_distill.merge.records import GuidelineRecord, LibrarySnapshot
+from memdose_distill.merge.support import Support, explain_confidence, support_by_id
 from memdose_distill.records import Citation, Lesson, Step
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Guideline
+from memdose_dosing.records import Guideline
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,7 +74,7 @@ def explain(store: Store, id: str, limit: int | None = 5) -> Explanation:
         if id not in snapshot.entries:
             last = ever[id]
             raise InputError(f"{id} was last in version {last}. See `memdose list --at {last}`.")
-        return _explain(store, snapshot, standings(snapshot), id, limit)
+        return _explain(store, snapshot, support_by_id(snapshot), id, limit)
 
 
 def to_review(
@@ -92,7 +90,7 @@ def to_review(
     """
     with store.database.reading():
         snapshot = store.snapshot()
-        supports = standings(snapshot)
+        supports = support_by_id(snapshot)
         queue: dict[str, None] = {}
         for id in sorted(supports, key=lambda id: (-supports[id].support, id)):
             if supports[id].awaits_review:
@@ -102,7 +100,11 @@ def to_review(
 
 
 def _explain(
-    store: Store, snapshot: Book, supports: dict[str, Standing], id: str, limit: int | None
+    store: Store,
+    snapshot: LibrarySnapshot,
+    supports: dict[str, Support],
+    id: str,
+    limit: int | None,
 ) -> Explanation:
     entry, standing = snapshot.entries[id], supports[id]
     guideline = entry.guideline
@@ -112,7 +114,7 @@ def _explain(
     return Explanation(
         guideline=guideline,
         standing=_status_reason(entry, standing),
-        confidence=show_working(
+        confidence=explain_confidence(
             guideline.support,
             guideline.against,
             is_imported(standing.lessons),
@@ -129,7 +131,7 @@ def _explain(
     )
 
 
-def _status_reason(entry: Entry, standing: Standing) -> str:
+def _status_reason(entry: GuidelineRecord, standing: Support) -> str:
     decision = entry.decision
     if decision.retired:
         return "a person retired it"
@@ -150,12 +152,12 @@ def _status_reason(entry: Entry, standing: Standing) -> str:
     return ""
 
 
-def _guidelines(snapshot: Book, ids: Iterable[str]) -> tuple[Guideline, ...]:
+def _guidelines(snapshot: LibrarySnapshot, ids: Iterable[str]) -> tuple[Guideline, ...]:
     return tuple(guideline for id in ids if (guideline := snapshot.entries[id].guideline))
 
 
 def _quote(
-    store: Store, snapshot: Book, citations: Iterable[Citation], limit: int | None
+    store: Store, snapshot: LibrarySnapshot, citations: Iterable[Citation], limit: int | None
 ) -> tuple[CitedRun, ...]:
     steps: dict[str, set[int]] = {}
     for citation in sorted(citations):

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from memdose_distill.library.caches import StoredCorpus
 from memdose_distill.library.store import Store
-from memdose_distill.merge.book import Book
-from memdose_distill.merge.wording import sound
-from memdose_dosing.guideline import Guideline
+from memdose_distill.merge.merge_text import usable_lessons
+from memdose_distill.merge.records import LibrarySnapshot
+from memdose_dosing.records import Guideline
 
 if TYPE_CHECKING:
     from memdose_distill.miners.rules.causes import Cause
@@ -50,7 +50,7 @@ def failures(store: Store) -> Failures:
     return failures_in(snapshot, StoredCorpus(store, snapshot.sources))
 
 
-def failures_in(snapshot: Book, corpus: StoredCorpus) -> Failures:
+def failures_in(snapshot: LibrarySnapshot, corpus: StoredCorpus) -> Failures:
     """Group the failed runs of a corpus, and match each cause to a guideline of `snapshot`."""
     from memdose_distill.miners.rules.causes import causes
     from memdose_distill.miners.rules.mine import logs_in
@@ -58,7 +58,9 @@ def failures_in(snapshot: Book, corpus: StoredCorpus) -> Failures:
     citing: dict[str, list[tuple[Guideline, tuple[int, ...]]]] = defaultdict(list)
     for entry in snapshot.entries.values():
         if entry.guideline and entry.guideline.deliverable:
-            for citation in (c for lesson in sound(snapshot, entry) for c in lesson.citations):
+            for citation in (
+                c for lesson in usable_lessons(snapshot, entry) for c in lesson.citations
+            ):
                 citing[citation.run].append((entry.guideline, citation.steps))
     logs = logs_in(corpus).values()
     runs = defaultdict(list)

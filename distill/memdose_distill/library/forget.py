@@ -12,16 +12,14 @@ from memdose_distill.library.history import ChangeSummary, counted, summarise_ch
 from memdose_distill.library.runs import is_forgotten, run_ids
 from memdose_distill.library.schema import encode
 from memdose_distill.library.store import Store, VersionConflict, resolve_id, retry_on_conflict
-from memdose_distill.merge.book import Book, lesson_id
 from memdose_distill.merge.consolidate import consolidate, drop_lessons, keep_only_rules
-from memdose_distill.merge.deriving import derive
-from memdose_distill.merge.entry import Source
-from memdose_distill.merge.placing import rule_id
+from memdose_distill.merge.derive import derive
+from memdose_distill.merge.records import LibrarySnapshot, Source, lesson_id, rule_id
 from memdose_distill.miners.table import mine_without_model
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import Citation, Lesson
 from memdose_dosing.errors import InputError, MemdoseError
-from memdose_dosing.retrieval.embed import load_embedder
+from memdose_dosing.retrieval.embedder import load_embedder
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +101,7 @@ def _remove_runs(store: Store, removed: Set[str], cause: str, progress: Progress
 
 
 def _mine_without(
-    store: Store, snapshot: Book, removed: Set[str], progress: Progress
+    store: Store, snapshot: LibrarySnapshot, removed: Set[str], progress: Progress
 ) -> tuple[Sequence[Lesson] | None, dict[str, Lesson]]:
     """Mine again without the removed runs.
 
@@ -132,7 +130,7 @@ def _rewrite_history(
     """Take the runs out of every version. Returns the guidelines that lost or changed a lesson."""
     history = versions.take_all_snapshots(connection)
     touched: set[str] = set()
-    previous = Book()
+    previous = LibrarySnapshot()
     for snapshot in history:
         if not removed.isdisjoint(snapshot.sources):
             touched.update(_clean_version(snapshot, removed, wordings))
@@ -146,7 +144,7 @@ def _rewrite_history(
 
 
 def _clean_version(
-    snapshot: Book, removed: Set[str], wordings: Mapping[str, Lesson]
+    snapshot: LibrarySnapshot, removed: Set[str], wordings: Mapping[str, Lesson]
 ) -> Iterator[str]:
     """Take the runs out of one version, and yield the ids of the guidelines that this touches."""
     tasks = {snapshot.sources.pop(id).task_key for id in removed & snapshot.sources.keys()}

@@ -12,12 +12,11 @@ from dataclasses import dataclass, replace
 from memdose_distill.library import versions
 from memdose_distill.library.runs import set_undone_aside
 from memdose_distill.library.store import Store
-from memdose_distill.merge.book import Book
-from memdose_distill.merge.deriving import derive
-from memdose_distill.merge.entry import Entry
-from memdose_distill.merge.standing import standings
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.packs.diff import Change, diff_guidelines
+from memdose_distill.merge.derive import derive
+from memdose_distill.merge.records import GuidelineRecord, LibrarySnapshot
+from memdose_distill.merge.support import support_by_id
+from memdose_dosing.pack_file import Change, diff_guidelines
+from memdose_dosing.records import Guideline
 
 _CLEAR_KEY = "DELETE FROM rolled_back WHERE key = ?"
 
@@ -53,7 +52,7 @@ class RolledBack:
     """Guidelines that were private before the rollback, and no longer are."""
 
 
-def summarise_change(before: Book, after: Book) -> ChangeSummary:
+def summarise_change(before: LibrarySnapshot, after: LibrarySnapshot) -> ChangeSummary:
     """Count what differs between two snapshots."""
     old = {id: entry.guideline for id, entry in before.entries.items()}
     new = {id: entry.guideline for id, entry in after.entries.items() if entry.guideline}
@@ -64,7 +63,7 @@ def summarise_change(before: Book, after: Book) -> ChangeSummary:
         guidelines=sum(guideline.deliverable for guideline in new.values()),
         added=len(new.keys() - old.keys()),
         changed=sum(_differ(was, new.get(id)) for id, was in old.items()),
-        to_review=sum(support.awaits_review for support in standings(after).values()),
+        to_review=sum(support.awaits_review for support in support_by_id(after).values()),
         lessons=len(lessons),
         doubted=sum(bool(lesson.doubt and not lesson.refused) for lesson in lessons),
         refusals=dict(sorted(refusals.items())),
@@ -120,7 +119,7 @@ def rollback(store: Store, version: int) -> RolledBack:
     )
 
 
-def retire_rolled_back(store: Store, before: Book, draft: Book) -> list[str]:
+def retire_rolled_back(store: Store, before: LibrarySnapshot, draft: LibrarySnapshot) -> list[str]:
     """Retire in `draft` the rolled-back guidelines that it would deliver again. Returns the ids."""
     keys = {key for (key,) in store.database.rows("SELECT key FROM rolled_back")}
     delivered_before = _delivered(before)
@@ -136,15 +135,15 @@ def retire_rolled_back(store: Store, before: Book, draft: Book) -> list[str]:
     return sorted(entry.id for entry in returning)
 
 
-def clear_rolled_back(store: Store, retired: Iterable[Entry]) -> None:
+def clear_rolled_back(store: Store, retired: Iterable[GuidelineRecord]) -> None:
     """Drop the hashes of guidelines whose retirement is written, so that it can be undone."""
     with store.database.writing() as connection:
         connection.executemany(_CLEAR_KEY, zip(_keys(retired)))
 
 
-def _delivered(snapshot: Book) -> dict[str, Entry]:
+def _delivered(snapshot: LibrarySnapshot) -> dict[str, GuidelineRecord]:
     return {id: e for id, e in snapshot.entries.items() if e.guideline and e.guideline.deliverable}
 
 
-def _keys(entries: Iterable[Entry]) -> set[str]:
+def _keys(entries: Iterable[GuidelineRecord]) -> set[str]:
     return {key for entry in entries for key in (entry.id, entry.rule, *entry.lessons) if key}

@@ -9,17 +9,17 @@ from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from memdose_distill.grounding.checks import screen
+from memdose_distill.grounding.ground import screen
 from memdose_distill.importers.read import SOURCE_FILE_KEY
 from memdose_distill.importers.repository import RepositoryScan, scan_repository
 from memdose_distill.library.caches import cached_embedder
 from memdose_distill.library.database import LibraryUnwritable
 from memdose_distill.library.history import ChangeSummary, counted, summarise_change
 from memdose_distill.library.store import Store, retry_on_conflict
-from memdose_distill.merge.book import Book, lesson_id
+from memdose_distill.merge.assign import find_conflicts
 from memdose_distill.merge.consolidate import consolidate, drop_lessons
-from memdose_distill.merge.deriving import derive
-from memdose_distill.merge.placing import link_again
+from memdose_distill.merge.derive import derive
+from memdose_distill.merge.records import LibrarySnapshot, lesson_id
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import Lesson
 
@@ -46,7 +46,7 @@ def import_lessons(
     return summarise_change(before, draft)
 
 
-def _outdated(snapshot: Book, lessons: Sequence[Lesson]) -> set[str]:
+def _outdated(snapshot: LibrarySnapshot, lessons: Sequence[Lesson]) -> set[str]:
     """Find the lessons of earlier imports that the same files no longer hold."""
     current = {lesson_id(lesson) for lesson in lessons}
     from_files = [lesson for lesson in lessons if SOURCE_FILE_KEY in lesson.imported]
@@ -67,7 +67,7 @@ def _outdated(snapshot: Book, lessons: Sequence[Lesson]) -> set[str]:
     return same_file | {id for id, x in by_name_only.items() if x.origin in names}
 
 
-def _withdraw(draft: Book, lessons: set[str], before: Book) -> None:
+def _withdraw(draft: LibrarySnapshot, lessons: set[str], before: LibrarySnapshot) -> None:
     """Drop lessons. A guideline that its file reworded passes on its pin and its privacy."""
     touched = [entry for entry in draft.entries.values() if not lessons.isdisjoint(entry.lessons)]
     new = {
@@ -89,14 +89,14 @@ def _withdraw(draft: Book, lessons: set[str], before: Book) -> None:
     for old in touched:
         left = draft.entries.get(old.id)
         if left and left.lessons and old.rivals:
-            link_again(draft, old.id)
+            find_conflicts(draft, old.id)
     derive(draft)
 
 
 @retry_on_conflict
 def init(
     store: Store, scan: RepositoryScan, lessons: Sequence[Lesson]
-) -> tuple[ChangeSummary, Book]:
+) -> tuple[ChangeSummary, LibrarySnapshot]:
     """Import `lessons` from a repository, and update what was imported from it before.
 
     Returns:
@@ -133,7 +133,7 @@ def follow_repositories(store: Store) -> None:
         check_sources(store)
 
 
-def taken_from(snapshot: Book, root: Path) -> dict[str, Lesson]:
+def taken_from(snapshot: LibrarySnapshot, root: Path) -> dict[str, Lesson]:
     """Map the id of each guideline that came from a repository to its first lesson from there."""
     return {
         id: lesson
@@ -148,7 +148,7 @@ def _repository_of(lesson: Lesson) -> str:
     return str(source.get("root", "")) if isinstance(source, dict) else ""
 
 
-def _update_from(draft: Book, scan: RepositoryScan) -> bool:
+def _update_from(draft: LibrarySnapshot, scan: RepositoryScan) -> bool:
     """Move each lesson with its line, or mark it stale if no file says it. True if any changed."""
     stated = [*scan.variants, *scan.passages, *scan.lessons]
     anywhere = {(lesson.text, lesson.when): lesson for lesson in stated}
@@ -171,7 +171,7 @@ def _update_from(draft: Book, scan: RepositoryScan) -> bool:
             draft.lessons.update(ids)
             draft.entries[entry.id] = replace(entry, lessons=tuple(ids))
             if entry.rivals:
-                link_again(draft, entry.id)
+                find_conflicts(draft, entry.id)
             changed = True
     return changed
 

@@ -24,8 +24,8 @@ from memdose_distill.readers.sources import children, expand, is_log_name
 from memdose_distill.readers.transcript import Transcript
 from memdose_distill.records import Run
 from memdose_distill.redaction.redact import Redactor
-from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError
+from memdose_dosing.storage import digest
 
 
 def gather(store: Store, logs: Sequence[str] | None, how: ReadOptions, report: ReadReport) -> None:

@@ -16,14 +16,13 @@ from memdose_distill.library.history import (
 )
 from memdose_distill.library.runs import Added
 from memdose_distill.library.store import Store, retry_on_conflict
-from memdose_distill.merge.book import Book
 from memdose_distill.merge.consolidate import (
     consolidate,
     drop_lessons,
     follow_runs,
     keep_only_rules,
 )
-from memdose_distill.merge.entry import Source
+from memdose_distill.merge.records import LibrarySnapshot, Source
 from memdose_distill.miners.llm.mine import SavedProgram
 from memdose_distill.miners.protocol import Findings
 from memdose_distill.miners.table import mine_without_model
@@ -126,7 +125,7 @@ def _make_version(
     progress: Progress,
     origin: str,
     program: SavedProgram | None,
-) -> tuple[Mined, Book]:
+) -> tuple[Mined, LibrarySnapshot]:
     """Run the miners, merge their lessons into the guidelines, and commit."""
     before, draft = store.begin_change()
     new_runs = _update_sources(store, draft, progress)
@@ -134,7 +133,7 @@ def _make_version(
     findings = mine_without_model(corpus, progress)
     judge = None
     if teacher:
-        from memdose_distill.merge.model_judge import ModelJudge
+        from memdose_distill.merge.judge import ModelJudge
 
         findings.append(_mine_with_teacher(corpus, teacher, progress, program))
         # After an outage the judge would fail too. What it has not seen waits for the next time.
@@ -180,7 +179,7 @@ def _mine_with_teacher(
     return mined.findings()
 
 
-def _update_sources(store: Store, draft: Book, progress: Progress) -> int:
+def _update_sources(store: Store, draft: LibrarySnapshot, progress: Progress) -> int:
     """Make the draft's sources the runs that can be mined now. Returns how many are new."""
     minable = store.minable()
     draft.sources = {id: s for id, s in draft.sources.items() if minable.get(id) == s.digest}
@@ -204,7 +203,9 @@ def _update_sources(store: Store, draft: Book, progress: Progress) -> int:
     return len(draft.sources) - known
 
 
-def _drop_gone_runs(store: Store, draft: Book, gone: set[str], found: Sequence[Lesson]) -> None:
+def _drop_gone_runs(
+    store: Store, draft: LibrarySnapshot, gone: set[str], found: Sequence[Lesson]
+) -> None:
     """Deal with lessons whose runs have grown under a new id, or are now held out.
 
     A grown run's citations move to its new id. Other lessons are dropped, unless they are rules
@@ -238,7 +239,7 @@ def _one_miner_at_a_time(store: Store, progress: Progress) -> Iterator[None]:
         lock.release()
 
 
-def _why_nothing(store: Store, snapshot: Book, mined: Mined, with_teacher: bool) -> str:
+def _why_nothing(store: Store, snapshot: LibrarySnapshot, mined: Mined, with_teacher: bool) -> str:
     if not mined.runs and mined.held_out:
         return "Every run is from a held-out split. Mine the runs of a training split."
     if not mined.runs:

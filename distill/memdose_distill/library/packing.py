@@ -6,18 +6,18 @@ from types import EllipsisType
 
 from memdose_distill.library.caches import cached_embedder
 from memdose_distill.library.store import Store
-from memdose_distill.merge.entry import Source
+from memdose_distill.merge.records import Source
 from memdose_distill.redaction.anonymise import (
     anonymous_guideline,
     anonymous_task,
     learn_vocabulary,
     personal_data_in,
 )
-from memdose_dosing.digest import digest
-from memdose_dosing.guideline import Guideline, Scope
-from memdose_dosing.packs.pack import Pack, build_pack
-from memdose_dosing.retrieval.embed import Embedder
+from memdose_dosing.pack import Pack, build_pack
+from memdose_dosing.records import Guideline, Scope
+from memdose_dosing.retrieval.embedder import Embedder
 from memdose_dosing.scope import in_scope
+from memdose_dosing.storage import digest
 
 _MAX_UNAIDED_TASKS = 200
 """Tasks that needed no guideline which a pack keeps, as vectors. It bounds the pack's size."""

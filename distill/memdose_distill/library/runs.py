@@ -15,7 +15,7 @@ from memdose_distill.library.database import Database
 from memdose_distill.library.schema import decode, encode
 from memdose_distill.readers.identity import grew_from, lineage
 from memdose_distill.records import Run, Step
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 
 _MAX_RELATIVES = 200
 """The latest runs with the same opening that a recorded run is compared with. There can be

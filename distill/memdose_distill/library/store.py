@@ -23,12 +23,10 @@ from memdose_distill.library.runs import (
 )
 from memdose_distill.library.schema import decode, encode
 from memdose_distill.library.versions import Version
-from memdose_distill.merge.book import Book
-from memdose_distill.merge.entry import Entry, Source
+from memdose_distill.merge.records import GuidelineRecord, LibrarySnapshot, Source
 from memdose_distill.records import Episode, Run
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.prescription import Prescription
+from memdose_dosing.records import Guideline, Prescription
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -115,22 +113,22 @@ class Store:
         """List a version's guidelines of every status, the most confident first."""
         with self.database.reading() as connection:
             version = versions.existing(connection, version)
-            entries = versions.records_at(connection, "entries", Entry, version)
+            entries = versions.records_at(connection, "entries", GuidelineRecord, version)
         found = (entry.guideline for entry in entries.values() if entry.guideline)
         return sorted(found, key=lambda guideline: (-guideline.confidence, guideline.id))
 
-    def snapshot(self, version: int | None = None) -> Book:
+    def snapshot(self, version: int | None = None) -> LibrarySnapshot:
         """Read a version into memory, with its lessons and mined runs. `None` is the latest."""
         with self.database.reading() as connection:
             return versions.read_snapshot(connection, version)
 
-    def begin_change(self) -> tuple[Book, Book]:
+    def begin_change(self) -> tuple[LibrarySnapshot, LibrarySnapshot]:
         """Return the latest version, and a copy to alter and `commit`. No lock is taken."""
         self.database.check()
         before = self.snapshot()
         return before, before.copy()
 
-    def commit(self, before: Book, draft: Book, cause: str) -> None:
+    def commit(self, before: LibrarySnapshot, draft: LibrarySnapshot, cause: str) -> None:
         """Write `draft` as the next version, and set its number. No change makes no version.
 
         Args:
@@ -149,7 +147,7 @@ class Store:
 
     book = snapshot  # FORWARDER
 
-    def change(self, work: Callable[[Book], str]) -> Book:  # FORWARDER
+    def change(self, work: Callable[[LibrarySnapshot], str]) -> LibrarySnapshot:  # FORWARDER
         before, draft = self.begin_change()
         self.commit(before, draft, work(draft))
         return draft

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import suppress
 from dataclasses import replace
 
-from memdose_distill.grounding.checks import screen
+from memdose_distill.grounding.ground import screen
 from memdose_distill.library import versions
 from memdose_distill.library.caches import StoredCorpus
 from memdose_distill.library.database import LibraryUnwritable
@@ -14,8 +14,8 @@ from memdose_distill.library.runs import run_digest
 from memdose_distill.library.schema import encode
 from memdose_distill.library.store import Store
 from memdose_distill.merge.consolidate import consolidate, drop_lessons
-from memdose_distill.merge.deriving import derive
-from memdose_distill.merge.entry import Decision
+from memdose_distill.merge.derive import derive
+from memdose_distill.merge.records import Decision
 from memdose_distill.miners.people.mine import ORIGIN, PeopleMiner
 from memdose_distill.progress import SILENT
 from memdose_distill.readers.identity import was_from_owner

@@ -12,8 +12,7 @@ from math import inf
 from typing import Any, TypeVar
 
 from memdose_distill.library.schema import decode, encode
-from memdose_distill.merge.book import Book
-from memdose_distill.merge.entry import Entry, Source
+from memdose_distill.merge.records import GuidelineRecord, LibrarySnapshot, Source
 from memdose_distill.records import Lesson
 from memdose_dosing.errors import InputError
 
@@ -54,12 +53,12 @@ def records_at(
     return {id: decode(kind, body) for id, body in rows}
 
 
-def read_snapshot(connection: sqlite3.Connection, version: int | None = None) -> Book:
+def read_snapshot(connection: sqlite3.Connection, version: int | None = None) -> LibrarySnapshot:
     """Read one version into memory. `None` is the latest."""
     version = existing(connection, version)
-    snapshot = Book(
+    snapshot = LibrarySnapshot(
         version,
-        entries=records_at(connection, "entries", Entry, version),
+        entries=records_at(connection, "entries", GuidelineRecord, version),
         sources=records_at(connection, "sources", Source, version),
     )
     for id in snapshot.placed():
@@ -68,7 +67,9 @@ def read_snapshot(connection: sqlite3.Connection, version: int | None = None) ->
     return snapshot
 
 
-def write_version(connection: sqlite3.Connection, before: Book, after: Book, cause: str) -> int:
+def write_version(
+    connection: sqlite3.Connection, before: LibrarySnapshot, after: LibrarySnapshot, cause: str
+) -> int:
     """Write `after` as a new version, and return its number. `before` must be the latest."""
     version = before.version + 1
     time = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -78,7 +79,9 @@ def write_version(connection: sqlite3.Connection, before: Book, after: Book, cau
     return version
 
 
-def write_changes(connection: sqlite3.Connection, before: Book, after: Book, version: int) -> None:
+def write_changes(
+    connection: sqlite3.Connection, before: LibrarySnapshot, after: LibrarySnapshot, version: int
+) -> None:
     """Write the rows that differ between two snapshots, as part of `version`."""
     connection.executemany(
         "INSERT OR IGNORE INTO lessons VALUES (?, ?)",
@@ -95,14 +98,14 @@ def last_versions(connection: sqlite3.Connection) -> dict[str, int]:
 
 def guideline_history(
     connection: sqlite3.Connection, id: str
-) -> list[tuple[Version, int | None, Entry]]:
+) -> list[tuple[Version, int | None, GuidelineRecord]]:
     """List a guideline's states, oldest first: the versions that began and ended each, and it."""
     rows = connection.execute(
         "SELECT version, time, cause, until, body FROM entries"
         " JOIN versions ON version = since WHERE id = ? ORDER BY since",
         (id,),
     )
-    return [(Version(*began), until, decode(Entry, body)) for *began, until, body in rows]
+    return [(Version(*began), until, decode(GuidelineRecord, body)) for *began, until, body in rows]
 
 
 def all_sources(connection: sqlite3.Connection) -> dict[str, Source]:
@@ -111,12 +114,12 @@ def all_sources(connection: sqlite3.Connection) -> dict[str, Source]:
     return {id: decode(Source, body) for id, body in rows}
 
 
-def take_all_snapshots(connection: sqlite3.Connection) -> Iterator[Book]:
+def take_all_snapshots(connection: sqlite3.Connection) -> Iterator[LibrarySnapshot]:
     """Read every version, oldest first, and empty the tables so that they can be written again."""
     entries, sources = (
         [(id, since, until, decode(kind, body)) for id, since, until, body in rows]
         for kind, rows in (
-            (Entry, connection.execute("SELECT * FROM entries")),
+            (GuidelineRecord, connection.execute("SELECT * FROM entries")),
             (Source, connection.execute("SELECT * FROM sources")),
         )
     )
@@ -128,7 +131,7 @@ def take_all_snapshots(connection: sqlite3.Connection) -> Iterator[Book]:
         return {id: body for id, since, until, body in rows if since <= version < (until or inf)}
 
     return (
-        Book(version, at(entries, version), dict(lessons), at(sources, version))
+        LibrarySnapshot(version, at(entries, version), dict(lessons), at(sources, version))
         for version in range(1, latest(connection) + 1)
     )
 
