@@ -5,8 +5,10 @@ docs/extending.md shows how. Like the names in `memdose`, these stay in every la
 
 from memdose_distill.miners.protocol import Corpus, Findings, Miner
 from memdose_distill.progress import Progress
-from memdose_distill.readers.protocol import Reader
+from memdose_distill.readers.files import LogFile
+from memdose_distill.readers.protocol import EventReader, FileReader, Reader, RunDraft
 from memdose_distill.records import Citation, Lesson, Run, Step
+from memdose_dosing.dialects.transcript import Transcript
 from memdose_dosing.exporters.material import Exporter, Files, Material
 from memdose_dosing.guideline import Guideline
 from memdose_dosing.task import Task
@@ -16,16 +18,21 @@ __all__ = [
     "Citation",
     "Corpus",
     "Environment",
+    "EventReader",
     "Exporter",
+    "FileReader",
     "Files",
     "Findings",
     "Guideline",
     "Lesson",
+    "LogFile",
     "Material",
     "Miner",
     "Progress",
     "Reader",
     "Run",
+    "RunDraft",
     "Step",
     "Task",
+    "Transcript",
 ]

@@ -1,1 +1,4 @@
-"""Turn the logs that people's tools save into runs. `read.read_runs` is the way in."""
+"""Turn logs into runs. Start at `read.read_runs`.
+
+files -> records -> a reader in formats/ -> RunDraft -> forks -> build_run -> outcomes -> Run
+"""

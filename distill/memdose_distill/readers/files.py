@@ -1,189 +1,208 @@
-"""Walks files and folders, and hands each record to the format that knows it."""
+"""Find log files and open them as text, whatever their compression and encoding."""
 
+import codecs
+import glob
+import gzip
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
 from memdose_distill.readers import limits
-from memdose_distill.readers.draft import Draft, Format, Log
-from memdose_distill.readers.fields import BadRecord
-from memdose_distill.readers.formats import appworld, atif, inspect_ai
-from memdose_distill.readers.formats.table import formats_named
-from memdose_distill.readers.options import ReadOptions, ReadReport
-from memdose_distill.readers.parquet import parquet_records
-from memdose_distill.readers.recognise import TOO_DEEP, is_bookkeeping, recognised
-from memdose_distill.readers.records import Record, read_records
-from memdose_distill.readers.scratch import Scratch
-from memdose_distill.readers.sources import (
-    BadFile,
-    children,
-    expand,
-    is_log_name,
-    open_bytes,
-    text_chunks,
-)
+from memdose_distill.readers.options import ReadReport
+from memdose_dosing.errors import InputError
 
-_HELD_BACK = 100
-"""Unknown records that are kept whole, in case a later one shows whose they are."""
+_LOG_SUFFIXES = {".json", ".jsonl", ".ndjson", ".traj", ".eval", ".parquet"}
+_PACKED = {".gz", ".zst"}
+_NOT_LOGS = {".git", ".venv", "node_modules", "__pycache__", "__MACOSX", ".memdose"}
+_CHUNK = 2**20
+
+
+class BadFile(ValueError):
+    """The rest of a file cannot be read. The message is the cause."""
+
+
+def expand(paths: Sequence[str]) -> Iterator[Path | None]:
+    """Expand paths and globs to files and folders. None stands for standard input."""
+    for given in map(str, paths):
+        if given == "-":
+            yield None
+        elif os.path.exists(path := os.path.expanduser(given)):  # noqa: PTH110, PTH111 (never raise)
+            yield Path(path)
+        elif matches := sorted(glob.glob(path, recursive=True)):  # noqa: PTH207 (may be absolute)
+            yield from map(Path, matches)
+        else:
+            raise InputError(f"{given}: no such file or folder. Check the path.")
+
+
+def is_log_name(path: Path) -> bool:
+    """Say whether a file in a folder has the name of a log."""
+    name = Path(path.stem) if path.suffix.lower() in _PACKED else path
+    return name.suffix.lower() in _LOG_SUFFIXES and not path.name.startswith("._")
+
+
+def children(folder: Path) -> list[Path]:
+    """List a folder's entries, without links to folders, which can form a loop."""
+    entries = (path for path in sorted(folder.iterdir()) if path.name not in _NOT_LOGS)
+    return [path for path in entries if path.is_file() or (path.is_dir() and not path.is_symlink())]
+
+
+@contextmanager
+def open_bytes(path: Path | None) -> Iterator[IO[bytes]]:
+    """Open a file so that it can be read twice. A pipe is copied to a temporary file."""
+    with ExitStack() as stack:
+        file = stack.enter_context(path.open("rb")) if path else sys.stdin.buffer
+        if path is None or not file.seekable():
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, copy)
+            copy.seek(0)
+            file = copy
+        yield file
+
+
+def read_text(path: Path) -> str:
+    """Read the whole of a small file, such as a result that lies beside a log."""
+    with open_bytes(path) as file:
+        pieces, size = [], 0
+        for piece in text_chunks(file):
+            pieces.append(piece)
+            if (size := size + len(piece)) > limits.RECORD_CHARACTERS:
+                raise BadFile(f"it is over the limit of {limits.RECORD_CHARACTERS:,} characters")
+    return "".join(pieces)
+
+
+def _cp1252(failure: UnicodeError) -> tuple[str, int]:
+    assert isinstance(failure, UnicodeDecodeError)
+    return failure.object[failure.start : failure.end].decode("cp1252", "replace"), failure.end
+
+
+# Bytes that are not UTF-8 come from Windows programs, which write its Western code page.
+codecs.register_error("memdose-cp1252", _cp1252)
+
+
+def text_chunks(file: IO[bytes]) -> Iterator[str]:
+    """Stream a file's text, unpacked and decoded."""
+    decoder = None
+    for chunk in _byte_chunks(file):
+        if decoder is None:
+            encoding = _encoding(chunk)
+            errors = "memdose-cp1252" if encoding == "utf-8-sig" else "replace"
+            decoder = codecs.getincrementaldecoder(encoding)(errors)
+        yield decoder.decode(chunk)
+
+
+def _encoding(start: bytes) -> str:
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    if start[1:4:2] == b"\0\0" and start[0]:
+        return "utf-16-le"
+    return "utf-16-be" if start[0:4:2] == b"\0\0" and start[1:2] != b"\0" else "utf-8-sig"
+
+
+def _byte_chunks(file: IO[bytes]) -> Iterator[bytes]:
+    packed = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    magic = file.read(4)
+    file.seek(0)
+    stream: Any = file
+    damage: tuple[type[Exception], ...] = (EOFError, zlib.error, gzip.BadGzipFile)
+    if magic.startswith(b"\x1f\x8b"):
+        stream = gzip.GzipFile(fileobj=file)
+    elif magic == b"\x28\xb5\x2f\xfd":
+        import zstandard
+
+        stream = zstandard.ZstdDecompressor().stream_reader(
+            file, read_across_frames=True, closefd=False
+        )
+        damage = (zstandard.ZstdError,)
+    size = 0
+    try:
+        # `read1` hands over what it has, so a cut-off archive still gives all that came before.
+        while chunk := stream.read1(_CHUNK):
+            size += len(chunk)
+            if stream is not file:
+                check_expansion(size, packed)
+            yield chunk
+    except damage as failure:
+        raise BadFile(f"the compressed data is damaged or cut off ({failure})") from None
+
+
+def check_expansion(size: int, packed: int) -> None:
+    """Refuse compressed data that unpacks to far more than any log does."""
+    allowed = max(limits.RATIO_FREE_BYTES, packed * limits.COMPRESSION_RATIO)
+    if size > min(allowed, limits.FILE_BYTES):
+        raise BadFile(
+            f"it unpacks to more than the limit of {min(allowed, limits.FILE_BYTES):,} "
+            "bytes for its size; if it is a real log, unpack it first"
+        )
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
-    draft: Draft
-    format: str
-    where: str
-    file: int
-    log: Log
+class LogFile:
+    """The file being read. Standard input has no path."""
 
+    name: str
+    path: Path | None
+    report: ReadReport
+    strict: bool
+    visited: set[Path] = field(default_factory=set)
+    """The files that this reading has taken in."""
+    companions: dict[Path, Any] = field(default_factory=dict)
+    """The files that `read_beside` read last, since many runs may share one."""
+    depends_on: set[str] = field(default_factory=set)
+    """What its runs need from outside it: other files, or pieces that may lie in them."""
 
-class Walk:
-    def __init__(self, options: ReadOptions, report: ReadReport, scratch: Scratch) -> None:
-        self._options, self._report, self._scratch = options, report, scratch
-        self._formats = formats_named(options.format)
-        self._visited = {Path(options.outcomes).resolve()} if options.outcomes else set()
-        self._files = 0
-        self._unknown = "it is in no known log format (a plain run needs a list of `messages`)"
-        if options.format:
-            self._unknown = f"it is not in the {options.format} format"
+    def first_visit(self, path: Path) -> bool:
+        """Say whether this reading sees a file for the first time, under any name."""
+        known = len(self.visited)
+        self.visited.add(path.resolve())
+        return len(self.visited) > known
 
-    def drafts(self, paths: Sequence[str]) -> Iterator[Found]:
-        if self._options.outcomes and str(self._options.outcomes) in paths:
-            self._visited.clear()
-        for path in list(expand(paths)):
-            yield from self._path(path, named=True)
-        yield from self._gathered(self._log(None), late=True)
+    def skip(self, where: str, why: str) -> None:
+        """Report a record that cannot be read. Under `--strict`, stop instead."""
+        if self.strict:
+            raise InputError(f"{where}: {why}. Fix it, or leave out --strict to skip it.")
+        self.report.skipped.append((where, why))
 
-    def _log(self, path: Path | None) -> Log:
-        name = str(path or "standard input")
-        return Log(name, path, self._report, self._options.strict, self._visited)
+    @property
+    def stem(self) -> str:
+        """The file's name without its extensions."""
+        return re.split(r"(?i)\.(?:json|traj)", self.path.name)[0] if self.path else ""
 
-    def _path(self, path: Path | None, named: bool) -> Iterator[Found]:
-        log = self._log(path)
-        try:
-            if path and (tasks := appworld.task_folders(path)):
-                for folder in filter(log.first_visit, tasks):
-                    self._files += 1
-                    read = partial(appworld.read_task, folder)
-                    yield from self._read(read, None, "appworld", str(folder), log)
-            elif path and (trajectory := atif.trajectory_of_trial(path)):
-                yield from self._path(trajectory, named)
-            elif path and (path / "data/tasks").is_dir() and (path / appworld.OUTPUTS).is_dir():
-                yield from self._path(path / appworld.OUTPUTS, named)
-            elif path and path.is_dir():
-                for child in children(path):
-                    if child.is_dir() or is_log_name(child):
-                        yield from self._path(child, named=False)
-            elif not path or path.resolve() not in self._options.unchanged:
-                yield from self._opened(log, named)
-        except (OSError, BadFile) as failure:
-            log.skip(log.name, str(getattr(failure, "strerror", None) or failure))
+    def read_beside(self, path: Path, lines: bool = False) -> Any:
+        """Read a JSON file that belongs to this log, such as its results.
 
-    def _opened(self, log: Log, named: bool) -> Iterator[Found]:
-        if log.path and not log.first_visit(log.path):
-            return
-        self._files += 1
-        try:
-            with open_bytes(log.path) as file:
-                yield from self._file(file, log, named)
-        except (OSError, BadFile) as failure:
-            log.leans_on.add("the rest of the file")
-            log.skip(log.name, str(getattr(failure, "strerror", None) or failure))
-        yield from self._gathered(log, late=False)
-        if log.path and not log.leans_on:
-            self._report.settled.append(log.path.resolve())
+        Args:
+            path: The file. It may also be there with `.gz` added.
+            lines: Read it as JSON lines.
 
-    def _file(self, file: IO[bytes], log: Log, named: bool) -> Iterator[Found]:
-        last: Format | None = None
-        strangers: list[Record] = []
-        bad = 0
-        for record in _records(file):
-            owner = last if last and last.owns_file else None
-            for item, format in recognised(record, self._formats, owner):
-                bad = 0 if format else bad + 1
-                last = format or last
-                if item.problem:
-                    log.skip(f"{log.name}, {item.where}", item.problem)
-                elif format is None:
-                    strangers.append(item if len(strangers) < _HELD_BACK else Record(item.where))
-                while last and strangers:
-                    yield from self._stranger(strangers.pop(0), last, log)
-                    bad = 0 if last.adopts and is_bookkeeping(item.value) else bad
-                if format:
-                    yield from self._record(item, format, log)
-                if bad > limits.BAD_RECORDS_IN_A_ROW:
-                    raise BadFile(f"{bad - 1:,} records in a row are bad, so the rest was not read")
-        if strangers and named:
-            log.skip(log.name, self._unknown)
-        elif strangers:  # folders of logs also hold settings and totals: no fault, even if strict
-            self._report.skipped.append((log.name, self._unknown))
-        elif not last and not bad:
-            self._report.note(f"{log.name} is empty.")
-
-    def _stranger(self, record: Record, neighbour: Format, log: Log) -> Iterator[Found]:
-        if neighbour.adopts and is_bookkeeping(record.value):
-            yield from self._record(record, neighbour, log)
-        else:
-            log.skip(f"{log.name}, {record.where}", self._unknown)
-
-    def _record(self, record: Record, format: Format, log: Log) -> Iterator[Found]:
-        where = f"{log.name}, {record.where}"
-        if format.pieces is None:
-            read = partial(format.read, record.value)
-            return self._read(read, record.value, format.name, where, log)
-        return self._read(partial(self._keep, record, format), None, format.name, where, log)
-
-    def _keep(self, record: Record, format: Format, log: Log) -> Iterable[Draft]:
-        scope, late = f"{self._files}:{record.array * format.within_array}", bool(format.age)
-        in_events = log.path and log.path.parent.name == "events" and not record.array
-        if format.across_files or (format.file_each and in_events):
-            scope, late = "" if format.across_files else str(log.path and log.path.parent), True
-            log.leans_on.add(format.name)
-        place = (f"{log.name}, {record.where}", self._files)
-        age = format.age(record.value) if format.age else ""
-        for key, piece in format.pieces(record.value) if format.pieces else ():
-            self._scratch.add_piece(format.name, late, f"{scope}:{key}", place, age, piece)
-        return ()
-
-    def _gathered(self, log: Log, late: bool) -> Iterator[Found]:
-        for format in self._formats:
-            runs = self._scratch.take_pieces(format.name, late) if format.pieces else ()
-            for (where, file), pieces in runs:
-                if pieces is None:
-                    most = limits.RUN_CHARACTERS
-                    log.skip(where, f"its run is over the limit of {most:,} characters")
-                    continue
-                read = partial(format.read, pieces)
-                there = replace(log, name=where) if late else log
-                yield from self._read(read, pieces, format.name, where, there, file)
-
-    def _read(
-        self,
-        read: Callable[[Log], Iterable[Draft]],
-        logged: Any,
-        format: str,
-        where: str,
-        log: Log,
-        file: int = 0,
-    ) -> Iterator[Found]:
-        try:
-            for draft in read(log):
-                if draft.logged is None and not draft.transcript.session:
-                    draft.logged = logged
-                yield Found(draft, format, where, file or self._files, log)
-        except (BadRecord, BadFile) as failure:
-            log.skip(where, str(failure))
-        except RecursionError:
-            log.skip(where, TOO_DEEP)
-
-
-def _records(file: IO[bytes]) -> Iterator[Record]:
-    if file.seek(0, io.SEEK_END) > limits.FILE_BYTES:
-        raise BadFile(f"it is over the limit of {limits.FILE_BYTES:,} bytes; split it")
-    file.seek(0)
-    magic = file.read(4)
-    if magic == b"PK\x03\x04":
-        return inspect_ai.archive_records(file)
-    return parquet_records(file) if magic == b"PAR1" else read_records(lambda: text_chunks(file))
+        Returns:
+            The value, or None if the file is absent. A broken file is reported, and gives None.
+        """
+        self.depends_on.add(path.name)
+        path = path if path.is_file() else path.with_name(f"{path.name}.gz")
+        if not path.is_file():
+            return None
+        if path not in self.companions:
+            try:
+                text = read_text(path)
+                parts = [json.loads(x) for x in text.split("\n") if lines and x.strip()]
+                self.companions[path] = parts if lines else json.loads(text)
+            except (OSError, ValueError, RecursionError) as failure:
+                self.skip(str(path), f"it cannot be read ({failure})")
+                return None
+        value = self.companions[path] = self.companions.pop(path)
+        if len(self.companions) > limits.COMPANION_FILES:
+            del self.companions[next(iter(self.companions))]
+        return value

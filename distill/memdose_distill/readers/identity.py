@@ -9,12 +9,12 @@ import json
 import re
 from typing import TYPE_CHECKING
 
-from memdose_distill.readers.fields import whole
 from memdose_distill.run import Run, Step
+from memdose_dosing.dialects.fields import clean_text
 from memdose_dosing.digest import digest
 
 if TYPE_CHECKING:  # the library imports this before every prompt of a hook
-    from memdose_distill.readers.draft import Draft
+    from memdose_distill.readers.protocol import RunDraft
 
 _RANDOM = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|[0-9a-f]{16}", re.IGNORECASE)
 _WHOLE = re.compile(r"\.0(?=[],}])")  # some tools save 12 as 12.0, and others the reverse
@@ -26,7 +26,8 @@ _CODING_LOG = re.compile(
 )
 
 
-def run_id(draft: "Draft", task: str, steps: tuple[Step, ...], outcome: object) -> str:
+def run_id(draft: "RunDraft", task: str, steps: tuple[Step, ...], outcome: object) -> str:
+    """Make a run's id. `steps` are as logged, and `outcome` is the log's own."""
     name = draft.name
     if name and (draft.unique or _OURS.fullmatch(name)):
         return name
@@ -39,7 +40,7 @@ def run_id(draft: "Draft", task: str, steps: tuple[Step, ...], outcome: object) 
         given = _WHOLE.sub("", json.dumps(step.arguments, sort_keys=True)) if step.arguments else ""
         content.update(f"{step.kind}\0{step.tool}\0{given}\0{step.text}\0".encode())
     calls = [turn.id for turn in draft.transcript.turns if turn.id]
-    prompts = [whole(prompt) for prompt in draft.transcript.system]
+    prompts = [clean_text(prompt) for prompt in draft.transcript.system]
     marks = (calls, draft.stamp, draft.split, draft.agent, prompts, outcome)
     content.update(json.dumps(marks).encode())
     return f"{name[:60]}{'-' if name else ''}{opening}~{content.hexdigest()[:10]}"

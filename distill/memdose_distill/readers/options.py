@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from memdose_distill.progress import SILENT, Progress
-
-_MOST_NOTES = 50
+from memdose_distill.readers import limits
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReadOptions:
+    """The reading options of the commands, under the names of their flags."""
+
     format: str | None = None
     outcomes: str | Path | None = None
     score: str | None = None
@@ -30,6 +31,16 @@ class ReadOptions:
     may_be_empty: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class LateOutcome:
+    """An outcome that came without its run, for a run that may be stored already."""
+
+    where: str
+    run_id: str
+    success: bool | None
+    score: float | None
+
+
 @dataclass(slots=True)
 class ReadReport:
     """Filled in while the runs stream, so it is complete only after the last one."""
@@ -39,6 +50,8 @@ class ReadReport:
     notes: list[str] = field(default_factory=list)
     unmatched: list[tuple[str, str]] = field(default_factory=list)
     """Rows of the outcomes file that matched no run: where, and the id."""
+    late_outcomes: list[LateOutcome] = field(default_factory=list)
+    """Plain records with an outcome and no messages. The caller applies them to its runs."""
     formats: Counter[str] = field(default_factory=Counter)
     """Runs by format."""
     doubts: dict[str, tuple[int, str]] = field(default_factory=dict)
@@ -48,12 +61,14 @@ class ReadReport:
     progress: Progress = SILENT
 
     def note(self, message: str) -> None:
-        if len(self.notes) >= _MOST_NOTES:
+        """Add a note for the user, once."""
+        if len(self.notes) >= limits.NOTES:
             message = "There are more notes like these."
         if message not in self.notes:
             self.notes.append(message)
 
     def doubt(self, what: str, number: int, where: str) -> None:
-        if number and (what in self.doubts or len(self.doubts) < _MOST_NOTES):
+        """Count `number` more cases of a loss that `what` describes, and keep the first place."""
+        if number and (what in self.doubts or len(self.doubts) < limits.NOTES):
             before, place = self.doubts.get(what, (0, where))
             self.doubts[what] = before + number, place

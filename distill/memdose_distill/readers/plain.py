@@ -5,26 +5,25 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from memdose_distill.readers.draft import Draft, Log
-from memdose_distill.readers.fields import (
+from memdose_distill.readers.build_run import build_run
+from memdose_distill.readers.options import ReadOptions, ReadReport
+from memdose_distill.readers.outcomes import NUMBERS, VERDICTS
+from memdose_distill.readers.protocol import Reader, RunDraft
+from memdose_distill.run import Run, Step
+from memdose_dosing.dialects.blocks import ARGUMENTS, field_name, text_of, tools_in
+from memdose_dosing.dialects.fields import (
     BadRecord,
     Json,
-    as_map,
+    as_dict,
+    clean_text,
     first,
     label,
-    parsed,
+    parse_json,
     tokens_in,
     utc,
-    whole,
 )
-from memdose_distill.readers.finish import finish
-from memdose_distill.readers.messages import is_message, transcript_of
-from memdose_distill.readers.options import ReadOptions, ReadReport
-from memdose_distill.readers.shapes import ARGUMENTS, snake, text_of
-from memdose_distill.readers.tools import tools_in
-from memdose_distill.readers.transcript import arguments_of
-from memdose_distill.readers.verdicts import NUMBERS, VERDICTS
-from memdose_distill.run import Run, Step
+from memdose_dosing.dialects.messages import is_message, transcript_of
+from memdose_dosing.dialects.transcript import arguments_of
 from memdose_dosing.errors import InputError
 
 _MESSAGES = (
@@ -49,35 +48,31 @@ _PROJECT = ("project", "cwd", "working_directory", "workspace_root", "repository
 _TIME = ("time", "started_at", "start_time", "timestamp", "created_at", "created", "date")
 
 
-def field_name(name: str) -> str:
-    """`Task ID`, `taskId` and `task-id` are all `task_id`. A dot belongs to a path, and stays."""
-    return ".".join(map(snake, name.split("."))) if "." in name else snake(name)
-
-
 def _fields(record: Json) -> dict[str, Any]:
     fields = {field_name(str(key)): value for key, value in record.items()}
-    return {field_name(str(k)): v for k, v in as_map(fields.get("metadata")).items()} | fields
+    return {field_name(str(k)): v for k, v in as_dict(fields.get("metadata")).items()} | fields
 
 
 def messages_in(record: Any) -> list[Any] | None:
+    """Find a record's list of messages. Give None if it has none."""
     if isinstance(record, list):
         return record if _are_messages(record) else None
     if not isinstance(record, dict):
         return None
     fields = _fields(record)
     for key in _MESSAGES:
-        value = parsed(fields.get(key))
+        value = parse_json(fields.get(key))
         if isinstance(value, list) and (_are_messages(value) or key in _MESSAGES[:2]):
             return value
-    held = (as_map(fields.get(holder)).get("messages") for holder in _HOLDERS)
+    held = (as_dict(fields.get(holder)).get("messages") for holder in _HOLDERS)
     return next((value for value in held if isinstance(value, list)), None)
 
 
 def _are_messages(items: list[Any]) -> bool:
-    return any(is_message(parsed(item)) for item in items[:3])
+    return any(is_message(parse_json(item)) for item in items[:3])
 
 
-def describe(record: Json, draft: Draft) -> Draft:
+def fill_metadata(record: Json, draft: RunDraft) -> RunDraft:
     """Fill in what a record says about its run in the usual field names."""
     fields = _fields(record)
     task = first(fields, "task", "instruction")
@@ -115,53 +110,50 @@ def describe(record: Json, draft: Draft) -> Draft:
 
 
 def expected_in(given: Any) -> tuple[Step, ...] | str | None:
-    """A list of calls, however they are spelled. Any other answer is kept as text."""
-    listed = parsed(given)
+    """Read an expected answer: a list of calls in any spelling, or else text."""
+    listed = parse_json(given)
     if isinstance(listed, list):
-        calls = [as_map(first(item, "function")) or item for item in listed]
+        calls = [as_dict(first(item, "function")) or item for item in listed]
         if all(label(first(call, "name")) for call in calls):
             return tuple(
                 Step("call", "", label(c["name"]), arguments_of(first(c, *ARGUMENTS)))
                 for c in calls
             )
-    return whole(text_of(given)) or None
+    return clean_text(text_of(given)) or None
 
 
 def _other_scores(fields: Json) -> dict[str, Any]:
     scores: dict[str, Any] = {}
     for holder in ("scores", "rewards", "metrics", *NUMBERS):
-        scores |= as_map(fields.get(holder))
+        scores |= as_dict(fields.get(holder))
     return scores
 
 
-def draft_of(record: Any) -> Draft:
+def read_plain(record: Any) -> RunDraft:
+    """Read a plain run, or a bare list of messages."""
     messages = messages_in(record)
     if messages is None:
         raise BadRecord("it has no list of `messages`")
     transcript = transcript_of(messages)
     if isinstance(record, list):
-        return Draft(transcript=transcript)
+        return RunDraft(transcript=transcript)
     prompt = first(record, "system", "system_prompt", "instructions")
     if prompt and (text := text_of(prompt)) not in transcript.system:
         transcript.system.insert(0, text)
     if record.get("subagent") is True:
-        transcript.mark_untyped()
+        transcript.mark_scripted()
     from_owner = record.get("from_owner") is True
-    return describe(record, Draft(transcript=transcript, from_owner=from_owner))
-
-
-def read(record: Any, log: Log) -> Iterator[Draft]:
-    yield draft_of(record)
+    return fill_metadata(record, RunDraft(transcript=transcript, from_owner=from_owner))
 
 
 def run_from_record(record: Mapping[str, Any], source: str = "") -> Run:
-    """The run in a plain record, not yet redacted. An id that the record gives is kept as it is."""
+    """Build the run of a plain record, not yet redacted. The record's own id is kept."""
     try:
         fields = {key: _plain(value) for key, value in record.items()}
-        draft = draft_of(fields)
+        draft = read_plain(fields)
         draft.logged = fields
         draft.stamp += draft.dose + draft.pack  # one arm's run must not overwrite the other's
-        run = finish(draft, source, ReadOptions(strict=True), ReadReport())
+        run = build_run(draft, source, ReadOptions(strict=True), ReadReport())
     except (BadRecord, RecursionError) as failure:
         raise InputError(f"{source or 'The run'} cannot be read: {failure}.") from None
     return replace(run, id=label(first(fields, "run_id", "id")) or run.id)
@@ -177,7 +169,7 @@ def _plain(value: Any) -> Any:
 
 
 def record_from_run(run: Run) -> dict[str, Any]:
-    """A plain record that reads back as the same run."""
+    """Write a run as a plain record, which reads back as the same run."""
     messages: list[dict[str, Any]] = []
     if run.instructions:
         messages.append({"role": "system", "content": run.instructions})
@@ -210,3 +202,13 @@ def record_from_run(run: Run) -> dict[str, Any]:
 
 def _flags(step: Step) -> dict[str, bool]:
     return {name: True for name in ("rejected", "harness") if getattr(step, name)}
+
+
+class PlainReader(Reader):
+    """Plain runs, and any other record that holds a list of messages."""
+
+    def matches(self, record: Any) -> bool:
+        return messages_in(record) is not None
+
+    def read(self, record: Any) -> Iterator[RunDraft]:
+        yield read_plain(record)

@@ -1,18 +1,19 @@
-"""A stream of JSON records from a file of any size: lines, an array, or one large object.
+"""Stream the records of a file of any size: JSON lines, an array, one large object, or Parquet.
 
-The standard decoder does the parsing, a record at a time, on a sliding window. Unlike an event
-parser it can go on after a bad record, and it takes the NaN that Python's own logs hold.
+The standard decoder parses a record at a time, on a sliding window. An event parser such as ijson
+would stop at the first bad record, and at the NaN that logs written by Python hold.
 """
 
 import json
 import re
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 from memdose_distill.readers import limits
-from memdose_distill.readers.fields import BadRecord
-from memdose_distill.readers.sources import BadFile
+from memdose_distill.readers.files import BadFile
+from memdose_dosing.dialects.fields import MAX_NESTING, BadRecord
+from memdose_dosing.errors import missing_extra
 
 LISTS = (
     "simulations",
@@ -41,6 +42,8 @@ _PARTS_OF_A_RUN = {"messages", "traj", "trajectory", "steps", "observations", "m
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """One JSON value and its place in the file, or the problem that was found there."""
+
     where: str
     value: Any = None
     problem: str = ""
@@ -109,7 +112,7 @@ class _Window:
                 cause = failure.msg.removesuffix(" at").removesuffix(" starting").lower()
                 raise BadRecord("it is cut off" if cut else f"it is not JSON ({cause})") from None
             except RecursionError:
-                raise BadRecord(f"it is nested more than {limits.NESTING} deep") from None
+                raise BadRecord(f"it is nested more than {MAX_NESTING} deep") from None
             except ValueError:
                 raise BadRecord("it holds a number with thousands of digits") from None
             if end - self.at > limit:
@@ -130,7 +133,11 @@ class _Window:
 
 
 def read_records(chunks: Callable[[], Iterator[str]]) -> Iterator[Record]:
-    """`chunks` starts the text again; only a very large object needs a second pass."""
+    """Stream the records of a JSON text.
+
+    Args:
+        chunks: Gives the text from its start. A very large object needs a second pass.
+    """
     window = _Window(chunks())
     arrays, seen, lines = 0, False, False
     while opener := window.peek():
@@ -243,3 +250,31 @@ def _large_object(
         yield Record(where, problem=problem)
         window.skip_to(re.compile(r"[\r\n](?=[{\[])"))
     return window
+
+
+# The rows of a Parquet file, as the JSON records that they were before they were packed.
+
+_ROWS_AT_ONCE = 64
+
+
+def parquet_records(file: IO[bytes]) -> Iterator[Record]:
+    """Stream the rows of a Parquet file. This needs the `parquet` extra."""
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError:
+        raise BadFile(str(missing_extra("parquet", "reading Parquet"))) from None
+
+    try:
+        batches = pyarrow.parquet.ParquetFile(file).iter_batches(_ROWS_AT_ONCE)
+        rows = (row for batch in batches for row in batch.to_pylist(maps_as_pydicts="lossy"))
+        for number, row in enumerate(rows, 1):
+            text = json.dumps(row, default=str)
+            yield Record(f"row {number}", json.loads(text, object_hook=_without_nulls), array=1)
+    except (pyarrow.ArrowException, ValueError, OverflowError) as failure:
+        raise BadFile(f"the Parquet data is damaged or cut off ({failure})") from None
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    """Every item of a column has the fields of all, with nulls for those that it lacked."""
+    return {key: value for key, value in fields.items() if value is not None}

@@ -16,6 +16,8 @@ def scratch_database(schema: str) -> sqlite3.Connection:
 
 
 class Scratch:
+    """The ids, the pieces of unfinished runs and the sessions' marks of one reading."""
+
     def __init__(self) -> None:
         self._database = scratch_database(
             "create table seen (id primary key, file, copies, steps) without rowid;"
@@ -51,7 +53,7 @@ class Scratch:
         self._database.execute("insert into piece values (?, ?, ?, ?, ?, ?)", row)
 
     def take_pieces(self, format: str, late: bool) -> Iterator[tuple[Any, list[Any] | None]]:
-        """Each run's first place and its pieces: the eldest run first, or else as they came.
+        """Each run's first place and its pieces: the oldest run first, or else as they came.
 
         The pieces of a run that is too large to load are `None`.
         """
@@ -73,7 +75,7 @@ class Scratch:
         rows = ((mark, session, scenario) for mark in marks)
         self._database.executemany("insert or ignore into mark values (?, ?, ?)", rows)
 
-    def elder(self, mark: str, session: str) -> str | None:
+    def original(self, mark: str, session: str) -> str | None:
         """The scenario of the other session that first had this mark."""
         sql = "select scenario from mark where mark = ? and (session != ? or session = '')"
         row = self._database.execute(sql, (mark, session)).fetchone()

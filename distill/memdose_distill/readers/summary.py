@@ -13,6 +13,8 @@ _HIGHEST_K = 16
 
 @dataclass(frozen=True, slots=True)
 class Summary:
+    """What `memdose runs` prints."""
+
     runs: int
     tool_calls: int
     tool_errors: int
@@ -27,6 +29,7 @@ class Summary:
 
 
 def summarise(runs: Iterable[Run]) -> Summary:
+    """Count runs, calls and outcomes, in constant memory."""
     schema = "create table run (id primary key, env, task, model, agent, calls, errors, ok, held)"
     with closing(scratch_database(schema)) as database:
         database.executemany(

@@ -1,20 +1,34 @@
 """A run from a tree of spans, whichever tracer recorded them."""
 
+import base64
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from memdose_distill.readers.draft import Draft
-from memdose_distill.readers.fields import BadRecord, dig, first, label, parsed
-from memdose_distill.readers.history import History
-from memdose_distill.readers.messages import role_of, unwrap
-from memdose_distill.readers.replies import reply_transcript, request_transcript
-from memdose_distill.readers.shapes import text_of
-from memdose_distill.readers.transcript import Event, Transcript
+from memdose_distill.readers.model_calls import CallHistory, reply_transcript, request_transcript
+from memdose_distill.readers.protocol import RunDraft
 from memdose_dosing.delivery.query import task_within
+from memdose_dosing.dialects.blocks import text_of
+from memdose_dosing.dialects.fields import (
+    BadRecord,
+    as_dict,
+    as_list,
+    dicts_in,
+    dig,
+    first,
+    label,
+    parse_json,
+    sort_time,
+)
+from memdose_dosing.dialects.messages import role_of, unwrap
+from memdose_dosing.dialects.transcript import Transcript, Turn
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Span:
+    """One span, in the same shape for every tracer."""
+
     id: str
     parent: str
     start: float
@@ -30,7 +44,8 @@ class Span:
     tokens: int | None = None
 
 
-def draft_of_trace(trace_id: str, spans: list[Span]) -> Draft:
+def read_trace(trace_id: str, spans: list[Span]) -> RunDraft:
+    """Build a run from the spans of one trace."""
     by_id = {span.id or str(at): span for at, span in enumerate(spans)}
     spans = sorted(by_id.values(), key=lambda span: span.start)
     wrappers = {
@@ -39,14 +54,14 @@ def draft_of_trace(trace_id: str, spans: list[Span]) -> Draft:
         if span.kind == "model" and (span.input or span.output)
         for outer in _ancestors(span, by_id, until="tool")
     }
-    history = History()
+    history = CallHistory()
     asked = ""
     for span in spans:
         if span.kind == "model" and span.id not in wrappers and (span.input or span.output):
             request = request_transcript(span.input)
             history.model_call(request, reply_transcript(span.output), span.tokens)
             if request.system and not asked:  # a planning call with no system prompt may come first
-                asked = task_within(request.first_words())
+                asked = task_within(request.first_request())
         elif span.kind == "tool" and not _repeats(span, by_id.get(span.parent)):
             history.tool_ran(_tool_turn(span))
     agents = [span for span in spans if span.kind == "agent"]
@@ -54,7 +69,7 @@ def draft_of_trace(trace_id: str, spans: list[Span]) -> Draft:
     if not history.transcript.turns:
         for span in [span for span in agents if span.input or span.output][:1]:
             request, reply = request_transcript(span.input), reply_transcript(span.output)
-            if reply.first_words():  # a graph's final state, which repeats its input
+            if reply.first_request():  # a graph's final state, which repeats its input
                 request, reply = reply, Transcript()
             history.model_call(request, reply)
     transcript = history.finished()
@@ -71,7 +86,7 @@ def draft_of_trace(trace_id: str, spans: list[Span]) -> Draft:
         if leaf and not any(outer.kind in ("model", "tool") for outer in _ancestors(span, by_id)):
             transcript.unread.add((f"of type {span.type[:40] or 'span'!r}", span.id))
     models = (span.model for span in spans if span.kind == "model" and span.model)
-    return Draft(
+    return RunDraft(
         transcript=transcript,
         task=next(filter(None, (_asked(span.input) for span in agents)), asked),
         model=next(models, ""),
@@ -92,8 +107,8 @@ def _repeats(span: Span, parent: Span | None) -> bool:
     return parent is not None and parent.kind == "tool" and parent.name == span.name
 
 
-def _tool_turn(span: Span) -> Event:
-    arguments, output = parsed(span.input), parsed(span.output)
+def _tool_turn(span: Span) -> Turn:
+    arguments, output = parse_json(span.input), parse_json(span.output)
     if isinstance(arguments, dict) and arguments.keys() == {"input"}:
         arguments = arguments["input"]
     elif isinstance(dig(arguments, "kwargs"), dict):  # a Python call, recorded as it was made
@@ -108,12 +123,158 @@ def _tool_turn(span: Span) -> Event:
         text = f"{span.error}\n{text}"
     id = span.call_id or label(message.get("tool_call_id"))
     answered = span.output is not None or failed
-    return Event("call", text, span.name or "unknown", arguments, id, failed or None, answered)
+    return Turn("call", text, span.name or "unknown", arguments, id, failed or None, answered)
 
 
 def _asked(given: Any) -> str:
-    given = parsed(parsed(given))
+    given = parse_json(parse_json(given))
     words = first(given, "task", "prompt", "input", "question", "query") or given
     if isinstance(words, str):
         return words
-    return request_transcript(given).first_words()
+    return request_transcript(given).first_request()
+
+
+# Spans out of their containers: OTLP, Tempo, Jaeger, SDK dumps and Phoenix tables.
+
+_NESTS = (
+    "resourceSpans",
+    "resource_spans",
+    "batches",
+    "scopeSpans",
+    "scope_spans",
+    "spans",
+    "instrumentationLibrarySpans",
+    "data",
+    "trace",
+    "result",
+)
+
+
+def raw_spans(value: Any) -> Iterator[dict[str, Any]]:
+    """Find the spans in a record, however deeply its container nests them."""
+    if isinstance(value, dict) and _id(value, "span"):
+        yield value
+    elif isinstance(value, dict):
+        for nest in _NESTS:
+            held = value.get(nest)
+            for item in held if isinstance(held, list) else [held] if held else ():
+                yield from raw_spans(item)
+
+
+def _id(span: dict[str, Any], of: str) -> str:
+    given = first(span, f"{of}Id", f"{of}ID", f"{of}_id", f"context.{of}_id")
+    return _hex(given or dig(span, "context", f"{of}_id"))
+
+
+def _hex(given: Any) -> str:
+    """Protobuf's JSON writes ids in base64, and everything else in hex."""
+    id = label(given).removeprefix("0x")
+    if re.fullmatch(r"[A-Za-z0-9+/]{22}==|[A-Za-z0-9+/]{11}=", id):
+        return base64.b64decode(id).hex()
+    return id
+
+
+def flat_span(span: dict[str, Any]) -> dict[str, Any]:
+    """Give a span from any container the same few fields."""
+    attributes = attributes_of(first(span, "attributes", "tags", "span_attributes"))
+    for key, value in span.items():
+        if key.startswith("attributes.") and value is not None:
+            attributes |= _flattened(key.removeprefix("attributes."), value)
+    attributes |= {k: parse_json(v) for k, v in attributes.items() if k.startswith("mlflow.")}
+    if kind := span.get("span_kind"):
+        attributes.setdefault("openinference.span.kind", kind)
+    events = [
+        {
+            "event.name": first(event, "name", "event_name"),
+            **attributes_of(first(event, "attributes", "fields")),
+        }
+        for event in dicts_in(first(span, "events", "logs", "span_events"))
+    ]
+    references = [reference.get("spanID") for reference in dicts_in(span.get("references"))]
+    parent = first(span, "parentSpanId", "parentSpanID", "parent_span_id", "parent_id", "parentId")
+    parent = parent or first(
+        span.get("parent") or span.get("parentSpanContext"), "span_id", "spanId"
+    )
+    start = first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
+    return {
+        "trace": _id(span, "trace"),
+        "id": _id(span, "span"),
+        "parent": _hex(parent or next(iter(references), "")),
+        "name": label(first(span, "name", "operationName")),
+        "start": sort_time(start),
+        "error": _error(span, attributes, events),
+        "attributes": attributes,
+        "events": events,
+    }
+
+
+def _error(span: Any, attributes: dict[str, Any], events: list[dict[str, Any]]) -> str | None:
+    status = span.get("status")
+    code = first(status, "code", "status_code") or span.get("status_code") or status
+    code = label(code or attributes.get("otel.status_code")).upper()
+    if code != "2" and "ERROR" not in code and not first(attributes, "error.type", "error"):
+        return None
+    said = first(status, "message", "description") or span.get("status_message")
+    raised = next((e["exception.message"] for e in events if "exception.message" in e), None)
+    return label(said or raised or first(attributes, "otel.status_description", "error.type"))
+
+
+def attributes_of(given: Any) -> dict[str, Any]:
+    """Give a span's attributes as one object with dotted keys."""
+    given = parse_json(given)
+    pairs = {label(pair.get("key")): _any_value(pair.get("value")) for pair in dicts_in(given)}
+    flat: dict[str, Any] = {}
+    for key, value in (pairs or as_dict(given)).items():
+        flat |= _flattened(key, value)
+    return flat
+
+
+def _flattened(key: str, value: Any) -> dict[str, Any]:
+    """Phoenix nests the attributes that exporters write with dots."""
+    whole = key.endswith(("value", "arguments", "result", "message")) or key.startswith("mlflow.")
+    if whole or not isinstance(value, dict):
+        return {key: value}
+    return {k: v for name, x in value.items() for k, v in _flattened(f"{key}.{name}", x).items()}
+
+
+def _any_value(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if array := first(value, "arrayValue", "array_value"):
+        return [_any_value(item) for item in as_list(dig(array, "values"))]
+    if pairs := first(value, "kvlistValue", "kvlist_value"):
+        return {
+            label(p.get("key")): _any_value(p.get("value")) for p in dicts_in(dig(pairs, "values"))
+        }
+    return next(iter(value.values()), None)
+
+
+def indexed(attributes: dict[str, Any], prefix: str) -> list[Any]:
+    """Rebuild the list that was flattened into keys such as `prefix.0.role`."""
+    tree: dict[str, Any] = {}
+    for key, value in attributes.items():
+        if key == prefix or key.startswith(f"{prefix}."):
+            _plant(tree, f"all{key[len(prefix) :]}", parse_json(value) if key == prefix else value)
+    return as_list(_listed(tree).get("all"))
+
+
+def _plant(tree: dict[str, Any], key: str, value: Any) -> None:
+    *path, leaf = key.split(".")
+    for name in path:
+        if not isinstance(tree.get(name), dict):
+            tree[name] = {}
+        tree = tree[name]
+    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        for number, item in enumerate(value):  # Phoenix's lists of objects with dotted keys
+            for name, inner in item.items():
+                _plant(tree, f"{leaf}.{number}.{name}", inner)
+    else:
+        tree[leaf] = value
+
+
+def _listed(tree: Any) -> Any:
+    if not isinstance(tree, dict):
+        return tree
+    if tree and all(key.isdecimal() and len(key) < 9 for key in tree):
+        return [_listed(tree[key]) for key in sorted(tree, key=int)]
+    return {key: _listed(value) for key, value in tree.items()}

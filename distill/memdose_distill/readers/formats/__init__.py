@@ -1,1 +1,1 @@
-"""One small reader for each log format. `table.FORMATS` lists them."""
+"""One short reader for each log format. `table.py` lists them."""

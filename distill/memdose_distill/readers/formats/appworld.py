@@ -5,12 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from memdose_distill.readers.draft import Draft, Log
-from memdose_distill.readers.fields import as_list, as_map, dig, first, label, parsed, tokens_in
-from memdose_distill.readers.neighbours import beside
-from memdose_distill.readers.shapes import text_of
-from memdose_distill.readers.sources import children, read_text
-from memdose_distill.readers.transcript import Transcript
+from memdose_distill.readers.files import LogFile, children, read_text
+from memdose_distill.readers.protocol import RunDraft
+from memdose_dosing.dialects.blocks import text_of
+from memdose_dosing.dialects.fields import (
+    as_dict,
+    as_list,
+    dig,
+    first,
+    label,
+    parse_json,
+    tokens_in,
+)
+from memdose_dosing.dialects.transcript import Transcript
 
 OUTPUTS = Path("experiments", "outputs")
 STEPS = Path("logs", "environment_io.md")
@@ -28,28 +35,32 @@ def task_folders(path: Path) -> list[Path]:
     return [folder for folder in folders if (folder / STEPS).is_file()]
 
 
-def read_task(folder: Path, log: Log) -> Iterator[Draft]:
+def read_task(folder: Path, log: LogFile) -> Iterator[RunDraft]:
     folder = folder.resolve()
     id, experiment = folder.name, folder.parent.parent
     data = next((p / "data" for p in folder.parents if (p / "data/tasks" / id).is_dir()), None)
-    transcript = Transcript(literal=True)
+    transcript = Transcript(structured_calls=True)
     task = _model_calls(folder / "logs/lm_calls.jsonl", transcript)
     if data:
-        task = text_of(dig(beside(data / "tasks" / id / "specs.json", log), "instruction")) or task
+        task = (
+            text_of(dig(log.read_beside(data / "tasks" / id / "specs.json"), "instruction")) or task
+        )
     if not task:
         log.report.note(
             f"{experiment}: some tasks have no instruction, which is kept in data/tasks."
         )
-    transcript.say("user", task)
+    transcript.add_text("user", task)
     for block in _HEADING.split(read_text(folder / STEPS).replace("\r\n", "\n"))[1:]:
         code, *rest = _OUTPUT.split(block.removeprefix("```python\n"), maxsplit=1)
         output = "".join(rest).rstrip().removesuffix("```").rstrip("\n")
-        transcript.did("python", {"code": code}, output, output.startswith("Execution failed"))
+        transcript.add_finished_call(
+            "python", {"code": code}, output, output.startswith("Execution failed")
+        )
     split, success = _evaluation(folder, log)
     split = split or _listed_in(data, id)
     if not split:
         log.report.note(f"{experiment}: some tasks have no known split. Give it with --split.")
-    yield Draft(
+    yield RunDraft(
         transcript=transcript,
         task_id=id,
         scenario=id.rpartition("_")[0] or id,
@@ -61,12 +72,12 @@ def read_task(folder: Path, log: Log) -> Iterator[Draft]:
     )
 
 
-def _evaluation(folder: Path, log: Log) -> tuple[str, Any]:
+def _evaluation(folder: Path, log: LogFile) -> tuple[str, Any]:
     for path in sorted((folder.parent.parent / "evaluations").glob("*.json")):
         # A file named `on_only_<task>` comes from evaluating one task, and names no split.
-        verdict = dig(beside(path, log), "individual", folder.name)
+        verdict = dig(log.read_beside(path), "individual", folder.name)
         if verdict and not path.stem.startswith("on_only_"):
-            return path.stem, as_map(verdict).get("success")
+            return path.stem, as_dict(verdict).get("success")
     report = folder / "evaluation/report.md"
     failed = (
         re.search(r"Num Failed Tests *: *(\d+)", read_text(report)) if report.is_file() else None
@@ -81,7 +92,7 @@ def _listed_in(data: Path | None, id: str) -> str:
 
 def _model_calls(path: Path, transcript: Transcript) -> str:
     """Take the model and the tokens from the calls, and return the task in the first prompt."""
-    calls = [parsed(line) for line in read_text(path).split("\n")] if path.is_file() else []
+    calls = [parse_json(line) for line in read_text(path).split("\n")] if path.is_file() else []
     task = ""
     for call in calls:
         request = first(call, "input", "request") or call

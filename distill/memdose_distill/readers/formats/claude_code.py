@@ -4,26 +4,26 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from memdose_distill.readers.branches import Node, rewound
-from memdose_distill.readers.draft import Draft, Format, Log
+from memdose_distill.readers.build_run import report_unread
 from memdose_distill.readers.events import add_event
-from memdose_distill.readers.fields import (
+from memdose_distill.readers.files import LogFile
+from memdose_distill.readers.forks import LineNode, rewound_lines
+from memdose_distill.readers.protocol import EventReader, RunDraft
+from memdose_dosing.dialects.blocks import is_block, kind_of, text_of, tools_in
+from memdose_dosing.dialects.fields import (
     BadRecord,
     Json,
-    as_map,
+    as_dict,
+    dicts_in,
     dig,
     first,
     has,
     keyword,
     label,
-    maps,
     tokens_in,
 )
-from memdose_distill.readers.guard import report_unread
-from memdose_distill.readers.messages import add_message, from_elsewhere
-from memdose_distill.readers.shapes import is_block, kind_of, text_of
-from memdose_distill.readers.tools import tools_in
-from memdose_distill.readers.transcript import Transcript
+from memdose_dosing.dialects.messages import add_message, from_elsewhere
+from memdose_dosing.dialects.transcript import Transcript
 
 _SESSION = ("sessionId", "session_id")
 _SPOKEN = ("user", "assistant", "tool_result")
@@ -41,68 +41,83 @@ _INJECTED = re.compile(
 _COMMAND_TAG = re.compile(r"</?command-(?:name|args)>")
 
 
-def _is_spoken(line: Any) -> bool:
+class ClaudeCodeReader(EventReader):
+    owns_file = takes_unknown_events = can_fork = True
+
+    def matches(self, line: Any) -> bool:
+        marked = first(line, *_SESSION, "uuid") is not None
+        opening = keyword(dig(line, "type")) in _BOOKKEEPING and not has(line, "messages")
+        return opening or (marked and (_is_speech(line) or dig(line, "subtype") == "init"))
+
+    def split(self, line: Any) -> Iterator[tuple[str, Any]]:
+        if not isinstance(line, dict):
+            return
+        kind = keyword(line.get("type"))
+        kept = {key: value for key, value in line.items() if key != "toolUseResult"} | {
+            "type": kind
+        }
+        if kind in _BOOKKEEPING or kind.startswith(_ECHOES):
+            kept = {key: kept[key] for key in _PLACE if key in kept}
+            queued = as_dict(line.get("attachment"))
+            if queued.get("type") == "queued_command" and queued.get("commandMode") == "prompt":
+                meta = bool(queued.get("isMeta") or line.get("isMeta"))
+                said = {"content": queued.get("prompt")}  # typed while the agent was working
+                kept |= {"type": "user", "message": said, "isMeta": meta, "queued": True}
+                kept |= {"entrypoint": line.get("entrypoint"), "origin": queued.get("origin")}
+        yield label(first(line, *_SESSION)), kept
+
+    def read(self, lines: list[Any], log: LogFile) -> Iterator[RunDraft]:
+        # Qwen Code writes one message's parts under one uuid; otherwise a line's last form stands.
+        keys = (
+            (label(x.get("uuid")) or at, str(dig(x, "message", "parts")))
+            for at, x in enumerate(lines)
+        )
+        lines = list(dict(zip(keys, lines, strict=True)).values())
+        transcript = Transcript(structured_calls=True, session=True)
+        main = [line for line in lines if not line.get("isSidechain")]
+        nodes = [_node(line) for line in main]
+        dead = rewound_lines(nodes)
+        transcript.undone = sum(nodes[at].role == "prompt" for at in dead)
+        gone = {id(main[at]) for at in dead}
+        live = [line for line in lines if id(line) not in gone]
+        usage: dict[object, int | None] = {}
+        for at, line in enumerate(_chain_by_chain(live)):
+            start = len(transcript.turns)
+            _add_line(transcript, line)
+            for turn in transcript.turns[start:]:
+                uuid = label(dig(line, "forkedFrom", "messageUuid") or line.get("uuid"))
+                turn.line = uuid and f"{uuid} {label(line.get('timestamp'))}"
+            if (
+                line["type"] == "assistant"
+            ):  # one reply takes several lines, and each repeats its usage
+                used = dig(line, "message", "usage") or line.get("usageMetadata")
+                usage[label(dig(line, "message", "id")) or at] = tokens_in(used)
+        transcript.tokens = list(usage.values())
+        spoken = [line for line in lines if _is_speech(line)]
+        if not any(turn.kind != "user" for turn in transcript.turns) and not transcript.unparsed:
+            report_unread(transcript, log.name, log.report)
+            if spoken:
+                log.report.note(
+                    "Claude Code sessions in which the agent never replied were left out."
+                )
+            return
+        if not spoken:
+            raise BadRecord("it holds calls or results that belong to no session")
+        yield _draft(transcript, spoken, lines)
+
+    def age(self, line: Any) -> str:
+        """A session that says it is a fork or a sub-agent's comes after all that do not."""
+        junior = first(line, "forkedFrom", "agentId") or dig(line, "type") == "derived-from"
+        return (
+            f"{'~' if junior else ''}{label(dig(line, 'timestamp')) if _is_speech(line) else ' '}"
+        )
+
+
+def _is_speech(line: Any) -> bool:
     return keyword(dig(line, "type")) in _SPOKEN and has(line, "message")
 
 
-def _matches(line: Any) -> bool:
-    marked = first(line, *_SESSION, "uuid") is not None
-    opening = keyword(dig(line, "type")) in _BOOKKEEPING and not has(line, "messages")
-    return opening or (marked and (_is_spoken(line) or dig(line, "subtype") == "init"))
-
-
-def _pieces(line: Any) -> Iterator[tuple[str, Any]]:
-    if not isinstance(line, dict):
-        return
-    kind = keyword(line.get("type"))
-    kept = {key: value for key, value in line.items() if key != "toolUseResult"} | {"type": kind}
-    if kind in _BOOKKEEPING or kind.startswith(_ECHOES):
-        kept = {key: kept[key] for key in _PLACE if key in kept}
-        queued = as_map(line.get("attachment"))
-        if queued.get("type") == "queued_command" and queued.get("commandMode") == "prompt":
-            meta = bool(queued.get("isMeta") or line.get("isMeta"))
-            said = {"content": queued.get("prompt")}  # typed while the agent was working
-            kept |= {"type": "user", "message": said, "isMeta": meta, "queued": True}
-            kept |= {"entrypoint": line.get("entrypoint"), "origin": queued.get("origin")}
-    yield label(first(line, *_SESSION)), kept
-
-
-def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
-    # Qwen Code writes one message's parts under one uuid; otherwise a line's last form stands.
-    keys = (
-        (label(x.get("uuid")) or at, str(dig(x, "message", "parts"))) for at, x in enumerate(lines)
-    )
-    lines = list(dict(zip(keys, lines, strict=True)).values())
-    transcript = Transcript(literal=True, session=True)
-    main = [line for line in lines if not line.get("isSidechain")]
-    nodes = [_node(line) for line in main]
-    dead = rewound(nodes)
-    transcript.undone = sum(nodes[at].role == "prompt" for at in dead)
-    gone = {id(main[at]) for at in dead}
-    live = [line for line in lines if id(line) not in gone]
-    usage: dict[object, int | None] = {}
-    for at, line in enumerate(_chain_by_chain(live)):
-        start = len(transcript.turns)
-        _add_line(transcript, line)
-        for turn in transcript.turns[start:]:
-            uuid = label(dig(line, "forkedFrom", "messageUuid") or line.get("uuid"))
-            turn.line = uuid and f"{uuid} {label(line.get('timestamp'))}"
-        if line["type"] == "assistant":  # one reply takes several lines, and each repeats its usage
-            used = dig(line, "message", "usage") or line.get("usageMetadata")
-            usage[label(dig(line, "message", "id")) or at] = tokens_in(used)
-    transcript.tokens = list(usage.values())
-    spoken = [line for line in lines if _is_spoken(line)]
-    if not any(turn.kind != "user" for turn in transcript.turns) and not transcript.strays:
-        report_unread(transcript, log.name, log.report)
-        if spoken:
-            log.report.note("Claude Code sessions in which the agent never replied were left out.")
-        return
-    if not spoken:
-        raise BadRecord("it holds calls or results that belong to no session")
-    yield _draft(transcript, spoken, lines)
-
-
-def _draft(transcript: Transcript, spoken: list[Any], lines: list[Any]) -> Draft:
+def _draft(transcript: Transcript, spoken: list[Any], lines: list[Any]) -> RunDraft:
     qwen = any(has(line["message"], "parts") for line in spoken)
     for turn in transcript.turns if not qwen else ():
         if turn.kind == "call" and turn.tool[:1].isupper():
@@ -110,7 +125,7 @@ def _draft(transcript: Transcript, spoken: list[Any], lines: list[Any]) -> Draft
     helper = all(line.get("isSidechain") for line in spoken)
     session = label(first(spoken[0], *_SESSION))
     project, time = (next((x[k] for x in lines if x.get(k)), None) for k in ("cwd", "timestamp"))
-    return Draft(
+    return RunDraft(
         transcript=transcript,
         scenario=session,
         agent="qwen-code" if qwen else "claude-code",
@@ -132,36 +147,36 @@ def _is_from_sdk(line: Json) -> bool:
     return streamed or (entrypoint.startswith("sdk") and entrypoint != _PRINT_MODE)
 
 
-def _node(line: Json) -> Node:
+def _node(line: Json) -> LineNode:
     role: Literal["prompt", "rewind", "spoken", "other"] = "other"
     content = first(line.get("message"), "content", "parts")
     if line.get("subtype") == "rewind":
         role = "rewind"
     elif line.get("subtype") == "compact_boundary" or line.get("isCompactSummary"):
         role = "spoken"  # a new root, which takes nothing back
-    elif _is_spoken(line) and not line.get("isMeta"):
+    elif _is_speech(line) and not line.get("isMeta"):
         typed = line["type"] == "user" and not line.get("queued") and not _results(content)
         said = text_of(content) if typed else ""
         mine = _INJECTED.sub("", said).strip() and "<command-name>/clear" not in said
         role = "prompt" if mine and not said.startswith("[Request interrupted") else "spoken"
     parent = label(line["parentUuid"]) if "parentUuid" in line else None
-    return Node(label(line.get("uuid")), parent, role)
+    return LineNode(label(line.get("uuid")), parent, role)
 
 
 def _results(content: Any) -> list[dict[str, Any]]:
-    return [block for block in maps(content) if kind_of(block) == "result"]
+    return [block for block in dicts_in(content) if kind_of(block) == "result"]
 
 
 def _add_line(transcript: Transcript, line: Json) -> None:
     message = line.get("message")
-    message = {"content": message} if isinstance(message, str) else as_map(message)
-    if not _is_spoken(line):
+    message = {"content": message} if isinstance(message, str) else as_dict(message)
+    if not _is_speech(line):
         if line["type"] != "tools-used":
             transcript.tools |= tools_in(line.get("tools"))
         if kind_of(line):
             add_event(transcript, line)
         else:
-            transcript.pass_over_event(line)
+            transcript.skip_event(line)
     elif line["type"] != "assistant":
         _add_user_line(transcript, message, line)
     elif message.get("model") != "<synthetic>":
@@ -171,12 +186,14 @@ def _add_line(transcript: Transcript, line: Json) -> None:
 def _add_user_line(transcript: Transcript, message: Json, line: Json) -> None:
     content = first(message, "content", "parts")
     if content is None:
-        transcript.search(message, "message")
+        transcript.search_unparsed(message, "message")
     if results := _results(content):
         status = {"status": dig(line, "toolCallResult", "status")}
         add_message(transcript, {"role": "user", "content": [status | r for r in results]})
-        content = [block for block in maps(content) if kind_of(block) != "result"] or ""
-    transcript.search([block for block in maps(content) if not is_block(block)], "content")
+        content = [block for block in dicts_in(content) if kind_of(block) != "result"] or ""
+    transcript.search_unparsed(
+        [block for block in dicts_in(content) if not is_block(block)], "content"
+    )
     said = text_of(content)
     last = transcript.turns[-1] if transcript.turns else None
     if "<local-command-stdout>" in said and last and last.kind == "user" and last.text[:1] == "/":
@@ -184,13 +201,13 @@ def _add_user_line(transcript: Transcript, message: Json, line: Json) -> None:
     said = " ".join(map(str.strip, _COMMAND_TAG.split(_INJECTED.sub("", said)))).strip()
     harness = any(map(line.get, _NOT_TYPED)) or from_elsewhere(line)
     start = len(transcript.turns)
-    transcript.say("user", "" if said == "/clear" else said, harness)
+    transcript.add_text("user", "" if said == "/clear" else said, harness)
     if (
         line.get("planContent")
         or said.startswith(_PLAN_OPENING)
         or line.get("entrypoint") == _PRINT_MODE
     ):
-        transcript.mark_untyped(start)
+        transcript.mark_scripted(start)
 
 
 def _chain_by_chain(lines: list[Any]) -> list[Any]:
@@ -203,12 +220,3 @@ def _chain_by_chain(lines: list[Any]) -> list[Any]:
             start[label(line.get("uuid"))] = place
         places.append(place if line.get("isSidechain") else at)
     return [lines[at] for at in sorted(range(len(lines)), key=places.__getitem__)]
-
-
-def _age(line: Any) -> str:
-    """A session that says it is a fork or a sub-agent's comes after all that do not."""
-    junior = first(line, "forkedFrom", "agentId") or dig(line, "type") == "derived-from"
-    return f"{'~' if junior else ''}{label(dig(line, 'timestamp')) if _is_spoken(line) else ' '}"
-
-
-CLAUDE_CODE = Format("claude-code", _matches, _read, _pieces, owns_file=True, adopts=True, age=_age)

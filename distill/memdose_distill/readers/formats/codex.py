@@ -4,23 +4,24 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from memdose_distill.readers.draft import Draft, Format, Log
-from memdose_distill.readers.fields import (
+from memdose_distill.readers.events import codex_call
+from memdose_distill.readers.files import LogFile
+from memdose_distill.readers.protocol import EventReader, RunDraft
+from memdose_dosing.dialects.blocks import text_of, type_of
+from memdose_dosing.dialects.fields import (
     Json,
+    as_dict,
     as_list,
-    as_map,
     count,
+    dicts_in,
     dig,
     first,
     has,
     label,
-    maps,
     tokens_in,
 )
-from memdose_distill.readers.items import call_in
-from memdose_distill.readers.messages import add_message, is_message
-from memdose_distill.readers.shapes import text_of, type_of
-from memdose_distill.readers.transcript import Event, Transcript
+from memdose_dosing.dialects.messages import add_message, is_message
+from memdose_dosing.dialects.transcript import Transcript, Turn
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _STREAM = re.compile(r"thread\.started|item\.(?:started|updated|completed)")
@@ -30,57 +31,107 @@ _FAILED_IN_SCRIPT = re.compile(r'"exit_code": ?-?[1-9]')
 _SCRIPT = re.compile(r"Script (?:completed|failed|terminated|running with cell).*\nWall time")
 
 
-def _matches(line: Any) -> bool:
-    early = has(line, "id", "timestamp", "instructions") and len(line) <= 4
-    return early or (has(line, "payload") and line.get("type") in _ENVELOPES)
+class CodexReader(EventReader):
+    """A rollout: the session that Codex saves."""
+
+    owns_file = takes_unknown_events = can_fork = True
+
+    def matches(self, line: Any) -> bool:
+        early = has(line, "id", "timestamp", "instructions") and len(line) <= 4
+        return early or (has(line, "payload") and line.get("type") in _ENVELOPES)
+
+    def read(self, lines: list[Any], log: LogFile) -> Iterator[RunDraft]:
+        transcript = Transcript(structured_calls=True, session=True)
+        sessions: list[Json] = []
+        inside: dict[int, tuple[Turn, list[Turn]]] = {}
+        tokens = None
+        for line in dicts_in(lines):
+            # The first versions wrote the session's facts and its items with no envelope.
+            kind, payload = line.get("type"), as_dict(line.get("payload", line))
+            if kind == "session_meta" or (kind is None and has(line, "id", "timestamp")):
+                sessions.append(payload)
+            elif kind == "turn_context":
+                transcript.model = transcript.model or label(payload.get("model"))
+            elif payload.get("type") == "token_count":
+                tokens = tokens_in(dig(payload, "info", "total_token_usage")) or tokens
+            elif payload.get("type") == "thread_rolled_back":
+                transcript.undo(count(payload.get("num_turns")) or 0)
+            elif payload.get("type") == "item_completed" and (
+                ran := codex_call(as_dict(payload.get("item")))
+            ):
+                open_calls = [turn for turn in transcript.turns[-50:] if turn.kind == "call"]
+                waiting = [call for call in open_calls if not call.answered]
+                if same := [call for call in open_calls if call.id == ran.id]:
+                    same[0].error = ran.error or None
+                elif waiting:
+                    inside.setdefault(id(waiting[-1]), (waiting[-1], []))[1].append(ran)
+            elif (kind == "response_item" or "payload" not in line) and is_message(payload):
+                _add_item(transcript, payload)
+            elif kind == "response_item":
+                transcript.skip_item(payload)
+            elif kind not in _ENVELOPES or "payload" not in line:
+                transcript.skip_event(line)
+        for turn in transcript.turns:
+            if turn.kind == "call" and _SCRIPT.match(turn.text):
+                scripts = inside.get(id(turn), (turn, []))[1]
+                shown = (
+                    scripts
+                    or "exit_code" in turn.text
+                    or not turn.text.startswith("Script completed")
+                )
+                unknown = not shown and "tools.exec_command" in str(turn.arguments)
+                log.report.doubt(
+                    "Commands with no exit code in the log, taken to have worked", unknown, log.name
+                )
+                _open_script(turn, scripts)
+        yield _draft(transcript, sessions or [{}], tokens, dig(lines[0], "timestamp"))
+
+    def age(self, line: Any) -> str:
+        """When the session was made. One that names a parent comes after all that name none."""
+        session = dig(line, "payload") if dig(line, "type") == "session_meta" else None
+        made = label(first(session, "timestamp") or dig(line, "timestamp")) if session else " "
+        return f"{'~' if _parent(session) else ''}{made}"
 
 
-def _read(lines: list[Any], log: Log) -> Iterator[Draft]:
-    transcript = Transcript(literal=True, session=True)
-    sessions: list[Json] = []
-    inside: dict[int, tuple[Event, list[Event]]] = {}
-    tokens = None
-    for line in maps(lines):
-        # The first versions wrote the session's facts and its items with no envelope.
-        kind, payload = line.get("type"), as_map(line.get("payload", line))
-        if kind == "session_meta" or (kind is None and has(line, "id", "timestamp")):
-            sessions.append(payload)
-        elif kind == "turn_context":
-            transcript.model = transcript.model or label(payload.get("model"))
-        elif payload.get("type") == "token_count":
-            tokens = tokens_in(dig(payload, "info", "total_token_usage")) or tokens
-        elif payload.get("type") == "thread_rolled_back":
-            transcript.undo(count(payload.get("num_turns")) or 0)
-        elif payload.get("type") == "item_completed" and (
-            ran := call_in(as_map(payload.get("item")))
-        ):
-            open_calls = [turn for turn in transcript.turns[-50:] if turn.kind == "call"]
-            waiting = [call for call in open_calls if not call.answered]
-            if same := [call for call in open_calls if call.id == ran.id]:
-                same[0].error = ran.error or None
-            elif waiting:
-                inside.setdefault(id(waiting[-1]), (waiting[-1], []))[1].append(ran)
-        elif (kind == "response_item" or "payload" not in line) and is_message(payload):
-            _add_item(transcript, payload)
-        elif kind == "response_item":
-            transcript.pass_over(payload)
-        elif kind not in _ENVELOPES or "payload" not in line:
-            transcript.pass_over_event(line)
-    for turn in transcript.turns:
-        if turn.kind == "call" and _SCRIPT.match(turn.text):
-            scripts = inside.get(id(turn), (turn, []))[1]
-            shown = (
-                scripts or "exit_code" in turn.text or not turn.text.startswith("Script completed")
-            )
-            unknown = not shown and "tools.exec_command" in str(turn.arguments)
-            log.report.doubt(
-                "Commands with no exit code in the log, taken to have worked", unknown, log.name
-            )
-            _open_script(turn, scripts)
-    yield _draft(transcript, sessions or [{}], tokens, dig(lines[0], "timestamp"))
+class CodexStreamReader(EventReader):
+    """The events that Codex prints for a program."""
+
+    owns_file = True
+
+    def matches(self, line: Any) -> bool:
+        return bool(_STREAM.fullmatch(label(dig(line, "type")))) and (
+            has(line, "thread_id") or has(line, "item")
+        )
+
+    def read(self, lines: list[Any], log: LogFile) -> Iterator[RunDraft]:
+        transcript, name = Transcript(structured_calls=True, session=True), ""
+        for line in dicts_in(lines):
+            kind, item = line.get("type"), as_dict(line.get("item"))
+            if kind == "thread.started":
+                name = name or label(line.get("thread_id"))
+            elif kind == "turn.completed":
+                transcript.tokens.append(tokens_in(line.get("usage")))
+            elif kind == "item.completed" and (ran := codex_call(item)):
+                transcript.turns.append(ran)
+            elif kind == "item.completed" and item.get("type") == "agent_message":
+                transcript.add_text("agent", text_of(item.get("text")))
+            elif kind == "item.completed" and item.get("type") not in (
+                "reasoning",
+                "todo_list",
+                "error",
+            ):
+                transcript.unread.add(
+                    (f"of type {type_of(item)[:40]!r}", str(len(transcript.unread)))
+                )
+            elif not _STREAM.fullmatch(label(kind)):
+                transcript.skip_item(line, ("item", "content", "text"))
+        log.report.note(
+            "`codex exec --json` does not print the prompt. Its rollouts have the task too."
+        )
+        yield RunDraft(transcript=transcript, agent="codex", name=name, unique=bool(name))
 
 
-def _draft(transcript: Transcript, sessions: list[Json], tokens: int | None, time: Any) -> Draft:
+def _draft(transcript: Transcript, sessions: list[Json], tokens: int | None, time: Any) -> RunDraft:
     session = sessions[0]
     prompt = first(session, "base_instructions", "instructions")
     if prompt := text_of(dig(prompt, "text") or prompt):
@@ -90,9 +141,9 @@ def _draft(transcript: Transcript, sessions: list[Json], tokens: int | None, tim
     source = session.get("source")
     scripted = source in ("exec", "mcp") or session.get("originator") == "codex_exec"
     if scripted or has(source, "subagent"):
-        transcript.mark_untyped()
+        transcript.mark_scripted()
     name = label(session.get("id"))
-    return Draft(
+    return RunDraft(
         transcript=transcript,
         agent="codex",
         from_owner=True,
@@ -121,12 +172,12 @@ def _add_item(transcript: Transcript, item: dict[str, Any]) -> None:
     texts = [text_of(part) for part in as_list(item.get("content")) or [item.get("content")]]
     for text in texts:
         if text.lstrip().startswith(_INSTRUCTIONS):
-            transcript.instruct(text)
+            transcript.add_system_prompt(text)
     said = (text for text in texts if not text.lstrip().startswith(_INJECTED + _INSTRUCTIONS))
-    transcript.say("user", "\n".join(said))
+    transcript.add_text("user", "\n".join(said))
 
 
-def _open_script(script: Event, ran: list[Event]) -> None:
+def _open_script(script: Turn, ran: list[Turn]) -> None:
     """In code mode every call is a script that reports success, whatever its commands did."""
     failed = [call for call in ran if call.error]
     broke = script.text.startswith("Script failed")
@@ -139,50 +190,3 @@ def _open_script(script: Event, ran: list[Event]) -> None:
     if not broke:
         printed = script.text.partition("Output:\n")[2].strip("\n")
         script.text = "\n".join(call.text for call in failed) or printed
-
-
-def _read_stream(lines: list[Any], log: Log) -> Iterator[Draft]:
-    transcript, name = Transcript(literal=True, session=True), ""
-    for line in maps(lines):
-        kind, item = line.get("type"), as_map(line.get("item"))
-        if kind == "thread.started":
-            name = name or label(line.get("thread_id"))
-        elif kind == "turn.completed":
-            transcript.tokens.append(tokens_in(line.get("usage")))
-        elif kind == "item.completed" and (ran := call_in(item)):
-            transcript.turns.append(ran)
-        elif kind == "item.completed" and item.get("type") == "agent_message":
-            transcript.say("agent", text_of(item.get("text")))
-        elif kind == "item.completed" and item.get("type") not in (
-            "reasoning",
-            "todo_list",
-            "error",
-        ):
-            transcript.unread.add((f"of type {type_of(item)[:40]!r}", str(len(transcript.unread))))
-        elif not _STREAM.fullmatch(label(kind)):
-            transcript.pass_over(line, ("item", "content", "text"))
-    log.report.note(
-        "`codex exec --json` does not print the prompt. Its rollouts have the task too."
-    )
-    yield Draft(transcript=transcript, agent="codex", name=name, unique=bool(name))
-
-
-def _age(line: Any) -> str:
-    """When the session was made. One that names a parent comes after all that name none."""
-    session = dig(line, "payload") if dig(line, "type") == "session_meta" else None
-    made = label(first(session, "timestamp") or dig(line, "timestamp")) if session else " "
-    return f"{'~' if _parent(session) else ''}{made}"
-
-
-def _whole_file(line: Any) -> list[tuple[str, Any]]:
-    return [("", line)]
-
-
-def _is_streamed(line: Any) -> bool:
-    return bool(_STREAM.fullmatch(label(dig(line, "type")))) and (
-        has(line, "thread_id") or has(line, "item")
-    )
-
-
-CODEX = Format("codex", _matches, _read, _whole_file, owns_file=True, adopts=True, age=_age)
-CODEX_EXEC = Format("codex-exec", _is_streamed, _read_stream, _whole_file, owns_file=True)

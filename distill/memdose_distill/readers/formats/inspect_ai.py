@@ -8,23 +8,22 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from memdose_distill.readers import limits
-from memdose_distill.readers.draft import Draft, Format, Log
-from memdose_distill.readers.fields import (
-    as_map,
+from memdose_distill.readers.files import BadFile, LogFile, check_expansion
+from memdose_distill.readers.protocol import FileReader, RunDraft
+from memdose_distill.readers.records import Record
+from memdose_dosing.dialects.blocks import text_of, tools_in
+from memdose_dosing.dialects.fields import (
+    as_dict,
+    clean_text,
+    dicts_in,
     dig,
     first,
     has,
     label,
-    maps,
     tokens_in,
     total,
-    whole,
 )
-from memdose_distill.readers.messages import transcript_of
-from memdose_distill.readers.records import Record
-from memdose_distill.readers.shapes import text_of
-from memdose_distill.readers.sources import BadFile, check_expansion
-from memdose_distill.readers.tools import tools_in
+from memdose_dosing.dialects.messages import transcript_of
 
 _GRADES = {"C": True, "I": False, "N": False, "P": 0.5}
 _ZSTANDARD = 93
@@ -39,40 +38,54 @@ _DAMAGE = (
 )
 
 
-def _read(record: Any, log: Log) -> Iterator[Draft]:
-    job = as_map(dig(record, "eval"))
-    for sample in maps(dig(record, "samples")):
-        messages = _attached(maps(sample.get("messages")), as_map(sample.get("attachments")))
-        asked = sample.get("input")
-        prompts = [m.get("content") for m in maps(asked) if m.get("role") == "user"] or [asked]
-        scores, grades = _scores(as_map(sample.get("scores") or {"score": sample.get("score")}))
-        transcript = transcript_of(messages)
-        for event in maps(sample.get("events")):
-            transcript.tools |= tools_in(event.get("tools"))
-        yield Draft(
-            transcript=transcript,
-            logged=sample.get("messages") or sample,
-            task=text_of(_attached(prompts[-1], as_map(sample.get("attachments")))),
-            task_id=label(sample.get("id")),
-            scenario=label(first(sample.get("metadata"), "scenario_id")),
-            split=label(dig(sample, "metadata", "split") or dig(job, "task_args", "split")),
-            model=label(job.get("model")),
-            environment=label(job.get("task")),
-            tokens=total([tokens_in(used) for used in as_map(sample.get("model_usage")).values()]),
-            expected=_target(sample.get("target")),
-            feedback=_objections(as_map(sample.get("scores"))),
-            time=sample.get("started_at") or job.get("created"),
-            name=label(sample.get("uuid")),
-            unique=bool(label(sample.get("uuid"))),
-            trial=label(sample.get("epoch")),
-            stamp=label(first(job, "run_id", "created")),
-            scores=scores,
-            verdict=grades[0] if len(grades) == 1 else "",
-        )
+class InspectReader(FileReader):
+    each = "samples"
+
+    def matches(self, record: Any) -> bool:
+        return has(record, "eval", "samples")
+
+    def read(self, record: Any, log: LogFile) -> Iterator[RunDraft]:
+        job = as_dict(dig(record, "eval"))
+        for sample in dicts_in(dig(record, "samples")):
+            messages = _attached(
+                dicts_in(sample.get("messages")), as_dict(sample.get("attachments"))
+            )
+            asked = sample.get("input")
+            prompts = [m.get("content") for m in dicts_in(asked) if m.get("role") == "user"] or [
+                asked
+            ]
+            scores, grades = _scores(
+                as_dict(sample.get("scores") or {"score": sample.get("score")})
+            )
+            transcript = transcript_of(messages)
+            for event in dicts_in(sample.get("events")):
+                transcript.tools |= tools_in(event.get("tools"))
+            yield RunDraft(
+                transcript=transcript,
+                logged=sample.get("messages") or sample,
+                task=text_of(_attached(prompts[-1], as_dict(sample.get("attachments")))),
+                task_id=label(sample.get("id")),
+                scenario=label(first(sample.get("metadata"), "scenario_id")),
+                split=label(dig(sample, "metadata", "split") or dig(job, "task_args", "split")),
+                model=label(job.get("model")),
+                environment=label(job.get("task")),
+                tokens=total(
+                    [tokens_in(used) for used in as_dict(sample.get("model_usage")).values()]
+                ),
+                expected=_target(sample.get("target")),
+                feedback=_objections(as_dict(sample.get("scores"))),
+                time=sample.get("started_at") or job.get("created"),
+                name=label(sample.get("uuid")),
+                unique=bool(label(sample.get("uuid"))),
+                trial=label(sample.get("epoch")),
+                stamp=label(first(job, "run_id", "created")),
+                scores=scores,
+                verdict=grades[0] if len(grades) == 1 else "",
+            )
 
 
 def _target(given: Any) -> str | None:
-    return whole(text_of(given or None)) or None
+    return clean_text(text_of(given or None)) or None
 
 
 def _objections(scores: dict[str, Any]) -> str:
@@ -141,6 +154,3 @@ def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, file: IO[bytes]) 
         return json.loads(reader.read(member.file_size))
     except zstandard.ZstdError as failure:
         raise ValueError(failure) from None
-
-
-INSPECT = Format("inspect", lambda record: has(record, "eval", "samples"), _read, each="samples")

@@ -1,24 +1,50 @@
 """LangSmith's runs, listed or nested. What it calls a run is a span, and a trace is our run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
-from memdose_distill.readers.containers import moment
-from memdose_distill.readers.draft import Draft, Format, Log
-from memdose_distill.readers.fields import (
+from memdose_distill.readers.files import LogFile
+from memdose_distill.readers.protocol import EventReader, RunDraft
+from memdose_distill.readers.traces import Span, read_trace
+from memdose_dosing.dialects.blocks import tools_in
+from memdose_dosing.dialects.fields import (
     BadRecord,
     Json,
-    as_map,
+    as_dict,
     count,
+    dicts_in,
     dig,
     first,
     has,
     keyword,
     label,
-    maps,
+    sort_time,
 )
-from memdose_distill.readers.tools import tools_in
-from memdose_distill.readers.traces import Span, draft_of_trace
+
+
+class LangSmithReader(EventReader):
+    across_files = True
+
+    def matches(self, record: Any) -> bool:
+        return has(record, "run_type") and (has(record, "inputs") or has(record, "trace_id"))
+
+    def split(self, record: Any) -> Iterable[tuple[str, Any]]:
+        return _pieces(record)
+
+    def read(self, runs: list[Any], log: LogFile) -> Iterator[RunDraft]:
+        draft = read_trace(runs[0]["trace_id"], [_span(run) for run in runs])
+        for run in runs:
+            draft.transcript.tools |= tools_in(dig(run, "extra", "invocation_params", "tools"))
+            if not run["parent_run_id"]:
+                metadata = as_dict(dig(run, "extra", "metadata"))
+                draft.task_id = label(metadata.get("task_id") or run.get("reference_example_id"))
+                draft.scenario = label(first(metadata, "scenario_id", "scenario"))
+                draft.split = label(metadata.get("split"))
+                draft.aliases = (label(first(metadata, "thread_id", "session_id")),)
+                # As in Langfuse, no score is the outcome until the user says so.
+                stats = as_dict(run.get("feedback_stats"))
+                draft.scores = {name: dig(stat, "avg") for name, stat in stats.items()}
+        yield draft
 
 
 def _pieces(run: Any, trace: str = "", parent: str = "") -> Iterator[tuple[str, Any]]:
@@ -28,24 +54,8 @@ def _pieces(run: Any, trace: str = "", parent: str = "") -> Iterator[tuple[str, 
     trace = label(run.get("trace_id")) or trace or id
     own = {"trace_id": trace, "parent_run_id": run.get("parent_run_id") or parent}
     yield trace, run | own | {"child_runs": None, "serialized": None, "events": None}
-    for child in maps(run.get("child_runs")):
+    for child in dicts_in(run.get("child_runs")):
         yield from _pieces(child, trace, id)
-
-
-def _read(runs: list[Any], log: Log) -> Iterator[Draft]:
-    draft = draft_of_trace(runs[0]["trace_id"], [_span(run) for run in runs])
-    for run in runs:
-        draft.transcript.tools |= tools_in(dig(run, "extra", "invocation_params", "tools"))
-        if not run["parent_run_id"]:
-            metadata = as_map(dig(run, "extra", "metadata"))
-            draft.task_id = label(metadata.get("task_id") or run.get("reference_example_id"))
-            draft.scenario = label(first(metadata, "scenario_id", "scenario"))
-            draft.split = label(metadata.get("split"))
-            draft.aliases = (label(first(metadata, "thread_id", "session_id")),)
-            # As in Langfuse, no score is the outcome until the user says so.
-            stats = as_map(run.get("feedback_stats"))
-            draft.scores = {name: dig(stat, "avg") for name, stat in stats.items()}
-    yield draft
 
 
 def _span(run: Json) -> Span:
@@ -55,12 +65,12 @@ def _span(run: Json) -> Span:
         kind = "model" if stated == "llm" else "tool"
     elif not run["parent_run_id"]:
         kind = "agent"
-    if has(output, "output") and len(as_map(output)) == 1:
+    if has(output, "output") and len(as_dict(output)) == 1:
         output = dig(output, "output")
     return Span(
         id=label(run.get("id")),
         parent=label(run["parent_run_id"]),
-        start=moment(run.get("start_time")),
+        start=sort_time(run.get("start_time")),
         kind=kind,
         type=stated,
         name=label(run.get("name")),
@@ -71,10 +81,3 @@ def _span(run: Json) -> Span:
         model=label(dig(run, "extra", "metadata", "ls_model_name")),
         tokens=count(run.get("total_tokens")),
     )
-
-
-def _is_run(record: Any) -> bool:
-    return has(record, "run_type") and (has(record, "inputs") or has(record, "trace_id"))
-
-
-LANGSMITH = Format("langsmith", _is_run, _read, _pieces, across_files=True)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from memdose_distill.readers import plain
-from memdose_distill.readers.draft import Draft, Format, Log
-from memdose_distill.readers.fields import Json, as_map, count, dig, first, has, label, maps
-from memdose_distill.readers.shapes import text_of
-from memdose_distill.readers.tool_use import add_result
-from memdose_distill.readers.tools import tools_in
-from memdose_distill.readers.transcript import Transcript
+from memdose_distill.readers.files import LogFile
+from memdose_distill.readers.plain import fill_metadata
+from memdose_distill.readers.protocol import EventReader, Reader, RunDraft
+from memdose_dosing.dialects.blocks import text_of, tools_in
+from memdose_dosing.dialects.fields import Json, as_dict, count, dicts_in, dig, first, has, label
+from memdose_dosing.dialects.messages import add_result
+from memdose_dosing.dialects.transcript import Transcript
 
 _LISTS = ("history", "events", "trajectory", "items")
 _KINDS = ("MessageEvent", "ActionEvent", "ObservationEvent", "SystemPromptEvent", "AgentErrorEvent")
@@ -23,6 +23,30 @@ _NO_CALLS = (
 )
 _NO_RESULTS = ("agent_state_changed", "recall", "null", "condense")
 _TOOLS = {"run": ("bash", "command"), "run_ipython": ("python", "code")}
+
+
+class OpenHandsReader(Reader):
+    """A record that lists a run's events."""
+
+    def matches(self, record: Any) -> bool:
+        return bool(_events_in(record))
+
+    def read(self, record: Any) -> Iterator[RunDraft]:
+        for draft in _read(_events_in(record)):
+            draft.model = label(dig(record, "metadata", "llm_config", "model"))
+            yield fill_metadata({"resolved": dig(record, "report", "resolved")} | record, draft)
+
+
+class OpenHandsEventsReader(EventReader):
+    """Events as lines, as an array's items or as a file each."""
+
+    takes_unknown_events = within_array = file_each = True
+
+    def matches(self, record: Any) -> bool:
+        return _is_event(record)
+
+    def read(self, record: Any, log: LogFile) -> Iterator[RunDraft]:
+        return _read(record)
 
 
 def _is_event(record: Any) -> bool:
@@ -42,8 +66,8 @@ def _events_in(record: Any) -> list[Any]:
     return []
 
 
-def _read(events: list[Any], log: Log) -> Iterator[Draft]:
-    transcript, events = Transcript(literal=True, session=True), maps(events)
+def _read(events: list[Any]) -> Iterator[RunDraft]:
+    transcript, events = Transcript(structured_calls=True, session=True), dicts_in(events)
     if all(count(event.get("id")) is not None for event in events):
         events.sort(key=lambda event: int(event["id"]))  # a file each, named 1, 10, 2
     calls: dict[str, str] = {}
@@ -55,43 +79,37 @@ def _read(events: list[Any], log: Log) -> Iterator[Draft]:
         elif label(event.get("observation")):
             _add_observation(transcript, event)
         else:
-            transcript.miss("call", "an event with no action or observation")
+            transcript.note_missing("call", "an event with no action or observation")
     time = dig(events[0], "timestamp") if events else None
-    yield Draft(transcript=transcript, agent="openhands", time=time, stamp=label(time))
-
-
-def _read_whole(record: Any, log: Log) -> Iterator[Draft]:
-    for draft in _read(_events_in(record), log):
-        draft.model = label(dig(record, "metadata", "llm_config", "model"))
-        yield plain.describe({"resolved": dig(record, "report", "resolved")} | record, draft)
+    yield RunDraft(transcript=transcript, agent="openhands", time=time, stamp=label(time))
 
 
 def _add_action(transcript: Transcript, event: Json) -> None:
-    action, given = label(event["action"]), dict(as_map(event.get("args")))
+    action, given = label(event["action"]), dict(as_dict(event.get("args")))
     if action == "system":
-        transcript.instruct(text_of(given.get("content")))
+        transcript.add_system_prompt(text_of(given.get("content")))
         transcript.tools = tools_in(given.get("tools"))
     elif action in ("message", "finish"):
         said = text_of(first(given, "content", "final_thought") or event.get("message"))
-        transcript.say("user" if event.get("source") == "user" else "agent", said)
+        transcript.add_text("user" if event.get("source") == "user" else "agent", said)
     elif action not in _NO_CALLS and event.get("source") != "user":
-        transcript.say("agent", text_of(given.pop("thought", "")) * (action != "think"))
-        made = as_map(event.get("tool_call_metadata"))
+        transcript.add_text("agent", text_of(given.pop("thought", "")) * (action != "think"))
+        made = as_dict(event.get("tool_call_metadata"))
         transcript.model = transcript.model or label(dig(made, "model_response", "model"))
         tool, key = _TOOLS.get(action, (action, ""))
         arguments: Any = {key: given.get(key)} if key else {k: v for k, v in given.items() if v}
-        for choice in maps(dig(made, "model_response", "choices"))[:1]:
-            for call in maps(dig(choice, "message", "tool_calls")):  # as the model wrote it
+        for choice in dicts_in(dig(made, "model_response", "choices"))[:1]:
+            for call in dicts_in(dig(choice, "message", "tool_calls")):  # as the model wrote it
                 if call.get("id") == made.get("tool_call_id"):
                     tool, arguments = (
                         label(made.get("function_name")),
                         dig(call, "function", "arguments"),
                     )
-        transcript.call(tool, arguments, label(event.get("id")))
+        transcript.add_call(tool, arguments, label(event.get("id")))
 
 
 def _add_observation(transcript: Transcript, event: Json) -> None:
-    kind, extras = label(event["observation"]), as_map(event.get("extras"))
+    kind, extras = label(event["observation"]), as_dict(event.get("extras"))
     if kind in _NO_RESULTS or (event.get("source") == "user" and not transcript.waiting()):
         return
     code = (
@@ -113,20 +131,20 @@ def _add_kind(transcript: Transcript, event: Json, calls: dict[str, str]) -> Non
     kind = event["kind"]
     id = label(event.get("tool_call_id")) or calls.get(label(event.get("action_id")), "")
     if kind == "SystemPromptEvent":
-        transcript.instruct(text_of(event.get("system_prompt")))
+        transcript.add_system_prompt(text_of(event.get("system_prompt")))
         transcript.tools = tools_in(event.get("tools"))
     elif kind == "MessageEvent":
         said, source = text_of(dig(event, "llm_message", "content") or None), event.get("source")
-        transcript.say("agent" if source == "agent" else "user", said, source == "environment")
+        transcript.add_text("agent" if source == "agent" else "user", said, source == "environment")
     elif kind == "ActionEvent":
-        transcript.say("agent", text_of(event.get("thought") or None))
-        action = {k: v for k, v in as_map(event.get("action")).items() if k != "kind"}
+        transcript.add_text("agent", text_of(event.get("thought") or None))
+        action = {k: v for k, v in as_dict(event.get("action")).items() if k != "kind"}
         calls[label(event.get("id"))] = id = id or label(event.get("id"))
         given = dig(event, "tool_call", "arguments") or dig(
             event, "tool_call", "function", "arguments"
         )
-        transcript.call(label(event.get("tool_name")), given or action, id)
-    elif kind == "ObservationEvent" and (seen := as_map(event.get("observation"))):
+        transcript.add_call(label(event.get("tool_name")), given or action, id)
+    elif kind == "ObservationEvent" and (seen := as_dict(event.get("observation"))):
         add_result(
             transcript,
             seen | {"call_id": id, "exit_code": count(seen.get("exit_code")), "metadata": None},
@@ -141,18 +159,6 @@ def _add_kind(transcript: Transcript, event: Json, calls: dict[str, str]) -> Non
             {"call_id": id, "content": reason, "rejected": not by_hook, "is_error": True},
         )
     elif kind == "ObservationEvent":
-        transcript.miss("result", "an ObservationEvent")
+        transcript.note_missing("result", "an ObservationEvent")
     elif kind != "ConversationStateUpdateEvent":
-        transcript.pass_over_event({**event, "type": kind})
-
-
-OPENHANDS = Format("openhands", lambda record: bool(_events_in(record)), _read_whole)
-OPENHANDS_EVENTS = Format(
-    "openhands",
-    _is_event,
-    _read,
-    lambda e: [("", e)],
-    adopts=True,
-    within_array=True,
-    file_each=True,
-)
+        transcript.skip_event({**event, "type": kind})

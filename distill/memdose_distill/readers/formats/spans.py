@@ -6,22 +6,22 @@ One trace is one run, and may mix them.
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from memdose_distill.readers.containers import flat_span, indexed, raw_spans
-from memdose_distill.readers.draft import Draft, Format, Log
-from memdose_distill.readers.fields import (
+from memdose_distill.readers.files import LogFile
+from memdose_distill.readers.protocol import EventReader, RunDraft
+from memdose_distill.readers.traces import Span, flat_span, indexed, raw_spans, read_trace
+from memdose_dosing.dialects.blocks import tools_in
+from memdose_dosing.dialects.fields import (
+    as_dict,
     as_list,
-    as_map,
     count,
+    dicts_in,
     dig,
     first,
     label,
-    maps,
-    parsed,
+    parse_json,
     tokens_in,
     total,
 )
-from memdose_distill.readers.tools import tools_in
-from memdose_distill.readers.traces import Span, draft_of_trace
 
 _KINDS: dict[str, Literal["model", "tool", "agent"]] = {
     **dict.fromkeys(("llm", "chat", "generate_content", "text_completion", "completion"), "model"),
@@ -70,33 +70,45 @@ _RESULT = (
 )
 
 
-def _pieces(record: Any) -> Iterator[tuple[str, Any]]:
-    for span in map(flat_span, raw_spans(record)):
-        if not any(key.startswith(_PREFIXES) for key in span["attributes"]):
-            span |= {"attributes": {}, "events": []}  # plumbing: only its place in the tree matters
-        yield span["trace"], span
+class SpanReader(EventReader):
+    across_files = True
 
+    def matches(self, record: Any) -> bool:
+        return next(raw_spans(record), None) is not None and "messages" not in record
 
-def _read(pieces: list[Any], log: Log) -> Iterator[Draft]:
-    spans = [span_of(piece) for piece in pieces]
-    if all(span.kind == "other" for span in spans):
-        log.report.note("Traces with no model, tool or agent span are not runs, and were left out.")
-        return
-    if not pieces[0]["trace"]:
-        log.report.doubt("Spans with no trace id, which were read as one run", len(spans), log.name)
-    draft = draft_of_trace(pieces[0]["trace"], spans)
-    for piece in sorted(pieces, key=lambda piece: piece["start"], reverse=True):
-        attributes = piece["attributes"]
-        draft.fields |= attributes
-        draft.transcript.tools |= _tools(attributes)
-        draft.agent = label(first(attributes, "gen_ai.agent.name", "agent.name")) or draft.agent
-        if session := label(first(attributes, "gen_ai.conversation.id", "session.id")):
-            draft.aliases = (session,)
-        for held in (attributes, *piece["events"]):
-            if name := label(held.get("gen_ai.evaluation.name")):
-                names = ("gen_ai.evaluation.score.value", "gen_ai.evaluation.score.label")
-                draft.scores[name] = first(held, *names)
-    yield draft
+    def split(self, record: Any) -> Iterator[tuple[str, Any]]:
+        for span in map(flat_span, raw_spans(record)):
+            if not any(key.startswith(_PREFIXES) for key in span["attributes"]):
+                span |= {
+                    "attributes": {},
+                    "events": [],
+                }  # plumbing: only its place in the tree matters
+            yield span["trace"], span
+
+    def read(self, pieces: list[Any], log: LogFile) -> Iterator[RunDraft]:
+        spans = [span_of(piece) for piece in pieces]
+        if all(span.kind == "other" for span in spans):
+            log.report.note(
+                "Traces with no model, tool or agent span are not runs, and were left out."
+            )
+            return
+        if not pieces[0]["trace"]:
+            log.report.doubt(
+                "Spans with no trace id, which were read as one run", len(spans), log.name
+            )
+        draft = read_trace(pieces[0]["trace"], spans)
+        for piece in sorted(pieces, key=lambda piece: piece["start"], reverse=True):
+            attributes = piece["attributes"]
+            draft.fields |= attributes
+            draft.transcript.tools |= _tools(attributes)
+            draft.agent = label(first(attributes, "gen_ai.agent.name", "agent.name")) or draft.agent
+            if session := label(first(attributes, "gen_ai.conversation.id", "session.id")):
+                draft.aliases = (session,)
+            for held in (attributes, *piece["events"]):
+                if name := label(held.get("gen_ai.evaluation.name")):
+                    names = ("gen_ai.evaluation.score.value", "gen_ai.evaluation.score.label")
+                    draft.scores[name] = first(held, *names)
+        yield draft
 
 
 def span_of(piece: dict[str, Any]) -> Span:
@@ -106,7 +118,7 @@ def span_of(piece: dict[str, Any]) -> Span:
     sent, received = _messages(attributes, piece["events"])
     if kind == "other" and not named.startswith("ai."):
         # Tracers invent their own names for operations, so what a span holds decides.
-        listed = maps(sent) or maps(received) if named else sent or received
+        listed = dicts_in(sent) or dicts_in(received) if named else sent or received
         tool = first(attributes, *_NAME) and (not named or first(attributes, *_ARGUMENTS, *_RESULT))
         kind = "tool" if tool else "model" if listed else kind
     if kind == "tool":
@@ -151,8 +163,8 @@ def _tokens(attributes: dict[str, Any]) -> int | None:
 
 def _said(messages: Any) -> Any:
     """A tool's arguments or result, where the tracer recorded them as a message."""
-    message = next(iter(maps(messages)), {})
-    part = next(iter(maps(message.get("parts"))), {})
+    message = next(iter(dicts_in(messages)), {})
+    part = next(iter(dicts_in(message.get("parts"))), {})
     return message.get("content") or first(part, "arguments", "response", "result")
 
 
@@ -160,11 +172,11 @@ def _messages(attributes: dict[str, Any], events: list[dict[str, Any]]) -> tuple
     for event in events:  # the newer conventions allow the same attributes on an event
         attributes = event | attributes
     sent, received = (
-        parsed(attributes.get(f"gen_ai.{side}.messages"))
+        parse_json(attributes.get(f"gen_ai.{side}.messages"))
         or indexed(attributes, f"gen_ai.{old}")
         or [_openinference(m) for m in indexed(attributes, f"llm.{side}_messages")]
         or _from_events(events, side)
-        or parsed(first(attributes, f"gcp.vertex.agent.llm_{vertex}", f"gen_ai.{old}"))
+        or parse_json(first(attributes, f"gcp.vertex.agent.llm_{vertex}", f"gen_ai.{old}"))
         for side, old, vertex in (
             ("input", "prompt", "request"),
             ("output", "completion", "response"),
@@ -172,19 +184,19 @@ def _messages(attributes: dict[str, Any], events: list[dict[str, Any]]) -> tuple
     )
     if "ai.prompt.messages" in attributes:
         said, calls = (attributes.get(f"ai.response.{key}") for key in ("text", "toolCalls"))
-        sent = parsed(attributes["ai.prompt.messages"])
+        sent = parse_json(attributes["ai.prompt.messages"])
         received = [{"role": "assistant", "content": said, "tool_calls": calls}]
-    if prompt := parsed(attributes.get("gen_ai.system_instructions")):
+    if prompt := parse_json(attributes.get("gen_ai.system_instructions")):
         sent = [{"role": "system", "content": prompt}, *as_list(sent)]
     return sent, received
 
 
 def _openinference(item: Any) -> dict[str, Any]:
-    message = dict(as_map(dig(item, "message") or item))
+    message = dict(as_dict(dig(item, "message") or item))
     message["contents"] = [
-        c.get("message_content", c) for c in maps(message.get("contents"))
+        c.get("message_content", c) for c in dicts_in(message.get("contents"))
     ] or None
-    message["tool_calls"] = [c.get("tool_call", c) for c in maps(message.get("tool_calls"))]
+    message["tool_calls"] = [c.get("tool_call", c) for c in dicts_in(message.get("tool_calls"))]
     if name := message.get("function_call_name"):
         message["function_call"] = {
             "name": name,
@@ -197,20 +209,13 @@ def _from_events(events: list[dict[str, Any]], side: str) -> list[dict[str, Any]
     messages = []
     for event in events:
         name = label(first(event, "event.name", "event"))
-        body = as_map(parsed(event.get("gen_ai.event.content"))) or event
+        body = as_dict(parse_json(event.get("gen_ai.event.content"))) or event
         if side == "output" and name == "gen_ai.choice":
-            said = parsed(first(body, "message", "content"))
-            messages.append({"role": "assistant", **(as_map(said) or {"content": said})})
+            said = parse_json(first(body, "message", "content"))
+            messages.append({"role": "assistant", **(as_dict(said) or {"content": said})})
         elif side == "input" and name.startswith("gen_ai.") and name.endswith(".message"):
-            blocks = parsed(body.get("content"))
-            listed = {"content": blocks} if maps(blocks) else {}
+            blocks = parse_json(body.get("content"))
+            listed = {"content": blocks} if dicts_in(blocks) else {}
             said = {key: value for key, value in body.items() if "." not in key}
             messages.append({**said, "role": name.split(".")[1], **listed})
     return messages
-
-
-def _holds_spans(record: Any) -> bool:
-    return next(raw_spans(record), None) is not None and "messages" not in record
-
-
-SPANS = Format("spans", _holds_spans, _read, _pieces, across_files=True)

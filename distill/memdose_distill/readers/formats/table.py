@@ -1,53 +1,87 @@
-"""Every format, the most particular first. To add one, write its file and list it here."""
+"""The table of readers. To add a format, write its reader in this folder and list it here."""
 
-from memdose_distill.readers.draft import Format
-from memdose_distill.readers.formats.atif import ATIF
-from memdose_distill.readers.formats.bfcl import BFCL
-from memdose_distill.readers.formats.chat import EXCHANGES, PLAIN, ROLLOUTS
-from memdose_distill.readers.formats.claude_code import CLAUDE_CODE
-from memdose_distill.readers.formats.codex import CODEX, CODEX_EXEC
-from memdose_distill.readers.formats.gemini import GEMINI_CLI, GEMINI_LINES
-from memdose_distill.readers.formats.inspect_ai import INSPECT
-from memdose_distill.readers.formats.langfuse import LANGFUSE
-from memdose_distill.readers.formats.langsmith import LANGSMITH
-from memdose_distill.readers.formats.lines import MESSAGES
-from memdose_distill.readers.formats.opencode import OPENCODE
-from memdose_distill.readers.formats.openhands import OPENHANDS, OPENHANDS_EVENTS
-from memdose_distill.readers.formats.smolagents import SMOLAGENTS, SMOLAGENTS_STEPS
-from memdose_distill.readers.formats.spans import SPANS
-from memdose_distill.readers.formats.swe_agent import MINI_SWE_AGENT, SWE_AGENT
-from memdose_distill.readers.formats.tau import TAU, TAU2
-from memdose_distill.readers.formats.toolbench import TOOLBENCH
-from memdose_distill.readers.protocol import as_format
+from memdose_distill.readers.formats.atif import AtifReader
+from memdose_distill.readers.formats.bfcl import BfclReader
+from memdose_distill.readers.formats.chat import ExchangeReader, RolloutReader
+from memdose_distill.readers.formats.claude_code import ClaudeCodeReader
+from memdose_distill.readers.formats.codex import CodexReader, CodexStreamReader
+from memdose_distill.readers.formats.gemini import GeminiLinesReader, GeminiReader
+from memdose_distill.readers.formats.inspect_ai import InspectReader
+from memdose_distill.readers.formats.langfuse import LangfuseReader
+from memdose_distill.readers.formats.langsmith import LangSmithReader
+from memdose_distill.readers.formats.lines import MessageLinesReader
+from memdose_distill.readers.formats.opencode import OpenCodeReader
+from memdose_distill.readers.formats.openhands import OpenHandsEventsReader, OpenHandsReader
+from memdose_distill.readers.formats.smolagents import SmolagentsReader, SmolagentsStepsReader
+from memdose_distill.readers.formats.spans import SpanReader
+from memdose_distill.readers.formats.swe_agent import MiniSweAgentReader, SweAgentReader
+from memdose_distill.readers.formats.tau import Tau2Reader, TauBenchReader
+from memdose_distill.readers.formats.toolbench import ToolBenchReader
+from memdose_distill.readers.plain import PlainReader
+from memdose_distill.readers.protocol import FileReader, Reader
 from memdose_dosing.errors import InputError
 from memdose_dosing.extensions import installed, load
 
-_PARTICULAR = (
-    *(TAU, TAU2, ATIF, INSPECT, SWE_AGENT, MINI_SWE_AGENT, CLAUDE_CODE, CODEX, CODEX_EXEC),
-    *(GEMINI_CLI, GEMINI_LINES, OPENCODE, OPENHANDS, OPENHANDS_EVENTS, SMOLAGENTS),
-    *(SMOLAGENTS_STEPS, BFCL, TOOLBENCH, LANGSMITH, LANGFUSE),
-)
-_CONVERSATIONS = (ROLLOUTS, EXCHANGES, PLAIN, MESSAGES)
-_DIALECTS = (
-    *("plain", "openai-chat", "openai-responses", "anthropic-messages", "langchain"),
-    *("pydantic-ai", "vercel-ai", "sharegpt", "cline", "litellm"),
-)
+NamedReader = tuple[str, Reader | FileReader]
+"""A format's name and one of its readers. A format that is saved in two ways has two."""
 
-_BY_NAME: dict[str, tuple[Format, ...]] = {
-    **dict.fromkeys(_DIALECTS, _CONVERSATIONS),
-    **{f.name: tuple(same for same in _PARTICULAR if same.name == f.name) for f in _PARTICULAR},
-    "qwen-code": (CLAUDE_CODE,),
-    **dict.fromkeys(("copilot-cli", "kimi"), (MESSAGES,)),
-    **dict.fromkeys(("otel-genai", "openinference", "mlflow"), (SPANS,)),
+_SPECIFIC: tuple[NamedReader, ...] = (
+    ("tau-bench", TauBenchReader()),
+    ("tau2", Tau2Reader()),
+    ("atif", AtifReader()),
+    ("inspect", InspectReader()),
+    ("swe-agent", SweAgentReader()),
+    ("mini-swe-agent", MiniSweAgentReader()),
+    ("claude-code", ClaudeCodeReader()),
+    ("codex", CodexReader()),
+    ("codex-exec", CodexStreamReader()),
+    ("gemini-cli", GeminiReader()),
+    ("gemini-cli", GeminiLinesReader()),
+    ("opencode", OpenCodeReader()),
+    ("openhands", OpenHandsReader()),
+    ("openhands", OpenHandsEventsReader()),
+    ("smolagents", SmolagentsReader()),
+    ("smolagents", SmolagentsStepsReader()),
+    ("bfcl", BfclReader()),
+    ("toolbench", ToolBenchReader()),
+    ("langsmith", LangSmithReader()),
+    ("langfuse", LangfuseReader()),
+)
+"""Readers of one program's files. The first that matches a record gets it."""
+
+_GENERAL: tuple[NamedReader, ...] = (
+    ("spans", SpanReader()),
+    ("openai-responses", RolloutReader()),
+    ("exchanges", ExchangeReader()),
+    ("plain", PlainReader()),
+    ("messages", MessageLinesReader()),
+)
+"""Readers of shapes that many programs write. They come last, after the plug-ins."""
+
+_CONVERSATIONS = ("openai-responses", "exchanges", "plain", "messages")
+_ALIASES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("plain", "openai-chat", "openai-responses"), _CONVERSATIONS),
+    **dict.fromkeys(("anthropic-messages", "langchain", "pydantic-ai"), _CONVERSATIONS),
+    **dict.fromkeys(("vercel-ai", "sharegpt", "cline", "litellm"), _CONVERSATIONS),
+    **dict.fromkeys(("copilot-cli", "kimi"), ("messages",)),
+    **dict.fromkeys(("otel-genai", "openinference", "mlflow"), ("spans",)),
+    "qwen-code": ("claude-code",),
     "appworld": (),  # folders, which hold no JSON log
 }
+"""Other names that `--format` takes, each with the formats that it stands for."""
 
 
-def formats_named(name: str | None) -> tuple[Format, ...]:
-    others = {n: as_format(n, load(target)()) for n, target in installed("readers").items()}
-    if name is None:
-        return (*_PARTICULAR, *others.values(), SPANS, *_CONVERSATIONS)
-    known = _BY_NAME | {n.lower(): (format,) for n, format in others.items()}
-    if name.lower() not in known:
-        raise InputError(f"--format {name}: no such format. Use one of: {', '.join(known)}.")
-    return known[name.lower()]
+def readers_for(format: str | None) -> list[NamedReader]:
+    """List the built-in and the installed readers, in the order in which they are tried.
+
+    Args:
+        format: The value of `--format`, which keeps only that format's readers.
+    """
+    plug_ins = [(name, load(target)()) for name, target in installed("readers").items()]
+    table = [*_SPECIFIC, *plug_ins, *_GENERAL]
+    if format is None:
+        return table
+    known = _ALIASES | {name.lower(): (name,) for name, _ in (*_SPECIFIC, *plug_ins)}
+    if format.lower() not in known:
+        raise InputError(f"--format {format}: no such format. Use one of: {', '.join(known)}.")
+    return [(name, reader) for name, reader in table if name in known[format.lower()]]
