@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from memdose_distill.miners.people.sentences import announces_change
-from memdose_dosing.words import content_words
+from memdose_dosing.text import content_words
 
 Effect = Literal["ends", "may end"]
 

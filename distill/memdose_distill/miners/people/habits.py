@@ -25,7 +25,7 @@ from memdose_distill.tool_calls.effects import destroys, disarms, only_reads
 from memdose_distill.tool_calls.parse import calls_of
 from memdose_distill.tool_calls.records import POSITIONAL, Call
 from memdose_dosing.checks import Check
-from memdose_dosing.words import content_words
+from memdose_dosing.text import content_words
 
 _CLAUSE_END = re.compile(r"[,;] | [-+] | (?:and|then|but) ")
 

@@ -11,6 +11,8 @@ RECENT_STEPS = 100
 """How many steps back to look for a tool result that a sentence was copied from."""
 MIN_WORDS = 2
 """Words with meaning that a statement needs. "Don't commit" has fewer, and leans on its moment."""
+MIN_POINTING_WORDS = 6
+"""With this many, a reviewer can understand a sentence that has an "it" or a "this"."""
 MIN_SIGNS = 2
 """Signs of a lasting wish that send a sentence to review. One alone is mostly an ordinary task."""
 
@@ -37,3 +39,17 @@ MAX_GROUPS = 2000
 MAX_COMPARED = 30
 """For each word of a statement, how many of the latest rules with that word it is compared with.
 This keeps the cost linear. An older rule is still found through its rarer words."""
+
+# Moments for a reader.
+MOMENTS_SHOWN = 30
+"""Moments on a page. With their context, that fits in one command's output in a coding agent."""
+MAX_QUOTE = 500
+"""Characters of the owner's message that a moment shows. `memdose show` has the rest."""
+MAX_CONTEXT = 160
+"""Characters of each step around it."""
+MAX_REPEATS = 3
+"""How many other conversations a moment quotes, and how many count towards its rank."""
+CALLS_SHOWN = 2
+"""How many of the agent's next calls a moment shows."""
+NEARBY_STEPS = 5
+"""Steps within which a message or a call is taken to answer a failure."""

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from memdose_distill.miners.people.limits import ALIKE, MAX_GROUPS
-from memdose_dosing.retrieval.embed import Rows, load_embedder
+from memdose_dosing.retrieval.embedder import Embedder, Rows
 
 _SCALE = 127
 """A vector is stored as signed bytes, which moves a cosine by about 0.01."""
 
 
-def embed(texts: Sequence[str]) -> list[str]:
-    """Return each text's vector as text. All are empty where the embedder is off or missing."""
-    if not texts or not (embedder := load_embedder()):
+def embed(texts: Sequence[str], embedder: Embedder | None) -> list[str]:
+    """Return each text's vector as text. All are empty where there is no embedder."""
+    if not texts or not embedder:
         return [""] * len(texts)
     rows = (embedder.embed(texts) * _SCALE).round().astype(np.int8)
     return [base64.b64encode(row.tobytes()).decode() for row in rows]

@@ -22,7 +22,8 @@ from memdose_distill.miners.people.turns import turns_of
 from memdose_distill.miners.protocol import Findings, NotedCorpus
 from memdose_distill.progress import Progress
 from memdose_distill.records import Citation, Lesson, Run
-from memdose_dosing.digest import digest
+from memdose_dosing.retrieval.embedder import load_embedder
+from memdose_dosing.storage import digest
 
 ORIGIN = "people"
 NOTES = f"{ORIGIN} 5"
@@ -48,13 +49,14 @@ class PeopleMiner:
 def _take_note(run: Run) -> Any:
     turns = list(turns_of(run))
     statements = [statement for turn in turns for statement in statements_of(turn)]
+    embedder = load_embedder() if statements else None
     return turns and {
         "project": run.project,
         "time": run.time,
         "scenario": digest(run.scenario_key),
         "task": digest(run.task),
         "statements": [astuple(statement) for statement in statements],
-        "vectors": meaning.embed([statement.text for statement in statements]),
+        "vectors": meaning.embed([statement.text for statement in statements], embedder),
         "uses": list(uses_of(run, turns)),
     }
 

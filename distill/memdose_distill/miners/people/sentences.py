@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from memdose_distill.miners.people.limits import MAX_MESSAGE, MAX_SENTENCE
-from memdose_dosing.words import content_words
+from memdose_dosing.text import content_words
 
 Form = Literal["rule", "wish", "correction", "withdrawal", "permission"]
 Cue = Literal["forbids", "prefers", "general", "reminds", "follows up"]

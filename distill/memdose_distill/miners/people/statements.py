@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from memdose_distill.miners.people import sentences
-from memdose_distill.miners.people.limits import MIN_SIGNS, MIN_WORDS
+from memdose_distill.miners.people.limits import MIN_POINTING_WORDS, MIN_SIGNS, MIN_WORDS
 from memdose_distill.miners.people.turns import Turn, target, written
 from memdose_distill.records import Run, Step
 from memdose_distill.tool_calls.parse import calls_of
 from memdose_distill.tool_calls.records import Call
-from memdose_dosing.words import content_words, identifiers
+from memdose_dosing.text import content_words, identifiers
 
 Verdict = Literal["stands", "corrected", "wished", "mentioned", "withdraws", "permits"]
 """What stands is delivered at once. What is corrected is delivered if it recurs, and what is wished
@@ -99,14 +99,16 @@ def _judge_correction(statement: Statement, turn: Turn) -> Statement | None:
 def _judge_hint(sentence: str, turn: Turn) -> Statement | None:
     """Weigh a sentence that is not worded as a rule, by its cues and by what the agent did."""
     cues = sentences.cues_of(sentence)
-    if not cues or not sentences.may_be_request(sentence) or not sentences.stands_alone(sentence):
-        return None
     words = sentences.subject_words(sentence)
+    stands_alone = sentences.stands_alone(sentence)
+    is_readable = stands_alone or ("…" not in sentence and len(words) >= MIN_POINTING_WORDS)
+    if not (cues and is_readable and sentences.may_be_request(sentence)):
+        return None
     names_its_task = identifiers(sentence) or re.search(r"\d", sentence)
     if len(words) < MIN_WORDS - ("reminds" in cues) or names_its_task or turn.is_copied(sentence):
         return None
     strong = cues - {"follows up"}
-    is_plain = "?" not in sentence and not sentences.hedges(sentence)
+    is_plain = stands_alone and "?" not in sentence and not sentences.hedges(sentence)
     corrects = _interrupts(turn) or "reminds" in cues
     signs = len(strong) + corrects + ("please" in sentence.casefold() and "prefers" not in cues)
     signs -= sentences.hedges(sentence) + ("?" in sentence and not corrects)
