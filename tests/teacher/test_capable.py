@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from memdose_distill.actions.mine import mine
+from memdose_distill.library.mining import mine
 from memdose_distill.library.store import Store
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
-from memdose_dosing.words import content_words, identifiers
+from memdose_dosing.text import content_words, identifiers
 from tests.support.model_server import prompt_text
 from tests.support.teaching import scripted
 

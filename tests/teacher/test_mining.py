@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memdose_distill.actions.mine import mine
+from memdose_distill.library.mining import mine
 from memdose_distill.library.store import Store
 from memdose_distill.llm.budget import Budget
 from memdose_distill.llm.settings import Price

@@ -5,7 +5,7 @@ import pytest
 from dspy.utils import DummyLM
 
 from memdose.teacher import LessonMiner, exercises
-from memdose_distill.actions.mine import mine
+from memdose_distill.library.mining import mine
 from memdose_distill.library.store import Store
 from memdose_distill.miners.llm.mine import read_program
 from memdose_dosing.errors import InputError

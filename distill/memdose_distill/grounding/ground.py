@@ -20,9 +20,8 @@ from memdose_distill.grounding.toolbox import (
     toolbox_of,
 )
 from memdose_distill.records import Lesson, Run
-from memdose_dosing.guideline import GAP
-from memdose_dosing.text import split_sentences
-from memdose_dosing.words import content_words
+from memdose_dosing.records import GAP
+from memdose_dosing.text import content_words, split_sentences
 
 _TOKEN = re.compile(r"(?<![\w-])--[a-z][\w-]+|\w+(?:\.\w+)*\(?")
 _CODE_LIKE = re.compile(r"[^\W_]_+[^\W_]|^[a-z]{2,}[A-Z]|[a-z]{2}\.[a-z]{2}|^--")

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from memdose_distill.grounding import settings
 from memdose_distill.records import Run, Step
-from memdose_dosing.text import split_sentences
-from memdose_dosing.words import content_words
+from memdose_dosing.text import content_words, split_sentences
 
 _URL = re.compile(
     r"\b(?:h[tx]{2}ps?|ftps?|wss?|ssh|git|s3)://[\w\[]|\bwww\.\w|\bdata:\w+/\w+;base64"

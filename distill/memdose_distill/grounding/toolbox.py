@@ -10,7 +10,7 @@ from typing import Any
 from memdose_distill.grounding import settings
 from memdose_distill.records import Run, Step
 from memdose_distill.tool_calls.parse import calls_of
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 
 QUOTED = re.compile(r"""(?<!\w)[`'"‘“]([^\s`'"‘“][^`'"’”\n]{0,79})[`'"’”](?!\w)""")  # noqa: RUF001
 

@@ -145,7 +145,9 @@ def _make_version(
     if gone := before.sources.keys() - draft.sources.keys():
         _drop_gone_runs(store, draft, gone, lessons)
     keep_only_rules(draft, lessons)
-    failed += consolidate(draft, lessons, lambda: cached_embedder(store), judge, progress)
+    failed += consolidate(
+        draft, lessons, lambda: cached_embedder(store), judge, progress, store.runs
+    )
     retired = retire_rolled_back(store, before, draft)
 
     cause = f"mine {counted(new_runs, 'new run')}"

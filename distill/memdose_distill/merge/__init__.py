@@ -3,6 +3,7 @@
 consolidate     the steps in order, and the removal of lessons
 records         the library in memory: one record for each guideline
 assign          gives each new lesson a guideline, and links guidelines that conflict
+replays         tests the guidelines' checks against the mined runs
 judge           lets an LLM merge the rewordings that code cannot be sure of
 judge_program   the DSPy program of that LLM
 derive          works out each guideline from its record

@@ -14,15 +14,17 @@ from memdose_distill.merge.records import (
     GuidelineRecord,
     LibrarySnapshot,
     Wording,
+    is_from_teacher,
     lesson_id,
     rule_id,
 )
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import Lesson
-from memdose_dosing.digest import digest
+from memdose_dosing.checks import Check
+from memdose_dosing.storage import digest
 
 if TYPE_CHECKING:
-    from memdose_dosing.retrieval.embed import Embedder, Rows
+    from memdose_dosing.retrieval.embedder import Embedder, Rows
 
 EmbedderLoader = Callable[[], "Embedder | None"]
 """Loads the embedding model. It is called only when vectors are needed, which is seldom."""
@@ -117,6 +119,7 @@ class _Assigner:
         self._all_but_mined_rules = _WordIndex()
         self._first_lesson: dict[str, ParsedAdvice] = {}
         self._delivered: dict[str, ParsedAdvice] = {}
+        self._by_check: dict[Check, str] = {}
         for record in records:
             if record.lessons or record.decision.edit:
                 self._index(record, parse_guideline(snapshot, record))
@@ -125,10 +128,14 @@ class _Assigner:
         lesson = self._snapshot.lessons[id]
         parsed = parse_lesson(lesson)
         neighbors = self._neighbors(parsed, bool(lesson.rule), lesson.verbatim)
-        for record in neighbors:
-            if not (lesson.rule and record.rule) and self._is_repeat(record, parsed):
-                self._join(record, id, parsed)
-                return
+        repeated = (
+            record
+            for record in neighbors
+            if not (lesson.rule and record.rule) and self._is_repeat(record, parsed)
+        )
+        if found := next(repeated, None) or self._with_same_check(lesson, parsed):
+            self._join(found, id, parsed)
+            return
         record = GuidelineRecord(
             id=_new_id(lesson, parsed, self._snapshot.entries),
             lessons=(id,),
@@ -165,6 +172,14 @@ class _Assigner:
         # Both, or two texts that each add something else to the first lesson would become one.
         return repeats(first, parsed) and repeats(delivered, parsed)
 
+    def _with_same_check(self, lesson: Lesson, parsed: ParsedAdvice) -> GuidelineRecord | None:
+        """A teacher's lessons with one check are about one mistake, whatever their words."""
+        check = _identifying_check(lesson)
+        id = self._by_check.get(check) if check else None
+        if id is None or conflict(self._delivered[id], parsed):
+            return None
+        return self._snapshot.entries[id]
+
     def _join(self, record: GuidelineRecord, id: str, parsed: ParsedAdvice) -> None:
         if rule := rule_id(self._snapshot.lessons[id]):
             record = replace(record, lessons=(id, *record.lessons), rule=rule, wording=None)
@@ -184,11 +199,19 @@ class _Assigner:
         if record.lessons and (len(record.lessons) > 1 or record.decision.edit):
             first = parse_lesson(self._snapshot.lessons[record.lessons[0]])
         self._first_lesson[record.id], self._delivered[record.id] = first, delivered
+        for check in filter(None, map(_identifying_check, self._snapshot.lessons_of(record))):
+            self._by_check.setdefault(check, record.id)
         is_mined = record.rule and not _is_owners(self._snapshot, record)
         for index in [self._all] if is_mined else [self._all, self._all_but_mined_rules]:
             index.add(record.id, first)
             if delivered.key != first.key:
                 index.add(record.id, delivered)
+
+
+def _identifying_check(lesson: Lesson) -> Check | None:
+    """A teacher's check, unless it fires before every call of its tool and so tells nothing."""
+    check = lesson.check if is_from_teacher(lesson) and not lesson.refused else None
+    return check if check and check.to_json()["if"] else None
 
 
 def _new_id(lesson: Lesson, parsed: ParsedAdvice, taken: Mapping[str, GuidelineRecord]) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from memdose_distill.merge import parse, settings
 from memdose_distill.merge.parse import AdvicePart, ParsedAdvice
-from memdose_dosing.words import _stem as stem
+from memdose_dosing.text import stem
 
 _FORBIDDING = re.compile(r"^(?:never|do not|don't) ")
 _NEVER_EXTRA = {stem(word) for word in parse.RESTRICTIONS | parse.QUALIFIERS} | {"not"}

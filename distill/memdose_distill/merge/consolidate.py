@@ -18,6 +18,7 @@ from memdose_distill.merge.records import (
     lesson_id,
     rule_id,
 )
+from memdose_distill.merge.replays import RunReader, replay_checks
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import Lesson
 
@@ -28,6 +29,7 @@ def consolidate(
     embedder: EmbedderLoader,
     judge: Judge | None = None,
     progress: Progress = SILENT,
+    read_runs: RunReader | None = None,
 ) -> list[tuple[str, str]]:
     """Add lessons to the snapshot, merge the repeats, and derive every guideline.
 
@@ -37,11 +39,14 @@ def consolidate(
         embedder: Loads the embedding model, if that is needed.
         judge: Merges rewordings. Without one, only close repeats are merged.
         progress: Advances once for each new lesson.
+        read_runs: Gives the mined runs. Without it, new checks are not tested.
 
     Returns:
         Each group of guidelines that the judge failed on, with the reason.
     """
     assign_lessons(snapshot, lessons, progress)
+    if read_runs:
+        replay_checks(snapshot, read_runs)
     failures = judge_new(snapshot, judge, embedder) if judge else []
     hold_lookalikes(snapshot, embedder)
     derive(snapshot)
@@ -82,7 +87,14 @@ def _without(snapshot: LibrarySnapshot, record: GuidelineRecord, ids: Set[str]) 
     # The judge's wording used every lesson. A retired record stays, to keep its rule out.
     wording = None if left else Wording("(forgotten)")
     has_rule = any(snapshot.lessons[id].rule for id in left)
-    return replace(record, lessons=left, wording=wording, withdrawn=record.withdrawn and has_rule)
+    checks = {record.decision.check, *(snapshot.lessons[id].check for id in left)}
+    return replace(
+        record,
+        lessons=left,
+        wording=wording,
+        withdrawn=record.withdrawn and has_rule,
+        replays=tuple(result for result in record.replays if result.check in checks),
+    )
 
 
 def _remove_guideline(snapshot: LibrarySnapshot, id: str) -> None:

@@ -20,8 +20,8 @@ from memdose_distill.merge.support import (
     support_by_id,
 )
 from memdose_distill.records import Checked, Lesson
-from memdose_dosing.digest import digest
-from memdose_dosing.guideline import Guideline, Kind, Scope, Status
+from memdose_dosing.records import Guideline, Kind, Scope, Status
+from memdose_dosing.storage import digest
 
 
 def derive(snapshot: LibrarySnapshot) -> None:
@@ -120,6 +120,7 @@ def _guideline(
         support=evidence.support,
         against=against,
         tools=tools,
+        check=evidence.check,
         errors=tuple(sorted({error for lesson in lessons for error in lesson.errors})),
         by_request=bool(lessons) and all(lesson.by_request for lesson in lessons),
         cues=lessons[0].cues if lessons else (),

@@ -32,10 +32,11 @@ from memdose_distill.merge.merge_text import (
 )
 from memdose_distill.merge.parse import ParsedAdvice, parse_advice
 from memdose_distill.merge.records import Decision, GuidelineRecord, LibrarySnapshot, Wording
+from memdose_distill.merge.support import is_contradicted
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import PaidWork
-from memdose_dosing.digest import digest
-from memdose_dosing.words import content_words
+from memdose_dosing.storage import digest
+from memdose_dosing.text import content_words
 
 if TYPE_CHECKING:
     from memdose_distill.llm.client import LLMClient
@@ -94,7 +95,11 @@ def judge_new(
 ) -> list[tuple[str, str]]:
     """Have each new guideline compared with its neighbours. Return what failed, and why."""
     records = snapshot.entries
-    new = {record.id for record in records.values() if not record.judged}
+    new = {
+        record.id
+        for record in records.values()
+        if not (record.judged or is_contradicted(snapshot, record))
+    }
     waiting = {id for id in new if usable_lessons(snapshot, records[id])}
     compared: set[tuple[str, str]] = set()
     failures: list[tuple[str, str]] = []
@@ -132,7 +137,12 @@ def _groups(
     """Yield disjoint groups, each of one waiting guideline and those that are nearest to it."""
     from sklearn.neighbors import NearestNeighbors
 
-    usable = {id: usable_lessons(snapshot, record) for id, record in snapshot.entries.items()}
+    # A contradicted lesson is left out, so that its words cannot join a guideline that holds.
+    usable = {
+        id: usable_lessons(snapshot, record)
+        for id, record in snapshot.entries.items()
+        if not is_contradicted(snapshot, record)
+    }
     ids = sorted(id for id, lessons in usable.items() if lessons)
     if len(ids) < 2:
         return
@@ -154,7 +164,11 @@ def _groups(
             if id in taken or id == group[0] or (group[0], id) in compared:
                 continue
             other = parse_lesson(lessons[position])
-            if mergeable(parsed, other) or not about_different_things(parsed, other):
+            if (
+                parsed.tools & other.tools
+                or mergeable(parsed, other)
+                or not about_different_things(parsed, other)
+            ):
                 group.append(id)
         if len(group) > 1:
             taken.update(group)
@@ -186,7 +200,11 @@ def _is_movable(record: GuidelineRecord, new: set[str]) -> bool:
 def _may_conflict(snapshot: LibrarySnapshot, a: str, b: str) -> bool:
     first, second = snapshot.entries[a], snapshot.entries[b]
     x, y = parse_guideline(snapshot, first), parse_guideline(snapshot, second)
-    if (first.rule and second.rule) or about_different_things(x, y):
+    if first.rule and second.rule:
+        return False
+    if x.tools & y.tools:  # Two ways to use one tool can conflict with no word in common.
+        return True
+    if about_different_things(x, y):
         return False
     shared = overlap(set(x.terms), set(y.terms))
     return bool(opposition(x, y)) or shared >= settings.MIN_CONFLICT_OVERLAP
@@ -203,15 +221,31 @@ def _audience(snapshot: LibrarySnapshot, record: GuidelineRecord) -> set[object]
     return {(bool(x.projects), x.by_request, x.verbatim, bool(x.superseded)) for x in lessons}
 
 
+def _catch_same_mistake(a: GuidelineRecord, b: GuidelineRecord) -> bool | None:
+    """Whether two guidelines' checks fire in a common failed run. `None` unless both have one.
+
+    If they do, the log confirms the judge. If not, a merge would lose one of the two checks.
+    """
+    ours, theirs = (
+        {c.run for result in record.replays if result.is_precise for c in result.confirming}
+        for record in (a, b)
+    )
+    return not ours.isdisjoint(theirs) if ours and theirs else None
+
+
 def _try_merge(snapshot: LibrarySnapshot, into: str, id: str) -> bool:
     """Move the lessons of guideline `id` to another, unless code finds a reason against it."""
     target, record = snapshot.entries[into], snapshot.entries[id]
     if id in target.rivals or _audience(snapshot, target) != _audience(snapshot, record):
         return False
     pairs = product(_parsed_lessons(snapshot, target), _parsed_lessons(snapshot, record))
-    merged = replace(target, lessons=target.lessons + record.lessons)
+    same_mistake = _catch_same_mistake(target, record)
+    if same_mistake is False or not (same_mistake or all(starmap(mergeable, pairs))):
+        return False
+    replays = tuple({result.check: result for result in target.replays + record.replays}.values())
+    merged = replace(target, lessons=target.lessons + record.lessons, replays=replays)
     limit = max(settings.MAX_MERGED_LENGTH, len(wording_of(snapshot, target).text))
-    if not all(starmap(mergeable, pairs)) or len(wording_of(snapshot, merged).text) > limit:
+    if len(wording_of(snapshot, merged).text) > limit:
         return False
     snapshot.entries[into] = merged
     remove_conflicts(snapshot, id)

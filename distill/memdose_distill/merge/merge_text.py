@@ -1,5 +1,6 @@
 """Which lessons count for a guideline, and the one text that keeps all of their advice."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -7,10 +8,15 @@ from collections.abc import Sequence
 from memdose_distill.merge import settings
 from memdose_distill.merge.compare import repeats
 from memdose_distill.merge.parse import ParsedAdvice, normalize, parse_advice
-from memdose_distill.merge.records import GuidelineRecord, LibrarySnapshot, Wording, doubt_id
+from memdose_distill.merge.records import (
+    GuidelineRecord,
+    LibrarySnapshot,
+    Wording,
+    doubt_id,
+    is_from_teacher,
+)
 from memdose_distill.records import Lesson
-from memdose_dosing.text import split_sentences
-from memdose_dosing.words import content_words, identifiers
+from memdose_dosing.text import content_words, identifiers, split_sentences
 
 _CLAUSE_END = re.compile(r"[.!?,;:](?:\s+|$)")
 _QUOTED_WORD = re.compile(r"(?<!\w)[`'\"]([\w-]+)[`'\"](?!\w)")
@@ -36,6 +42,12 @@ def doubted_lessons(snapshot: LibrarySnapshot, record: GuidelineRecord) -> list[
     ]
 
 
+def lessons_to_approve(snapshot: LibrarySnapshot, record: GuidelineRecord) -> list[Lesson]:
+    """List the lessons that a person's approval accepts: the doubted ones, and a teacher's."""
+    lessons = snapshot.lessons_of(record)
+    return [x for x in lessons if not x.refused and (x.doubt or is_from_teacher(x))]
+
+
 def main_lesson(lessons: Sequence[Lesson]) -> Lesson:
     """Choose whose words come first: a rule's, or else a person's, or else the longest."""
     return max(lessons, key=lambda x: (bool(x.rule), x.verbatim, len(normalize(x.text))))
@@ -57,11 +69,13 @@ def wording_of(snapshot: LibrarySnapshot, record: GuidelineRecord) -> Wording:
     if all((lesson.text, lesson.when) == (main.text, main.when) for lesson in lessons):
         return from_judge or Wording(main.text, main.when)
     texts = sorted({lesson.text for lesson in lessons}, key=lambda text: (-len(text), text))
+    # The text of a guideline with a check is a warning, which must be short.
+    limit = settings.MAX_WARNING_LENGTH if all(x.check for x in lessons) else math.inf
     if from_judge:
-        return Wording(_complete(from_judge, texts), from_judge.when)
+        return Wording(_complete(from_judge, texts, limit), from_judge.when)
     when = _join_situations(main, lessons)
     # A rule says only what the log proves, so a teacher's similar advice usually adds to it.
-    return Wording(_join_texts(main.text, when, texts, are_rewordings=not main.rule), when)
+    return Wording(_join_texts(main.text, when, texts, limit, are_rewordings=not main.rule), when)
 
 
 def tools_of(snapshot: LibrarySnapshot, record: GuidelineRecord) -> tuple[str, ...]:
@@ -87,13 +101,17 @@ def facts(text: str) -> set[str]:
     return identifiers(text) | set(re.findall(r"\d+", text)) | quoted
 
 
-def _join_texts(text: str, when: str, others: Sequence[str], are_rewordings: bool) -> str:
+def _join_texts(
+    text: str, when: str, others: Sequence[str], limit: float, are_rewordings: bool
+) -> str:
     """Add to `text` each sentence of the `others` that says something more.
 
     If they are rewordings, each one's clause that is most like `text` counts only for its facts.
     """
     first = parse_advice(text)
     for other in others:
+        if len(text) + len(other) > limit:
+            continue
         if repeats(first, parse_advice(other)) and (are_rewordings or len(other) <= len(text)):
             continue
         said = f"{text} {when}"
@@ -107,13 +125,15 @@ def _join_texts(text: str, when: str, others: Sequence[str], are_rewordings: boo
     return text
 
 
-def _complete(wording: Wording, lessons: Sequence[str]) -> str:
+def _complete(wording: Wording, lessons: Sequence[str], limit: float) -> str:
     """Add to the judge's wording each sentence of the lessons that it left out."""
     text = wording.text
-    for sentence in (sentence for lesson in lessons for sentence in split_sentences(lesson)):
-        said = f"{text} {wording.when}"
-        if facts(sentence) - facts(said) or _covered(sentence, said) < settings.MIN_COVERED_SHARE:
-            text = _append(text, sentence)
+    for lesson in lessons:
+        for sentence in split_sentences(lesson) if len(text) + len(lesson) <= limit else ():
+            said = f"{text} {wording.when}"
+            adds_words = _covered(sentence, said) < settings.MIN_COVERED_SHARE
+            if adds_words or facts(sentence) - facts(said):
+                text = _append(text, sentence)
     return text
 
 

@@ -10,8 +10,7 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from memdose_dosing.text import split_sentences
-from memdose_dosing.words import _stem as stem
+from memdose_dosing.text import split_sentences, stem
 
 # Word lists
 

@@ -5,9 +5,11 @@ Libraries store these records as JSON, so renaming a field needs a migration.
 
 from dataclasses import dataclass, field
 
-from memdose_distill.records import Lesson
-from memdose_dosing.digest import digest
-from memdose_dosing.guideline import Guideline
+from memdose_distill.records import Citation, Lesson
+from memdose_distill.replay import Replay, Verdict
+from memdose_dosing.checks import Check
+from memdose_dosing.records import Guideline
+from memdose_dosing.storage import digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,35 @@ class Decision:
     """The conflicting guideline that a person preferred."""
     validated_for: tuple[str, ...] = ()
     withheld_from: tuple[str, ...] = ()
+    check: Check | None = None
+    """A person's check. It is delivered whatever its replay shows."""
+    citations: tuple[Citation, ...] = ()
+    """The runs that a person gave as evidence."""
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    """What the mined runs say about one check."""
+
+    check: Check
+    replay: Replay
+    verdict: Verdict
+    is_precise: bool
+    """It holds, and fires in so few passing runs that a teacher's check may hold calls."""
+    version: int
+    """It covers the runs that were mined up to this version."""
+
+    @property
+    def confirming(self) -> list[Citation]:
+        """The steps at which it fires, where the call or the run then failed."""
+        firings = self.replay.firings
+        return [Citation(f.run, (f.step,)) for f in firings if f.success is False or f.call_failed]
+
+    @property
+    def contradicting(self) -> list[Citation]:
+        """The steps at which it fires, though the call worked and the run passed."""
+        firings = self.replay.firings
+        return [Citation(f.run, (f.step,)) for f in firings if f.success and not f.call_failed]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,6 +88,8 @@ class GuidelineRecord:
     """The guidelines that conflict with it."""
     merged_into: str = ""
     decision: Decision = Decision()
+    replays: tuple[CheckResult, ...] = ()
+    """One for each distinct check among its lessons and its decision."""
     guideline: Guideline | None = None
     """Derived from the other fields. `None` until that is first done."""
 
@@ -77,6 +110,9 @@ class Source:
     project: str = ""
     since: int = 0
     """The version that first mined it. A run is *later* if a later version mined it."""
+    replayed: bool = False
+    """Checks have been replayed over it. Until then `success` is not set."""
+    success: bool | None = None
 
     @property
     def scenario_key(self) -> tuple[str, str]:
@@ -129,12 +165,17 @@ def lesson_id(lesson: Lesson) -> str:
     words = (lesson.text, lesson.when, lesson.kind, lesson.refused, lesson.doubt)
     always = (words, lesson.origin, lesson.rule, lesson.tools, cited, dict(lesson.imported))
     optional = [(n, repr(value)) for n in _OPTIONAL_ID_FIELDS if (value := getattr(lesson, n))]
-    return digest(*always, *optional)
+    return digest(*always, *optional, *([lesson.check.source] if lesson.check else []))
 
 
 def rule_id(lesson: Lesson) -> str:
     """Hash the miner and the rule that a lesson states. The result is empty if it states none."""
     return digest(lesson.origin, lesson.rule) if lesson.rule else ""
+
+
+def is_from_teacher(lesson: Lesson) -> bool:
+    """Whether an LLM proposed a lesson, so that it counts only once the log agrees."""
+    return lesson.origin.startswith("model:")
 
 
 def doubt_id(lesson: Lesson) -> str:

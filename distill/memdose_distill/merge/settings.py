@@ -4,6 +4,8 @@ Where code decides alone, the limits are strict: a wrong merge loses advice, and
 only costs tokens.
 """
 
+from memdose_distill.replay import ReplayLimits
+
 # Guidelines
 
 ID_LENGTH = 10
@@ -14,6 +16,18 @@ MAX_SITUATIONS = 3
 """Alternatives in a merged guideline's `when`. More are hard to read."""
 MAX_MERGED_LENGTH = 900
 """Characters. Lessons that take more to say together stay apart."""
+MAX_WARNING_LENGTH = 450
+"""Characters. Past this, a lesson with a check adds its support and no more words."""
+
+# Testing a teacher's lessons
+
+MIN_UNTESTED_SCENARIOS = 2
+"""Scenarios that must each teach a lesson that the log cannot test, unless a person approves it."""
+MIN_PASSING_SCENARIOS = 2
+"""A check that fires only in failed runs holds if this many passing scenarios used its tool."""
+TEACHER_CHECK_LIMITS = ReplayLimits(min_odds_ratio=3)
+"""For a teacher's check to hold calls. It is stricter than for the advice alone, because the
+teacher wrote the check after seeing some of the failures, and each false alarm costs a turn."""
 
 # Evidence
 

@@ -5,7 +5,7 @@ All of it is counted in distinct scenarios. No model's opinion is part of any nu
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from memdose_distill.merge import settings
@@ -16,8 +16,16 @@ from memdose_distill.merge.merge_text import (
     parse_lesson,
     usable_lessons,
 )
-from memdose_distill.merge.records import GuidelineRecord, LibrarySnapshot, Source
+from memdose_distill.merge.records import (
+    CheckResult,
+    GuidelineRecord,
+    LibrarySnapshot,
+    Source,
+    doubt_id,
+    is_from_teacher,
+)
 from memdose_distill.records import Checked, Citation, Lesson
+from memdose_dosing.checks import Check
 
 
 @dataclass(slots=True)
@@ -37,7 +45,7 @@ class Support:
     held: str = ""
     """Why it is not delivered, apart from conflicts."""
     refused: bool = False
-    """It is held for a reason that approval does not remove."""
+    """Grounding refused it, or the log contradicts it, so nobody is asked to review it."""
     superseded: str = ""
     """Why the runs no longer support it."""
     gone: bool = False
@@ -47,6 +55,16 @@ class Support:
     """The conflicts that nothing has settled."""
     beaten_by: list[str] = field(default_factory=list)
     """The conflicts that the evidence settled against it."""
+    replay: CheckResult | None = None
+    """What the runs say about its check. Of several checks, this is the best."""
+    check: Check | None = None
+    """The check that is delivered with it."""
+
+    @property
+    def tested(self) -> bool:
+        """Whether it was tested against the log: as a mined rule, or by replaying its check."""
+        is_rule = any(lesson.rule and not lesson.verbatim for lesson in self.backing)
+        return is_rule or bool(self.replay and self.replay.verdict != "untested")
 
     @property
     def awaits_review(self) -> bool:
@@ -96,6 +114,69 @@ def is_protected(record: GuidelineRecord) -> bool:
     return bool(decision.pinned or decision.edit or decision.validated_for)
 
 
+def is_contradicted(snapshot: LibrarySnapshot, record: GuidelineRecord) -> bool:
+    """Whether only a teacher says it, and passing runs break its check."""
+    if not record.replays:
+        return False
+    lessons = usable_lessons(snapshot, record)
+    result = _best_replay(record, lessons)
+    return _is_teachers(lessons) and result is not None and result.verdict == "contradicted"
+
+
+def _is_teachers(lessons: Sequence[Lesson]) -> bool:
+    return bool(lessons) and all(map(is_from_teacher, lessons))
+
+
+def _best_replay(record: GuidelineRecord, lessons: Sequence[Lesson]) -> CheckResult | None:
+    """Choose a person's check, or else the best one. One that says nothing comes last."""
+
+    def rank(result: CheckResult) -> tuple[object, ...]:
+        return (
+            _can_hold_calls(result, lessons),
+            result.verdict == "holds",
+            result.verdict == "contradicted",
+            len(result.confirming) - len(result.contradicting),
+            result.check.source,
+        )
+
+    checks = {record.decision.check} if record.decision.check else {x.check for x in lessons}
+    return max((r for r in record.replays if r.check in checks), key=rank, default=None)
+
+
+def _can_hold_calls(result: CheckResult, lessons: Sequence[Lesson]) -> bool:
+    """A teacher's check needs the log's support. Another's only must not be contradicted."""
+    return any(
+        result.is_precise if is_from_teacher(x) else x.verbatim or result.verdict != "contradicted"
+        for x in lessons
+        if x.check == result.check
+    )
+
+
+def _delivered_check(
+    record: GuidelineRecord, lessons: Sequence[Lesson], result: CheckResult | None
+) -> Check | None:
+    if record.decision.check:
+        return record.decision.check
+    if result:
+        return result.check if _can_hold_calls(result, lessons) else None
+    return next((x.check for x in lessons if x.check and not is_from_teacher(x)), None)
+
+
+def _hold_unproven(record: GuidelineRecord, found: Support) -> None:
+    """Hold back a teacher's guideline until the log or a person supports it."""
+    approved = any(doubt_id(lesson) in record.decision.approved for lesson in found.lessons)
+    if approved or is_protected(record) or not _is_teachers(found.lessons):
+        return
+    if found.replay and found.replay.verdict == "contradicted":
+        passed = len(found.replay.contradicting)
+        found.held = (
+            f"{passed} passing run{'s do' if passed > 1 else ' does'} what it warns against"
+        )
+        found.refused = True
+    elif not found.tested and found.support < settings.MIN_UNTESTED_SCENARIOS:
+        found.held = found.held or "it is untested, and only one scenario taught it"
+
+
 def _own_support(snapshot: LibrarySnapshot, record: GuidelineRecord) -> Support:
     """Weigh a guideline's evidence without its conflicts."""
     decision = record.decision
@@ -105,10 +186,16 @@ def _own_support(snapshot: LibrarySnapshot, record: GuidelineRecord) -> Support:
         edited = parse_guideline(snapshot, record)
         opposed = [lesson for lesson in lessons if conflict(edited, parse_lesson(lesson))]
         agreeing = [lesson for lesson in lessons if lesson not in opposed]
-    backers = sources_of(snapshot, (c for lesson in agreeing for c in lesson.citations))
+    citations = [*decision.citations, *(c for lesson in agreeing for c in lesson.citations)]
     objections = [c for lesson in agreeing for c in lesson.against]
     objections += [c for lesson in opposed for c in lesson.citations]
-    found = Support(lessons, agreeing, objections, backers, count_scenarios(backers))
+    result = _best_replay(record, agreeing)
+    if result and (decision.check or _is_teachers(agreeing)):  # A miner cites its own rule's runs.
+        citations += result.confirming if result.verdict == "holds" else []
+        objections += result.contradicting
+    backers = sources_of(snapshot, citations)
+    found = Support(lessons, agreeing, objections, backers, count_scenarios(backers), replay=result)
+    found.check = _delivered_check(record, agreeing, result)
     if not lessons and not decision.edit:
         found.gone = record.withdrawn and not decision.pinned
         if doubted:
@@ -118,6 +205,7 @@ def _own_support(snapshot: LibrarySnapshot, record: GuidelineRecord) -> Support:
             found.refused = True
     elif record.resembles:
         found.held = f"it may be {record.resembles}, which is retired or private, in other words"
+    _hold_unproven(record, found)
     reasons = [lesson.superseded for lesson in lessons or doubted if lesson.superseded]
     if record.withdrawn or reasons:
         found.superseded = "later runs no longer bear it out" if record.withdrawn else reasons[0]
@@ -134,15 +222,21 @@ def _weigh_conflicts(snapshot: LibrarySnapshot, id: str, found: dict[str, Suppor
     record, own = snapshot.entries[id], found[id]
     competing = []
     for rival in record.rivals:
-        other, decision = found[rival], snapshot.entries[rival].decision
-        if rival in record.decision.tolerates or record.decision.retired or decision.retired:
+        other, other_record = found[rival], snapshot.entries[rival]
+        retired = record.decision.retired or other_record.decision.retired
+        if retired or rival in record.decision.tolerates:
             continue
         own.conflicts.append(rival)
         if own.gone or own.held or other.gone or other.held or _in_different_places(own, other):
             continue
+        # Where one side is a teacher's, a test against the log counts for more than any support.
+        log_decides = _is_teachers(own.lessons) or _is_teachers(other.lessons)
+        if log_decides and own.tested and not (is_protected(other_record) or _last_said(other)):
+            continue
         competing.append(rival)
         own.objections += [c for lesson in other.backing for c in lesson.citations]
-        if _is_clearly_stronger(other, own) and not (is_protected(record) or _last_said(own)):
+        loses = (log_decides and other.tested) or _is_clearly_stronger(other, own)
+        if loses and not (is_protected(record) or _last_said(own)):
             own.beaten_by.append(rival)
     return competing
 

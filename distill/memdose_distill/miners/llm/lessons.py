@@ -10,8 +10,8 @@ from memdose_distill.grounding.toolbox import Toolbox
 from memdose_distill.miners.llm import settings
 from memdose_distill.records import Citation, Lesson, Run
 from memdose_distill.tool_calls.parse import calls_of
-from memdose_dosing.guideline import Kind
-from memdose_dosing.words import content_words
+from memdose_dosing.records import Kind
+from memdose_dosing.text import content_words
 
 _STANDING_ORDER = re.compile(
     r"\b(?:always|never|from now on|going forward|in (?:the )?future|whenever|every time"

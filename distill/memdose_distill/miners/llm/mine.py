@@ -24,8 +24,8 @@ from memdose_distill.miners.llm.lessons import SavedProposal, lessons_from
 from memdose_distill.miners.protocol import Findings, NotedCorpus
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import Lesson, PaidWork, Run, Step, Usage
-from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError
+from memdose_dosing.storage import digest
 
 PROMPT_VERSION = 1
 """Part of every key of paid work. Raising it makes users pay for their mined tasks again."""

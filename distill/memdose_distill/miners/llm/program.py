@@ -26,7 +26,7 @@ from memdose_distill.miners.llm.prompt import TaskTranscript, build_prompts
 from memdose_distill.progress import Progress
 from memdose_distill.records import Run
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Kind
+from memdose_dosing.records import Kind
 
 
 def _parse_kind(value: Any) -> Kind:
