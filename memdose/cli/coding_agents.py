@@ -1,8 +1,11 @@
-"""The commands for coding agents: `install`, `hook` and `handoff`."""
+"""The commands for coding agents: `install`, `suggest`, `hook` and `handoff`."""
 
+import math
 import sys
+from dataclasses import asdict
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -20,6 +23,10 @@ from memdose.cli.options import (
 )
 from memdose.home import find_library, find_project, nearby
 from memdose_dosing.errors import InputError
+
+if TYPE_CHECKING:
+    from memdose_distill.library.store import Store
+    from memdose_distill.miners.people.moments import Moment
 
 app = typer.Typer()
 
@@ -68,6 +75,66 @@ def install(
         say("\n".join(lines))
     else:
         say(f"{file} {'has none of' if undo else 'already has'} memdose's hooks.")
+
+
+@app.command()
+def suggest(
+    page: Annotated[int, Option(min=1, help="Which page to show. The first has the best.")] = 1,
+    since: Annotated[
+        datetime | None,
+        Option(formats=["%Y-%m-%d"], metavar="DATE", help="Only conversations from this day on."),
+    ] = None,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Show the moments in your conversations that may hold a lesson.
+
+    Each has its context, and a RUN:STEP for `memdose add --cite`. The /memdose skill has your
+    coding agent read them and write the guidelines. It calls no model and changes no guideline.
+    """
+    from memdose_distill.library.caches import cached_embedder
+    from memdose_distill.library.store import Store
+    from memdose_distill.miners.people.limits import MOMENTS_SHOWN
+    from memdose_distill.miners.people.moments import find_moments, format_moment
+
+    with Store.open(library) as store:
+        first_day = since.date().isoformat() if since else ""
+        runs = (run for run in store.runs(store.minable()) if (run.time or first_day) >= first_day)
+        moments = find_moments(runs, cached_embedder(store), _decided_steps(store))
+    pages = math.ceil(len(moments) / MOMENTS_SHOWN)
+    shown = moments[(page - 1) * MOMENTS_SHOWN : page * MOMENTS_SHOWN]
+    if as_json:
+        print_json({"moments": list(map(_moment_json, shown)), "page": page, "pages": pages})
+    elif not moments:
+        say(
+            "No moment to suggest. Moments come from your own conversations: a coding agent's "
+            "logs, or logs that were mined with --trust-users."
+        )
+    elif not shown:
+        say(f"There is no page {page}. The last is page {pages}.")
+    else:
+        say("\n\n".join(map(format_moment, shown)))
+        more = f" Next: memdose suggest --page {page + 1}" if page < pages else ""
+        say(f"\nPage {page} of {pages}.{more}")
+
+
+def _decided_steps(store: "Store") -> set[tuple[str, int]]:
+    """Collect the steps that a guideline cites, unless it still waits for review."""
+    snapshot = store.snapshot()
+    return {
+        (citation.run, step)
+        for record in snapshot.entries.values()
+        if record.guideline and record.guideline.status != "candidate"
+        for lesson in snapshot.lessons_of(record)
+        for citation in lesson.citations
+        for step in citation.steps
+    }
+
+
+def _moment_json(moment: "Moment") -> dict[str, Any]:
+    """Number the steps from 1, as `show` and `add --cite` do."""
+    repeats = [asdict(other) | {"step": other.step + 1} for other in moment.repeats]
+    return asdict(moment) | {"step": moment.step + 1, "repeats": repeats}
 
 
 @app.command()

@@ -171,6 +171,7 @@ def _lesson(key: str, rules: Sequence[_Rule]) -> Iterator[Lesson]:
         when=habit.when if habit else first.instead_of and f"about to run `{first.instead_of}`",
         origin=ORIGIN,
         rule=digest(key),
+        check=habit.check if habit else None,
         verbatim=True,
         citations=tuple(Citation(run, tuple(sorted(steps[run]))) for run in sorted(steps)),
         doubt=chosen[0].doubt,

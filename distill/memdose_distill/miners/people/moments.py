@@ -68,13 +68,16 @@ class Repeat:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Moment:
-    """A step that may hold a lesson. Cite it as `run:step`."""
+    """A step that may hold a lesson, with enough around it to word that lesson."""
 
     run: str
     step: int
+    """Its position in `Run.steps`, from 0."""
     text: str
     """The owner's message, or a failed call with its error."""
     by_owner: bool
+    rejected: bool = False
+    """The message is the owner's reason for rejecting the call in `before`."""
     before: str
     """What the agent had last said or tried."""
     after: tuple[str, ...]
@@ -127,6 +130,23 @@ def find_moments(
     return sorted((m for m in moments if m.score >= 0), key=lambda m: (-m.score, m.run, m.step))
 
 
+def format_moment(moment: Moment) -> str:
+    """Write a moment for a reader, under the `RUN:STEP` that cites it."""
+    recurs = f", in {moment.conversations} conversations" if moment.conversations > 1 else ""
+    lines = [f"{cite(moment.run, moment.step)} ({moment.time[:10] or 'no date'}{recurs})"]
+    if moment.before:
+        lines.append(f"  {'Rejected' if moment.rejected else 'Agent'}: {moment.before}")
+    lines.append(f"  {'OWNER' if moment.by_owner else 'FAILED'}: {moment.text}")
+    lines += [f"  Then: {line}" for line in moment.after]
+    lines += [f"  Also {cite(other.run, other.step)}: {other.text}" for other in moment.repeats]
+    return "\n".join(lines)
+
+
+def cite(run: str, position: int) -> str:
+    """Name a step as the commands do, which number steps from 1."""
+    return f"{run}:{position + 1}"
+
+
 def _join(group: Sequence[Moment]) -> Moment:
     first = group[0]
     others = {moment.run: moment for moment in reversed(group) if moment.run != first.run}
@@ -156,6 +176,7 @@ def _said(turn: Turn, names_argument: bool) -> tuple[Moment, str] | None:
         step=turn.position,
         text=clip_middle(turn.step.text, MAX_QUOTE),
         by_owner=True,
+        rejected=turn.step.rejected,
         before=turn.question or "".join(map(_describe, last)),
         after=(*filter(None, [clip(reply, MAX_CONTEXT)]), *_next_calls(turn.after)),
         project=turn.run.project,
@@ -195,7 +216,7 @@ def _failures(run: Run) -> Iterator[tuple[tuple[str, str], Moment]]:
                 Moment(
                     run=run.id,
                     step=call.step,
-                    text=f"{_describe(run.steps[call.step])} failed: {error}",
+                    text=f"{_describe(run.steps[call.step])} gave: {error}",
                     by_owner=False,
                     before="",
                     after=_next_calls(later),
