@@ -34,7 +34,7 @@ BY_TURN, WHOLE = "bfcl-turns", "bfcl"
 FORMS = {
     "none": "none",
     "prose": "curated:core=0,recall=turn",
-    "checks": "curated:core=0,top=0,checks=on",
+    "checks": "none:checks=on",
     "both": "curated:core=0,recall=turn,checks=on",
 }
 """The doses that dev compares. Learning uses `both`, so it tries each form before keeping it."""

@@ -5,7 +5,7 @@ from memdose_eval.agents.code_agent import Exchange, count_tokens, fit_conversat
 
 OPENING = [{"role": "system", "content": "Rules."}, {"role": "user", "content": "The task."}]
 turns = st.lists(
-    st.integers(0, 6000).map(lambda n: Exchange("code", "o" * n + "END")), max_count_tokens=30
+    st.integers(0, 6000).map(lambda n: Exchange("code", "o" * n + "END")), max_size=30
 )
 
 
