@@ -141,20 +141,20 @@ def find_run(store: Store, prefix: str) -> Run:
 def find_step(store: Store, reference: str) -> tuple[Run, int | None]:
     """Find the run and the step that `RUN` or `RUN:STEP` names.
 
-    Steps are numbered from 1, as the commands show them. An id may itself end in a colon and a
-    number, so a run with exactly that id comes first.
+    `STEP` is a position in `Run.steps`, from 0. An id may itself end in a colon and a number, so a
+    run with exactly that id comes first.
 
     Returns:
-        The run, and the step's position in `Run.steps` (from 0) or `None`.
+        The run, and the step's position or `None`.
     """
     reference = reference.encode(errors="replace").decode()
     prefix, _, number = reference.rpartition(":")
     if not (prefix and number.isdecimal()) or store.run(reference):
         return find_run(store, reference), None
     run = find_run(store, prefix)
-    if not 1 <= int(number) <= len(run.steps):
+    if int(number) >= len(run.steps):
         raise InputError(
             f"The run {run.id} has no step {number}. It has {counted(len(run.steps), 'step')}, "
-            "numbered from 1."
+            "numbered from 0."
         )
-    return run, int(number) - 1
+    return run, int(number)

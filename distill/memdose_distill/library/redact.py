@@ -22,7 +22,7 @@ from memdose_dosing.errors import MemdoseError
 _LABELS = ("id", "task_id", "scenario", "model", "agent", "environment", "project")
 _RUN_COLUMNS = (
     *(("runs", "id"), ("transcripts", "id"), ("sources", "id")),
-    *(("outgrown", "id"), ("outgrown", "successor")),
+    *(("outgrown", "id"), ("outgrown", "successor"), ("outcomes", "run")),
 )
 _BODIES = ("entries", "sources", "lessons", "episodes", "prescriptions", "paid")
 # Our own ids, hashes and keywords, which a user's pattern could match and so break.

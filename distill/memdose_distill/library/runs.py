@@ -148,9 +148,10 @@ def put_run(
     row = connection.execute("SELECT digest, aside FROM runs WHERE id = ?", (run.id,)).fetchone()
     if is_forgotten(connection, run.id) or (not row and _continues_forgotten(connection, run)):
         return "forgotten"
+    run = _with_stored_outcome(connection, run)
     content = run_digest(run)
     if row and row[0] != content and (earlier := get_run(connection, run.id)):
-        run = _join_readings(earlier, run)
+        run = _with_stored_outcome(connection, _join_readings(earlier, run))
         content = run_digest(run)
     if row == (content, 0):
         return "known"
@@ -202,6 +203,8 @@ def _set_successor(connection: sqlite3.Connection, old: str, new: str) -> None:
     connection.execute("DELETE FROM outgrown WHERE id = ?", (new,))
     connection.execute("INSERT OR REPLACE INTO outgrown VALUES (?, ?)", (old, new))
     connection.execute("UPDATE outgrown SET successor = ? WHERE successor = ?", (new, old))
+    if _move_outcomes(connection, old, new) and (run := get_run(connection, new)):
+        _update(connection, new, _with_stored_outcome(connection, run))
 
 
 def _join_readings(earlier: Run, later: Run) -> Run:
@@ -233,6 +236,8 @@ def put_recorded(connection: sqlite3.Connection, run: Run, append: bool = False)
     """
     earlier = get_run(connection, run.id) or _find_earlier(connection, run)
     if earlier:
+        if run.success is not None:  # it is newer than any outcome that came alone
+            _drop_outcome(connection, earlier.id, "late")
         run = _join_recordings(earlier, run, append)
     if put_run(connection, run, given=False) != "forgotten" and earlier and earlier.id != run.id:
         _set_successor(connection, earlier.id, run.id)
@@ -249,11 +254,18 @@ def replace_run(connection: sqlite3.Connection, old: Run, new: Run) -> None:
         connection.execute(
             "UPDATE outgrown SET successor = ? WHERE successor = ?", (new.id, old.id)
         )
+        _move_outcomes(connection, old.id, new.id)
+    if (new.success, new.score) != (old.success, old.score):
+        _drop_outcome(connection, new.id, "late")
+    _update(connection, old.id, _with_stored_outcome(connection, new))
+
+
+def _update(connection: sqlite3.Connection, id: str, run: Run) -> None:
     connection.execute(
-        "UPDATE runs SET id = ?, digest = ? WHERE id = ?", (new.id, run_digest(new), old.id)
+        "UPDATE runs SET id = ?, digest = ? WHERE id = ?", (run.id, run_digest(run), id)
     )
     connection.execute(
-        "UPDATE transcripts SET id = ?, body = ? WHERE id = ?", (new.id, encode(new), old.id)
+        "UPDATE transcripts SET id = ?, body = ? WHERE id = ?", (run.id, encode(run), id)
     )
 
 
@@ -341,6 +353,85 @@ def _step_keys(steps: Sequence[Step]) -> list[object]:
 def _delete(connection: sqlite3.Connection, id: str) -> None:
     for table in ("runs", "transcripts"):
         connection.execute(f"DELETE FROM {table} WHERE id = ?", (id,))
+
+
+# Outcomes that come apart from their runs. The module `outcomes` says which one wins.
+
+
+def put_label(connection: sqlite3.Connection, run: Run, success: bool | None) -> Run:
+    """Set a stored run's label, or remove it if `success` is `None`. Returns the run."""
+    known = _outcomes(connection, run.id)
+    if success is None:
+        run = replace(run, success=known["own"][0]) if "own" in known else run
+        _drop_outcome(connection, run.id, "label")
+        _drop_outcome(connection, run.id, "own")
+    else:
+        if "label" not in known:
+            _set_outcome(connection, run.id, "own", run.success)
+        _set_outcome(connection, run.id, "label", success)
+        run = replace(run, success=success)
+    run = _with_stored_outcome(connection, run)
+    _update(connection, run.id, run)
+    return run
+
+
+def put_late_outcome(
+    connection: sqlite3.Connection, id: str, success: bool | None, score: float | None
+) -> bool:
+    """Store an outcome that came alone. Returns `False` if it has to wait for its run."""
+    if is_forgotten(connection, id):
+        return True
+    run = get_current_run(connection, id)
+    _set_outcome(connection, run.id if run else id, "late", success, score)
+    if run:
+        _update(connection, run.id, _with_stored_outcome(connection, run))
+    return run is not None
+
+
+def _with_stored_outcome(connection: sqlite3.Connection, run: Run) -> Run:
+    """Give a run its label or its late outcome, and keep the outcome that a label hides."""
+    known = _outcomes(connection, run.id)
+    if "late" in known:
+        success, score = known["late"]
+        run = replace(
+            run,
+            success=run.success if success is None else success,
+            score=run.score if score is None else score,
+        )
+    if "label" in known:
+        label = known["label"][0]
+        if run.success not in (None, label):  # one that agrees may be a copy of the label
+            _set_outcome(connection, run.id, "own", run.success)
+        run = replace(run, success=label)
+    return run
+
+
+def _outcomes(
+    connection: sqlite3.Connection, id: str
+) -> dict[str, tuple[bool | None, float | None]]:
+    rows = connection.execute("SELECT origin, success, score FROM outcomes WHERE run = ?", (id,))
+    return {origin: (None if ok is None else bool(ok), score) for origin, ok, score in rows}
+
+
+def _set_outcome(
+    connection: sqlite3.Connection,
+    id: str,
+    origin: str,
+    success: bool | None,
+    score: float | None = None,
+) -> None:
+    sql = "INSERT OR REPLACE INTO outcomes VALUES (?, ?, ?, ?)"
+    connection.execute(sql, (id, origin, success, score))
+
+
+def _drop_outcome(connection: sqlite3.Connection, id: str, origin: str) -> None:
+    connection.execute("DELETE FROM outcomes WHERE run = ? AND origin = ?", (id, origin))
+
+
+def _move_outcomes(connection: sqlite3.Connection, old: str, new: str) -> bool:
+    """Move a run's outcomes to its new id. Returns whether it had any."""
+    sql = "UPDATE OR REPLACE outcomes SET run = ? WHERE run = ?"
+    return connection.execute(sql, (new, old)).rowcount > 0
 
 
 # Forgotten runs

@@ -56,6 +56,10 @@ OUTCOME = "CASE WHEN json_valid(body) THEN json_extract(body, '$.success') END"
 
 _THIRD_TABLES = (
     f"CREATE INDEX transcripts_by_outcome ON transcripts ({OUTCOME}, id)",
+    # Outcomes that came apart from their runs. `origin` is 'label' (a person's), 'late' (it came
+    # alone), or 'own' (the run's own, kept so that its label can be removed).
+    "CREATE TABLE outcomes (run TEXT NOT NULL, origin TEXT NOT NULL, success INTEGER, score REAL,"
+    " PRIMARY KEY (run, origin)) WITHOUT ROWID",
     # Hashes of the rules and lessons that a rollback took out of delivery.
     "CREATE TABLE rolled_back (key TEXT PRIMARY KEY)",
     # Hashes that show when a fork repeats a conversation that was read or forgotten before.

@@ -293,6 +293,7 @@ class Store:
                 self.drop_paid(id)
                 for table in ("runs", "transcripts", "outgrown"):
                     connection.execute(f"DELETE FROM {table} WHERE id = ?", (id,))
+                connection.execute("DELETE FROM outcomes WHERE run = ?", (id,))
             connection.execute("DELETE FROM paid WHERE key NOT IN (SELECT key FROM paid_runs)")
             connection.execute("DELETE FROM notes WHERE run NOT IN (SELECT id FROM runs)")
             connection.execute("DELETE FROM vectors")
