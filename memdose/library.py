@@ -127,10 +127,17 @@ class Library:
         reward: float | None = None,
         expected: Expected | None = None,
         feedback: str | None = None,
+        elsewhere: bool = False,
     ) -> None:
-        """Add what became known later to a stored run. `run_id` is what `record` returned."""
+        """Add what became known later to a stored run. See `record` for the arguments.
+
+        Args:
+            run_id: What `record` returned.
+            elsewhere: The run may be in another machine's library, so an unknown id is no error.
+                Its `success` and `reward` are kept, and `memdose dump` carries them to the run.
+        """
         known = {"success": success, "reward": reward, "expected": expected, "feedback": feedback}
-        self._recording.outcome(run_id, known)
+        self._recording.outcome(run_id, known, elsewhere)
 
     def guidelines(self, *, all: bool = False) -> list[Guideline]:
         """List the deliverable guidelines, the most confident first. `all` adds the rest."""
@@ -225,6 +232,7 @@ def mine(
     """
     from memdose_distill.library import mining
     from memdose_distill.library.ingest import trust_recorded
+    from memdose_distill.library.outcomes import with_late_outcomes
     from memdose_distill.miners.llm.mine import load_program
     from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 
@@ -251,6 +259,7 @@ def mine(
             trust_recorded(store)
         marks = StoredMarks(lambda: store.database)
         runs = read_runs(names, ReadOptions(trust_users=trust_users), report, marks)
+        runs = with_late_outcomes(store, runs, report)
         cause = describe_paths(names)
         mined = mining.mine(
             store, runs, teacher, progress, redacted=True, cause=cause, program=saved

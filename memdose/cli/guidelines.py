@@ -28,11 +28,11 @@ from memdose.cli.options import (
 )
 from memdose_dosing.errors import InputError
 from memdose_dosing.records import Guideline, Kind, Scope, Status
+from memdose_dosing.storage import to_json
 
 if TYPE_CHECKING:
-    from memdose_distill.actions.explain import CitedRun, Explanation
-    from memdose_distill.lesson import Checked, Lesson
-    from memdose_distill.run import Step
+    from memdose_distill.library.explain import CitedRun, Explanation
+    from memdose_distill.records import Checked, Lesson, Step
 
 app = typer.Typer()
 
@@ -44,6 +44,8 @@ TERMS = (
 MAX_RUNS_SHOWN = 5
 MAX_LESSONS_SHOWN = 8
 MAX_EXCERPT_LENGTH = 300
+
+OUTCOME_WORDS = {True: "passed", False: "failed", None: "outcome unknown"}
 
 
 @app.command("list")
@@ -78,8 +80,8 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List the guidelines in use, the most confident first."""
-    from memdose_distill.actions.filters import Filter
-    from memdose_distill.actions.init import check_sources
+    from memdose_distill.library.browse import Filter
+    from memdose_distill.library.importing import check_sources
     from memdose_distill.library.store import Store
 
     kinds = [name.replace("optimization", "optimisation") for name in kind or ()]
@@ -130,7 +132,7 @@ def why(
     as_json: AsJson = False,
 ) -> None:
     """Show a guideline with its evidence and its history."""
-    from memdose_distill.actions.explain import explain
+    from memdose_distill.library.explain import explain
     from memdose_distill.library.store import Store
 
     with Store.open(library) as store:
@@ -175,7 +177,7 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what changed between two versions, or between two packs."""
-    from memdose_distill.actions.history import diff_versions
+    from memdose_distill.library.history import diff_versions
     from memdose_distill.library.store import Store
     from memdose_dosing.pack_file import describe_changes, diff_packs, read_pack
 
@@ -189,7 +191,7 @@ def diff(
     else:
         raise InputError("Give two versions from `memdose log`, or two pack files.")
     if as_json:
-        print_json([asdict(change) for change in changes])
+        print_json(to_json(changes))
     else:
         say(describe_changes(changes))
 
@@ -198,13 +200,13 @@ def diff(
 
 
 def guideline_json(guideline: Guideline) -> dict[str, Any]:
-    fields = asdict(guideline)
+    fields: dict[str, Any] = to_json(guideline)
     del fields["source_tasks"], fields["since"]  # `why` has the tasks and the history
     return fields
 
 
 def explanation_json(explanation: "Explanation") -> dict[str, Any]:
-    from memdose_distill.merge.deriving import checked
+    from memdose_distill.merge.derive import checked
 
     def quoted(runs: Iterable["CitedRun"]) -> list[dict[str, Any]]:
         return [
@@ -286,7 +288,7 @@ def explanation_text(explanation: "Explanation", brief: bool = False, whole: boo
 
 
 def _facts(explanation: "Explanation") -> Iterator[str]:
-    from memdose_distill.merge.deriving import checked
+    from memdose_distill.merge.derive import checked
 
     guideline = explanation.guideline
     facts = {
@@ -325,22 +327,24 @@ def _evidence(title: str, runs: Sequence["CitedRun"], total: int, whole: bool) -
         shown = f"{len(runs)} of " if len(runs) < total else ""
         yield f"{title}: {shown}{counted(total, 'run')}" + (" (--all shows all)" if shown else "")
     for run in runs:
-        outcome = {True: "passed", False: "failed", None: "outcome unknown"}[run.success]
-        yield f"  run {run.run}, task {run.task_id}, {outcome}"
+        yield f"  run {run.run}, task {run.task_id}, {OUTCOME_WORDS[run.success]}"
         if run.source:
             yield f"    from {run.source}"
         yield _wrapped(f"asked: {_short(run.task, whole)}", 4, 2)
         for position, step in run.steps.items():
-            yield from _step(position, step, whole)
+            yield from step_lines(position, step, whole)
 
 
-def _step(position: int, step: "Step", whole: bool) -> Iterator[str]:
+def step_lines(position: int, step: "Step", whole: bool) -> Iterator[str]:
+    """Write one step of a run. `whole` shortens nothing."""
     if step.kind != "call":
-        yield _wrapped(f"step {position}, {step.kind}: {_short(step.text, whole)}", 4, 2)
+        speaker = "harness" if step.harness else step.kind
+        yield _wrapped(f"step {position}, {speaker}: {_short(step.text, whole)}", 4, 2)
         return
     given = (f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in step.arguments.items())
     yield _wrapped(f"step {position}: {step.tool}({_short(', '.join(given), whole)})", 4, 2)
-    yield _wrapped(f"{'failed:' if step.error else 'gave:'} {_short(step.text, whole)}", 6, 2)
+    result = "refused by the user" if step.rejected else "failed" if step.error else "gave"
+    yield _wrapped(f"{result}: {_short(step.text, whole)}", 6, 2)
 
 
 def _related(title: str, guidelines: Sequence[Guideline]) -> Iterator[str]:

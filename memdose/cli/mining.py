@@ -30,13 +30,12 @@ from memdose.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from memdose_distill.actions.failures import Failures
-    from memdose_distill.actions.mine import Mined
-    from memdose_distill.actions.tally import Tally
-    from memdose_distill.lesson import Lesson
+    from memdose_distill.library.failures import Failures
+    from memdose_distill.library.history import ChangeSummary
+    from memdose_distill.library.mining import Mined
     from memdose_distill.readers.options import ReadOptions
+    from memdose_distill.records import Lesson, Usage
     from memdose_distill.session.teacher import Teacher
-    from memdose_distill.usage import Usage
     from memdose_dosing.records import Guideline
 
 app = typer.Typer()
@@ -74,11 +73,11 @@ def mine(
     recorded since the last time, and what is new in the --logs, which memdose.toml can name.
     """
     from memdose.library import describe_paths, open_teacher
-    from memdose_distill.actions import mine as mining
-    from memdose_distill.actions.gather import gather
-    from memdose_distill.library.rehearsal import rehearsal
+    from memdose_distill.library import mining
+    from memdose_distill.library.ingest import gather
+    from memdose_distill.library.outcomes import with_late_outcomes
     from memdose_distill.library.runs import StoredMarks
-    from memdose_distill.library.store import Store
+    from memdose_distill.library.store import Store, dry_run_copy
     from memdose_distill.miners.llm.mine import load_program
     from memdose_distill.readers.options import ReadReport
     from memdose_distill.readers.read import read_runs
@@ -89,7 +88,7 @@ def mine(
     settings = settings_for(model) if model else None
     with ExitStack() as stack:
         llm = stack.enter_context(open_teacher(settings, budget, progress)) if settings else None
-        opener = rehearsal if dry_run else Store.open
+        opener = dry_run_copy if dry_run else Store.open
         opened = cache(lambda: stack.enter_context(opener(library, bool(paths or logs))))
         runs = read_runs(paths or [], how, report, StoredMarks(lambda: opened().database))
         # The first run is read at once, so that a wrong path leaves no empty library behind.
@@ -98,7 +97,7 @@ def mine(
         gather(store, None if paths else logs or [], how, report)
         mined = mining.mine(
             store,
-            runs,
+            with_late_outcomes(store, runs, report),
             None if dry_run else llm,
             progress,
             redacted=True,
@@ -203,7 +202,7 @@ def _usage_text(usage: "Usage") -> str:
     return f"{counted(usage.calls, 'call')}, {tokens}, {cost}"
 
 
-def tally_json(tally: "Tally") -> dict[str, Any]:
+def tally_json(tally: "ChangeSummary") -> dict[str, Any]:
     return {
         "guidelines": tally.guidelines,
         "added": tally.added,
@@ -213,7 +212,7 @@ def tally_json(tally: "Tally") -> dict[str, Any]:
     }
 
 
-def tally_lines(tally: "Tally") -> Iterator[str]:
+def tally_lines(tally: "ChangeSummary") -> Iterator[str]:
     """Say what a change did to the library, and what the library now holds."""
     changes = f"{counted(tally.added, 'guideline')} added, {tally.changed:,} changed"
     changed = tally.added or tally.changed
@@ -250,8 +249,8 @@ def import_(
 
     Repeats are merged. Guidelines that contradict each other wait for `memdose review`.
     """
-    from memdose_distill.actions.importing import import_lessons
     from memdose_distill.importers.read import read_guidelines
+    from memdose_distill.library.importing import import_lessons
     from memdose_distill.library.store import Store
     from memdose_distill.readers.options import ReadReport
 
@@ -286,8 +285,8 @@ def init(
     It finds the test, lint and build commands, and runs none of them. Run it again after they
     change.
     """
-    from memdose_distill.actions import init as action
     from memdose_distill.importers.repository import scan_repository
+    from memdose_distill.library import importing as action
     from memdose_distill.library.store import Store
     from memdose_distill.readers.options import ReadReport
 

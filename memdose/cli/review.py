@@ -41,28 +41,21 @@ def review(
     At a terminal it shows each with its evidence, and asks. In a script it lists them, and you
     decide with the options.
     """
-    from memdose_distill.actions import decide
-    from memdose_distill.actions.explain import to_review
-    from memdose_distill.actions.init import check_sources
-    from memdose_distill.library.ids import resolve
-    from memdose_distill.library.store import Store
-
-    choices = [
-        (decide, id)
-        for decide, ids in (
-            (decide.retire, reject),
-            (decide.keep_both, keep_both),
-            (decide.approve, approve),
-        )
-        for id in ids or ()
-    ]
+    from memdose_distill.library import decisions
+    from memdose_distill.library.explain import to_review
+    from memdose_distill.library.importing import check_sources
+    from memdose_distill.library.store import Store, resolve_id
 
     with Store.open(library) as store:
         check_sources(store)
         known = {guideline.id for guideline in store.guidelines()}
         # Every id is checked first, so that a slip in one decides nothing.
-        choices = [(decide, resolve(id, known)) for decide, id in choices]
-        decided = [decide(store, id) for decide, id in choices]
+        rejected, kept, approved = (
+            [resolve_id(id, known) for id in ids or ()] for ids in (reject, keep_both, approve)
+        )
+        decided = decisions.retire_many(store, rejected) if rejected else []
+        decided += [decisions.keep_both(store, id) for id in kept]
+        decided += decisions.approve_many(store, approved) if approved else []
         asking = (
             sys.stdin.isatty() and sys.stdout.isatty() and not (decided or only_list or as_json)
         )
@@ -84,8 +77,8 @@ def review(
 
 
 def _ask_about_each(store: "Store") -> None:
-    from memdose_distill.actions import decide
-    from memdose_distill.actions.explain import to_review
+    from memdose_distill.library import decisions
+    from memdose_distill.library.explain import to_review
 
     skipped: set[str] = set()
     # Asked for afresh each time, since one decision settles others.
@@ -103,9 +96,11 @@ def _ask_about_each(store: "Store") -> None:
         if answer == "s":
             skipped.add(id)
         elif answer == "e":
-            decide.edit(store, id, typer.prompt("The advice, in your words"))
+            decisions.edit(store, id, typer.prompt("The advice, in your words"))
         else:
-            {"a": decide.approve, "r": decide.retire, "b": decide.keep_both}[answer](store, id)
+            {"a": decisions.approve, "r": decisions.retire, "b": decisions.keep_both}[answer](
+                store, id
+            )
         say("-" * 40)
 
 
@@ -123,8 +118,8 @@ def add(
 
     It needs no evidence, and mining never changes it.
     """
-    from memdose_distill.actions import decide
     from memdose_distill.importers.records import MAX_GUIDELINE_LENGTH
+    from memdose_distill.library import decisions
     from memdose_distill.library.store import Store
     from memdose_distill.redaction.redact import Redactor
 
@@ -140,7 +135,7 @@ def add(
         warn("It held what looks like a secret, which was left out. `memdose edit` hides nothing.")
     with Store.open(library, create=True) as store:
         before = store.version
-        guideline = decide.add(store, text, when, pinned)
+        guideline = decisions.add(store, text, when, pinned)
         _print_changed(store, before, guideline, as_json)
     if guideline.conflicts:
         warn(f"It conflicts with {', '.join(guideline.conflicts)}. See `memdose review`.")
@@ -168,7 +163,7 @@ def edit(
 
     Later mining keeps your words. Without an option, it opens the text in your editor.
     """
-    from memdose_distill.actions import decide
+    from memdose_distill.library import decisions
     from memdose_distill.library.store import Store
 
     bare = text is None and when is None and private is None
@@ -177,10 +172,10 @@ def edit(
     with Store.open(library) as store:
         before = store.version
         if undo:
-            guideline = decide.revert_edit(store, id)
+            guideline = decisions.revert_edit(store, id)
         else:
             text = _from_editor(store, id) if bare else text
-            guideline = decide.edit(store, id, text, when, private)
+            guideline = decisions.edit(store, id, text, when, private)
         _print_changed(store, before, guideline, as_json)
 
 
@@ -191,7 +186,7 @@ def _from_editor(store: "Store", id: str) -> str | None:
     import subprocess
     from tempfile import TemporaryDirectory
 
-    from memdose_distill.actions.explain import explain
+    from memdose_distill.library.explain import explain
 
     text = explain(store, id, 0).guideline.text
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
@@ -214,27 +209,40 @@ def pin(
     as_json: AsJson = False,
 ) -> None:
     """Give a guideline with every task, however little evidence it has."""
-    from memdose_distill.actions import decide
+    from memdose_distill.library import decisions
     from memdose_distill.library.store import Store
 
     with Store.open(library) as store:
-        _print_changed(store, store.version, decide.pin(store, id, not undo), as_json)
+        _print_changed(store, store.version, decisions.pin(store, id, not undo), as_json)
 
 
 @app.command()
 def retire(
-    id: GuidelineId,
+    ids: Annotated[
+        list[str], Argument(metavar="ID...", help="Guideline ids, or their first characters.")
+    ],
     reason: Annotated[str, Option(help="Why, for `memdose log`.", show_default=False)] = "",
     undo: Undo = False,
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
-    """Stop using a guideline. Later mining does not bring it back."""
-    from memdose_distill.actions import decide
+    """Stop using guidelines. Later mining does not bring them back.
+
+    Several ids make one version. If one of them is wrong, nothing changes.
+    """
+    from memdose_distill.library import decisions
     from memdose_distill.library.store import Store
 
     with Store.open(library) as store:
-        _print_changed(store, store.version, decide.retire(store, id, not undo, reason), as_json)
+        before = store.version
+        *others, last = retired = decisions.retire_many(store, ids, not undo, reason)
+        if as_json and len(ids) > 1:
+            listed = [guideline_json(guideline) for guideline in retired]
+            print_json({"guidelines": listed, "version": store.version})
+            return
+        for guideline in others:
+            say(describe(guideline) + "\n")
+        _print_changed(store, before, last, as_json)
 
 
 def _print_changed(store: "Store", before: int, guideline: Guideline, as_json: bool) -> None:
@@ -252,7 +260,7 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Restore an earlier version exactly, as a new version."""
-    from memdose_distill.actions import history
+    from memdose_distill.library import history
     from memdose_distill.library.store import Store
 
     number = version_number(version)

@@ -1,8 +1,13 @@
 """The commands about runs: what they hold, why they fail, and how to remove what is private."""
 
+import io
+import json
+import shlex
 import sys
 import textwrap
+from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -19,11 +24,13 @@ from memdose.cli.console import (
     warn,
     warn_about_reading,
 )
+from memdose.cli.guidelines import OUTCOME_WORDS, step_lines
 from memdose.cli.mining import share_addressed, tally_json, tally_lines
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
 
 if TYPE_CHECKING:
-    from memdose_distill.actions.failures import Group
+    from memdose_distill.library.failures import Group
+    from memdose_distill.records import Run
 
 app = typer.Typer()
 
@@ -89,6 +96,109 @@ def runs(
 
 
 @app.command()
+def show(
+    reference: Annotated[
+        str,
+        Argument(
+            metavar="RUN[:STEP]",
+            help="A run's id, or its first characters. STEP, from 0, marks a step.",
+        ),
+    ],
+    everything: Annotated[
+        bool, Option("--all", help="Shorten no step, and add the system prompt.")
+    ] = False,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Print a stored run, step by step.
+
+    Long steps are shortened, except for the marked one. `why` and `failures` give run ids.
+    """
+    from memdose_distill.library.browse import find_step
+    from memdose_distill.library.store import Store
+
+    with Store.open(library) as store:
+        run, marked = find_step(store, reference)
+    if as_json:
+        fields = asdict(run)
+        steps = [{"step": at, **step} for at, step in enumerate(fields["steps"])]
+        text = json.dumps(fields | {"steps": steps, "marked": marked})
+        print_json(json.loads(text, parse_constant=str))  # arguments may hold NaN
+    else:
+        say("\n".join(_run_lines(run, marked, everything)))
+
+
+def _run_lines(run: "Run", marked: int | None, whole: bool) -> Iterator[str]:
+    expected = run.expected
+    if isinstance(expected, tuple):
+        calls = (f"{c.tool}({json.dumps(c.arguments, ensure_ascii=False)})" for c in expected)
+        expected = "; ".join(calls) or "no call"
+    facts = {
+        "Run": run.id,
+        "Outcome": OUTCOME_WORDS[run.success].removeprefix("outcome "),
+        "Score": "" if run.score is None else f"{run.score:g}",
+        "Task": run.task_id,
+        "Scenario": "" if run.scenario == run.task_id else run.scenario,
+        "Split": run.split,
+        "Model": run.model,
+        "Agent": run.agent,
+        "Environment": run.environment,
+        "Project": run.project,
+        "Dose": run.dose,
+        "Time": run.time,
+        "From": run.source,
+        "Asked": "" if any(run.task in step.text for step in run.steps) else run.task,
+        "Expected": expected,
+        "Feedback": run.feedback,
+        "System prompt": run.instructions if whole else "",
+    }
+    yield from (f"{name:<15}{' '.join(value.split())}" for name, value in facts.items() if value)
+    yield ""
+    for position, step in enumerate(run.steps):
+        first, *rest = step_lines(position, step, whole or position == marked)
+        yield f"--> {first.lstrip()}" if position == marked else first
+        yield from rest
+
+
+@app.command()
+def dump(
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Write here, and not to standard output."),
+    ] = None,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Write the stored runs and outcomes, for `mine` to read anywhere.
+
+    Runs keep their ids, so mining a dump again adds only what is new. Secrets are redacted, but
+    the conversations are whole: keep the file as private as the library.
+    """
+    from memdose_distill.library import dump as dumping
+    from memdose_distill.library.store import Store
+
+    lines = io.StringIO()
+    with Store.open(library) as store:
+        if output:
+            dumped = dumping.dump_to_file(store, output)
+        else:
+            dumped = dumping.dump(store, lines if as_json else sys.stdout)
+    if dumped.set_aside:
+        warn(
+            f"Left out: {counted(dumped.set_aside, 'run')} that a rollback or an outage set aside."
+        )
+    if as_json and output:
+        print_json(asdict(dumped) | {"output": str(output)})
+    elif as_json:
+        records = [json.loads(line, parse_constant=str) for line in lines.getvalue().splitlines()]
+        print_json(asdict(dumped) | {"records": records})
+    elif output:
+        alone = f" and {counted(dumped.outcomes, 'outcome')} of other machines' runs"
+        say(f"Wrote {counted(dumped.runs, 'run')}{alone if dumped.outcomes else ''} to {output}.")
+        say(f"On any machine: memdose mine {shlex.quote(str(output))}")
+
+
+@app.command()
 def failures(
     everything: Annotated[bool, Option("--all", help="Show every group.")] = False,
     library: LibraryDir = DEFAULT_LIBRARY,
@@ -98,7 +208,7 @@ def failures(
 
     Each group shows the guideline that addresses it, if there is one.
     """
-    from memdose_distill.actions import failures as action
+    from memdose_distill.library import failures as action
     from memdose_distill.library.store import Store
     from memdose_dosing.render import render_line
 
@@ -151,7 +261,7 @@ def forget(
 
     They also go from every earlier version of the library, so no rollback brings them back.
     """
-    from memdose_distill.actions import forget as forgetting
+    from memdose_distill.library import forget as forgetting
     from memdose_distill.library.store import Store
 
     with Store.open(library) as store:

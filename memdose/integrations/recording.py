@@ -40,7 +40,7 @@ class Recording:
 
     def run(self, plain_run: Mapping[str, Any], append: bool = False) -> str:
         """Stores a run without its dose, which must not be mined as part of the task."""
-        from memdose_distill.library.recorded import put_recorded
+        from memdose_distill.library.runs import put_recorded
         from memdose_distill.readers.plain import run_from_record
 
         given = _plain({name: value for name, value in plain_run.items() if value is not None})
@@ -55,9 +55,14 @@ class Recording:
             put_recorded(connection, run, append)
         return run.id
 
-    def outcome(self, run_id: object, known: Mapping[str, Any]) -> None:
-        """`known` holds a plain run's `success`, `reward`, `expected` or `feedback`."""
-        from memdose_distill.library.recorded import latest_self, rewrite
+    def outcome(self, run_id: object, known: Mapping[str, Any], elsewhere: bool = False) -> None:
+        """Add an outcome to a stored run.
+
+        Args:
+            known: A plain run's `success`, `reward`, `expected` or `feedback`.
+            elsewhere: If the run is not stored here, keep the outcome until it meets its run.
+        """
+        from memdose_distill.library.runs import get_current_run, put_late_outcome, replace_run
         from memdose_distill.readers.plain import run_from_record
 
         given = _plain({name: value for name, value in known.items() if value is not None})
@@ -69,15 +74,26 @@ class Recording:
         if "success" in given or "reward" in given:
             names += ["success", "score"] if "reward" in given else ["success"]
         with self._open() as store, store.database.writing() as connection:
-            run = latest_self(connection, news.id) or latest_self(connection, redactor.run(news).id)
-            if not run:
+            run = get_current_run(connection, news.id) or get_current_run(
+                connection, redactor.run(news).id
+            )
+            if not run and not elsewhere:
                 raise InputError(
-                    f"{self.library} has no run {news.id}. Give the id that `record` returned."
+                    f"{self.library} has no run {news.id}. Give the id that `record` returned. "
+                    "If another machine recorded it, pass elsewhere=True."
                 )
+            if not run:
+                if given.keys() & {"expected", "feedback"}:
+                    raise InputError(
+                        f"{self.library} has no run {news.id}, and only `success` and `reward` "
+                        "can be kept without their run."
+                    )
+                put_late_outcome(connection, redactor.run(news).id, news.success, news.score)
+                return
             judged = replace(run, **{name: getattr(news, name) for name in names})
             if run.held_out:  # no miner may ever see its answer
                 judged = replace(judged, expected=None, feedback="")
-            rewrite(connection, run, redactor.run(judged))
+            replace_run(connection, run, redactor.run(judged))
 
     def _open(self) -> "Store":
         from memdose_distill.library.database import WAIT, Database
@@ -130,10 +146,12 @@ class Recorder:
     ) -> str | None:
         return await asyncio.to_thread(self.record, messages, run_id, **fields)
 
-    def outcome(self, run_id: Any, success: bool | None = None, **known: Any) -> bool:
+    def outcome(
+        self, run_id: Any, success: bool | None = None, *, elsewhere: bool = False, **known: Any
+    ) -> bool:
         """Whether it was stored. `known` may hold `reward`, `expected` and `feedback`."""
         try:
-            self._recording().outcome(run_id, {"success": success, **known})
+            self._recording().outcome(run_id, {"success": success, **known}, elsewhere)
         except Exception as failure:  # noqa: BLE001 (likewise)
             log.error("memdose: an outcome was not recorded: %s", _explain(failure))
             return False

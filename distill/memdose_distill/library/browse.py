@@ -1,7 +1,7 @@
 """Finding things in a library: guidelines by filter, runs by id, and pages of runs."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from memdose_distill.library.history import counted
@@ -28,7 +28,7 @@ class Filter:
     statuses: tuple[str, ...] = ()
     kinds: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
-    scope: Scope = Scope()
+    scope: Scope = field(default_factory=Scope)
     min_confidence: float = 0.0
     words: tuple[str, ...] = ()
     stale: bool = False
@@ -149,7 +149,9 @@ def find_step(store: Store, reference: str) -> tuple[Run, int | None]:
     """
     reference = reference.encode(errors="replace").decode()
     prefix, _, number = reference.rpartition(":")
-    if not (prefix and number.isdecimal()) or store.run(reference):
+    with store.database.reading() as connection:
+        is_id = get_run(connection, reference) or is_forgotten(connection, reference)
+    if is_id or not (prefix and number.isdecimal()):
         return find_run(store, reference), None
     run = find_run(store, prefix)
     if int(number) >= len(run.steps):

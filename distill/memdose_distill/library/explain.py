@@ -1,7 +1,7 @@
 """Why a guideline is there: its lessons, the steps that they cite, and its history."""
 
 from collections.abc import Container, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from memdose_distill.library import versions
 from memdose_distill.library.store import Store, resolve_id
@@ -11,6 +11,10 @@ from memdose_distill.merge.support import Support, explain_confidence, support_b
 from memdose_distill.records import Citation, Lesson, Step
 from memdose_dosing.errors import InputError
 from memdose_dosing.records import Guideline
+from memdose_dosing.storage import to_json
+
+_RUNS_IN_REVIEW = 2
+"""Runs quoted on each side of a guideline under review, so that it fits on one screen."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -91,12 +95,21 @@ def to_review(
     with store.database.reading():
         snapshot = store.snapshot()
         supports = support_by_id(snapshot)
-        queue: dict[str, None] = {}
-        for id in sorted(supports, key=lambda id: (-supports[id].support, id)):
-            if supports[id].awaits_review:
-                queue.update(dict.fromkeys([id, *supports[id].disputed_by]))
-        chosen = [id for id in queue if id not in skip][:most]
-        return [_explain(store, snapshot, supports, id, limit=2) for id in chosen]
+        chosen = [id for id in _queue(supports) if id not in skip][:most]
+        return [_explain(store, snapshot, supports, id, _RUNS_IN_REVIEW) for id in chosen]
+
+
+def review_queue(store: Store) -> list[str]:
+    """List the ids of the guidelines that `to_review` would give, in its order."""
+    return _queue(support_by_id(store.snapshot()))
+
+
+def _queue(supports: dict[str, Support]) -> list[str]:
+    queue: dict[str, None] = {}
+    for id in sorted(supports, key=lambda id: (-supports[id].support, id)):
+        if supports[id].awaits_review:
+            queue.update(dict.fromkeys([id, *supports[id].disputed_by]))
+    return list(queue)
 
 
 def _explain(
@@ -195,7 +208,7 @@ def _history(store: Store, id: str) -> tuple[Event, ...]:
 
 
 def _change(before: Guideline, after: Guideline) -> str:
-    old, new = asdict(before), asdict(after)
+    old, new = to_json(before), to_json(after)
     return ", ".join(
         _field_change(name, old[name], new[name])
         for name in new

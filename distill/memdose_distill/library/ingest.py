@@ -7,6 +7,7 @@ from pathlib import Path
 
 from memdose_distill.library.history import counted
 from memdose_distill.library.importing import follow_repositories
+from memdose_distill.library.outcomes import with_late_outcomes
 from memdose_distill.library.runs import (
     StoredMarks,
     get_run,
@@ -16,14 +17,14 @@ from memdose_distill.library.runs import (
     untrusted_ids,
 )
 from memdose_distill.library.store import Store
-from memdose_distill.readers.draft import Draft, Log
+from memdose_distill.readers.files import LogFile, children, expand, is_log_name
 from memdose_distill.readers.options import ReadOptions, ReadReport
 from memdose_distill.readers.outcomes import Outcomes
+from memdose_distill.readers.protocol import RunDraft
 from memdose_distill.readers.read import read_runs
-from memdose_distill.readers.sources import children, expand, is_log_name
-from memdose_distill.readers.transcript import Transcript
 from memdose_distill.records import Run
 from memdose_distill.redaction.redact import Redactor
+from memdose_dosing.dialects.transcript import Transcript
 from memdose_dosing.errors import InputError
 from memdose_dosing.storage import digest
 
@@ -76,7 +77,8 @@ def follow(
     known = _already_read(store, states, options)
     marks = StoredMarks(lambda: store.database)
     runs = read_runs(existing, replace(how, unchanged=known, may_be_empty=True), report, marks)
-    if left_out := store.add_runs(choose(runs), redacted=True, given=True).forgotten:
+    runs = with_late_outcomes(store, choose(runs), report)
+    if left_out := store.add_runs(runs, redacted=True, given=True).forgotten:
         report.note(f"Left out: {counted(left_out, 'run')} that `memdose forget` removed.")
     settled = set(report.settled)  # any other file may depend on others, and is read every time
     read_with = {file: options if file in settled else "" for file in states.keys() - known}
@@ -136,13 +138,13 @@ def _redact_recorded(store: Store, redactor: Redactor, report: ReadReport) -> No
 
 def _join_outcomes(store: Store, how: ReadOptions, report: ReadReport) -> None:
     outcomes = Outcomes(how, report)
-    log = Log(str(store.folder), None, report, how.strict)
+    log = LogFile(str(store.folder), None, report, how.strict)
     unmined = unmined_ids(store.database)
     judged = {}
     for run in store.runs():
         # A task's new result does not apply to an earlier run that has an outcome and was mined.
         task = run.task_id if run.success is None or run.id in unmined else ""
-        draft = Draft(transcript=Transcript(), task_id=run.task_id, name=run.id)
+        draft = RunDraft(transcript=Transcript(), task_id=run.task_id, name=run.id)
         joined = outcomes.join(replace(run, task_id=task), draft, log)
         if (joined.success, joined.score) != (run.success, run.score):
             judged[run.id] = joined.success, joined.score
