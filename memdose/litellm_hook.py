@@ -37,6 +37,7 @@ class _Hook(CustomLogger):  # type: ignore[misc]
         self._dose = Dose.parse(dose).name if dose else None
         self._pins = ConversationPacks()
         self._conversations = Conversations()
+        self._warned_of_checks = False
         if not pack and not library:
             log.warning("memdose: the hook does nothing. Set MEMDOSE_PACK or MEMDOSE_RECORD.")
 
@@ -60,6 +61,9 @@ class _Hook(CustomLogger):  # type: ignore[misc]
         served_by = metadata.get("deployment") or request["model"]
         names = (served_by, metadata["model_group"])
         model = next((n for n in names if prescription_for(pack.prescriptions, n)), served_by)
+        if not self._warned_of_checks and pack.resolve(model, self._dose).checked:
+            self._warned_of_checks = True
+            log.warning("memdose: a proxy runs no tools, so checks need pack.check in the agent.")
         return dose_request(pack, request, model, served_by, self._dose)
 
     async def async_log_success_event(

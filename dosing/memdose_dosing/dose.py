@@ -2,20 +2,32 @@
 
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from memdose_dosing.errors import InputError
 from memdose_dosing.storage import digest
 
+DoseKind = Literal["none", "curated", "full"]
+
 DEFAULT_DOSE = "curated"
 """What a model with no prescription gets."""
 
+DEFAULT_CHECKS: Literal["on", "owner", "off"] = "owner"
+"""The checks that run when a dose does not say: all, the owner's own, or none.
+
+Published results have checks help one model and hurt another, so mined ones wait for a
+calibration. An owner who writes a check expects it to run.
+"""
+
 _SIZES = ("core", "top", "budget")
+_SWITCHES = {"recall": ("task", "turn"), "checks": ("on", "off")}
 
 
 @dataclass(frozen=True, slots=True)
 class Dose:
-    kind: Literal["none", "curated", "full"]
+    """How much of a pack a model gets. `parse` reads its name."""
+
+    kind: DoseKind
     core: int = 400
     """Tokens for the fixed part of a curated dose."""
     top: int = 5
@@ -24,25 +36,40 @@ class Dose:
     """Tokens for all that is retrieved in one conversation."""
     by_turn: bool = False
     """Retrieve for each user turn and after each tool error, and not once for the task."""
+    checks: bool | None = None
+    """Whether checks run. None leaves that to `DEFAULT_CHECKS`."""
 
     @classmethod
     def parse(cls, text: str) -> "Dose":
-        kind, colon, sizes = str(text).replace(" ", "").lower().partition(":")
-        if kind == "none" and not colon:
-            return cls("none")
-        if kind == "full" and not colon:
-            return cls("full")
-        pairs = [size.partition("=")[::2] for size in sizes.split(",")] if colon else []
+        """Read a dose's name, such as `curated:top=3,checks=on`, or raise `InputError`."""
+        name, colon, settings = str(text).replace(" ", "").lower().partition(":")
+        pairs = [setting.partition("=")[::2] for setting in settings.split(",")] if colon else []
         given = dict(pairs)
-        repeated, recall = len(given) < len(pairs), given.pop("recall", "task")
-        sound = all(key in _SIZES and re.fullmatch("[0-9]{1,9}", n) for key, n in given.items())
-        if kind != "curated" or repeated or not sound or recall not in ("task", "turn"):
+        keys = (*_SIZES, *_SWITCHES) if name == "curated" else ("checks",)
+        valid = len(given) == len(pairs) and all(
+            key in keys
+            and (value in _SWITCHES[key] if key in _SWITCHES else re.fullmatch("[0-9]{1,9}", value))
+            for key, value in pairs
+        )
+        if name not in get_args(DoseKind) or not valid:
             raise InputError(
                 f"{text!r} is not a dose. Give none, full, curated, or curated with settings, as "
-                "in curated:core=300,top=3,budget=200,recall=turn (core and budget are tokens)."
+                "in curated:core=300,top=3,budget=200,recall=turn (core and budget are tokens). "
+                "Any dose takes checks=on or checks=off, as in full:checks=on."
             )
-        numbers = {key: int(number) for key, number in given.items()}
-        return cls("curated", by_turn=recall == "turn", **numbers)
+        return cls(
+            cast(DoseKind, name),
+            by_turn=given.get("recall") == "turn",
+            checks=given["checks"] == "on" if "checks" in given else None,
+            **{key: int(given[key]) for key in _SIZES if key in given},
+        )
+
+    def runs_check(self, from_owner: bool) -> bool:
+        """Say whether this dose runs a check, given whether it is the owner's own."""
+        if self.checks is not None:
+            return self.checks
+        by_default = DEFAULT_CHECKS == "on" or (DEFAULT_CHECKS == "owner" and from_owner)
+        return by_default and self.kind != "none"  # a baseline or a holdout gets nothing
 
     @property
     def retrieves(self) -> bool:
@@ -52,10 +79,14 @@ class Dose:
     def name(self) -> str:
         """The one spelling of this dose: sizes appear where they are not the defaults."""
         default = Dose(self.kind)
-        sizes = [
+        settings = [
             f"{k}={getattr(self, k)}" for k in _SIZES if getattr(self, k) != getattr(default, k)
         ] + ["recall=turn"] * self.by_turn
-        return f"curated:{','.join(sizes)}" if self.kind == "curated" and sizes else self.kind
+        if self.kind != "curated":
+            settings = []
+        if self.checks is not None:
+            settings.append(f"checks={'on' if self.checks else 'off'}")
+        return f"{self.kind}:{','.join(settings)}" if settings else self.kind
 
 
 class Prescribed(str):

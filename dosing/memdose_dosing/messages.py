@@ -9,7 +9,7 @@ import copy
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Literal
 
 from memdose_dosing.checks import is_warning
@@ -23,6 +23,19 @@ def member(holder: Any, name: str) -> Any:
     """Read a key of a mapping or an attribute of an object. None if it is not there."""
     is_mapping = type(holder) is dict or isinstance(holder, Mapping)  # the first test is faster
     return holder.get(name) if is_mapping else getattr(holder, name, None)
+
+
+def as_json(value: Any) -> Any:
+    """Return an SDK's or a framework's objects as the dicts and lists that a log would hold."""
+    if isinstance(value, list | tuple):
+        return [as_json(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: as_json(item) for key, item in value.items()}
+    if hasattr(value, "model_dump"):
+        return as_json(value.model_dump())
+    if is_dataclass(value):
+        return {field.name: as_json(getattr(value, field.name)) for field in fields(value)}
+    return value
 
 
 def member_at(holder: Any, route: Route) -> Any:
@@ -99,11 +112,16 @@ def with_code_results(found: Sequence[MessageSlot]) -> Iterator[MessageSlot]:
     """Yield the slots, with user messages that hold the output of an agent's code as results."""
     code = None
     for slot in found:
-        if slot.role == "user" and code is not None and _CODE_RESULT.match(slot.text):
+        if slot.role == "user" and code is not None and is_code_result(slot.text):
             yield replace(slot, role="result", arguments=code if re.search("[(`]", code) else None)
         else:
             yield slot
             code = slot.text if slot.role == "reply" else None
+
+
+def is_code_result(text: str) -> bool:
+    """Say whether a user message begins as a harness begins the output of an agent's code."""
+    return bool(_CODE_RESULT.match(text))
 
 
 def block_text(block: Any) -> str | None:

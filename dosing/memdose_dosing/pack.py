@@ -7,6 +7,7 @@ from operator import attrgetter
 from types import EllipsisType
 from typing import Any
 
+from memdose_dosing.checks import format_warning
 from memdose_dosing.dose import DEFAULT_DOSE, Dose, Prescribed, held_out
 from memdose_dosing.errors import InputError
 from memdose_dosing.inject import inject
@@ -20,6 +21,7 @@ from memdose_dosing.scope import Project, in_scope, named_project, prescription_
 from memdose_dosing.selector import (
     ResolvedDose,
     Selector,
+    choose_core,
     core_candidates,
     ranked,
     resolve_dose,
@@ -48,6 +50,7 @@ class Pack:
         *,
         library_version: int,
         fingerprint: str,
+        content_hash: str,
         default_dose: str = DEFAULT_DOSE,
         vectors: Vectors | None = None,
         embedder: Embedder | EllipsisType | None = None,
@@ -59,6 +62,8 @@ class Pack:
         self._prescriptions = tuple(prescriptions)
         self.library_version = library_version
         self._fingerprint = fingerprint
+        self.content_hash = content_hash
+        """Unlike `fingerprint`, this changes with anything that can affect one selection."""
         self.default_dose = default_dose
         self.warnings = tuple(warnings)
         self.projects = sorted({name for g in guidelines for name in g.scope.projects})
@@ -81,7 +86,7 @@ class Pack:
 
     @property
     def fingerprint(self) -> str:
-        """A hash of what could be delivered. Prescriptions are no part of it."""
+        """A hash of the words that could be delivered, and when. Prescriptions are no part."""
         return self._fingerprint
 
     def select(
@@ -141,6 +146,39 @@ class Pack:
         """
         resolved = self.resolve(model, dose, tools=tools, project=project, warn=True)
         return self.inject(resolved, messages, model, task=task, error=error)
+
+    def check(
+        self,
+        messages: Sequence[Any],
+        call: Any = None,
+        model: str | None = None,
+        dose: str | None = None,
+        *,
+        tools: Iterable[Any] | None = None,
+        project: Project | None = None,
+    ) -> str | None:
+        """Test a tool call that is about to run, or the final reply, against the dose's checks.
+
+        No state is kept. A warning that is already in `messages` for this turn is not given
+        again, so a held call goes through when the model repeats it.
+
+        Args:
+            messages: The conversation so far, in any dialect, with or without the message that
+                makes the call. Include that message if it makes several calls.
+            call: `{"name": ..., "arguments": ...}`, or a tool call of any dialect. The arguments
+                may be JSON text. None stands for the agent's final reply of the turn.
+            model: The model that made the call. Its prescription gives the dose.
+            dose: A dose to use in place of the prescription, such as `curated:checks=on`.
+            tools: The agent's tools, as names or schemas. Checks that need others do not run.
+            project: The project that the agent works in. Checks for others do not run.
+
+        Returns:
+            None to go ahead. Otherwise do not run the call, and give the model this text as the
+            call's result. For a reply, add it as a user message and ask the model again.
+        """
+        resolved = self.resolve(model, dose, tools=tools, project=project, warn=True)
+        advice = dict.fromkeys(g.text for g in resolved.checker.broken(messages, call))
+        return format_warning(advice, reply=call is None) if advice else None
 
     def assign(
         self, conversation_id: object, model: str | None = None, holdout: float = 0.1
@@ -286,6 +324,7 @@ def restrict_pack(pack: Pack, ids: Collection[str], model: str) -> Pack:
         guidelines,
         library_version=pack.library_version,
         fingerprint=digest(pack.fingerprint, fingerprint(guidelines)),
+        content_hash=digest(pack.content_hash, content_hash(guidelines)),
         vectors=pack.vectors(),
     )
 
@@ -320,12 +359,17 @@ def build_pack(
     """
     kept = ranked(g for g in guidelines if g.deliverable and not g.private)
 
-    def measured(scope: Scope) -> str:
-        tasks = (unaided_within or {}).get(scope, unaided)
-        return fingerprint((g for g in kept if in_scope(g, scope)), tasks)
+    def is_fresh(prescription: Prescription) -> bool:
+        scope, measured = prescription.scope, prescription.guidelines_digest
+        scoped = [guideline for guideline in kept if in_scope(guideline, scope)]
+        length = None if Dose.parse(prescription.dose).kind == "curated" else _HALF
+        return fingerprint(scoped)[:length] == measured[:length] or (
+            # Before pack format 3, this was the fingerprint.
+            content_hash(scoped, (unaided_within or {}).get(scope, unaided)) == measured
+        )
 
     checked = [
-        p if p.guidelines_digest == measured(p.scope) else replace(p, stale=True)
+        p if is_fresh(p) else replace(p, stale=True)
         for p in sorted(prescriptions, key=lambda p: p.model)
     ]
 
@@ -336,7 +380,8 @@ def build_pack(
         [replace(_portable(g), source_tasks=reworded(g.source_tasks)) for g in kept],
         [map_text(without_home, prescription) for prescription in checked],
         library_version=library_version,
-        fingerprint=fingerprint(kept, unaided),
+        fingerprint=fingerprint(kept),
+        content_hash=content_hash(kept, unaided),
         embedder=embedder,
         unaided=reworded(unaided),
         warnings=warnings,
@@ -354,25 +399,50 @@ _FORMAT_1 = attrgetter("id", "text", "when", "tools", "pinned", "withheld_from",
 _FORMAT_2 = attrgetter("errors", "about_arguments", "by_request", "cues", "scope.projects")
 
 
-def fingerprint(guidelines: Iterable[Guideline], unaided: Iterable[str] = ()) -> str:
-    """A hash of all that decides what is delivered, and in what words.
+_HALF = 16
+"""A fingerprint's first half covers the guidelines. The second covers the core, which only a
+curated dose has."""
 
-    Guidelines that use nothing of format 2 keep the hash that format 1 gave them, or an upgrade
-    would make every prescription stale. Their tasks change only in mining, which gives them a
-    reach, and so the whole hash.
+
+def fingerprint(guidelines: Iterable[Guideline]) -> str:
+    """Hash what a model can be shown: the words, their conditions, and which are in the core.
+
+    Confidence, reach and the tasks behind a guideline are left out. They move whenever runs are
+    mined, and change at most the order of guidelines or a borderline retrieval.
+    """
+    by_id = {g.id: g for g in sorted(guidelines, key=lambda g: g.id)}
+    shown = [
+        (
+            (g.id, g.text, g.when, g.kind, g.tools, g.about_arguments, g.by_request),
+            list(map(sorted, (g.errors, g.cues, g.withheld_from, g.scope.projects))),
+            sorted(id for id in g.conflicts if id in by_id),
+            g.check and (g.check.source, g.from_owner),
+        )
+        for g in by_id.values()
+    ]
+    core = choose_core(by_id.values(), Dose("curated").core).guidelines
+    return digest(shown, length=_HALF) + digest(sorted(g.id for g in core), length=_HALF)
+
+
+def content_hash(guidelines: Iterable[Guideline], unaided: Iterable[str] = ()) -> str:
+    """Hash all that can affect a selection, for the keys under which episodes are saved.
+
+    Guidelines that use nothing of a later format keep the hash of the earlier one, because
+    released prescriptions and episodes hold it.
     """
     ordered = ranked(guidelines)
-    first = digest([(_FORMAT_1(g), float(g.confidence), well_supported(g)) for g in ordered])
-    if not any(map(uses_format_2, ordered)):
-        return first
-    return digest(
-        first,
-        [(_FORMAT_2(g), g.kind, sorted(g.source_tasks)) for g in ordered],
-        # Not reach itself, which moves with every scenario that is mined.
-        [guideline.id for guideline in core_candidates(ordered)],
-        sorted(unaided),
-    )
+    value = digest([(_FORMAT_1(g), float(g.confidence), well_supported(g)) for g in ordered])
+    if any(map(uses_format_2, ordered)):
+        value = digest(
+            value,
+            [(_FORMAT_2(g), g.kind, sorted(g.source_tasks)) for g in ordered],
+            [guideline.id for guideline in core_candidates(ordered)],
+            sorted(unaided),
+        )
+    checks = [(g.id, g.check.source, g.from_owner) for g in ordered if g.check]
+    return digest(value, checks) if checks else value
 
 
-def uses_format_2(g: Guideline) -> bool:
-    return g.reach is not None or any(_FORMAT_2(g))
+def uses_format_2(guideline: Guideline) -> bool:
+    """Say whether a guideline has anything that a pack of format 1 could not hold."""
+    return guideline.reach is not None or any(_FORMAT_2(guideline))

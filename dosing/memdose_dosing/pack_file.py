@@ -12,15 +12,20 @@ import numpy as np
 
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError
-from memdose_dosing.pack import Pack, fingerprint
+from memdose_dosing.pack import Pack, content_hash
 from memdose_dosing.records import Guideline, Prescription
 from memdose_dosing.retrieval.indexes import Quantised, Vectors
+from memdose_dosing.selector import choose_core, ranked
 from memdose_dosing.storage import digest, from_json, to_json, write_atomically
 
 FORMAT = "memdose-pack"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _LIBRARY_ONLY = ("source_tasks", "private")
+_STATISTICS = ("confidence", "support", "against", "reach")
+"""These move whenever runs are mined, so the file keeps them apart from the guidelines."""
+_ONE_LINE = ("statistics", "sources")
+"""Members that change as a whole, and would otherwise fill a diff."""
 
 
 def write_pack(pack: Pack, path: str | os.PathLike[str]) -> None:
@@ -29,23 +34,53 @@ def write_pack(pack: Pack, path: str | os.PathLike[str]) -> None:
 
 
 def pack_bytes(pack: Pack) -> bytes:
-    """Return a pack's file. The same pack always gives the same bytes."""
+    """Return a pack's file. The same pack always gives the same bytes.
+
+    Guidelines stand in the order of their ids, so that a diff shows those that changed.
+    """
+    head = {"format": FORMAT, "format_version": FORMAT_VERSION}
+    body = _body(pack)
+    return _layout(head | {"hash": _hash(head | body)} | body).encode() + b"\n"
+
+
+def same_contents(a: Pack, b: Pack) -> bool:
+    """Say whether two packs differ at most in the format that they were read from."""
+    return _body(a) | {"fingerprint": ""} == _body(b) | {"fingerprint": ""}
+
+
+def _body(pack: Pack) -> dict[str, Any]:
+    order = sorted(range(len(pack.guidelines)), key=lambda i: pack.guidelines[i].id)
+    guidelines, vectors = [to_json(pack.guidelines[i]) for i in order], pack.vectors()
     body = {
         "library_version": pack.library_version,
         "fingerprint": pack.fingerprint,
         "default_dose": pack.default_dose,
-        "prescriptions": [asdict(prescription) for prescription in pack.prescriptions],
+        "prescriptions": to_json(pack.prescriptions),
         "guidelines": [
-            {key: value for key, value in to_json(guideline).items() if key not in _LIBRARY_ONLY}
-            for guideline in pack.guidelines
+            {key: value for key, value in g.items() if key not in (*_LIBRARY_ONLY, *_STATISTICS)}
+            for g in guidelines
         ],
-        "vectors": _vectors_json(vectors) if (vectors := pack.vectors()) else None,
+        "statistics": {key: [g[key] for g in guidelines] for key in _STATISTICS},
+        "vectors": vectors and _vectors_json(_reordered(vectors, order)),
     }
-    head = {"format": FORMAT, "format_version": FORMAT_VERSION}
-    # Through JSON first, so that the hash is of what a reader will see.
-    body = json.loads(json.dumps(body, allow_nan=False), object_hook=_tidy)
-    document = head | {"hash": _hash(head | body)} | body
-    return json.dumps(document, indent=1).encode() + b"\n"
+    # Through JSON, so that the hash is of what a reader will see.
+    return dict(json.loads(json.dumps(body, allow_nan=False), object_hook=_tidy))
+
+
+def _layout(value: Any, indent: str = "\n") -> str:
+    """Write JSON with one member on a line, apart from those in `_ONE_LINE`."""
+    if not isinstance(value, dict):
+        return json.dumps(value, indent=1).replace("\n", indent)
+    lines = (
+        f'{indent} "{key}": {json.dumps(item) if key in _ONE_LINE else _layout(item, indent + " ")}'
+        for key, item in value.items()
+    )
+    return "{" + ",".join(lines) + indent + "}"
+
+
+def _reordered(vectors: Vectors, order: list[int]) -> Vectors:
+    sources = tuple(vectors.sources[i] for i in order)
+    return replace(vectors, guidelines=vectors.guidelines[order], sources=sources)
 
 
 def _tidy(members: dict[str, Any]) -> dict[str, Any]:
@@ -105,26 +140,37 @@ def read_pack(path: str | os.PathLike[str]) -> Pack:
 
 
 def _read(document: dict[str, Any]) -> Pack:
-    # Format 2 only added members, so those that format 1 lacks take their defaults.
-    if (version := document["format_version"]) not in (1, FORMAT_VERSION):
+    # A member that an older format lacks takes its default.
+    if (version := document["format_version"]) not in range(1, FORMAT_VERSION + 1):
         raise ValueError("its format version is unknown")
-    guidelines = from_json(tuple[Guideline, ...], document["guidelines"], "guidelines")
+    stored = from_json(tuple[dict, ...], document["guidelines"], "guidelines")
+    for key in _STATISTICS if version >= 3 else ():
+        values = from_json(list, document["statistics"][key], f"statistics.{key}")
+        if len(values) != len(stored):
+            raise ValueError("its statistics do not match its guidelines")
+        stored = [guideline | {key: value} for guideline, value in zip(stored, values, strict=True)]
+    guidelines = from_json(tuple[Guideline, ...], list(stored), "guidelines")
     prescriptions = from_json(tuple[Prescription, ...], document["prescriptions"], "prescriptions")
-    if len({guideline.id for guideline in guidelines}) < len(guidelines):
+    position = {guideline.id: i for i, guideline in enumerate(guidelines)}
+    if len(position) < len(guidelines):
         raise ValueError("two guidelines have one id")
     if not all(guideline.deliverable for guideline in guidelines):
         raise ValueError("it holds a guideline that is not deliverable")
     for prescription in prescriptions:
         Dose.parse(prescription.dose)
-    vectors = document["vectors"]
+    guidelines, vectors = ranked(guidelines), document["vectors"]
+    if vectors is not None:
+        order = [position[guideline.id] for guideline in guidelines]
+        vectors = _reordered(_read_vectors(vectors, len(guidelines)), order)
     return Pack(
         guidelines,
         prescriptions,
         library_version=from_json(int, document["library_version"], "library_version"),
-        fingerprint=fingerprint(guidelines)
+        fingerprint=content_hash(guidelines)
         if version == 1
         else from_json(str, document["fingerprint"], "fingerprint"),
-        vectors=None if vectors is None else _read_vectors(vectors, len(guidelines)),
+        content_hash=document["hash"],
+        vectors=vectors,
         default_dose=Dose.parse(document["default_dose"]).name,
     )
 
@@ -161,15 +207,25 @@ class Change:
 
 
 def diff_packs(before: Pack, after: Pack) -> list[Change]:
-    changes = diff_guidelines(before.guidelines, after.guidelines)
+    """List the changes between two packs. Statistics show only where they change the core."""
+    changes = _diff("guideline", _delivered(before), _delivered(after))
     changes += diff_prescriptions(before.prescriptions, after.prescriptions)
     return changes + _diff("pack", {"settings": _settings(before)}, {"settings": _settings(after)})
+
+
+def _delivered(pack: Pack) -> dict[str, dict[str, Any]]:
+    core = {g.id for g in choose_core(pack.guidelines, Dose("curated").core).guidelines}
+    return {
+        g.id: {key: value for key, value in to_json(g).items() if key not in _STATISTICS}
+        | {"in_core": g.id in core}
+        for g in pack.guidelines
+    }
 
 
 def diff_guidelines(before: Iterable[Guideline], after: Iterable[Guideline]) -> list[Change]:
     """List the guidelines that were added, removed or changed."""
     # Reach is left out, as it moves with every scenario that is mined.
-    old, new = ({g.id: asdict(replace(g, reach=None)) for g in side} for side in (before, after))
+    old, new = ({g.id: to_json(replace(g, reach=None)) for g in side} for side in (before, after))
     return _diff("guideline", old, new)
 
 

@@ -26,28 +26,57 @@ def withheld(guideline: Guideline, model: str | None) -> bool:
     return any(same_model(name, model or "") for name in guideline.withheld_from)
 
 
-def same_model(a: str, b: str) -> bool:
-    """Whether one name is the other, or the other behind a prefix such as `openai/`.
+_PROVIDERS = {
+    "openai-chat": "openai",
+    "openai-responses": "openai",
+    "google-gla": "gemini",
+    "google_genai": "gemini",
+}
+"""Frameworks' names for a provider, with litellm's."""
+_BEDROCK = re.compile(r"(?<![^/])(?:[a-z-]+\.){1,2}(?=[a-z][^/]*-v\d+:\d+$)|-v\d+:\d+$")
+"""What Bedrock puts around a name, as in `us.anthropic.claude-x-v1:0`."""
+_DATE = re.compile(r"[-@](20\d\d-?[01]\d-?[0-3]\d)$|[-/]latest$")
 
-    Two different prefixes are two models: `azure/chat` and `ollama/chat` need not be alike.
+
+def same_model(a: str, b: str) -> bool:
+    """Say whether two names mean one model, if one of them leaves out the provider or the date.
+
+    Two different providers are two models, as `azure/chat` and `ollama/chat` need not be alike.
+    So are two different dates. A list of fallbacks stands for its first model.
     """
+    (name_a, date_a), (name_b, date_b) = _name_and_date(a), _name_and_date(b)
+    short, long = sorted((name_a, name_b), key=len)
+    same_name = bool(short) and (long == short or long.endswith("/" + short))
+    return same_name and (date_a == date_b or not date_a or not date_b)
+
+
+def _name_and_date(model: str) -> tuple[str, str]:
     # A local model is named by its path, which a pack holds without the home folder.
-    short, long = sorted((without_home(name).strip().casefold() for name in (a, b)), key=len)
-    return bool(short) and (long == short or long.endswith("/" + short))
+    name = without_home(model).strip().casefold()
+    if name.startswith("fallback:"):  # Pydantic AI's FallbackModel
+        name = name.removeprefix("fallback:").partition(",")[0]
+    provider, slash, rest = _BEDROCK.sub("", name).replace(":", "/").partition("/")
+    name = _PROVIDERS.get(provider, provider) + slash + rest
+    date = _DATE.search(name)
+    return (name[: date.start()], (date[1] or "").replace("-", "")) if date else (name, "")
 
 
 def prescription_for(
     prescriptions: Sequence[Prescription], model: str | None
 ) -> Prescription | None:
     """Find the prescription under this very name, or else the only one that the name can mean."""
-    matches = [p for p in prescriptions if model and same_model(p.model, model)]
+    if not model:
+        return None
+    date = _name_and_date(model)[1]
+    matches = [p for p in prescriptions if same_model(p.model, model)]
+    matches = [p for p in matches if _name_and_date(p.model)[1] == date] or matches
     matches = [p for p in matches if p.model == model] or matches
     return matches[0] if len(matches) == 1 else None
 
 
 def wants_cache_marks(model: str | None) -> bool:
     """Say whether the model caches only marked prompts, as Claude does. Others may refuse."""
-    provider, _, name = (model or "").casefold().partition("/")
+    provider, _, name = _name_and_date(model or "")[0].partition("/")
     if provider in ("openai", "hosted_vllm", "ollama", "ollama_chat", "local"):
         return False
     return provider == "anthropic" or "claude" in provider + name

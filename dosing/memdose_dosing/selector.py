@@ -6,7 +6,8 @@ then retrieves for one conversation: once for its task, or turn by turn.
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,6 +35,9 @@ from memdose_dosing.scope import (
     withheld,
 )
 from memdose_dosing.text import estimate_tokens
+
+if TYPE_CHECKING:
+    from memdose_dosing.checker import Checker
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +106,7 @@ def choose_core(guidelines: Iterable[Guideline], budget: int) -> Core:
     return Core(tuple(chosen), tuple(left_out))
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class ResolvedDose:
     """What a model gets from a pack whatever the task, and the warnings that go with it."""
 
@@ -117,6 +121,14 @@ class ResolvedDose:
     fixed: Selection
     warnings: tuple[str, ...]
     project: str | None
+    checked: tuple[Guideline, ...]
+    """The guidelines whose checks run."""
+
+    @cached_property
+    def checker(self) -> "Checker":
+        from memdose_dosing.checker import Checker  # selecting alone does not pay for this
+
+        return Checker(self.checked)
 
     @property
     def retrievable(self) -> bool:
@@ -170,7 +182,14 @@ def resolve_dose(
     fixed = replace(
         render(core, (), dose.name), calibrated=bool(prescription) and not stale, stale=stale
     )
-    return ResolvedDose(dose, prescription, allowed, positions, fixed, tuple(warnings), project)
+    checked = tuple(
+        guideline
+        for guideline, is_allowed in zip(guidelines, allowed, strict=True)
+        if guideline.check and is_allowed and dose.runs_check(guideline.from_owner)
+    )
+    return ResolvedDose(
+        dose, prescription, allowed, positions, fixed, tuple(warnings), project, checked
+    )
 
 
 def describe_dose(resolved: ResolvedDose, model: str | None) -> str:
@@ -188,7 +207,9 @@ def describe_dose(resolved: ResolvedDose, model: str | None) -> str:
     taught = ", ".join((*scope.agents, *scope.environments, *scope.models))
     settings = prescription.evidence.get("model_args") or {}
     sent = ", ".join(f"{key}={value}" for key, value in settings.items())
-    unproven = resolved.dose.kind != "none" and not prescription.gain_proven
+    unproven = (
+        resolved.dose.kind != "none" or resolved.dose.checks
+    ) and not prescription.gain_proven
     return (
         f"Dose {resolved.dose.name}, calibrated for {prescription.model} on "
         f"{prescription.environment} in {prescription.episodes:,} episodes"

@@ -106,6 +106,9 @@ class FollowedPack(Pack):
     def assign(self, *arguments: Any, **options: Any) -> str:
         return self.newest().assign(*arguments, **options)
 
+    def check(self, messages: Sequence[Any], *arguments: Any, **options: Any) -> str | None:
+        return self.pack_for(messages).check(messages, *arguments, **options)
+
     def apply(self, messages: Sequence[Any], *arguments: Any, **options: Any) -> list[Any]:
         return self.pack_for(messages).apply(messages, *arguments, **options)
 

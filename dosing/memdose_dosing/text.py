@@ -1,6 +1,7 @@
 """Helpers for text: sentences, clipping, token estimates, words, and removing what is local."""
 
 import functools
+import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass, replace
@@ -36,12 +37,25 @@ def clip_middle(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[:half]} … {text[len(text) - half :]}"
 
 
+_CHARACTERS_PER_TOKEN = 4
+_CHARACTERS_PER_EXTRA_BYTE = 1.5
+"""This makes a Chinese character one token, and a Cyrillic or Arabic letter 0.6 of one. Older
+tokenizers come near that; the newest need about half."""
+_TYPOGRAPHY = re.compile("[\u2010-\u2027]")
+"""Dashes, curly quotes and the ellipsis, which English text has too."""
+
+
 def estimate_tokens(text: str) -> int:
     """Estimate a text's tokens for a budget. Measured counts come from the provider.
 
-    Four characters count as one token. This needs no tokenizer, and is the same for every model.
+    Four ASCII characters count as one token, and other scripts count for more by their length in
+    UTF-8. This needs no tokenizer, and is the same for every model.
     """
-    return -(-len(text) // 4)
+    size: float = len(text)
+    if not text.isascii():
+        plain = _TYPOGRAPHY.sub("", text)
+        size += _CHARACTERS_PER_EXTRA_BYTE * (len(plain.encode(errors="replace")) - len(plain))
+    return math.ceil(size / _CHARACTERS_PER_TOKEN)
 
 
 _TOKEN = re.compile(r"\w+(?:[-.]\w+)*")

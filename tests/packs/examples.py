@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import replace
 
+from memdose_dosing.checks import Check
 from memdose_dosing.pack import build_pack, fingerprint
 from memdose_dosing.records import Guideline, Prescription, Scope
 from memdose_dosing.scope import in_scope
@@ -137,3 +138,32 @@ MINED_SINCE = (
 )
 """With the fields of format 2."""
 BRAKE = "Must press the brake fully before starting engine V8."
+
+CHECKED = tuple(
+    Guideline(
+        id=id,
+        text=text,
+        tools=("cancel_order",),
+        origins=("evidence",),
+        confidence=confidence,
+        check=Check.from_json({"before": before, "if": [test]}),
+    )
+    for id, text, confidence, before, test in (
+        (
+            "look-up",
+            "Call `get_order` before you cancel an order.",
+            0.5,
+            "cancel_order",
+            {"called": "get_order", "same": "order_id", "not": True},
+        ),
+        (
+            "shipped",
+            "An order that has shipped cannot be cancelled.",
+            0.7,
+            "cancel_order",
+            {"result": "get_order", "same": "order_id", "path": "status", "matches": "shipped"},
+        ),
+        ("unfinished", "A call failed: fix it and call again.", 0.6, "reply", {"unresolved": True}),
+    )
+)
+"""With the checks of format 3."""

@@ -62,7 +62,13 @@ def test_a_new_dose_replaces_the_old_whatever_the_texts(a, b, c, d, prompt, syst
 
 @pytest.mark.parametrize(
     ("model", "marks"),
-    [("claude-x", 1), ("bedrock/anthropic.claude-x", 1), ("openai/claude-x", 0), ("gpt-4.1", 0)],
+    [
+        ("claude-x", 1),
+        ("bedrock/anthropic.claude-x", 1),
+        ("openai/claude-x", 0),
+        ("openai:claude-x", 0),
+        ("gpt-4.1", 0),
+    ],
 )
 def test_only_claude_gets_a_cache_mark(pack, model, marks):
     system, user = pack.apply([SYSTEM, USER], model)
@@ -73,6 +79,18 @@ def test_only_claude_gets_a_cache_mark(pack, model, marks):
 def test_no_mark_is_added_that_anthropic_would_refuse(pack, blocks):
     messages = [SYSTEM, {"role": "user", "content": blocks}]
     assert cache_marks(pack.apply(messages, "claude-x")) == cache_marks(messages)
+
+
+@pytest.mark.parametrize("dose", ["curated", "curated:recall=turn"])
+@pytest.mark.parametrize(("ttl", "marks"), [("5m", 1), ("1h", 0)])
+def test_no_short_mark_goes_before_a_requests_own_long_one(pack, dose, ttl, marks):
+    request = {
+        "system": "s",
+        "messages": [USER],
+        "cache_control": {"type": "ephemeral", "ttl": ttl},
+    }
+    dosed = dose_request(pack, request, "claude-x", "claude-x", dose)
+    assert len(cache_marks(dosed["system"])) == marks
 
 
 def test_the_task_can_follow_examples(pack):

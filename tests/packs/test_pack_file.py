@@ -1,3 +1,4 @@
+import difflib
 import json
 import os
 import shutil
@@ -17,6 +18,7 @@ from memdose_dosing.pack_file import describe_changes, diff_packs, pack_bytes
 from memdose_dosing.records import Scope
 from memdose_dosing.storage import digest
 from tests.packs.examples import (
+    CHECKED,
     GUIDELINES,
     MINED_SINCE,
     PAYMENT_TASK,
@@ -84,8 +86,11 @@ def test_packs_follow_the_schema(pack):
         jsonschema.validate(json.loads(content), SCHEMA)
     document = json.loads(pack_bytes(pack))
     assert set(document) == set(SCHEMA["properties"])
-    for kind in ("guideline", "prescription"):
-        assert set(document[f"{kind}s"][0]) == set(SCHEMA["$defs"][kind]["properties"])
+    members = {
+        kind: set(SCHEMA["$defs"][kind]["properties"]) for kind in ("guideline", "prescription")
+    }
+    assert {*document["guidelines"][0], *document["statistics"]} == members["guideline"]
+    assert set(document["prescriptions"][0]) == members["prescription"]
 
 
 def test_a_saved_format_1_pack_still_loads():
@@ -111,7 +116,7 @@ def test_a_formatter_does_not_spoil_a_pack(pack, pack_file):
         (lambda content: b"[]", "not a memdose pack"),
         (lambda content: content.replace(b"a minute", b"an hour"), "altered"),
         (lambda content: content.replace(b'"dose": "none"', b'"dose": "full"'), "altered"),
-        (lambda content: content.replace(b'"format_version": 2', b'"format_version": 3'), "newer"),
+        (lambda content: content.replace(b'"format_version": 3', b'"format_version": 4'), "newer"),
     ],
 )
 def test_a_spoiled_pack_is_refused(pack_file, spoil, message):
@@ -128,6 +133,8 @@ def test_a_spoiled_pack_is_refused(pack_file, spoil, message):
         lambda document: document["guidelines"][0].update(text=5),
         lambda document: document["guidelines"][0].update(id="quota"),
         lambda document: document["prescriptions"][0].update(dose="double"),
+        lambda document: document["statistics"]["support"].pop(),
+        lambda document: document["statistics"].update(confidence=["high"] * 6),
         lambda document: document["vectors"].update(dimensions=3),
         lambda document: document["vectors"]["sources"][0].append(99),
     ],
@@ -167,7 +174,7 @@ def test_a_saved_format_2_pack_still_loads():
     jsonschema.validate(json.loads(path.read_text()), SCHEMA)
     pack, made = memdose.load_pack(path), build_pack(MINED_SINCE, embedder=None)
     assert pack.guidelines == made.guidelines
-    assert pack.fingerprint == pack.prescriptions[0].guidelines_digest == made.fingerprint
+    assert pack.fingerprint == pack.prescriptions[0].guidelines_digest == made.content_hash
     assert pack.select(PAYMENT_TASK, "weak").core == ("confirm",)
 
 
@@ -175,7 +182,7 @@ def test_an_upgrade_alone_leaves_a_prescription_fresh_and_its_pack_up_to_date(tm
     path = Path(shutil.copy(SAVED, tmp_path))
     old = memdose.load_pack(path)
     rebuilt = build_pack(GUIDELINES, old.prescriptions, embedder=None, unaided=["Say hello."])
-    assert rebuilt.fingerprint == old.fingerprint
+    assert rebuilt.content_hash == old.fingerprint
     assert not any(prescription.stale for prescription in rebuilt.prescriptions)
     assert export(old, "pack", path).changed == []
 
@@ -183,7 +190,12 @@ def test_an_upgrade_alone_leaves_a_prescription_fresh_and_its_pack_up_to_date(tm
 @pytest.mark.parametrize(
     "change",
     [
-        {"source_tasks": ("Another task.",)},
+        {"text": "Deploy to `green`."},
+        {"when": "deploying"},
+        {"pinned": True},
+        {"confidence": 0.9, "support": 9},  # it enters the core
+        {"check": CHECKED[0].check},
+        {"withheld_from": ("m",)},
         {"errors": ("No such …",)},
         {"about_arguments": True},
         {"by_request": True},
@@ -191,17 +203,62 @@ def test_an_upgrade_alone_leaves_a_prescription_fresh_and_its_pack_up_to_date(tm
         {"scope": Scope(projects=("/srv/b",))},
     ],
 )
-def test_the_fingerprint_covers_all_that_decides_retrieval(change):
+def test_the_fingerprint_changes_with_what_is_shown(change):
     changed = [*MINED_SINCE[:-1], replace(MINED_SINCE[-1], **change)]
-    packs = build_pack(MINED_SINCE), build_pack(changed), build_pack(MINED_SINCE, unaided=["Hi."])
-    assert len({pack.fingerprint for pack in packs}) == 3
-    diluted = build_pack(replace(g, reach=g.reach / 2) for g in MINED_SINCE)
-    assert diluted.fingerprint == packs[0].fingerprint
+    before, after = build_pack(MINED_SINCE), build_pack(changed)
+    assert before.fingerprint != after.fingerprint
+    assert before.content_hash != after.content_hash
 
 
-def test_a_scoped_prescription_is_checked_against_its_own_unaided_tasks():
+def test_a_change_of_the_core_alone_leaves_a_full_dose_fresh():
+    prescriptions = [prescribe(dose, dose, MINED_SINCE) for dose in ("curated", "full")]
+    changed = [*MINED_SINCE[:-1], replace(MINED_SINCE[-1], confidence=0.9, support=9)]
+    assert [p.stale for p in build_pack(changed, prescriptions).prescriptions] == [True, False]
+    [change] = diff_packs(*(build_pack(g, embedder=None) for g in (MINED_SINCE, changed)))
+    assert change.fields == {"in_core": (False, True)}
+
+
+def test_mining_that_changes_no_word_leaves_a_pack_fresh_and_its_diff_short():
+    prescriptions = [prescribe("m", "curated", MINED_SINCE)]
+    later = [
+        replace(g, confidence=g.confidence if g.support > 2 else 0.58 - g.confidence, reach=0.05)
+        for g in MINED_SINCE
+    ]
+    later[1] = replace(later[1], source_tasks=(*later[1].source_tasks, "Book a trip to Bern."))
+    before = build_pack(MINED_SINCE, prescriptions)
+    after = build_pack(later, prescriptions, unaided=["Add two and two."], library_version=5)
+    assert [g.id for g in before.guidelines] != [g.id for g in after.guidelines]
+    assert before.fingerprint == after.fingerprint
+    assert before.content_hash != after.content_hash
+    assert diff_packs(before, after) == []
+    old, new = (pack_bytes(pack).decode().splitlines() for pack in (before, after))
+    # The hash, the version, the statistics, two tasks and the sources.
+    assert sum(line.startswith("+ ") for line in difflib.ndiff(old, new)) == 6
+
+
+def test_a_saved_format_3_pack_still_loads():
+    path = SAVED.with_name("format-3.json")
+    jsonschema.validate(json.loads(path.read_text()), SCHEMA)
+    pack, made = memdose.load_pack(path), build_pack(CHECKED, embedder=None)
+    assert pack.guidelines == made.guidelines
+    assert pack.fingerprint == pack.prescriptions[0].guidelines_digest == made.fingerprint
+    call = {"name": "cancel_order", "arguments": {"order_id": 7}}
+    assert CHECKED[0].text in pack.check([], call, model="weak")
+
+
+def test_a_malformed_check_is_refused_with_its_place(tmp_path):
+    document = json.loads(SAVED.with_name("format-3.json").read_text())
+    del document["hash"]
+    document["guidelines"][1]["check"]["if"][0]["matches"] = "(shipped"
+    path = tmp_path / "pack.json"
+    path.write_text(json.dumps(document | {"hash": f"sha256:{digest(document, length=64)}"}))
+    with pytest.raises(memdose.InputError, match=r'pack.json.*guidelines\[1\].check, test 1: "mat'):
+        memdose.load_pack(path)
+
+
+def test_a_scoped_prescription_of_format_2_is_checked_against_its_own_unaided_tasks():
     measured = build_pack([g for g in MINED_SINCE if g.scope == PHONE], unaided=["Ring Ana."])
-    prescription = prescribe("m", "full", scope=PHONE, guidelines_digest=measured.fingerprint)
+    prescription = prescribe("m", "full", scope=PHONE, guidelines_digest=measured.content_hash)
     for tasks, stale in ((["Ring Ana."], False), (["Ring Bo."], True)):
         pack = build_pack(MINED_SINCE, [prescription], unaided_within={PHONE: tasks})
         assert pack.prescriptions[0].stale == stale

@@ -228,3 +228,56 @@ def test_the_core_goes_to_what_does_most_for_its_tokens():
     assert build_pack(guidelines, embedder=None).select("x").core == ("handy", "long", "rare")
     released = build_pack((replace(g, reach=None) for g in guidelines), embedder=None)
     assert released.select("x").core == ("rare", "long", "handy")
+
+
+@pytest.mark.parametrize(
+    ("asked", "found"),
+    [
+        ("gpt-5-2025-08-07", "openai/gpt-5"),
+        ("openai:gpt-5", "openai/gpt-5"),
+        ("openai-responses:gpt-5-2025-08-07", "openai/gpt-5"),
+        ("fallback:gpt-5,claude-x", "openai/gpt-5"),
+        ("fallback:other,gpt-5", None),
+        ("gpt-5-mini", None),
+        ("gpt-5-mini-2025-08-07", None),
+        ("azure:gpt-5", None),
+        ("ft:gpt-5:acme::a1", None),
+        ("claude-x-latest", "claude-x"),
+        ("anthropic:claude-x-20250929", "claude-x"),
+        ("vertex_ai/claude-x@20250929", "claude-x"),
+        ("bedrock/us.anthropic.claude-x-20250929-v1:0", "claude-x"),
+        ("claude-x-20240101", "claude-x-20240101"),
+        ("anthropic/claude-x-20240101", "claude-x-20240101"),
+        ("gpt-4o", "gpt-4o-2024-05-13"),
+        ("gpt-4o-2024-08-06", None),
+        ("ollama:qwen3:4b", "qwen3:4b"),
+        ("gemma3:4b", None),
+        ("qwen3:8b", None),
+    ],
+)
+def test_a_dated_prefixed_or_fallback_name_finds_its_prescription(asked, found):
+    names = ("openai/gpt-5", "claude-x", "claude-x-20240101", "gpt-4o-2024-05-13", "qwen3:4b")
+    pack = build_pack(GUIDELINES, [prescribe(name, "full") for name in names], embedder=None)
+    prescription = pack.resolve(asked).prescription
+    assert (prescription and prescription.model) == found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "text",
+    [
+        "提交之前必须先核对编号与金额是否一致。",
+        "削除する前に、必ず担当者の承認を得てください。",
+        "삭제하기 전에 반드시 담당자의 승인을 받으세요.",
+        "Перед удалением заказа попросите клиента подтвердить номер.",
+        "اطلب من العميل تأكيد رقم الطلب قبل الحذف.",
+        "ऑर्डर हटाने से पहले ग्राहक से पुष्टि करें।",
+        "Demandez au client de confirmer le numéro avant la suppression.",
+    ],
+)
+def test_a_budget_holds_in_other_languages(text):
+    import litellm
+
+    guidelines = [Guideline(id=f"g{n}", text=text, pinned=True) for n in range(60)]
+    core = build_pack(guidelines, embedder=None).select("", dose="curated:core=300,top=0").text
+    assert 75 < litellm.token_counter(model="gpt-4o", text=core) < 1.15 * 300

@@ -8,7 +8,7 @@ from memdose_dosing.errors import InputError, MemdoseError
 from memdose_dosing.exporters.protocol import Exporter, Files, Material, existing, most_that_fit
 from memdose_dosing.extensions import installed, load
 from memdose_dosing.pack import Pack
-from memdose_dosing.pack_file import FORMAT, pack_bytes, read_pack
+from memdose_dosing.pack_file import FORMAT, pack_bytes, read_pack, same_contents
 from memdose_dosing.records import Guideline, Prescription
 from memdose_dosing.scope import Project, as_shown_in, holds_in, named_project, project_at
 from memdose_dosing.selector import ResolvedDose, caveats, describe_dose
@@ -117,6 +117,7 @@ def export(
             *resolved.warnings,
             *draft.warnings,
             *_losses(material, draft),
+            *_checks_left_out(resolved),
             *other_projects_warning(pack, resolved),
             *_licence(written),
         ],
@@ -185,7 +186,7 @@ def _export_pack(pack: Pack, output: Path, check: bool, fail_if_stale: bool) -> 
     if not pack.guidelines:
         warnings.append("This pack has no guidelines. Add some with `memdose mine`.")
     # The same pack in an earlier format, or with other line endings, is left as it is.
-    same = earlier and pack_bytes(earlier) == content
+    same = earlier and same_contents(earlier, pack)
     return Exported(
         files=[str(path)],
         changed=_write(Files({path: old if same else content}, ()), check),
@@ -234,6 +235,14 @@ def _losses(material: Material, draft: Files) -> list[str]:
             f"{_ids(rest)}. To deliver them, use --dose full, --format skill or `memdose mcp`."
         )
     return losses
+
+
+def _checks_left_out(resolved: ResolvedDose) -> list[str]:
+    warning = (
+        "A static file cannot hold a call, so the checks of these guidelines will not run: "
+        f"{_ids([guideline.id for guideline in resolved.checked])}. Use a pack or the hooks."
+    )
+    return [warning] if resolved.checked else []
 
 
 def _without(guidelines: Iterable[Guideline], others: Iterable[Guideline]) -> list[str]:
