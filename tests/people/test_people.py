@@ -3,44 +3,14 @@ import random
 import pytest
 
 from memdose_distill.actions.forget import forget
-from memdose_distill.actions.mine import mine
 from memdose_distill.lesson import Lesson
-from memdose_distill.library.store import Store
 from memdose_distill.merge.book import Book
 from memdose_distill.merge.consolidate import consolidate
-from memdose_distill.run import Run, Step
+from memdose_distill.run import Step
+from tests.people.conversations import PIP, edit, learned, run, shell
 from tests.support.library import write_runs
 
 RULE = "Always run the doctests before you commit."
-
-
-def shell(command, **fields):
-    return Step("call", fields.pop("text", "ok"), "Bash", {"command": command}, **fields)
-
-
-def edit(path, text="x = 2"):
-    return Step("call", "ok", "Edit", {"file_path": path, "new_string": text})
-
-
-PIP = shell("pip install flask")
-
-
-@pytest.fixture
-def store(tmp_path):
-    with Store.open(tmp_path / "library", create=True) as opened:
-        yield opened
-
-
-def run(*turns, id="a", before=PIP, **fields):
-    """A conversation in which the agent makes one call, and the turns follow."""
-    fields = {"project": "/srv/shop", "from_owner": True, "task": f"Do job {id}."} | fields
-    steps = [Step("user", t) if isinstance(t, str) else t for t in (fields["task"], before, *turns)]
-    return Run(id=id, task_id=id, scenario=id, steps=tuple(steps), **fields)
-
-
-def learned(store, *runs):
-    mine(store, runs)
-    return {g.text: g.status for g in store.guidelines() if g.said}
 
 
 @pytest.mark.parametrize(

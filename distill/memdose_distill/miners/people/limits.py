@@ -11,7 +11,7 @@ RECENT_STEPS = 100
 """How many steps back to look for a tool result that a sentence was copied from."""
 MIN_WORDS = 2
 """Words with meaning that a statement needs. "Don't commit" has fewer, and leans on its moment."""
-MIN_POINTING_WORDS = 6
+MIN_POINTING_WORDS = 5
 """With this many, a reviewer can understand a sentence that has an "it" or a "this"."""
 MIN_SIGNS = 2
 """Signs of a lasting wish that send a sentence to review. One alone is mostly an ordinary task."""
@@ -53,3 +53,9 @@ CALLS_SHOWN = 2
 """How many of the agent's next calls a moment shows."""
 NEARBY_STEPS = 5
 """Steps within which a message or a call is taken to answer a failure."""
+MAX_MOMENTS_TAUGHT = 4 * MOMENTS_SHOWN
+"""How many of the best moments a teacher reads. Few lessons come after them."""
+REPLY_TOKENS_PER_MOMENT = 40
+"""About one moment in three gives a guideline, which takes about 120 tokens with its citations."""
+MIN_OWN_SCORE = 2.0
+"""A moment that scores this much is shown by itself, unless a better one says the very same."""

@@ -19,9 +19,11 @@ from memdose_distill.miners.people.limits import (
     MAX_MESSAGE,
     MAX_QUOTE,
     MAX_REPEATS,
+    MIN_OWN_SCORE,
     MIN_TASKS,
     MIN_WORDS,
     NEARBY_STEPS,
+    SAME,
 )
 from memdose_distill.miners.people.turns import Turn, target, turns_of, written
 from memdose_distill.records import Run, Step
@@ -120,14 +122,23 @@ def find_moments(
     by_project = defaultdict(list)
     for (moment, _), vector in zip(said, vectors, strict=True):
         by_project[moment.project].append((moment, vector))
-    groups = [
-        [found[index][0] for index in group]
-        for found in by_project.values()
-        for group in meaning.group([vector for _, vector in found])
-    ]
+    groups = [group for found in by_project.values() for group in _groups(found)]
     groups += [same for same in failed.values() if len({m.run for m in same}) >= MIN_TASKS]
     moments = [_join(g) for g in groups if (g[0].run, g[0].step) not in cited]
     return sorted((m for m in moments if m.score >= 0), key=lambda m: (-m.score, m.run, m.step))
+
+
+def _groups(found: Sequence[tuple[Moment, str]]) -> Iterator[list[Moment]]:
+    """Group moments by their vectors. Likeness alone does not hide a promising moment."""
+    for positions in meaning.group([vector for _, vector in found]):
+        (first, leader), *others = (found[position] for position in positions)
+        group = [first]
+        for moment, vector in others:
+            if moment.score >= MIN_OWN_SCORE and meaning.cosine(vector, leader) < SAME:
+                yield [moment]
+            else:
+                group.append(moment)
+        yield group
 
 
 def format_moment(moment: Moment) -> str:
@@ -177,8 +188,8 @@ def _said(turn: Turn, names_argument: bool) -> tuple[Moment, str] | None:
         text=clip_middle(turn.step.text, MAX_QUOTE),
         by_owner=True,
         rejected=turn.step.rejected,
-        before=turn.question or "".join(map(_describe, last)),
-        after=(*filter(None, [clip(reply, MAX_CONTEXT)]), *_next_calls(turn.after)),
+        before=turn.question or "".join(_describe(step, turn.run) for step in last),
+        after=(*filter(None, [clip(reply, MAX_CONTEXT)]), *_next_calls(turn.after, turn.run)),
         project=turn.run.project,
         time=turn.run.time,
         signs=(*signs[gist], *(sign for sign, holds in tests.items() if holds)),
@@ -216,10 +227,10 @@ def _failures(run: Run) -> Iterator[tuple[tuple[str, str], Moment]]:
                 Moment(
                     run=run.id,
                     step=call.step,
-                    text=f"{_describe(run.steps[call.step])} gave: {error}",
+                    text=f"{_describe(run.steps[call.step], run)} gave: {error}",
                     by_owner=False,
                     before="",
-                    after=_next_calls(later),
+                    after=_next_calls(later, run),
                     project=run.project,
                     time=run.time,
                     signs=("fails again and again",),
@@ -227,18 +238,20 @@ def _failures(run: Run) -> Iterator[tuple[tuple[str, str], Moment]]:
             )
 
 
-def _next_calls(calls: Sequence[Step]) -> tuple[str, ...]:
+def _next_calls(calls: Sequence[Step], run: Run) -> tuple[str, ...]:
     return tuple(
-        _describe(call) + (" (failed)" if call.error else "") for call in calls[:CALLS_SHOWN]
+        _describe(call, run) + (" (failed)" if call.error else "") for call in calls[:CALLS_SHOWN]
     )
 
 
-def _describe(step: Step) -> str:
+def _describe(step: Step, run: Run) -> str:
     """Say in one line what the agent did. Of a reply, the end is what the owner answers."""
     if step.kind != "call":
         text = " ".join(step.text.split())
         return text if len(text) <= MAX_CONTEXT else f"…{text[-MAX_CONTEXT:]}"
     # Short values come first: they are the settings, and the long ones are the task's own text.
     values = sorted(step.arguments.items(), key=lambda item: len(str(item[1])))
-    kept = {name: value for name, value in values if name != "description"}
-    return f"{step.tool} {clip(json.dumps(kept, ensure_ascii=False, default=str), MAX_CONTEXT)}"
+    kept = {name: value for name, value in values if name != "description" and value}
+    text = json.dumps(kept, ensure_ascii=False, default=str)
+    text = text.replace(f"{run.project}/", "") if run.project else text
+    return f"{step.tool} {clip(text, MAX_CONTEXT)}"

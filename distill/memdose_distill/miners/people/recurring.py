@@ -73,6 +73,8 @@ def _join(members: Sequence[Said]) -> Iterator[Said]:
         other = subject_words(said.statement.text)
         if said.statement.verdict == "stands":  # a rule with a word of its own is another rule
             return other == words
+        if len(other - words) == len(words - other) == 1:  # "to staging" and "to production"
+            return False
         shares_words = len(words & other) >= MIN_SHARED * len(words)
         return shares_words or meaning.cosine(said.vector, typical.vector) >= SAME
 
@@ -88,7 +90,10 @@ def _join(members: Sequence[Said]) -> Iterator[Said]:
     for said, is_same in zip(members, same, strict=True):
         if is_same:
             held = _RECURS if recurs else said.statement.doubt
-            yield replace(said, key=key, statement=replace(said.statement, text=text, doubt=held))
+            statement = replace(said.statement, text=text, doubt=held)
+            if statement.verdict == "corrected" and said.key != key:  # less sure than exact words
+                statement = replace(statement, verdict="wished")
+            yield replace(said, key=key, statement=statement)
         else:
             yield said
 

@@ -236,7 +236,7 @@ def _is_limited(sentence: str) -> bool:
 
 def stands_alone(sentence: str) -> bool:
     """Whether a sentence can be understood with its conversation gone."""
-    plain = re.sub(rf"(?i){_HERE},? ?|{_LASTING},? ?", "", tidy(sentence))
+    plain = re.sub(rf"(?i){_HERE},? ?|{_LASTING},? ?|^remember that ", "", tidy(sentence))
     return "…" not in plain and not _POINTER.search(plain)
 
 
