@@ -105,6 +105,39 @@ def _ask_about_each(store: "Store") -> None:
 
 
 @app.command()
+def ui(
+    port: Annotated[
+        int, Option(min=0, max=65535, help="The port on this machine. 0 takes any free one.")
+    ] = 0,
+    library: LibraryDir = DEFAULT_LIBRARY,
+    as_json: AsJson = False,
+) -> None:
+    """Review guidelines and label runs in your browser.
+
+    It prints a link, which works only on this machine, and serves the page until you press Ctrl-C.
+    Anyone on this machine who has the link can read and change the library.
+    """
+    import signal
+    from contextlib import suppress
+
+    from memdose.ui.server import Server
+    from memdose_distill.library.importing import check_sources
+    from memdose_distill.library.store import Store
+
+    with Store.open(library) as store, suppress(KeyboardInterrupt):
+        check_sources(store)
+        server = Server(store, port)
+        for number in (signal.SIGINT, signal.SIGTERM):  # here, an interruption is the normal end
+            signal.signal(number, signal.default_int_handler)
+        if as_json:
+            print_json({"url": server.url})
+            sys.stdout.flush()
+        else:
+            say(f"Open {server.url}\nKeep the link to yourself. Press Ctrl-C to stop.")
+        server.run()
+
+
+@app.command()
 def add(
     text: Annotated[str, Argument(metavar="TEXT", help="The advice, in your words.")],
     when: Annotated[str, Option(help="When it applies, if not always.", show_default=False)] = "",

@@ -2,11 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
 
 from memdose_distill.library.history import counted
 from memdose_distill.library.runs import get_current_run, get_run, is_forgotten
-from memdose_distill.library.schema import OUTCOME
+from memdose_distill.library.schema import OUTCOME, TIME
 from memdose_distill.library.store import IS_CURRENT, Store, resolve_id
 from memdose_distill.records import Run
 from memdose_dosing.errors import InputError
@@ -17,6 +16,8 @@ from memdose_dosing.text import clip
 _TASK_LENGTH = 300
 """Characters of a task in a listing: enough to recognise it, and a page stays small."""
 _OUTCOMES = {"pass": True, "fail": False, "unknown": None}
+_SEARCHED = "id || ' ' || json_extract(body, '$.task_id') || ' ' || json_extract(body, '$.task')"
+_OUTGROWN = f"SELECT id FROM outgrown CROSS JOIN runs USING (id) WHERE NOT ({IS_CURRENT})"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,36 +77,44 @@ class RunSummary:
 
 @dataclass(frozen=True, slots=True)
 class RunPage:
+    """A part of a listing of runs."""
+
     runs: tuple[RunSummary, ...]
-    next: str
-    """The `after` that gives the next page. It is empty on the last page."""
+    total: int
+    """How many runs the whole listing has."""
 
 
 def list_runs(
-    store: Store,
-    after: str = "",
-    limit: int = 50,
-    outcome: Literal["pass", "fail", "unknown"] | None = None,
+    store: Store, offset: int = 0, limit: int = 50, outcome: str | None = None, text: str = ""
 ) -> RunPage:
-    """List one page of runs, in the order of their ids. The library's size does not slow it.
+    """List one page of runs, the newest first. Runs with no time come last, by id.
+
+    Without `text`, it reads an index and the page's own transcripts. With it, it reads them all.
 
     Args:
-        after: The `next` of the page before. Empty gives the first page.
+        offset: How many runs to skip.
         limit: The most runs on the page.
-        outcome: List only the runs with this outcome.
+        outcome: List only the runs with this outcome: `pass`, `fail` or `unknown`.
+        text: List only the runs that have this in their id, their task or their task's id.
     """
     if limit < 1:
         raise InputError(f"A page holds at least one run, and the limit is {limit}.")
     if outcome is not None and outcome not in _OUTCOMES:
         raise InputError(f"An outcome is pass, fail or unknown, and not {outcome!r}.")
-    where, values = (f"AND {OUTCOME} IS ?", [_OUTCOMES[outcome]]) if outcome else ("", [])
-    rows = store.database.rows(
-        "SELECT transcripts.id FROM transcripts CROSS JOIN runs ON runs.id = transcripts.id"
-        f" WHERE transcripts.id > ? {where} AND {IS_CURRENT} ORDER BY transcripts.id LIMIT ?",
-        (after, *values, limit + 1),
-    )
-    ids = [id for (id,) in rows[:limit]]
-    return RunPage(tuple(map(_summary, store.runs(ids))), ids[-1] if len(rows) > limit else "")
+    conditions = [f"id NOT IN ({_OUTGROWN})"]
+    values: list[object] = []
+    if outcome:
+        conditions.append(f"{OUTCOME} IS ?")
+        values.append(_OUTCOMES[outcome])
+    if text:
+        conditions.append(f"instr(lower({_SEARCHED}), lower(?))")
+        values.append(text)
+    chosen = f"FROM transcripts WHERE {' AND '.join(conditions)}"
+    with store.database.reading():
+        sql = f"SELECT id {chosen} ORDER BY {TIME} DESC, id LIMIT ? OFFSET ?"
+        ids = [id for (id,) in store.database.rows(sql, (*values, limit, offset))]
+        total = store.database.value(f"SELECT count(*) {chosen}", values)
+        return RunPage(tuple(map(_summary, store.runs(ids))), total)
 
 
 def _summary(run: Run) -> RunSummary:

@@ -53,9 +53,12 @@ _SECOND_TABLES = (
 
 OUTCOME = "CASE WHEN json_valid(body) THEN json_extract(body, '$.success') END"
 """A transcript's outcome in SQL. A query must spell it exactly so to use the index on it."""
+TIME = "CASE WHEN json_valid(body) THEN json_extract(body, '$.time') END"
+"""A transcript's time, in the same way."""
 
 _THIRD_TABLES = (
-    f"CREATE INDEX transcripts_by_outcome ON transcripts ({OUTCOME}, id)",
+    f"CREATE INDEX transcripts_by_outcome ON transcripts ({OUTCOME}, {TIME} DESC, id)",
+    f"CREATE INDEX transcripts_by_time ON transcripts ({TIME} DESC, id)",
     # Outcomes that came apart from their runs. `origin` is 'label' (a person's), 'late' (it came
     # alone), or 'own' (the run's own, kept so that its label can be removed).
     "CREATE TABLE outcomes (run TEXT NOT NULL, origin TEXT NOT NULL, success INTEGER, score REAL,"
