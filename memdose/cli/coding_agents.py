@@ -5,7 +5,7 @@ import sys
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -26,7 +26,6 @@ from memdose_dosing.errors import InputError
 
 if TYPE_CHECKING:
     from memdose_distill.library.store import Store
-    from memdose_distill.miners.people.moments import Moment
 
 app = typer.Typer()
 
@@ -104,7 +103,7 @@ def suggest(
     pages = math.ceil(len(moments) / MOMENTS_SHOWN)
     shown = moments[(page - 1) * MOMENTS_SHOWN : page * MOMENTS_SHOWN]
     if as_json:
-        print_json({"moments": list(map(_moment_json, shown)), "page": page, "pages": pages})
+        print_json({"moments": list(map(asdict, shown)), "page": page, "pages": pages})
     elif not moments:
         say(
             "No moment to suggest. Moments come from your own conversations: a coding agent's "
@@ -129,12 +128,6 @@ def _decided_steps(store: "Store") -> set[tuple[str, int]]:
         for citation in lesson.citations
         for step in citation.steps
     }
-
-
-def _moment_json(moment: "Moment") -> dict[str, Any]:
-    """Number the steps from 1, as `show` and `add --cite` do."""
-    repeats = [asdict(other) | {"step": other.step + 1} for other in moment.repeats]
-    return asdict(moment) | {"step": moment.step + 1, "repeats": repeats}
 
 
 @app.command()

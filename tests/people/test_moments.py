@@ -73,7 +73,7 @@ def test_a_failure_is_a_moment_if_it_recurs_and_was_not_the_agents_own_bug():
 def reply(**fields):
     guideline = {
         "text": "Retry network calls with the retry helper.",
-        "cite": ["a:5"],
+        "cite": ["a:4"],
         "sure": True,
     }
     return json.dumps({"guidelines": [guideline | fields]})

@@ -154,8 +154,8 @@ def format_moment(moment: Moment) -> str:
 
 
 def cite(run: str, position: int) -> str:
-    """Name a step as the commands do, which number steps from 1."""
-    return f"{run}:{position + 1}"
+    """Name a step as `show` and `add --cite` do."""
+    return f"{run}:{position}"
 
 
 def _join(group: Sequence[Moment]) -> Moment:
