@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from memdose.home import library_folder
 from memdose.library import Library, PathName
 from memdose_dosing.calibration.results import Metric, Verdict
-from memdose_dosing.calibration.settings import DOSES, CalibrationSettings
+from memdose_dosing.calibration.settings import CalibrationSettings
 from memdose_dosing.errors import MemdoseError
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 
 if TYPE_CHECKING:
     from memdose_eval.environments.own_agent.environment import AgentFunction
@@ -25,7 +25,7 @@ def calibrate(
     *,
     model: str,
     library: Library | PathName | None = None,
-    doses: Iterable[str] = DOSES,
+    doses: Iterable[str] | None = None,
     margin: float = 0.03,
     confidence: float = 0.85,
     metric: Metric = "tgc",
@@ -39,17 +39,37 @@ def calibrate(
     version: str = "",
     model_args: Mapping[str, Any] | None = None,
 ) -> Verdict:
-    """Choose a dose of the library's guidelines for `model`, and record it there.
+    """Choose a dose of the library's guidelines for a model, and record it there.
 
-    `tasks` may also be a file of tasks, or its lines as mappings. Those of the test split are left
-    out if there are others.
+    Episodes are saved as they finish, so calling it again resumes.
 
-    `agent` takes `{task, model, dose, guidelines, trial}` and returns an `Outcome`, or a mapping
-    with `success`. Episodes are saved as they finish; change `version` to have them run afresh.
-    A calibration that the budget or errors cut short raises `MemdoseError`, and resumes when called
-    again.
+    Args:
+        tasks: Held-out tasks, a file of them, or that file's lines as mappings. Those of the test
+            split are left out if there are others.
+        agent: Takes `{task, model, dose, guidelines, trial}`, and returns an `Outcome` or a mapping
+            with `success`. Under a dose with checks the request also has `check`, which takes the
+            messages and a call as `Pack.check` does.
+        model: The name of the model that the agent uses.
+        library: The library, or its folder.
+        doses: The doses to compare. By default `none`, `curated` and `full`, and two with checks if
+            the library has checks and the agent uses `check`.
+        margin: How far below the best a cheaper dose may score, as a fraction.
+        confidence: The chance of being right at which the verdict is conclusive.
+        metric: The score that decides: `tgc` counts tasks, and `sgc` counts whole scenarios.
+        trials: The most episodes for one task and dose.
+        grid: Run every dose on every task, with no early stop.
+        seed: Fixes the order of the tasks.
+        allow_overlap: Accept scenarios that were mined, and mark the result as contaminated.
+        budget: The most US dollars that the agent may report having spent.
+        concurrency: How many episodes run at once.
+        timeout: The seconds that one episode may take.
+        version: Change it to run the episodes afresh, after a change that memdose cannot see.
+        model_args: Passed to the agent, and recorded with the prescription.
+
+    Raises:
+        MemdoseError: The budget or errors cut the calibration short.
     """
-    from memdose_distill.actions.pack import pack_library
+    from memdose_distill.library.packing import pack_library
     from memdose_distill.library.store import Store
     from memdose_distill.llm.budget import Budget
     from memdose_distill.llm.settings import ModelSettings
@@ -59,7 +79,7 @@ def calibrate(
     from memdose_eval.experiments.plan import Plan, dose_names
 
     rule = CalibrationSettings(
-        doses=dose_names(doses),
+        doses=dose_names(doses or ()),
         margin=margin,
         confidence=confidence,
         metric=metric,
@@ -78,7 +98,9 @@ def calibrate(
         ) as environment,
     ):
         runner = Runner(environment, model, store)
-        plan = Plan(rule, allow_overlap=allow_overlap, model_args=settings.args)
+        plan = Plan(
+            rule, allow_overlap=allow_overlap, model_args=settings.args, try_checks=doses is None
+        )
         result = calibrate_model(runner, store, pack_library(store), held_out, plan)
     for note in result.notes:
         _log.warning("%s", note)

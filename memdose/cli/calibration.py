@@ -1,7 +1,7 @@
 """The commands that measure doses and show the results: `calibrate`, `compare` and `report`."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -35,11 +35,11 @@ from memdose_dosing.errors import InputError, MemdoseError
 
 if TYPE_CHECKING:
     from memdose_dosing.calibration.results import Comparison, Summary, Verdict
-    from memdose_dosing.calibration.settings import CalibrationSettings
     from memdose_dosing.guideline import Scope
     from memdose_eval.episodes.protocol import EnvironmentOptions
     from memdose_eval.experiments.calibrate import Calibration, Estimate, Spend
     from memdose_eval.experiments.compare import Compared
+    from memdose_eval.experiments.plan import Plan
 
 app = typer.Typer()
 
@@ -61,7 +61,11 @@ SCORES_KEY = (
 def calibration_options(
     doses: Annotated[
         list[str] | None,
-        Option("--dose", help="A dose to try; repeat it.  [default: none, curated, full]"),
+        Option(
+            "--dose",
+            help="A dose to try; repeat it.  [default: none, curated, full; and none:checks=on "
+            "and curated:checks=on if the library has checks]",
+        ),
     ] = None,
     search: Annotated[
         bool, Option("--search", help="Try several sizes of dose, from small to large.")
@@ -81,12 +85,12 @@ def calibration_options(
         bool, Option("--grid", help="Run every dose on every task, with no early stop.")
     ] = False,
     seed: options.Seed = 0,
-) -> "CalibrationSettings":
+) -> "Plan":
     """The option group that says which doses to try, and how to choose among them."""
     from memdose_dosing.calibration.settings import CalibrationSettings
-    from memdose_eval.experiments.plan import dose_names
+    from memdose_eval.experiments.plan import Plan, dose_names
 
-    return CalibrationSettings(
+    rule = CalibrationSettings(
         doses=dose_names(doses or (), search),
         margin=margin,
         confidence=confidence,
@@ -95,6 +99,7 @@ def calibration_options(
         grid=grid,
         seed=seed,
     )
+    return Plan(rule, try_checks=not doses)
 
 
 @app.command()
@@ -108,7 +113,7 @@ def calibrate(
     *,
     models: Annotated[list[str], Option("--model", help=f"{options.MODEL_HELP} Repeat for more.")],
     split: Annotated[str, Option("--split", help="The held-out tasks to choose on.")] = "dev",
-    method: "CalibrationSettings",
+    method: "Plan",
     confirm: Annotated[
         bool, Option("--confirm", help="Then test the chosen dose against none on the test split.")
     ] = False,
@@ -127,7 +132,7 @@ def calibrate(
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
-    """Measure how many guidelines each model should get.
+    """Measure how many guidelines each model should get, and in what form.
 
     It runs each dose on held-out tasks, and records the cheapest that scores about as well as the
     best. Each attempt at a task is an episode, which calls the model: --dry-run estimates the cost.
@@ -136,13 +141,11 @@ def calibrate(
     from memdose_distill.llm.budget import Budget
     from memdose_eval.environments.registry import load_tasks, sample_scenarios, test_split
     from memdose_eval.experiments.calibrate import Estimate, calibrate_models
-    from memdose_eval.experiments.plan import Plan
 
     settings = [settings_for(model) for model in dict.fromkeys(models)]
-    tasks = sample_scenarios(load_tasks(setup, split), limit, method.seed)
-    plan = Plan(
-        method, scope, allow_overlap, load_tasks(setup, test_split(setup)) if confirm else ()
-    )
+    tasks = sample_scenarios(load_tasks(setup, split), limit, method.rule.seed)
+    confirm_on = load_tasks(setup, test_split(setup)) if confirm else ()
+    plan = replace(method, scope=scope, allow_overlap=allow_overlap, confirm_on=confirm_on)
     output: dict[str, Any] = {}
     unfinished = []
     with Store.open(library) as store:
@@ -284,14 +287,14 @@ def calibration_json(result: "Calibration") -> dict[str, Any]:
 
 
 def print_calibration(result: "Calibration") -> None:
-    from memdose_eval.experiments.sentences import confirmation_sentence, sentence
+    from memdose_eval.experiments.sentences import confirmation_sentence, form_sentence, sentence
 
     verdict = result.verdict
     say(f"{result.model} on {result.environment} {result.split}".rstrip())
     if verdict is None:
         say(f"Inconclusive: it stopped after {result.episodes} episodes, too few to compare doses.")
         return
-    say(f"{sentence(verdict)}\n")
+    say(f"{sentence(verdict)}\n{form_sentence(verdict, result.forms)}\n")
     _print_doses(verdict)
     say(f"\n{SCORES_KEY}")
     say(

@@ -104,7 +104,7 @@ def run(
     from memdose_eval.episodes.runner import raise_for_errors
     from memdose_eval.experiments.guards import mined_among
 
-    needs_guidelines = Dose.parse(dose).kind != "none"
+    needs_guidelines = Dose.parse(dose).kind != "none" or bool(Dose.parse(dose).checks)
     if control and not needs_guidelines:
         raise InputError("--control replaces the advice of a dose, so give one with --dose.")
     setup = replace(setup, experiment=experiment)
@@ -194,7 +194,7 @@ def learn(
 ) -> None:
     """Run and mine in rounds, testing each new guideline.
 
-    A guideline that makes a task fail is withheld from the model.
+    A guideline or check that breaks more tasks than it fixes is withheld from the model.
     """
     from memdose_distill.library.store import Store
     from memdose_distill.llm.budget import Budget
@@ -362,10 +362,10 @@ def ablate(
 
     if guidelines and policies:
         raise InputError("--policy and --guidelines are different experiments. Give one.")
-    if Dose.parse(dose).by_turn:
+    if Dose.parse(dose).by_turn or Dose.parse(dose).checks:
         raise InputError(
-            "An ablation varies what is shown at the start of a task, so leave out recall=turn. "
-            "`memdose learn` tries each guideline under such a dose."
+            "An ablation varies what is shown at the start of a task, so leave out recall=turn "
+            "and checks=on. `memdose learn` tries each guideline under such a dose."
         )
     tasks = sample_scenarios(load_tasks(setup, split), limit, seed)
     head = {"model": model, "env": setup.env, "split": split}

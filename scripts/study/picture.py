@@ -13,11 +13,11 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
 from memdose_distill.llm.settings import ModelSettings
 from memdose_dosing.calibration.settings import CalibrationSettings
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.experiments.calibrate import calibrate_model

@@ -17,14 +17,13 @@ import typer
 from memdose.cli import options
 from memdose.cli.console import ConsoleProgress, estimate_line, say, warn
 from memdose.cli.options import SettingsFor, environment_options, model_options, option_groups
-from memdose_distill.actions.pack import pack_library
-from memdose_distill.library.rehearsal import rehearsal
-from memdose_distill.library.store import Store
+from memdose_distill.library.packing import pack_library
+from memdose_distill.library.store import Store, dry_run_copy
 from memdose_distill.llm.budget import Budget
 from memdose_dosing.calibration.settings import CalibrationSettings
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import MemdoseError
-from memdose_dosing.packs.file import write_pack
+from memdose_dosing.pack_file import write_pack
 from memdose_eval.environments.registry import load_tasks, open_runner, sample_scenarios, test_split
 from memdose_eval.episodes.jobs import make_jobs
 from memdose_eval.episodes.metrics import score
@@ -185,7 +184,7 @@ def main(
         name = re.sub(r"[^\w.-]+", "-", model.removeprefix("local/"))
         library, folder = work / setup.env / name, output / setup.env / name
         with (
-            (rehearsal if dry_run else Store.open)(library, create=True) as store,  # its own
+            (dry_run_copy if dry_run else Store.open)(library, create=True) as store,  # its own
             open_runner(setup, settings_for(model), store, cap, ConsoleProgress(60)) as runner,
         ):
             if dry_run:

@@ -11,7 +11,7 @@ from html import escape
 from pathlib import Path
 
 from memdose_dosing.calibration.comparison import compare_arms, summarise
-from memdose_dosing.task import Outcome, Task
+from memdose_dosing.records import Outcome, Task
 from memdose_eval.experiments.sentences import with_interval
 
 ROOT = Path(__file__).parents[2]

@@ -1,8 +1,8 @@
 import pytest
 
 from memdose_distill.library.store import Store
-from memdose_distill.merge.entry import Entry, Source
-from memdose_dosing.guideline import Guideline
+from memdose_distill.merge.records import GuidelineRecord, Source
+from memdose_dosing.records import Guideline
 
 ADVICE = {
     "cents": "Give refund amounts in cents, never in dollars.",
@@ -18,7 +18,7 @@ def library(tmp_path, monkeypatch):
     def fill(book):
         for id, text in ADVICE.items():
             guideline = Guideline(id=id, text=text, confidence=0.5, support=1)
-            book.entries[id] = Entry(id=id, guideline=guideline)
+            book.entries[id] = GuidelineRecord(id=id, guideline=guideline)
         book.sources["r1"] = Source(digest="d", task_id="seen_1", scenario="seen")
         book.sources["r2"] = Source(digest="d", task_id="far_1", scenario="far", environment="tau")
         return "test"

@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 import memdose
-from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.packing import pack_library
 from memdose_distill.llm.budget import Budget
 from memdose_distill.llm.settings import ModelSettings
 from memdose_dosing.calibration.settings import CalibrationSettings
-from memdose_dosing.task import Outcome, Task
+from memdose_dosing.records import Outcome, Task
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.experiments.calibrate import calibrate_model

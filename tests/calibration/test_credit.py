@@ -2,7 +2,7 @@ from statistics import fmean
 
 import pytest
 
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 from memdose_eval.experiments.credit import Observation, draw_masks, estimate_effects
 from tests.support.simulated_guidelines import observe
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from memdose_dosing.calibration.comparison import compare_arms, sign_flip_p, summarise
 from memdose_dosing.calibration.schedule import tail_at_each_look
-from memdose_dosing.task import Outcome, Task
+from memdose_dosing.records import Outcome, Task
 from memdose_eval.experiments.sentences import with_interval
 from tests.support.simulated_models import WORLDS, simulate
 

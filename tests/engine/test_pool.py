@@ -12,7 +12,7 @@ import pytest
 
 from memdose_distill.llm.errors import JobStopped
 from memdose_dosing.errors import InputError
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 from memdose_eval.environments.appworld.dataset import open_dataset
 from memdose_eval.environments.appworld.workers import WorldPool
 from memdose_eval.episodes.protocol import EpisodeError

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 from memdose_eval.environments.appworld.practice import SPLITS, read_yaml
 from tests.support.engine import SOLUTIONS
 

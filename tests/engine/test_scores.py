@@ -4,7 +4,7 @@ import json
 import subprocess
 
 from memdose.appworld import WorldPool, open_dataset
-from memdose_distill.episode import Episode
+from memdose_distill.records import Episode
 from memdose_eval.environments.appworld import engine
 from memdose_eval.episodes.metrics import score
 from tests.support.engine import SOLUTIONS

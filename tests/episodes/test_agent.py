@@ -7,8 +7,8 @@ import pytest
 from memdose_distill.library.store import Store
 from memdose_distill.llm.settings import ModelSettings, Price
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.pack import build_pack
+from memdose_dosing.records import Guideline
 from memdose_dosing.render import RETRIEVED_HEADING, render
 from memdose_eval.environments.registry import open_runner
 from memdose_eval.episodes.jobs import Job, make_jobs

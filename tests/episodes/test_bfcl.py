@@ -11,8 +11,8 @@ import pytest
 
 from memdose_distill.library.store import Store
 from memdose_distill.llm.settings import ModelSettings
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.pack import build_pack
+from memdose_dosing.records import Guideline
 from memdose_eval.agents.tool_agent import DONE, GrammarTools, ToolAgent, tool_call_message
 from memdose_eval.environments.bfcl import engine
 from memdose_eval.environments.bfcl.dataset import SPLITS, read_cases

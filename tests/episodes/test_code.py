@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memdose_distill.llm.messages import Reply
-from memdose_distill.usage import Usage
+from memdose_distill.records import Usage
 from memdose_eval.agents.code_agent import Observation, find_code, has_whole_code, run_code_agent
 from memdose_eval.agents.prompts import CUT_OFF, full_prompt, short_prompt
 

@@ -4,9 +4,7 @@ from hypothesis import strategies as st
 from memdose_eval.agents.code_agent import Exchange, count_tokens, fit_conversation
 
 OPENING = [{"role": "system", "content": "Rules."}, {"role": "user", "content": "The task."}]
-turns = st.lists(
-    st.integers(0, 6000).map(lambda n: Exchange("code", "o" * n + "END")), max_size=30
-)
+turns = st.lists(st.integers(0, 6000).map(lambda n: Exchange("code", "o" * n + "END")), max_size=30)
 
 
 @given(turns, st.integers(200, 5000))

@@ -1,6 +1,5 @@
-from memdose_distill.episode import Episode
-from memdose_distill.usage import Usage
-from memdose_dosing.task import Task
+from memdose_distill.records import Episode, Usage
+from memdose_dosing.records import Task
 from memdose_eval.episodes.metrics import percent, score
 
 TASKS = [Task(f"{scenario}_{n}", scenario) for scenario in "ab" for n in (1, 2)]

@@ -11,9 +11,8 @@ from memdose_distill.library.store import Store
 from memdose_distill.llm.errors import ModelError, ProviderDown
 from memdose_distill.llm.settings import ModelSettings
 from memdose_distill.progress import Progress
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.packs.pack import build_pack
-from memdose_dosing.task import Task
+from memdose_dosing.pack import build_pack
+from memdose_dosing.records import Guideline, Task
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.jobs import make_jobs
 from memdose_eval.episodes.metrics import score

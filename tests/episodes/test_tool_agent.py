@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from memdose_distill.llm.errors import ContextExceeded
-from memdose_distill.run import Step
+from memdose_distill.records import Step
 from memdose_eval.agents.tool_agent import GrammarTools, Tool, ToolAgent
 
 PARAMETERS = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}

@@ -2,11 +2,11 @@
 
 import pytest
 
-from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
 from memdose_distill.llm.settings import ModelSettings
-from memdose_dosing.packs.pack import restricted
-from memdose_dosing.task import Task
+from memdose_dosing.pack import restrict_pack
+from memdose_dosing.records import Task
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.jobs import make_job
 from memdose_eval.episodes.runner import Runner
@@ -94,7 +94,7 @@ def test_prompts_that_cannot_have_changed_are_skipped_for_a_deterministic_model(
 
     runner.environment = FunctionEnvironment(asking, ModelSettings("sim"))
     trials = Trials(runner, [task(0)], "", deterministic)
-    silent = restricted(pack_library(runner.store), (), "sim")
+    silent = restrict_pack(pack_library(runner.store), (), "sim")
     for dose in ("none", "curated:core=0,recall=turn"):
         trials.run([make_job(silent, "sim", dose, task(0))], "")
     assert runner.launched == episodes

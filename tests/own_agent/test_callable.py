@@ -8,7 +8,7 @@ import pytest
 from memdose_distill.llm.budget import Budget
 from memdose_distill.llm.errors import BudgetExhausted, JobStopped
 from memdose_distill.llm.settings import ModelSettings, Price
-from memdose_dosing.task import Outcome
+from memdose_dosing.records import Outcome
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.protocol import EpisodeError
 from tests.support.own_agent import ADVICE, LINE, job, request_for

@@ -6,7 +6,7 @@ import pytest
 
 from memdose_distill.library.store import Store
 from memdose_distill.llm.settings import ModelSettings
-from memdose_dosing.guideline import Guideline
+from memdose_dosing.records import Guideline
 from memdose_dosing.render import render
 from memdose_eval.environments.registry import open_runner
 from memdose_eval.episodes.jobs import Job

@@ -7,7 +7,7 @@ import pytest
 from memdose_distill.llm.conversation import Conversation
 from memdose_distill.llm.errors import ContextExceeded, NoAnswer, ProviderDown
 from memdose_distill.miners.llm.mine import mine_with_model
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 from tests.support.providers.anthropic import Anthropic, Bedrock
 from tests.support.providers.base import Says
 from tests.support.providers.gemini import Gemini

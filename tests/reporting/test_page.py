@@ -1,9 +1,9 @@
 import pytest
 
-from memdose_distill.actions.decide import edit, retire
-from memdose_distill.usage import Usage
+from memdose_distill.library.decisions import edit, retire
+from memdose_distill.records import Usage
 from memdose_dosing.calibration.settings import CalibrationSettings
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 from tests.support.measured import calibrate, save, tasks
 
 HOSTILE = (

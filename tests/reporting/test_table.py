@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import memdose
-from memdose_distill.usage import Usage
-from memdose_dosing.prescription import Prescription
+from memdose_distill.records import Usage
+from memdose_dosing.records import Prescription
 from memdose_eval.report.sections import gather_sections
 from memdose_eval.report.table import write_csv
 from tests.support.measured import save

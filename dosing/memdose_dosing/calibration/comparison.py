@@ -18,7 +18,7 @@ from scipy.special import betaincinv, ndtr, stdtrit
 from memdose_dosing.calibration import thresholds
 from memdose_dosing.calibration.results import Comparison, Interval, Metric, Summary
 from memdose_dosing.errors import InputError
-from memdose_dosing.task import Outcome, Task
+from memdose_dosing.records import Outcome, Task
 
 Floats = NDArray[np.float64]
 Arm = Mapping[str, Sequence[Outcome]]

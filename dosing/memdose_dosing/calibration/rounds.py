@@ -24,7 +24,7 @@ from memdose_dosing.calibration.posterior import (
 from memdose_dosing.calibration.results import Comparison, Metric
 from memdose_dosing.calibration.schedule import Row, make_schedule, tail_at_each_look
 from memdose_dosing.calibration.settings import CalibrationSettings, check_tasks
-from memdose_dosing.task import Outcome, Task
+from memdose_dosing.records import Outcome, Task
 
 ShownText = Callable[[Task, str], Hashable]
 """What a dose shows for a task. Doses that show the same share their episodes."""

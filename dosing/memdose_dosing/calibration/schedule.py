@@ -16,8 +16,8 @@ from scipy.special import ndtr, ndtri
 from memdose_dosing.calibration import thresholds
 from memdose_dosing.calibration.comparison import by_scenario
 from memdose_dosing.calibration.settings import CalibrationSettings
-from memdose_dosing.digest import digest
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
+from memdose_dosing.storage import digest
 
 Row = Sequence[Task]
 """What gets one score under a dose: a task for TGC, and a whole scenario for SGC."""

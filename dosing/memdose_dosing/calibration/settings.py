@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from memdose_dosing.calibration import thresholds
 from memdose_dosing.calibration.results import Metric
 from memdose_dosing.errors import InputError
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 
 DOSES = ("none", "curated", "full")
 
@@ -44,7 +44,7 @@ class CalibrationSettings:
 
     def by_size(self) -> list[str]:
         """Return the doses with `none` first, `full` last, and the others as they were listed."""
-        return sorted(self.doses, key=lambda dose: {"none": 0, "full": 2}.get(kind_of(dose), 1))
+        return sorted(self.doses, key=lambda dose: (dose != "none", kind_of(dose) == "full"))
 
 
 def kind_of(dose: str) -> str:

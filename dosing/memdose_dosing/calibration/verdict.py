@@ -11,7 +11,7 @@ from memdose_dosing.calibration.results import DoseResult, Ending, Metric, Patte
 from memdose_dosing.calibration.rounds import EpisodeRequest, Rounds, growth_to_prove
 from memdose_dosing.calibration.settings import DOSES, CalibrationSettings, kind_of
 from memdose_dosing.errors import InputError
-from memdose_dosing.task import Outcome, Task
+from memdose_dosing.records import Outcome, Task
 
 _log = logging.getLogger("memdose")
 

@@ -12,9 +12,11 @@ from typing import Any
 
 from memdose_distill.llm.errors import ContextExceeded
 from memdose_distill.llm.messages import Reply
-from memdose_distill.run import Step
+from memdose_distill.records import Step
+from memdose_dosing.checks import Call, History
 from memdose_eval.agents.prompts import CUT_OFF, NO_CODE, OUTPUT_REMOVED, Prompt, shorten
 from memdose_eval.episodes import limits
+from memdose_eval.episodes.jobs import JobChecks
 
 _OPENING_FENCE = re.compile(r"(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[ \t]*(?P<newline>\r?\n)?")
 _PYTHON_LABELS = ("python", "python3", "py", "ipython", "tool_code")
@@ -33,6 +35,29 @@ class Observation:
     """The agent has called `complete_task`."""
 
 
+class CodeChecks:
+    """Runs a dose's checks through one episode. Each block is a call of the tool `python`."""
+
+    def __init__(self, dose: JobChecks, request: str) -> None:
+        self.dose = dose
+        self.warned_of: set[str] = set()
+        """The ids of the guidelines whose checks held a block."""
+        self._history = History()
+        self._history.add_user(request)
+
+    def hold(self, code: str) -> str:
+        """Return the warning for a block that is about to run, or nothing if it may run."""
+        warning = self.dose.test_after(self._history, Call("python", {"code": code}))
+        if warning.text:
+            self.warned_of.update(warning.ids)
+            self._history.add_call(Call("python", {"code": code}, warning.text))
+        return warning.text
+
+    def record(self, step: Step) -> None:
+        """Take note of a block that ran."""
+        self._history.add_call(Call(step.tool, step.arguments, step.text, step.error))
+
+
 def run_code_agent(
     opening: Sequence[Any],
     prompt: Prompt,
@@ -40,6 +65,7 @@ def run_code_agent(
     execute: Callable[[str], Observation],
     room: int | None,
     advise: Callable[[Step], str] = lambda _: "",
+    checks: CodeChecks | None = None,
 ) -> list[Step]:
     """Ask for code, run it and show its output, until the task is completed or a limit is met.
 
@@ -50,6 +76,7 @@ def run_code_agent(
         execute: Runs a block of code.
         room: How many tokens a request may hold, if that is known.
         advise: Returns the advice to show after a step's output.
+        checks: May hold a block of code once, with a warning in place of its output.
 
     Returns:
         The steps that the agent took.
@@ -79,16 +106,23 @@ def run_code_agent(
             reminder = CUT_OFF if block else NO_CODE
             turns.append(Exchange(reply.text.strip() or "(no reply)", reminder, thinking=thinking))
             continue
+        # Whatever followed the block is dropped: it is often an output that the model made up.
+        written = f"{thought}\n```python\n{block.code}\n```".lstrip()
+        if thinking and block.closed:  # a signed message goes back as it was written
+            written = reply.text[: block.end]
+        # The last block is never held, since the model could not repeat it.
+        if checks and len(turns) + 1 < prompt.max_steps and (warning := checks.hold(block.code)):
+            steps.append(Step("call", warning, "python", {"code": block.code}))
+            turns.append(Exchange(written, checks.dose.as_shown(warning), thinking=thinking))
+            continue
         observation = execute(block.code)
         steps.append(
             Step("call", observation.text, "python", {"code": block.code}, observation.error)
         )
         if observation.completed:
             break
-        # Whatever followed the block is dropped: it is often an output that the model made up.
-        written = f"{thought}\n```python\n{block.code}\n```".lstrip()
-        if thinking and block.closed:  # a signed message goes back as it was written
-            written = reply.text[: block.end]
+        if checks:
+            checks.record(steps[-1])
         output = prompt.output(observation.text, observation.error)
         turns.append(Exchange(written, output, advise(steps[-1]), thinking))
     return steps

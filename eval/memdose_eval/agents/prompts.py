@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 
 Message = dict[str, str]
 

@@ -11,8 +11,10 @@ from typing import Any, Protocol
 
 from memdose_distill.llm.conversation import Conversation
 from memdose_distill.llm.errors import ContextExceeded
-from memdose_distill.run import Step
+from memdose_distill.records import Step
+from memdose_dosing.checks import is_warning
 from memdose_eval.episodes import limits
+from memdose_eval.episodes.jobs import JobChecks
 
 Message = dict[str, Any]
 
@@ -45,7 +47,10 @@ class ToolAgent:
     """Runs one tool call."""
     max_steps: int
     """The most replies in one turn."""
+    checks: JobChecks | None = None
     steps: list[Step] = field(default_factory=list)
+    warned_of: set[str] = field(default_factory=set)
+    """The ids of the guidelines whose checks held a call or a reply."""
     _messages: list[Message] = field(default_factory=list)
 
     def replay(self, request: str, calls: Sequence[Step]) -> None:
@@ -53,47 +58,74 @@ class ToolAgent:
         self._add_request(request)
         for call in calls:
             arguments_json = json.dumps(call.arguments, ensure_ascii=False)
-            self._add_reply(tool_call_message(len(self._messages) + 1, call.tool, arguments_json))
+            self._add_reply(
+                tool_call_message(len(self._messages) + 1, call.tool, arguments_json),
+                may_hold=False,
+            )
         self._messages.append(DONE)
 
     def answer(self, request: str) -> bool:
         """Run one turn. Return whether the model ended it before its steps or context ran out."""
         self._add_request(request)
-        for _ in range(self.max_steps):
+        for replies_left in reversed(range(self.max_steps)):
             try:
-                reply = self.ask([{"role": "system", "content": self.system}, *self._messages])
+                reply = self.ask(self._shown_messages())
             except ContextExceeded:
                 if len(self._messages) == 1:  # the opening alone is too large
                     raise
                 return False
-            if reply.get("content") and reply is not DONE:
+            if reply.get("content"):
                 self.steps.append(Step("agent", reply["content"]))
-            self._add_reply(reply)
+            # The last reply is never held, since the model could not repeat it.
+            self._add_reply(reply, may_hold=replies_left > 0)
             if not reply.get("tool_calls"):
-                return True
+                if not (replies_left and (warning := self._warning(None))):
+                    return True
+                self._messages.append({"role": "user", "content": warning})
+                self.steps.append(Step("user", warning, harness=True))
         return False
+
+    def _shown_messages(self) -> list[Message]:
+        shown: list[Message] = [{"role": "system", "content": self.system}]
+        for message in self._messages:
+            if self.checks and message["role"] != "assistant" and is_warning(message["content"]):
+                text = self.checks.as_shown(message["content"], reply=message["role"] == "user")
+                shown.append(message | {"content": text})
+            else:
+                shown.append(message)
+        return shown
 
     def _add_request(self, request: str) -> None:
         self._messages.append({"role": "user", "content": request})
         self.steps.append(Step("user", request))
 
-    def _add_reply(self, reply: Message) -> None:
+    def _add_reply(self, reply: Message, may_hold: bool) -> None:
         self._messages.append(reply)
         for call in reply.get("tool_calls") or ():
-            step = self._run_call(call["function"]["name"], call["function"]["arguments"])
+            step = self._run_call(call, may_hold)
             self.steps.append(step)
             self._messages.append(
                 {"role": "tool", "tool_call_id": call["id"], "content": step.text}
             )
 
-    def _run_call(self, name: str, arguments_json: str) -> Step:
+    def _warning(self, call: Message | None) -> str:
+        if self.checks is None:
+            return ""
+        warning = self.checks.test(self._messages, call)
+        self.warned_of.update(warning.ids)
+        return warning.text
+
+    def _run_call(self, call: Message, may_hold: bool) -> Step:
+        name = call["function"]["name"]
         try:
-            arguments = json.loads(arguments_json or "{}")
+            arguments = json.loads(call["function"]["arguments"] or "{}")
         except (ValueError, RecursionError):
             arguments = None
-        if isinstance(arguments, dict):
-            return self.execute(name, arguments)
-        return Step("call", "Error: the arguments must be one JSON object.", name, error=True)
+        if not isinstance(arguments, dict):
+            return Step("call", "Error: the arguments must be one JSON object.", name, error=True)
+        if may_hold and name and (warning := self._warning(call)):
+            return Step("call", warning, name, arguments)
+        return self.execute(name, arguments)
 
 
 class ToolFormat(Protocol):

@@ -19,7 +19,7 @@ from typing import Any, cast
 from uuid import uuid4
 
 from memdose_dosing.errors import InputError, MemdoseError, missing_extra
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 from memdose_eval.agents.code_agent import Observation
 from memdose_eval.environments.appworld.dataset import Dataset, open_dataset
 from memdose_eval.environments.appworld.install import setup

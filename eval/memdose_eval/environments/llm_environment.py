@@ -8,10 +8,9 @@ from typing import Any
 
 from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.conversation import Conversation
-from memdose_distill.records import PaidWork
-from memdose_distill.usage import Usage
-from memdose_dosing.digest import digest
+from memdose_distill.records import PaidWork, Usage
 from memdose_dosing.errors import InputError
+from memdose_dosing.storage import digest
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.protocol import Attempt, Environment, EnvironmentSession, Request
 
@@ -46,6 +45,7 @@ class LLMEnvironment(Environment):
     """The client holds the budget, retries failed calls and counts tokens."""
 
     repeatable = True
+    runs_checks = True
 
     def open_session(self, session: EnvironmentSession) -> None:
         self.settings, self._store = session.settings, session.store

@@ -11,7 +11,7 @@ from memdose_distill.llm.settings import ModelSettings
 from memdose_distill.progress import SILENT, Progress
 from memdose_dosing.errors import InputError
 from memdose_dosing.extensions import installed, load
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 from memdose_eval.episodes.protocol import Environment, EnvironmentOptions, EnvironmentSession
 
 if TYPE_CHECKING:

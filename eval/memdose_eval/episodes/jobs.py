@@ -1,18 +1,19 @@
-"""Jobs: one task, with the guidelines that its episode will be shown."""
+"""Jobs: one task, with the guidelines and checks that its episode will get."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from memdose_distill.run import Run
-from memdose_dosing.delivery.advisor import Advice, Advisor
-from memdose_dosing.delivery.messages import deliver
-from memdose_dosing.delivery.turns import deliver_turns
+from memdose_distill.records import Run
+from memdose_distill.replay import moments
+from memdose_dosing.checks import Call, History, format_warning
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError
-from memdose_dosing.packs.pack import Pack, contents
-from memdose_dosing.selection import Selection
-from memdose_dosing.task import Task
+from memdose_dosing.inject import inject
+from memdose_dosing.pack import Pack
+from memdose_dosing.records import Guideline, Selection, Task
+from memdose_dosing.selector import Advice, ResolvedDose, Selector
+from memdose_dosing.storage import digest
 
 OFFERED_TOOLS = "memdose.offered_tools"
 """A key of `Task.data`: the names of the agent's tools, if the environment knows them."""
@@ -21,8 +22,8 @@ CONTROL_TEXT = "Try again."
 
 
 @dataclass(frozen=True, slots=True)
-class TurnAdvice:
-    """The source of advice during an episode, for a dose with `recall=turn`."""
+class _DoseInPack:
+    """A dose that has to be consulted while the episode runs."""
 
     pack: Pack
     model: str
@@ -30,29 +31,81 @@ class TurnAdvice:
     tools: Sequence[str] | None = None
     control: bool = False
 
+    def _resolve(self) -> ResolvedDose:
+        return self.pack.resolve(self.model, self.dose, tools=self.tools)
+
+
+class TurnAdvice(_DoseInPack):
+    """The source of advice during an episode, for a dose with `recall=turn`."""
+
     @property
     def key(self) -> tuple[str, str, bool]:
         """A value that two jobs of a task share only if they would give the same advice."""
-        return self.pack.fingerprint, self.dose, self.control
+        prose = replace(Dose.parse(self.dose), checks=None)
+        return self.pack.content_hash, prose.name, self.control
 
-    def start(self) -> Advisor:
-        """Make the advisor for one conversation."""
-        advisor = contents(self.pack).advisor(self.model, self.dose, self.tools)
-        return _ControlAdvisor(advisor) if self.control else advisor
+    def start(self) -> Selector:
+        """Make the selector for one conversation."""
+        selector = self.pack.selector(self._resolve())
+        return _ControlSelector(selector) if self.control else selector
 
     def replay(self, run: Run) -> list[Advice]:
         """Return the advice for each request and tool result of a recorded run."""
-        advisor = self.start()
+        selector = self.start()
         has_request = any(step.kind == "user" for step in run.steps)
-        advice = [] if has_request else [advisor.for_request(run.task)]
+        advice = [] if has_request else [selector.for_request(run.task)]
         for step in run.steps:
             if step.kind == "user":
-                advice.append(advisor.for_request(step.text))
+                advice.append(selector.for_request(step.text))
             elif step.kind == "call":
                 advice.append(
-                    advisor.after_result(step.text, step.tool, step.arguments, step.error)
+                    selector.after_result(step.text, step.tool, step.arguments, step.error)
                 )
         return advice
+
+
+class JobChecks(_DoseInPack):
+    """The checks of a dose. Each test returns the warning, whose text is empty if all is well."""
+
+    @property
+    def guidelines(self) -> tuple[Guideline, ...]:
+        """The guidelines whose checks run."""
+        return self._resolve().checked
+
+    @property
+    def key(self) -> str:
+        """A value that two jobs share only if they would give the same warnings."""
+        return digest([(g.text, g.check and g.check.source) for g in self.guidelines], self.control)
+
+    @property
+    def required(self) -> bool:
+        """Whether the dose says `checks=on`. An agent may ignore the checks of any other dose."""
+        return Dose.parse(self.dose).checks is True
+
+    def test(self, messages: Sequence[Any], call: Any) -> Advice:
+        """Test a call, or the final reply if it is `None`, exactly as `Pack.check` does."""
+        return _warning(self._resolve().checker.broken(messages, call), reply=call is None)
+
+    def test_after(self, history: History, call: Call | None) -> Advice:
+        """The same, for an agent whose calls are not kept as messages."""
+        return _warning(self._resolve().checker.broken_in(history, call), reply=call is None)
+
+    def as_shown(self, warning: str, reply: bool = False) -> str:
+        """Return a warning as the model sees it. A control job hides what it says."""
+        return format_warning([CONTROL_TEXT], reply=reply) if self.control else warning
+
+    def replay(self, run: Run) -> Iterator[tuple[int, Advice]]:
+        """Yield each warning that a recorded run would have got, with the position of its step."""
+        for position, history, call in moments(run):
+            if (warning := self.test_after(history, call)).text:
+                yield position, warning
+
+
+def _warning(broken: Sequence[Guideline], reply: bool) -> Advice:
+    if not broken:
+        return Advice()
+    text = format_warning(dict.fromkeys(g.text for g in broken), reply=reply)
+    return Advice(tuple(g.id for g in broken), text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,27 +117,34 @@ class Job:
     trial: int = 0
     adviser: TurnAdvice | None = None
     """With `recall=turn`, it is asked before every step. `selection` is then only the opening."""
+    checks: JobChecks | None = None
+    """Tested before every call and final reply. `None` if the dose has no check for this task."""
 
     @property
     def shown(self) -> tuple[object, ...]:
         """A value that two jobs of a task share only if the model would see the same text."""
-        texts = self.selection.core_text, self.selection.retrieved_text
-        return (*texts, self.adviser.key) if self.adviser else texts
+        live = (part.key for part in (self.adviser, self.checks) if part)
+        return self.selection.core_text, self.selection.retrieved_text, *live
 
     def add_guidelines(self, messages: Sequence[Any], model: str) -> tuple[list[Any], set[str]]:
         """Return the conversation with this job's guidelines in it, and their ids."""
         if self.adviser is None:
             ids = {*self.selection.core, *self.selection.retrieved}
-            return deliver(messages, self.selection, model), ids
-        advisor = self.adviser.start()
-        return deliver_turns(messages, advisor, model), {*advisor.core.core, *advisor.shown}
+            return inject(messages, self.selection, model), ids
+        selector = self.adviser.start()
+        return inject(messages, selector, model), {*selector.core.core, *selector.shown}
 
 
 def make_job(pack: Pack, model: str, dose: str, task: Task) -> Job:
     """Make the job that gives a model one dose of a pack on one task."""
     tools = task.data.get(OFFERED_TOOLS)
-    adviser = TurnAdvice(pack, model, dose, tools) if Dose.parse(dose).by_turn else None
-    return Job(task, pack.select(task.instruction, model, dose, tools=tools), adviser=adviser)
+    checks = JobChecks(pack, model, dose, tools)
+    return Job(
+        task,
+        pack.select(task.instruction, model, dose, tools=tools),
+        adviser=TurnAdvice(pack, model, dose, tools) if Dose.parse(dose).by_turn else None,
+        checks=checks if checks.guidelines else None,
+    )
 
 
 def make_jobs(
@@ -95,12 +155,18 @@ def make_jobs(
     With `control`, each job shows `CONTROL_TEXT` wherever the dose would show advice.
 
     Raises:
-        InputError: The dose needs guidelines, and the pack has none.
+        InputError: The dose needs guidelines or checks, and the pack has none.
     """
-    if Dose.parse(dose).kind != "none" and not pack.guidelines:
+    parsed = Dose.parse(dose)
+    if parsed.kind != "none" and not pack.guidelines:
         raise InputError(
             f"There are no guidelines for the dose {dose}. Run `memdose mine` first, or widen "
             "--from-agent, --from-env and --from-model."
+        )
+    if parsed.kind == "none" and parsed.checks and not pack.resolve(model, dose).checked:
+        raise InputError(
+            f"No guideline has a check for {model}, so the dose {dose} is the same as none. "
+            "`memdose list` shows which guidelines have one."
         )
     jobs = [make_job(pack, model, dose, task) for task in tasks]
     if control:
@@ -110,8 +176,12 @@ def make_jobs(
 
 def control_job(job: Job) -> Job:
     """Return the same job with `CONTROL_TEXT` wherever its advice would be."""
-    adviser = replace(job.adviser, control=True) if job.adviser else None
-    return replace(job, selection=_control_selection(job.selection), adviser=adviser)
+    return replace(
+        job,
+        selection=_control_selection(job.selection),
+        adviser=job.adviser and replace(job.adviser, control=True),
+        checks=job.checks and replace(job.checks, control=True),
+    )
 
 
 def _control_selection(real: Selection) -> Selection:
@@ -119,11 +189,12 @@ def _control_selection(real: Selection) -> Selection:
     return Selection(dose=f"control:{real.dose}", core_text=core, retrieved_text=retrieved)
 
 
-class _ControlAdvisor(Advisor):
-    """Gives `CONTROL_TEXT` whenever the real advisor would give a guideline."""
+class _ControlSelector(Selector):
+    """Gives `CONTROL_TEXT` whenever the real selector would give a guideline."""
 
-    def __init__(self, real: Advisor) -> None:
-        self._real, self.core, self.shown = real, _control_selection(real.core), set()
+    def __init__(self, real: Selector) -> None:
+        self._real, self.dose = real, real.dose
+        self.core, self.shown = _control_selection(real.core), set()
 
     def notice(self, text: str) -> None:
         self._real.notice(text)

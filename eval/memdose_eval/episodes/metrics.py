@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from memdose_distill.episode import Episode
-from memdose_dosing.task import Task
+from memdose_distill.records import Episode
+from memdose_dosing.records import Task
 
 
 @dataclass(frozen=True, slots=True)

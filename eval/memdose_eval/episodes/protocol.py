@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from memdose_dosing.digest import digest
 from memdose_dosing.errors import MemdoseError
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
+from memdose_dosing.storage import digest
 from memdose_eval.episodes import limits
 
 if TYPE_CHECKING:
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from memdose_distill.llm.budget import Budget
     from memdose_distill.llm.settings import ModelSettings
     from memdose_distill.progress import Progress
-    from memdose_distill.run import Step
-    from memdose_distill.usage import Usage
+    from memdose_distill.records import Step, Usage
     from memdose_eval.episodes.jobs import Job
 
 PromptChoice = Literal["auto", "full", "short"]
@@ -101,6 +100,8 @@ class Attempt:
     """The checker's reason for a failure. Leave it out for a held-out task."""
     delivered: tuple[str, ...] | None = None
     """The ids of the guidelines that were shown, if they were chosen during the episode."""
+    ran_checks: bool = True
+    """False if the job has checks, and the agent never tested anything against them."""
 
 
 class Environment(Protocol):
@@ -154,6 +155,8 @@ class Environment(Protocol):
     """How many episodes are worth running at once."""
     timeout: float | None = None
     """The seconds that it allows an episode. One that timed out is run again if this is raised."""
+    runs_checks: bool | None = False
+    """Whether its agent tests calls with `Job.checks`. `None` if only an episode can tell."""
     keeps_outputs: bool = False
     """True if it keeps a benchmark's own files for each episode under `options.experiment`."""
 

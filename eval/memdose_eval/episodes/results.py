@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from memdose_distill.run import Step
-from memdose_distill.usage import Usage
+from memdose_distill.records import Step, Usage
 from memdose_dosing.errors import InputError
-from memdose_dosing.selection import Selection
+from memdose_dosing.records import Selection
 from memdose_eval.episodes import limits
 from memdose_eval.episodes.protocol import Attempt, EpisodeError
 

@@ -8,13 +8,12 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Self
 
-from memdose_distill.episode import Episode
 from memdose_distill.library.store import Store
 from memdose_distill.llm.errors import ModelError, ProviderDown
 from memdose_distill.progress import SILENT, Progress
-from memdose_distill.run import Run
-from memdose_distill.usage import Usage
-from memdose_dosing.errors import MemdoseError
+from memdose_distill.records import Episode, Run, Usage
+from memdose_dosing.errors import InputError, MemdoseError
+from memdose_dosing.storage import digest
 from memdose_eval.episodes import limits
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.metrics import known_mean
@@ -27,6 +26,8 @@ from memdose_eval.episodes.protocol import (
     episode_keys,
 )
 from memdose_eval.episodes.results import parse_result
+
+_RUNS_CHECKS = "agent runs checks"
 
 
 class TooManyErrors(ProviderDown):
@@ -58,6 +59,7 @@ class Runner:
     launched: int = field(default=0, init=False)
     """How many episodes this runner has run. Saved ones are not counted."""
     _any_worked: bool = field(default=False, init=False)
+    _has_run_checks: bool = field(default=False, init=False)
     _last_try_worked: bool = field(default=False, init=False)
     _count_lock: threading.Lock = field(default_factory=threading.Lock, init=False)
 
@@ -91,6 +93,43 @@ class Runner:
         """Raise `InputError` if any of the jobs cannot run."""
         for job in jobs:
             self.environment.check(job)
+            if job.checks and job.checks.required and self.environment.runs_checks is False:
+                raise InputError(
+                    f"The agent of --env {self.environment.name} cannot hold a call here, so it "
+                    f"cannot get the dose {job.selection.dose}. Leave out checks=on."
+                )
+
+    def runs_checks(self, checked: Job, unchecked: Job, run: bool = True) -> bool | None:
+        """Find out whether the agent tests its calls against checks.
+
+        For a user's own agent that takes one episode, once for each version of the agent. It is
+        saved as an episode of whichever job it turns out to be.
+
+        Args:
+            checked: A job with checks.
+            unchecked: The same job without them.
+            run: Whether an episode may be run.
+
+        Returns:
+            `None` if it is not known, because the episode failed or was not allowed to run.
+        """
+        if self.environment.runs_checks is not None:
+            return self.environment.runs_checks
+        key = digest(_RUNS_CHECKS, self.environment.fingerprint(checked.task))
+        known: bool | None = self.store.paid(key)
+        if known is None and run:
+            try:
+                attempt = self._attempt(checked)
+            except (EpisodeError, ModelError) as error:
+                self.progress.note(f"{checked.task.id}, with checks: {error}")
+                return None
+            known, job = attempt.ran_checks, checked if attempt.ran_checks else unchecked
+            if self.saved(job, any_dose=True) is None:
+                self._save(self._new_episode(job), job, attempt)
+            self.launched += 1
+            self.store.save_paid(key, known, [_RUNS_CHECKS])
+        self._has_run_checks |= bool(known)
+        return known
 
     def saved(self, job: Job, any_dose: bool = False) -> Episode | None:
         """Return the job's finished episode at today's prices, or `None` if it has to run."""
@@ -229,6 +268,7 @@ class Runner:
                     break
             else:
                 self._last_try_worked = True
+                self._require_checks(job, attempt)
                 episode = self._save(episode, job, attempt)
                 break
         if episode.success is None:
@@ -236,6 +276,19 @@ class Runner:
         with self._count_lock:  # counted here, since a stopped batch collects no more results
             self.launched += 1
         return episode
+
+    def _require_checks(self, job: Job, attempt: Attempt) -> None:
+        """Refuse to score a dose with `checks=on` if the agent makes calls and never tests one."""
+        if job.checks is None:
+            return
+        self._has_run_checks |= attempt.ran_checks
+        made_no_call = attempt.steps and all(step.kind != "call" for step in attempt.steps)
+        if job.checks.required and not (self._has_run_checks or made_no_call):
+            raise InputError(
+                f"{self.environment.agent} never used the request's `check`, so it did not get the "
+                f"dose {job.selection.dose}. Have it do so before each tool call and before its "
+                "final reply, or leave out checks=on."
+            )
 
     def _with_error(self, episode: Episode, error: Exception) -> Episode:
         """Record a failed try. It crashed alone if the try before it, of any episode, worked."""

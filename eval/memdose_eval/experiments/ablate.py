@@ -10,17 +10,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from memdose_distill.episode import Episode
+from memdose_distill.records import Episode
 from memdose_dosing.calibration.comparison import compare_arms, tail_for
 from memdose_dosing.calibration.results import Interval
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.packs.pack import Pack, contents
+from memdose_dosing.pack import Pack, contents
+from memdose_dosing.records import Guideline, Selection, Task
 from memdose_dosing.render import render
-from memdose_dosing.selection import Selection
-from memdose_dosing.task import Task
-from memdose_dosing.tokens import estimate_tokens
+from memdose_dosing.text import estimate_tokens
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.metrics import known_mean, percent, score
 from memdose_eval.episodes.runner import raise_for_errors

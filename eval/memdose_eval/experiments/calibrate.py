@@ -5,21 +5,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from memdose_distill.actions.pack import pack_library
-from memdose_distill.episode import Episode
+from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
 from memdose_distill.llm.budget import Budget
 from memdose_distill.llm.errors import JobStopped
 from memdose_distill.llm.settings import ModelSettings
 from memdose_distill.progress import Progress
+from memdose_distill.records import Episode
 from memdose_dosing.calibration.results import Verdict
 from memdose_dosing.calibration.rounds import Rounds
+from memdose_dosing.calibration.schedule import make_schedule
 from memdose_dosing.calibration.settings import check_tasks
 from memdose_dosing.calibration.verdict import reach_verdict
+from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError
-from memdose_dosing.packs.pack import Pack
-from memdose_dosing.prescription import Prescription
-from memdose_dosing.task import Task
+from memdose_dosing.pack import Pack
+from memdose_dosing.records import Prescription, Task
 from memdose_eval.environments.registry import open_runner
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.protocol import EnvironmentOptions
@@ -32,9 +33,9 @@ from memdose_eval.experiments.guards import (
     is_test,
     mined_among,
 )
-from memdose_eval.experiments.plan import DoseJobs, Plan
+from memdose_eval.experiments.plan import CHECK_DOSES, DoseJobs, Form, Plan, agent_runs_checks
 from memdose_eval.experiments.round_runner import RoundRunner
-from memdose_eval.experiments.sentences import sentence
+from memdose_eval.experiments.sentences import form_sentence, sentence
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -51,6 +52,7 @@ class Calibration:
     """All that were scored, those of an unfinished round included."""
     episode_keys: Mapping[str, Sequence[str]]
     """Of the episodes behind the verdict, for each dose."""
+    forms: Mapping[str, Form] = field(default_factory=dict)
     model_args: Mapping[str, Any] = field(default_factory=dict)
     errors: Sequence[Episode] = ()
     incomplete: str = ""
@@ -66,6 +68,8 @@ class Calibration:
         facts = {
             "split": self.split,
             "sentence": sentence(self.verdict) if self.verdict else "Too few episodes to tell.",
+            "forms": dict(self.forms),
+            "form_sentence": form_sentence(self.verdict, self.forms) if self.verdict else "",
             "model_args": dict(self.model_args),
             "notes": self.notes,
             "errors": len(self.errors),
@@ -116,6 +120,7 @@ def calibrate_model(
     plan = plan or Plan()
     version = store.version
     dose_jobs, overlap = _prepare(runner, store, pack, tasks, plan)
+    plan, dose_jobs, check_notes = _with_checks(runner, pack, tasks, plan, dose_jobs, run=True)
     work = RoundRunner(runner, dose_jobs)
     rounds = work.run(tasks, plan.rule)
     grid_episodes = len(tasks) * len(plan.rule.doses) * plan.rule.trials
@@ -133,7 +138,12 @@ def calibrate_model(
         errors=work.errors,
         incomplete=work.stopped or work.describe_errors(),
         contaminated=bool(overlap),
-        notes=[*_notes(runner, tasks, plan, verdict, overlap), *_crash_notes(episodes)],
+        notes=[
+            *_notes(runner, tasks, plan, verdict, overlap),
+            *check_notes,
+            *_crash_notes(episodes),
+        ],
+        forms={dose: dose_jobs.forms[dose] for dose in plan.rule.doses},
     )
     if verdict is None:
         return result
@@ -174,6 +184,38 @@ def _prepare(
     dose_jobs = DoseJobs(pack, runner.model, every, plan)
     runner.check(dose_jobs.jobs(every, plan.rule.doses))
     return dose_jobs, overlap
+
+
+def _with_checks(
+    runner: Runner, pack: Pack, tasks: Sequence[Task], plan: Plan, dose_jobs: DoseJobs, run: bool
+) -> tuple[Plan, DoseJobs, list[str]]:
+    """Add the doses with checks if they can be measured, and otherwise a note that says why not.
+
+    With `run`, one episode may be run to find out whether the agent runs checks.
+    """
+    adding = plan.try_checks and bool(pack.resolve(runner.model, CHECK_DOSES[0]).checked)
+    if not adding and not any("checks" in form for form in dose_jobs.forms.values()):
+        return plan, dose_jobs, []
+    # The first task of the first round, so that its episode is one that the rounds need anyway.
+    in_order = [task for row in make_schedule(tasks, plan.rule).rows for task in row]
+    try:
+        runs = agent_runs_checks(runner, pack, in_order, run)
+    except JobStopped:  # the rounds will stop for the same reason, and report it
+        runs = True
+    every = [*tasks, *plan.confirm_on]
+    if runs or (runs is None and not run):
+        doses = tuple(dict.fromkeys([*plan.rule.doses, *CHECK_DOSES * adding]))
+        plan = replace(plan, rule=replace(plan.rule, doses=doses))
+        return plan, DoseJobs(pack, runner.model, every, plan) if adding else dose_jobs, []
+    why = "does not use the request's `check` before its calls and its final reply"
+    if runs is None:
+        why = "failed in an episode that offered them"
+    elif runner.environment.runs_checks is False:
+        why = "cannot hold a call here"
+    if named := [dose for dose in plan.rule.doses if Dose.parse(dose).checks]:
+        raise InputError(f"The dose {named[0]} has checks, and {runner.environment.agent} {why}.")
+    note = f"The pack has checks, which were not measured: {runner.environment.agent} {why}."
+    return plan, DoseJobs(pack, runner.model, every, plan, checks=False), [note]
 
 
 def _verdict(work: RoundRunner, rounds: Rounds, grid_episodes: int) -> Verdict:
@@ -311,6 +353,7 @@ def estimate_calibration(
 ) -> Estimate:
     """Estimate the cost of `calibrate_model` with the same arguments, and run nothing."""
     dose_jobs, _ = _prepare(runner, store, pack, tasks, plan)
+    plan, dose_jobs, _ = _with_checks(runner, pack, tasks, plan, dose_jobs, run=False)
     rounds = dose_jobs.rounds(tasks, plan.rule)
     looks = rounds.schedule.looks
     one_trial = len(rounds.schedule.rows)  # repeats end early where they come out identical

@@ -11,16 +11,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from memdose_distill.readers.draft import Log
-from memdose_distill.readers.fields import first, label
+from memdose_distill.readers.files import LogFile
 from memdose_distill.readers.options import ReadOptions, ReadReport
-from memdose_distill.readers.outcome_rows import Row, read_rows
+from memdose_distill.readers.outcomes import OutcomeRow, passes, read_rows
 from memdose_distill.readers.read import read_runs
-from memdose_distill.readers.verdicts import passes
 from memdose_dosing.calibration.comparison import compare_arms, summarise, tail_for
 from memdose_dosing.calibration.results import Comparison, Metric, Summary
+from memdose_dosing.dialects.fields import first, label
 from memdose_dosing.errors import InputError
-from memdose_dosing.task import Outcome, Task
+from memdose_dosing.records import Outcome, Task
 
 _APPWORLD_ID = re.compile(r"[0-9a-f]{7}_\d")
 _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*((?!\1)[.,]\d+)?")
@@ -186,7 +185,7 @@ def read_results(path: str, options: ReadOptions, report: ReadReport) -> list[Re
             return results
     if not file.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
-    rows = read_rows(Log(path, file, report, options.strict), options)
+    rows = read_rows(LogFile(path, file, report, options.strict), options)
     return [_from_row(row, options, report) for row in rows]
 
 
@@ -204,7 +203,7 @@ def _from_logs(path: str, options: ReadOptions, report: ReadReport) -> list[Resu
     return list(by_id.values())
 
 
-def _from_row(row: Row, options: ReadOptions, report: ReadReport) -> Result:
+def _from_row(row: OutcomeRow, options: ReadOptions, report: ReadReport) -> Result:
     fields, task = dict(row.fields), row.task or row.run
     success = passes(row.value, options.threshold, report)
     numbered = "_" in task and ("num_tests" in fields or bool(_APPWORLD_ID.fullmatch(task)))
@@ -222,7 +221,7 @@ def _from_row(row: Row, options: ReadOptions, report: ReadReport) -> Result:
     )
 
 
-def _tokens(row: Row, report: ReadReport) -> int | None:
+def _tokens(row: OutcomeRow, report: ReadReport) -> int | None:
     total = _amount(row, report, "tokens", "total_tokens", whole=True)
     read = _amount(row, report, "input_tokens", "prompt_tokens", whole=True)
     written = _amount(row, report, "output_tokens", "completion_tokens", whole=True)
@@ -231,7 +230,7 @@ def _tokens(row: Row, report: ReadReport) -> int | None:
     return None if total is None else round(total)
 
 
-def _amount(row: Row, report: ReadReport, *names: str, whole: bool = False) -> float | None:
+def _amount(row: OutcomeRow, report: ReadReport, *names: str, whole: bool = False) -> float | None:
     """Read a number. If it is `whole`, a mark before its last three digits groups thousands."""
     value = first(dict(row.fields), *names)
     if value in (None, ""):

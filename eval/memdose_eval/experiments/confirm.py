@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from memdose_dosing.calibration.comparison import compare_arms, summarise
 from memdose_dosing.calibration.results import Comparison, Metric, Summary
 from memdose_dosing.errors import MemdoseError
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.experiments.plan import DoseJobs
 

@@ -7,16 +7,16 @@ from typing import Literal
 
 import numpy as np
 
-from memdose_distill.actions.decide import record_credit
-from memdose_distill.episode import Episode
+from memdose_distill.library.decisions import record_credit
 from memdose_distill.library.store import Store
+from memdose_distill.records import Episode
 from memdose_dosing.calibration.comparison import Floats, gain_interval, sign_flip_p
 from memdose_dosing.calibration.results import Interval
-from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError
-from memdose_dosing.packs.pack import Pack
+from memdose_dosing.pack import Pack
+from memdose_dosing.records import Task
 from memdose_dosing.render import render
-from memdose_dosing.task import Task
+from memdose_dosing.storage import digest
 from memdose_eval.episodes.jobs import Job, make_job
 from memdose_eval.episodes.runner import raise_for_errors
 from memdose_eval.experiments import thresholds

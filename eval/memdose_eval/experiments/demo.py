@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from memdose_distill.library.store import Store
-from memdose_distill.run import Run
-from memdose_dosing.task import Task
+from memdose_distill.records import Run
+from memdose_dosing.records import Task
 from memdose_eval.environments.registry import load_tasks
 from memdose_eval.episodes.protocol import EnvironmentOptions
 from memdose_eval.experiments import thresholds

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from memdose_distill.library.store import Store
 from memdose_dosing.errors import InputError
-from memdose_dosing.guideline import Scope
-from memdose_dosing.packs.pack import Pack
-from memdose_dosing.task import Task
+from memdose_dosing.pack import Pack
+from memdose_dosing.records import Scope, Task
 from memdose_eval.environments.registry import saved_environment
 from memdose_eval.episodes.protocol import Environment
 from memdose_eval.experiments import thresholds

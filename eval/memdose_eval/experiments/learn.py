@@ -1,20 +1,22 @@
 """Learn in rounds: run tasks, mine the runs, and run again with the new guidelines."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
-from memdose_distill.actions.mine import mine
-from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.mining import mine
+from memdose_distill.library.packing import pack_library
 from memdose_distill.llm.client import LLMClient
-from memdose_distill.run import is_held_out
+from memdose_distill.records import is_held_out
+from memdose_dosing.checks import Check
+from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError, MemdoseError
-from memdose_dosing.guideline import Scope
-from memdose_dosing.packs.pack import Pack
-from memdose_dosing.task import Task
+from memdose_dosing.pack import Pack
+from memdose_dosing.records import Scope, Task
 from memdose_eval.episodes.jobs import Job, make_jobs
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.experiments import thresholds
+from memdose_eval.experiments.plan import agent_runs_checks
 from memdose_eval.experiments.trials import Announce, Trial, Trials
 
 
@@ -50,7 +52,7 @@ def learn(
     Args:
         runner: Runs the episodes.
         tasks: The tasks to learn from.
-        dose: The dose after the first round.
+        dose: The dose after the first round. Unless it says `checks=off`, checks are tried too.
         rounds: The most rounds.
         teacher: A model that mines too.
         deterministic: The same prompts always give the same episode, so none is repeated.
@@ -61,7 +63,7 @@ def learn(
     pack, unsolved = pack_library(store, scope), list(tasks)
     trials = Trials(runner, tasks, dose, deterministic, announce)
     for number in range(1, rounds + 1):
-        jobs = make_jobs(pack, runner.model, "none" if number == 1 else dose, unsolved)
+        jobs = make_jobs(pack, runner.model, "none" if number == 1 else trials.dose, unsolved)
         if number > 1:
             jobs = _not_yet_passed(runner, jobs)
         episodes = trials.run(jobs, f"round {number}, episodes")
@@ -77,6 +79,7 @@ def learn(
                     "run the same command again."
                 )
             pack = pack_library(store, scope)
+        trials.dose = _dose_to_try(runner, pack, tasks, dose)
         trial = trials.screen(pack, f"round {number}, trial")
         if trial.withheld:
             pack = pack_library(store, scope)
@@ -113,6 +116,20 @@ def check_minable(tasks: Sequence[Task]) -> None:
         raise InputError(f"The split {held_out.split} is for measuring, and is never mined.")
 
 
+def _dose_to_try(runner: Runner, pack: Pack, tasks: Sequence[Task], dose: str) -> str:
+    """Turn checks on where the dose leaves that open, so that none is kept without a trial."""
+    given = Dose.parse(dose)
+    checked = replace(given, checks=True).name
+    if given.checks is not None or not pack.resolve(runner.model, checked).checked:
+        return dose
+    if agent_runs_checks(runner, pack, tasks):
+        return checked
+    runner.progress.note(
+        f"Checks were not tried, since {runner.environment.agent} was not seen to run them."
+    )
+    return dose
+
+
 def _not_yet_passed(runner: Runner, jobs: Sequence[Job]) -> list[Job]:
     """Leave out the tasks that an earlier command passed, so that they are not paid for again."""
     passed = {
@@ -128,5 +145,5 @@ def _not_yet_passed(runner: Runner, jobs: Sequence[Job]) -> list[Job]:
     ]
 
 
-def _guideline_texts(pack: Pack) -> set[str]:
-    return {guideline.text for guideline in pack.guidelines}
+def _guideline_texts(pack: Pack) -> set[tuple[str, Check | None]]:
+    return {(guideline.text, guideline.check) for guideline in pack.guidelines}

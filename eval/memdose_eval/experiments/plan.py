@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from memdose_dosing.calibration.rounds import EpisodeRequest, Rounds
 from memdose_dosing.calibration.settings import DOSES, CalibrationSettings
 from memdose_dosing.dose import Dose
-from memdose_dosing.guideline import Scope
-from memdose_dosing.packs.pack import Pack
-from memdose_dosing.task import Task
+from memdose_dosing.pack import Pack
+from memdose_dosing.records import Scope, Task
 from memdose_eval.episodes.jobs import Job, make_job
+from memdose_eval.episodes.runner import Runner
 
 SIZE_LADDER = (
     "none",
@@ -21,6 +21,18 @@ SIZE_LADDER = (
     "full",
 )
 """The doses of `--search`, from the smallest."""
+CHECK_DOSES = ("none:checks=on", "curated:checks=on")
+"""Checks alone, and with prose. `full` with checks is left out: each dose takes episodes and widens
+the others' intervals, and a model that heeds a long list has the least need of a warning."""
+
+Form = Literal["nothing", "prose", "checks", "prose and checks"]
+"""How guidelines reach a model: as text in its prompt, or as warnings that hold a call."""
+_FORMS: dict[tuple[bool, bool], Form] = {
+    (False, False): "nothing",
+    (True, False): "prose",
+    (False, True): "checks",
+    (True, True): "prose and checks",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +51,8 @@ class Plan:
     """Where two doses show the same text for a task, run it once for both."""
     model_args: Mapping[str, Any] = field(default_factory=dict)
     """Those that the model is called with, to be recorded with its prescription."""
+    try_checks: bool = False
+    """Add `CHECK_DOSES`, if the pack has checks and the agent runs them."""
 
 
 def dose_names(given: Iterable[str] = (), search: bool = False) -> tuple[str, ...]:
@@ -56,17 +70,25 @@ def dose_names(given: Iterable[str] = (), search: bool = False) -> tuple[str, ..
 class DoseJobs:
     """The job of one model for each task and dose. Guidelines are selected only once."""
 
-    def __init__(self, pack: Pack, model: str, tasks: Sequence[Task], plan: Plan) -> None:
+    def __init__(
+        self, pack: Pack, model: str, tasks: Sequence[Task], plan: Plan, checks: bool = True
+    ) -> None:
+        """Select the guidelines. Without `checks`, no job has any, whatever its dose."""
         doses = dict.fromkeys([*plan.rule.doses, "none"])
         self.share = plan.share_episodes
         self._jobs = {
             (task.id, dose): make_job(pack, model, dose, task) for dose in doses for task in tasks
         }
-        by_dose = {dose: [self._jobs[task.id, dose] for task in tasks] for dose in doses}
-        self._sizes = {
-            dose: (sum(job.selection.tokens for job in jobs), any(job.adviser for job in jobs))
-            for dose, jobs in by_dose.items()
-        }
+        if not checks:
+            self._jobs = {key: replace(job, checks=None) for key, job in self._jobs.items()}
+        self._sizes: dict[str, tuple[int, bool, bool, bool]] = {}
+        self.forms: dict[str, Form] = {}
+        for dose in doses:
+            jobs = [self._jobs[task.id, dose] for task in tasks]
+            tokens, by_turn = sum(j.selection.tokens for j in jobs), any(j.adviser for j in jobs)
+            checked = any(job.checks for job in jobs)
+            self._sizes[dose] = tokens, by_turn, checked, dose != "none"
+            self.forms[dose] = _FORMS[bool(tokens or by_turn), checked]
 
     def rounds(
         self, tasks: Sequence[Task], rule: CalibrationSettings, crashing: Collection[str] = ()
@@ -86,3 +108,16 @@ class DoseJobs:
     def jobs(self, tasks: Sequence[Task], doses: Sequence[str]) -> list[Job]:
         """Return the first trial of each task, dose by dose."""
         return [self.job(EpisodeRequest(task, dose, 0)) for dose in doses for task in tasks]
+
+
+def agent_runs_checks(
+    runner: Runner, pack: Pack, tasks: Sequence[Task], run: bool = True
+) -> bool | None:
+    """Return whether the agent runs checks, as `Runner.runs_checks` does, on the first task it can.
+
+    If the pack has no check for any of the tasks, it returns `True`, since none could be missed.
+    """
+    jobs = (make_job(pack, runner.model, CHECK_DOSES[0], task) for task in tasks)
+    if (job := next((job for job in jobs if job.checks), None)) is None:
+        return True
+    return runner.runs_checks(job, make_job(pack, runner.model, "none", job.task), run)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from scipy.special import bdtrc
 
-from memdose_distill.episode import Episode
 from memdose_distill.llm.errors import JobStopped
+from memdose_distill.records import Episode
 from memdose_dosing.calibration.rounds import EpisodeRequest, Rounds
 from memdose_dosing.calibration.settings import CalibrationSettings
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.runner import Runner, TooManyErrors
 from memdose_eval.experiments import thresholds

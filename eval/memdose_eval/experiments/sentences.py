@@ -1,8 +1,18 @@
 """Put the result of a calibration into plain words, for the terminal and the report."""
 
+from collections.abc import Mapping
+
 from memdose_dosing.calibration.results import Comparison, Interval, Metric, Verdict
 from memdose_dosing.calibration.thresholds import MIN_SCENARIOS
 from memdose_eval.experiments.confirm import Confirmation
+from memdose_eval.experiments.plan import Form
+
+_FORM_WORDS: dict[Form, str] = {
+    "nothing": "no guidelines",
+    "prose": "prose: guidelines in its prompt",
+    "checks": "checks alone: nothing in its prompt, and a warning just before a known mistake",
+    "prose and checks": "prose in its prompt, and checks: a warning just before a known mistake",
+}
 
 
 def sentence(verdict: Verdict) -> str:
@@ -12,6 +22,32 @@ def sentence(verdict: Verdict) -> str:
         action = "give this model no guidelines"
     advice = f"{action.capitalize()}." if verdict.conclusive else f"Inconclusive: {action} for now."
     return " ".join(filter(None, (advice, _finding(verdict), _outlook(verdict))))
+
+
+def form_sentence(verdict: Verdict, forms: Mapping[str, Form]) -> str:
+    """Say in which form the model gets its guidelines, why, and at what cost."""
+    chosen, baseline = verdict.doses[verdict.dose], verdict.baseline
+    text = f"This model gets {_FORM_WORDS[forms[verdict.dose]]}."
+    compared = {name: r.versus for name, r in verdict.doses.items() if r.versus and not r.same_as}
+    if not compared:
+        return text
+    scores = "; ".join(
+        f"{forms[name]} ({name}) {with_interval(versus.on(verdict.metric)[0], None)} on "
+        f"{versus.tasks} tasks"
+        for name, versus in compared.items()
+    )
+    text += (
+        f" Its dose has a {verdict.confidence:.0%} chance of being the cheapest that scores within "
+        f"{100 * verdict.margin:g} points of the best. Gains over {baseline}, in points: {scores}."
+    )
+    if chosen.versus is None:
+        return text
+    if chosen.versus.cost_change is None:
+        return f"{text} Its cost is unknown, since not every episode reported its tokens."
+    unit = "tokens" if chosen.versus.cost_unit == "tokens" else "cost"
+    change = with_interval(chosen.versus.cost_change, chosen.versus.cost_interval, "+.0f")
+    extra = ", counting the extra turns after a warning" * ("checks" in forms[verdict.dose])
+    return f"{text} It changes the {unit} of a task by {change} percent{extra}."
 
 
 def confirmation_sentence(confirmation: Confirmation, metric: Metric) -> str:

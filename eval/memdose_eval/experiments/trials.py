@@ -1,4 +1,4 @@
-"""Try new guidelines on the train tasks, and withhold those that do harm.
+"""Try new guidelines and checks on the train tasks, and withhold those that do harm.
 
 A small model obeys advice that it did not need. A trial screens for that, and proves no effect:
 `credit.py` does.
@@ -9,14 +9,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from memdose_distill.actions.decide import record_credit
-from memdose_distill.episode import Episode
-from memdose_distill.usage import Usage
-from memdose_dosing.digest import digest
-from memdose_dosing.packs.pack import Pack, restricted
+from memdose_distill.library.decisions import record_credit
+from memdose_distill.records import Episode, Usage
+from memdose_dosing.checks import is_warning
+from memdose_dosing.pack import Pack, restrict_pack
+from memdose_dosing.records import Task
 from memdose_dosing.render import render_line
 from memdose_dosing.scope import withheld
-from memdose_dosing.task import Task
+from memdose_dosing.storage import digest
 from memdose_eval.episodes.jobs import Job, make_job
 from memdose_eval.episodes.runner import Runner, raise_for_errors
 from memdose_eval.experiments import thresholds
@@ -79,7 +79,9 @@ class Trials:
         """
         store, model = self.runner.store, self.runner.model
         hashes = {
-            g.id: digest(g.id, render_line(g)) for g in pack.guidelines if not withheld(g, model)
+            g.id: digest(g.id, render_line(g), *([g.check.source] if g.check else []))
+            for g in pack.guidelines
+            if not withheld(g, model)
         }
         fingerprints = sorted(map(self.runner.environment.fingerprint, self.tasks))
         key = digest(_TRIED, model, self.dose, fingerprints)
@@ -97,7 +99,7 @@ class Trials:
         if not jobs:
             return Trial()
         tasks = [job.task for job in jobs]
-        plain = self._jobs(restricted(pack, old, self.runner.model), tasks)
+        plain = self._jobs(restrict_pack(pack, old, self.runner.model), tasks)
         due = [*jobs, *(job for job in plain if not self._same_episode(job))]
         episodes = len(self.runner.waiting(due, any_dose=True))
         self.announce(len(new), len(tasks), episodes, self.runner.estimate(due, any_dose=True))
@@ -111,7 +113,7 @@ class Trials:
         broken = [(job, shown) for job, shown, passes in changed if not passes]
 
         def passes_with(task: Task, ids: Sequence[str]) -> bool:
-            [job] = self._jobs(restricted(pack, old.union(ids), self.runner.model), [task])
+            [job] = self._jobs(restrict_pack(pack, old.union(ids), self.runner.model), [task])
             return self._follow_up(job, label)
 
         self._follow_ups = thresholds.FOLLOW_UPS_PER_TASK * len(self.tasks)
@@ -169,11 +171,21 @@ class Trials:
         """
         shown = job.selection
         parts = [(shown.core_text, shown.core), (shown.retrieved_text, shown.retrieved)]
-        if job.adviser:
-            if (run := self.runner.store.run(episode.key)) is None:
-                return None
+        run = self.runner.store.run(episode.key) if job.adviser or job.checks else None
+        if run is None and (job.adviser or job.checks):
+            return None
+        if run and job.adviser:
             parts[1:] = [(each.text, each.ids) for each in job.adviser.replay(run)]
-        return [((place, text), ids) for place, (text, ids) in enumerate(parts) if text]
+        given: list[tuple[object, tuple[str, ...]]] = [
+            ((place, text), ids) for place, (text, ids) in enumerate(parts) if text
+        ]
+        if run and job.checks:
+            given += [(("check", at, each.text), each.ids) for at, each in job.checks.replay(run)]
+            # A replay skips what was held, so then only the very same checks are known to agree.
+            if any(is_warning(step.text) for step in run.steps):
+                ids = tuple(g.id for g in job.checks.guidelines if g.id in episode.delivered)
+                given.append((job.checks.key, ids))
+        return given
 
 
 def _culprits(

@@ -6,10 +6,9 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
-from memdose_distill.episode import Episode
-from memdose_distill.usage import Usage
+from memdose_distill.records import Episode, Usage
 from memdose_dosing.calibration.comparison import compare_arms, summarise, tail_for
-from memdose_dosing.task import Outcome, Task
+from memdose_dosing.records import Outcome, Task
 from memdose_eval.environments.registry import saved_environment
 
 Arms = Mapping[str, Sequence[Episode]]

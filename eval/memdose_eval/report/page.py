@@ -14,14 +14,12 @@ from pathlib import Path
 
 import jinja2
 
-from memdose_distill.actions.pack import pack_library
-from memdose_distill.episode import Episode
-from memdose_distill.lesson import Citation
-from memdose_distill.library.recorded import dosed_runs
+from memdose_distill.library.packing import pack_library
+from memdose_distill.library.runs import dosed_runs
 from memdose_distill.library.store import Store
-from memdose_distill.run import Step
-from memdose_dosing.atomic import write_atomically
-from memdose_dosing.guideline import Guideline
+from memdose_distill.records import Citation, Episode, Step
+from memdose_dosing.records import Guideline
+from memdose_dosing.storage import write_atomically
 from memdose_eval.environments.registry import saved_environment
 from memdose_eval.experiments.live import compare_live, current
 from memdose_eval.experiments.sentences import with_interval

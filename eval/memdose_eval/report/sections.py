@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from memdose_distill.episode import Episode
+from memdose_distill.records import Episode
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError
-from memdose_dosing.prescription import Prescription
+from memdose_dosing.records import Prescription
 from memdose_eval.report.figures import Arms, Json, Row, is_sealed, make_row, measure, shared_tasks
 
 _KINDS_BY_SIZE = ("none", "curated", "full")
@@ -230,10 +230,10 @@ def is_dose(name: str) -> bool:
     return True
 
 
-def dose_rank(name: str) -> tuple[int, int, int]:
+def dose_rank(name: str) -> tuple[int, int, int, bool]:
     """Return a key that sorts doses from the smallest."""
     dose = Dose.parse(name)
-    return _KINDS_BY_SIZE.index(dose.kind), dose.core, dose.top
+    return _KINDS_BY_SIZE.index(dose.kind), dose.core, dose.top, bool(dose.checks)
 
 
 def _label(name: tuple[str, int, int], names: list[tuple[str, int, int]]) -> str:

@@ -8,12 +8,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from memdose_distill.actions.pack import pack_library
-from memdose_distill.episode import Episode
+from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
-from memdose_distill.usage import Usage
-from memdose_dosing.atomic import write_atomically
-from memdose_dosing.prescription import Prescription
+from memdose_distill.records import Episode, Usage
+from memdose_dosing.records import Prescription
+from memdose_dosing.storage import write_atomically
 from memdose_eval.report.figures import Json, is_sealed
 from memdose_eval.report.sections import shared_episodes
 

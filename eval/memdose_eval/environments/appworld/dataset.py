@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from memdose_distill.progress import SILENT, Progress
-from memdose_distill.run import Step
-from memdose_dosing.digest import digest
+from memdose_distill.records import Step
 from memdose_dosing.errors import InputError
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
+from memdose_dosing.storage import digest
 from memdose_eval.environments.appworld import engine
 from memdose_eval.environments.appworld.practice import SPLITS, apis_called, practice_root
 from memdose_eval.environments.appworld.reference import requests_as_calls

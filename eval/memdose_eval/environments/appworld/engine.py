@@ -8,9 +8,8 @@ from pathlib import Path
 from tempfile import gettempdir, mkdtemp
 
 from memdose_distill.progress import Progress
-from memdose_dosing.cache import cache_dir
-from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError
+from memdose_dosing.storage import cache_dir, digest
 from memdose_eval.environments.virtualenv import VirtualEnv, worker_variables
 
 VERSION = "0.1.3.post1"

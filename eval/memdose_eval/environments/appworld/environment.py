@@ -11,17 +11,15 @@ from typing import Any, Protocol
 
 from memdose_distill.llm.conversation import Conversation
 from memdose_distill.llm.errors import ContextExceeded
-from memdose_distill.run import Step
-from memdose_distill.usage import Usage
-from memdose_dosing.delivery.advisor import Advisor
-from memdose_dosing.delivery.messages import deliver
-from memdose_dosing.delivery.places import places
-from memdose_dosing.delivery.splicing import joined
-from memdose_dosing.digest import digest
+from memdose_distill.records import Step, Usage
 from memdose_dosing.errors import InputError
-from memdose_dosing.task import Task
-from memdose_dosing.tokens import estimate_tokens
-from memdose_eval.agents.code_agent import Observation, has_whole_code, run_code_agent
+from memdose_dosing.inject import add_text, inject
+from memdose_dosing.messages import message_slots
+from memdose_dosing.records import Task
+from memdose_dosing.selector import Selector
+from memdose_dosing.storage import digest
+from memdose_dosing.text import estimate_tokens
+from memdose_eval.agents.code_agent import CodeChecks, Observation, has_whole_code, run_code_agent
 from memdose_eval.agents.prompts import Prompt, full_prompt, short_prompt
 from memdose_eval.environments.appworld import engine
 from memdose_eval.environments.appworld.dataset import open_dataset
@@ -82,22 +80,25 @@ class AppWorldEnvironment(LLMEnvironment):
             enough=has_whole_code,
         )
         room = self.llm.max_prompt_tokens(prompt.reply_tokens)
-        advisor = job.adviser.start() if job.adviser else None
-        opening = self._opening(job, advisor)
+        selector = job.adviser.start() if job.adviser else None
+        opening = self._opening(job, selector)
+        checks = CodeChecks(job.checks, job.task.instruction) if job.checks else None
 
         def advise(step: Step) -> str:
-            if advisor is None:
+            if selector is None:
                 return ""
-            return advisor.after_result(step.text, step.tool, step.arguments, step.error).text
+            return selector.after_result(step.text, step.tool, step.arguments, step.error).text
 
         with self._open_world(job.task) as world:
             try:
-                steps = run_code_agent(opening, prompt, ask, world.execute, room, advise)
+                steps = run_code_agent(opening, prompt, ask, world.execute, room, advise, checks)
             except ContextExceeded as error:
                 raise self.too_large_error(job) from error
             result = world.evaluate()
         if record := self._episode_record(job):
             record.write_text(request.key)
+        prose = selector.shown if selector else job.selection.retrieved
+        delivered = {*job.selection.core, *prose, *(checks.warned_of if checks else ())}
         return Attempt(
             success=result.success,
             score=result.passed / result.total if result.total else None,
@@ -106,7 +107,7 @@ class AppWorldEnvironment(LLMEnvironment):
             instructions=prompt.instructions,
             expected=expected,
             feedback=result.failures if is_train else "",
-            delivered=tuple(sorted({*job.selection.core, *advisor.shown})) if advisor else None,
+            delivered=tuple(sorted(delivered)) if selector or checks else None,
         )
 
     def fingerprint(self, task: Task) -> str:
@@ -175,15 +176,15 @@ class AppWorldEnvironment(LLMEnvironment):
             f"has none there is run again. Score them with: {shlex.join(command)}"
         )
 
-    def _opening(self, job: Job, advisor: Advisor | None = None) -> list[Any]:
-        """Build the first request. An advisor takes the place of the retrieved guidelines."""
-        selection = replace(job.selection, retrieved_text="") if advisor else job.selection
+    def _opening(self, job: Job, selector: Selector | None = None) -> list[Any]:
+        """Build the first request. A selector takes the place of the retrieved guidelines."""
+        selection = replace(job.selection, retrieved_text="") if selector else job.selection
         system = {"role": "system", "content": self._prompt.system}
         request = {"role": "user", "content": self._prompt.request(job.task)}
-        first, last = deliver([system, request], selection, self.settings.name)
+        first, last = inject([system, request], selection, self.settings.name)
         opening = [first, *self._prompt.example, last]
-        if advisor and (advice := advisor.for_request(job.task.instruction).text):
-            return joined(opening, places(opening)[-1], advice)
+        if selector and (advice := selector.for_request(job.task.instruction).text):
+            return add_text(opening, message_slots(opening)[-1], advice)
         return opening
 
     def _choose_prompt(self, is_local: bool) -> Prompt:

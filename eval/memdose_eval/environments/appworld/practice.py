@@ -13,8 +13,8 @@ from typing import Any
 
 import yaml
 
-from memdose_distill.run import Step
-from memdose_dosing.digest import digest
+from memdose_distill.records import Step
+from memdose_dosing.storage import digest
 from memdose_eval.environments.appworld import engine
 
 SPLITS = ("train", "dev", "test")

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from memdose_distill.run import Step
+from memdose_distill.records import Step
 
 
 def requests_as_calls(

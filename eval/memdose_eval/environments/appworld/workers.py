@@ -20,7 +20,7 @@ from uuid import uuid4
 
 from memdose_distill.llm.errors import JobStopped
 from memdose_dosing.errors import InputError
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 from memdose_eval.agents.code_agent import Observation
 from memdose_eval.environments.appworld import engine
 from memdose_eval.environments.appworld.dataset import OUTPUTS, Dataset

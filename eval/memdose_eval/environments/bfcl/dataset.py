@@ -9,7 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from memdose_distill.run import Step
+from memdose_distill.records import Step
 from memdose_dosing.errors import InputError
 from memdose_eval.agents.tool_agent import Tool
 from memdose_eval.environments.bfcl import engine

@@ -10,8 +10,8 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 from memdose_distill.progress import SILENT, Progress
-from memdose_dosing.cache import cache_dir
 from memdose_dosing.errors import InputError
+from memdose_dosing.storage import cache_dir
 from memdose_eval.environments.virtualenv import VirtualEnv, failure_cause, worker_variables
 from memdose_eval.episodes.protocol import EpisodeError
 

@@ -8,12 +8,11 @@ from typing import Any
 
 from memdose_distill.llm.conversation import Conversation
 from memdose_distill.llm.errors import ContextExceeded
-from memdose_distill.run import Step, is_held_out
-from memdose_distill.usage import Usage
-from memdose_dosing.digest import digest
+from memdose_distill.records import Step, Usage, is_held_out
 from memdose_dosing.errors import InputError
-from memdose_dosing.task import Task
-from memdose_dosing.tokens import estimate_tokens
+from memdose_dosing.records import Task
+from memdose_dosing.storage import digest
+from memdose_dosing.text import estimate_tokens
 from memdose_eval.agents.tool_agent import (
     SYSTEM_PROMPT,
     GrammarTools,
@@ -81,7 +80,8 @@ class BfclEnvironment(LLMEnvironment):
 
         with engine.start_worker(case.entry, names) as worker:
             executor = CallExecutor(worker, names)
-            agent = ToolAgent(self._system_prompt(case), ask, executor.execute, self._max_steps)
+            system = self._system_prompt(case)
+            agent = ToolAgent(system, ask, executor.execute, self._max_steps, job.checks)
             try:
                 success, reason = run_turns(agent, executor, case, turns)
             except ContextExceeded as error:
@@ -96,7 +96,7 @@ class BfclEnvironment(LLMEnvironment):
             tools={t.name: {**t.parameters, "description": t.description} for t in case.tools},
             expected=expected,
             feedback="" if held_out else reason,
-            delivered=tuple(sorted(delivered)),
+            delivered=tuple(sorted(delivered | agent.warned_of)),
         )
 
     def fingerprint(self, task: Task) -> str:

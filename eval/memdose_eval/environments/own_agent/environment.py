@@ -26,11 +26,11 @@ from memdose_distill.llm.errors import JobStopped, ModelError
 from memdose_distill.llm.local import serve, slots
 from memdose_distill.llm.models import ModelInfo, look_up_model
 from memdose_distill.llm.settings import LOCAL_CONTEXT, ModelSettings
-from memdose_distill.usage import Usage
-from memdose_dosing.digest import digest
+from memdose_distill.records import Usage
 from memdose_dosing.errors import InputError
-from memdose_dosing.task import Outcome, Task
-from memdose_dosing.tokens import estimate_tokens
+from memdose_dosing.records import Outcome, Task
+from memdose_dosing.storage import digest
+from memdose_dosing.text import estimate_tokens
 from memdose_eval.environments.own_agent.budget import EpisodeBudget
 from memdose_eval.environments.own_agent.identity import (
     callable_digest,
@@ -38,8 +38,8 @@ from memdose_eval.environments.own_agent.identity import (
     reachable_values,
     runs_python,
 )
+from memdose_eval.environments.own_agent.live_dose import LiveDose, serve_functions
 from memdose_eval.environments.own_agent.process import Launcher, LocalLauncher
-from memdose_eval.environments.own_agent.recall import RecallFunction, serve_recall
 from memdose_eval.environments.own_agent.task_file import read_split
 from memdose_eval.environments.own_agent.versions import AgentVersion, ProcessWatcher, watch_command
 from memdose_eval.episodes import limits
@@ -66,6 +66,7 @@ class OwnAgentEnvironment(Environment):
     """What a command and a function share: the budget, the fingerprint and the result's checks."""
 
     has_own_tasks = False
+    runs_checks: bool | None = None
     _code_hash: str
     _version: AgentVersion | None = None
 
@@ -93,6 +94,10 @@ class OwnAgentEnvironment(Environment):
         return digest(*agent, task_record(task), *settings.key_parts, *optional)
 
     def check(self, job: Job) -> None:
+        if job.checks and job.checks.control:
+            raise InputError(
+                "Your own agent's checks cannot have a control. Add checks=off to the dose."
+            )
         # The agent's own prompt is unknown, so this refuses only what certainly cannot fit.
         tokens = job.selection.tokens + estimate_tokens(job.task.instruction)
         window = self._settings.context or (LOCAL_CONTEXT if self._settings.is_local else None)
@@ -113,11 +118,12 @@ class OwnAgentEnvironment(Environment):
 
     def _attempt(self, request: Request) -> Attempt:
         job, settings = request.job, self._settings
-        recall = RecallFunction(job, settings.name) if job.adviser else None
+        live = LiveDose(job, settings.name)
         optional = {
             "model_args": dict(settings.args),
             "reply_tokens": settings.reply_tokens,
-            "recall": recall,
+            "recall": job.adviser and live.recall,
+            "check": job.checks and self.runs_checks is not False and live.check,
         }
         result, stderr = self._call_agent({**request, **{k: v for k, v in optional.items() if v}})
         try:
@@ -125,15 +131,15 @@ class OwnAgentEnvironment(Environment):
         except EpisodeError as error:
             problem = f"gave a result that cannot be used: {error}"
             raise EpisodeError(self._describe(problem, stderr)) from error
-        if recall is None:
+        if not (job.adviser or job.checks):
             return attempt
-        if recall.delivered is None:
+        if job.adviser and not live.recalled:
             raise InputError(
                 f"{self.agent} never asked for advice, so it did not get the dose "
                 f"{job.selection.dose}. Have it pass its messages through the request's `recall` "
                 "before each model call, or leave out recall=turn."
             )
-        return replace(attempt, delivered=tuple(sorted(recall.delivered)))
+        return replace(attempt, delivered=tuple(sorted(live.delivered)), ran_checks=live.checked)
 
     def _price(self, input: int, output: int, cached: int) -> Usage:
         return cost_at_price(self._settings.price or self._model_info.price, input, output, cached)
@@ -166,6 +172,7 @@ class CommandEnvironment(OwnAgentEnvironment):
         self._code_hash = command_digest(self._arguments)
         self._reports_files = runs_python(self._arguments) and not self.options.ray
         self.agent = _agent_name(self._arguments)
+        self.runs_checks = False if self.options.ray else None  # a node cannot reach loopback here
         if settings.is_local:
             self.concurrency = slots()
         self._version = self._find_version(session.store)
@@ -173,6 +180,8 @@ class CommandEnvironment(OwnAgentEnvironment):
         self._model_server = session.cleanup.enter_context(ExitStack())
         self._model_server_lock = threading.Lock()
         self._launcher = self._open_launcher(session)
+        self._closed = threading.Event()
+        session.cleanup.callback(self._closed.set)
 
     def check(self, job: Job) -> None:
         if job.adviser and self.options.ray:
@@ -203,13 +212,13 @@ class CommandEnvironment(OwnAgentEnvironment):
 
     def _call_agent(self, fields: dict[str, Any]) -> tuple[object, str]:
         with ExitStack() as stack:
-            if "recall" in fields:
-                fields = fields | {"recall": stack.enter_context(serve_recall(fields["recall"]))}
+            if functions := {name: value for name, value in fields.items() if callable(value)}:
+                fields = fields | stack.enter_context(serve_functions(functions))
             variables, uses = stack.enter_context(watch_command())
             variables = (variables if self._reports_files else {}) | self._server_variables()
             stdin = json.dumps(fields) + "\n"
             ended = self._launcher.run(self._arguments, stdin, variables, self.timeout)
-        if self._version:
+        if self._version and not self._closed.is_set():  # the library may be closed too
             self._version.record(uses or None)
         if ended.code is None:
             problem = f"was stopped at the time limit of {self.timeout:g} s"

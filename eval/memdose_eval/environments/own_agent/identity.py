@@ -23,7 +23,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 from memdose_eval.episodes import limits
 
 # Not every file that a command names: its log would change the hash on every run.

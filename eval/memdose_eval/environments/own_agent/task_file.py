@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from memdose_dosing.errors import InputError
-from memdose_dosing.task import Task
+from memdose_dosing.records import Task
 
 DIFFICULTY_WORDS = {"easy": 1, "medium": 2, "hard": 3}
 _EXAMPLE = 'A task is one line such as {"id": "t1", "instruction": "..."}.'

@@ -23,8 +23,8 @@ from typing import Any
 
 from memdose_distill.library.database import FILE
 from memdose_distill.library.store import Store
-from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError
+from memdose_dosing.storage import digest
 from memdose_eval.environments.own_agent.inside import sitecustomize
 from memdose_eval.environments.own_agent.inside.sitecustomize import READ_OR_WRITE, WRITE
 from memdose_eval.episodes import limits
