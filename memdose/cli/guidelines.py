@@ -31,8 +31,9 @@ from memdose_dosing.records import Guideline, Kind, Scope, Status
 from memdose_dosing.storage import to_json
 
 if TYPE_CHECKING:
-    from memdose_distill.library.explain import CitedRun, Explanation
+    from memdose_distill.library.explain import CitedRun, Explanation, ListedGuideline
     from memdose_distill.records import Checked, Lesson, Step
+    from memdose_distill.replay import Replay
 
 app = typer.Typer()
 
@@ -81,6 +82,7 @@ def list_(
 ) -> None:
     """List the guidelines in use, the most confident first."""
     from memdose_distill.library.browse import Filter
+    from memdose_distill.library.explain import list_guidelines
     from memdose_distill.library.importing import check_sources
     from memdose_distill.library.store import Store
 
@@ -97,13 +99,14 @@ def list_(
     )
     with Store.open(library) as store:
         check_sources(store)
-        guidelines = store.guidelines(None if at is None else version_number(at))
-    shown = [guideline for guideline in guidelines if wanted.allows(guideline)]
+        listed = list_guidelines(store, None if at is None else version_number(at))
+    guidelines = [each.guideline for each in listed]
+    shown = [each for each in listed if wanted.allows(each.guideline)]
     if as_json:
-        print_json([guideline_json(guideline) for guideline in shown])
+        print_json([guideline_json(each.guideline) | replay_json(each) for each in shown])
         return
-    for guideline in shown:
-        say(describe(guideline) + "\n")
+    for each in shown:
+        say(describe(each.guideline) + "\n")
     if shown:
         say(TERMS)
     hidden = 0 if everything or status else sum(not g.deliverable for g in guidelines)
@@ -205,15 +208,18 @@ def guideline_json(guideline: Guideline) -> dict[str, Any]:
     return fields
 
 
+def replay_json(found: "ListedGuideline | Explanation") -> dict[str, Any]:
+    """`replay` counts the runs in which the check fires, by their outcome."""
+    return {
+        "replay": found.replay.replay.counts() if found.replay else None,
+        "tested": found.tested,
+    }
+
+
 def explanation_json(explanation: "Explanation") -> dict[str, Any]:
     from memdose_distill.merge.derive import checked
 
-    def quoted(runs: Iterable["CitedRun"]) -> list[dict[str, Any]]:
-        return [
-            asdict(run) | {"steps": [{"step": at, **asdict(s)} for at, s in run.steps.items()]}
-            for run in runs
-        ]
-
+    result = explanation.replay
     found = guideline_json(explanation.guideline) | {
         "status_reason": explanation.standing,
         "confidence_working": explanation.confidence,
@@ -221,12 +227,28 @@ def explanation_json(explanation: "Explanation") -> dict[str, Any]:
         "lessons": [_lesson_json(lesson) for lesson in explanation.lessons],
         "runs_for": explanation.runs_for,
         "runs_against": explanation.runs_against,
-        "evidence": quoted(explanation.evidence),
-        "counter_evidence": quoted(explanation.counter_evidence),
+        "evidence": cited_json(explanation.evidence),
+        "counter_evidence": cited_json(explanation.counter_evidence),
+        **replay_json(explanation),
+        "replayed_check": result.check.to_json() if result else None,
+        "replay_verdict": result.verdict if result else None,
+        "firings": cited_json(explanation.firings),
         "history": [asdict(event) for event in explanation.history],
     }
-    # An agent's arguments may hold NaN, which JSON has no word for.
-    return dict(json.loads(json.dumps(found), parse_constant=str))
+    return dict(_without_nan(found))
+
+
+def cited_json(runs: Iterable["CitedRun"]) -> list[dict[str, Any]]:
+    found = [
+        asdict(run) | {"steps": [{"step": at, **asdict(s)} for at, s in run.steps.items()]}
+        for run in runs
+    ]
+    return list(_without_nan(found))
+
+
+def _without_nan(value: Any) -> Any:
+    """An agent's arguments may hold NaN, which JSON has no word for."""
+    return json.loads(json.dumps(value), parse_constant=str)
 
 
 def _lesson_json(lesson: "Lesson") -> dict[str, Any]:
@@ -237,6 +259,7 @@ def _lesson_json(lesson: "Lesson") -> dict[str, Any]:
 def describe(guideline: Guideline) -> str:
     """Write a guideline as `list` shows it: a line of facts, and then its text."""
     marks = {
+        "has a check": guideline.check,
         "pinned": guideline.pinned,
         "added by a person": guideline.added,
         "edited by a person": guideline.edited and not guideline.added,
@@ -270,11 +293,13 @@ def explanation_text(explanation: "Explanation", brief: bool = False, whole: boo
         brief: Leave out the lessons and the history.
         whole: Shorten nothing.
     """
+    fired = len(explanation.replay.replay.firings) if explanation.replay else 0
     sections = [
         [describe(explanation.guideline)],
         _facts(explanation),
-        _evidence("Evidence", explanation.evidence, explanation.runs_for, whole),
-        _evidence("Against", explanation.counter_evidence, explanation.runs_against, whole),
+        evidence_lines("Evidence", explanation.evidence, explanation.runs_for, whole),
+        evidence_lines("Against", explanation.counter_evidence, explanation.runs_against, whole),
+        evidence_lines("The check fires in", explanation.firings, fired, whole),
         _related("Supersedes", explanation.supersedes),
         _related("Conflicts with", explanation.conflicts),
     ]
@@ -295,6 +320,7 @@ def _facts(explanation: "Explanation") -> Iterator[str]:
         "Status": explanation.standing and f"{guideline.status}: {explanation.standing}",
         "Stale": guideline.stale,
         "Confidence": "" if guideline.added else explanation.confidence,
+        **_check_facts(explanation),
         "Checked": _counts(checked(explanation.lessons)),
         "Source": "; ".join(filter(None, map(_source, explanation.lessons))),
         "Tools": ", ".join(guideline.tools),
@@ -305,6 +331,37 @@ def _facts(explanation: "Explanation") -> Iterator[str]:
         "Withheld from": ", ".join(guideline.withheld_from),
     }
     return (f"{name:<14}{value}" for name, value in facts.items() if value)
+
+
+def _check_facts(explanation: "Explanation") -> dict[str, str]:
+    result, delivered = explanation.replay, explanation.guideline.check
+    if not result:
+        return {"Check": delivered.source if delivered else ""}
+    verdicts = {
+        "holds": "The runs support it.",
+        "contradicted": "Those runs went no worse than the others, so they do not support it.",
+        "untested": "That is too little to test it.",
+    }
+    unused = "" if delivered else " The check is not delivered."
+    return {
+        "Check": result.check.source,
+        "Replay": f"{describe_replay(result.replay)} {verdicts[result.verdict]}{unused}",
+    }
+
+
+def describe_replay(replay: "Replay") -> str:
+    """Say in which runs a check fires, and how they and the other runs went."""
+    if not replay.firings:
+        return "It fires in no run."
+    names = {"failed": "failed", "passed": "passed", "unknown": "with no outcome"}
+    outcomes = ", ".join(f"{n:,} {names[name]}" for name, n in replay.counts().items() if n)
+    scenarios = counted(len({firing.scenario for firing in replay.firings}), "scenario")
+    text = f"It fires in {counted(len(replay.firings), 'run')} of {scenarios}: {outcomes}."
+    if failed := sum(bool(firing.call_failed) for firing in replay.firings):
+        text += f" The call that it would have held failed in {failed:,}."
+    if replay.other_failure_rate is not None:
+        text += f" Of the other runs, {replay.other_failure_rate:.0%} failed."
+    return text
 
 
 def _counts(counts: "Checked | None") -> str:
@@ -322,10 +379,17 @@ def _source(lesson: "Lesson") -> str:
     return f"{source.get('file')}, line {source.get('line')}" if isinstance(source, dict) else ""
 
 
-def _evidence(title: str, runs: Sequence["CitedRun"], total: int, whole: bool) -> Iterator[str]:
+def evidence_lines(
+    title: str,
+    runs: Sequence["CitedRun"],
+    total: int,
+    whole: bool,
+    hint: str = " (--all shows all)",
+) -> Iterator[str]:
+    """Quote `runs`, of `total` in all, under a title. `hint` says how to see the rest."""
     if runs:
         shown = f"{len(runs)} of " if len(runs) < total else ""
-        yield f"{title}: {shown}{counted(total, 'run')}" + (" (--all shows all)" if shown else "")
+        yield f"{title}: {shown}{counted(total, 'run')}" + (hint if shown else "")
     for run in runs:
         yield f"  run {run.run}, task {run.task_id}, {OUTCOME_WORDS[run.success]}"
         if run.source:

@@ -2,13 +2,23 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from memdose.cli.console import counted, print_json, say, warn
-from memdose.cli.guidelines import describe, explanation_json, explanation_text, guideline_json
+from memdose.cli.guidelines import (
+    MAX_RUNS_SHOWN,
+    cited_json,
+    describe,
+    describe_replay,
+    evidence_lines,
+    explanation_json,
+    explanation_text,
+    guideline_json,
+    replay_json,
+)
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, GuidelineId, LibraryDir, version_number
 from memdose_dosing.errors import InputError
 from memdose_dosing.records import Guideline
@@ -144,17 +154,29 @@ def add(
     pinned: Annotated[
         bool, Option("--pin", help="Give it with every task, before any other.")
     ] = False,
+    check: Annotated[
+        str | None,
+        Option(metavar="JSON", help="A check, which warns just before a call breaks it."),
+    ] = None,
+    cite: Annotated[
+        list[str] | None, Option(metavar="RUN:STEP", help="A step that shows it. Repeat for more.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the replay, and save nothing.")
+    ] = False,
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
     """Add a guideline of your own.
 
-    It needs no evidence, and mining never changes it.
+    It needs no evidence, and mining never changes it. A check is replayed over the library's runs,
+    to show where it would have fired.
     """
     from memdose_distill.importers.records import MAX_GUIDELINE_LENGTH
     from memdose_distill.library import decisions
-    from memdose_distill.library.store import Store
+    from memdose_distill.library.store import Store, dry_run_copy
     from memdose_distill.redaction.redact import Redactor
+    from memdose_dosing.checks import Check
 
     if not any(map(str.isalnum, text)):
         raise InputError('Give the advice, as in: memdose add "Run the tests before committing."')
@@ -166,18 +188,56 @@ def add(
     text, when = hidden = [Redactor().text(words) for words in typed]
     if hidden != typed:
         warn("It held what looks like a secret, which was left out. `memdose edit` hides nothing.")
-    with Store.open(library, create=True) as store:
+    parsed = None if check is None else Check.from_json(check, "--check")
+    opener = dry_run_copy if dry_run else Store.open
+    with opener(library, not cite) as store:
         before = store.version
-        guideline = decisions.add(store, text, when, pinned)
-        _print_changed(store, before, guideline, as_json)
+        guideline = decisions.add(store, text, when, pinned, check=parsed, cite=cite or ())
+        version = store.version
+        fields, evidence = _evidence_of_added(store, guideline) if parsed or cite else ({}, [])
     if guideline.conflicts:
         warn(f"It conflicts with {', '.join(guideline.conflicts)}. See `memdose review`.")
     if as_json:
+        saved = {"version": before if dry_run else version, "dry_run": dry_run}
+        print_json(guideline_json(guideline) | {"replay": None} | fields | saved)
         return
+    say("\n\n".join([describe(guideline), *evidence]) + ("\n" if evidence else ""))
+    if dry_run:
+        say("This was a dry run, so nothing was saved.")
+        return
+    say("Nothing changed." if version == before else f"Saved as version {version}.")
     if guideline.when and not guideline.pinned:
         say(f"Only tasks that it fits will get it. For every task: memdose pin {guideline.id}")
     else:
         say("Every task will get it, if it fits within the dose's limits.")
+
+
+def _evidence_of_added(store: "Store", guideline: Guideline) -> tuple[dict[str, Any], list[str]]:
+    """Quote a new guideline's citations and its check's replay, as JSON fields and as text."""
+    from memdose_distill.library.explain import explain, quote_firings, replay_unmined
+    from memdose_distill.redaction.anonymise import personal_data_in_check
+    from memdose_distill.replay import Replay
+
+    found = explain(store, guideline.id, MAX_RUNS_SHOWN)
+    hint = " (`memdose why --all` shows all)"
+    fields = replay_json(found) | {"evidence": cited_json(found.evidence)}
+    sections = ["\n".join(evidence_lines("Evidence", found.evidence, found.runs_for, False, hint))]
+    if found.replay:
+        replay, check = found.replay.replay, found.replay.check
+        if new := replay_unmined(store, check).firings:
+            replay = Replay(replay.firings + new, other_failure_rate=None)
+            warn(f"Not mined yet, so not counted by `list` or `why`: {counted(len(new), 'run')}.")
+        firings = quote_firings(store, replay.firings, MAX_RUNS_SHOWN)
+        fields |= {"replay": replay.counts(), "firings": cited_json(firings)}
+        lines = evidence_lines("The check fires in", firings, len(replay.firings), False, hint)
+        sections += ["\n".join(lines), f"Replay: {describe_replay(replay)}"]
+        if not replay.firings:
+            warn("The check fires in no stored run. Compare its names with `memdose show RUN`.")
+        elif found.replay.verdict == "contradicted":
+            warn("The check fires in runs that passed, so it may hold calls that are right.")
+        if kind := personal_data_in_check(guideline):
+            warn(f"The check seems to hold {kind}, so exported packs will leave it out.")
+    return fields, [section for section in sections if section]
 
 
 @app.command()

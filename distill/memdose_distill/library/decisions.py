@@ -7,14 +7,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from memdose_distill.library.browse import find_step
 from memdose_distill.library.history import counted
 from memdose_distill.library.store import Store, resolve_id, retry_on_conflict
 from memdose_distill.merge.assign import find_conflicts
 from memdose_distill.merge.derive import derive
-from memdose_distill.merge.merge_text import doubted_lessons, usable_lessons, wording_of
+from memdose_distill.merge.merge_text import (
+    doubted_lessons,
+    lessons_to_approve,
+    usable_lessons,
+    wording_of,
+)
 from memdose_distill.merge.records import GuidelineRecord, LibrarySnapshot, Wording, doubt_id
+from memdose_distill.merge.replays import replay_checks
 from memdose_distill.merge.settings import ID_LENGTH
 from memdose_distill.merge.support import support_by_id
+from memdose_distill.records import Citation
+from memdose_dosing.checks import Check
 from memdose_dosing.errors import InputError
 from memdose_dosing.records import Guideline
 from memdose_dosing.scope import same_model
@@ -25,15 +34,35 @@ _MAX_IDS_IN_CAUSE = 5
 
 
 @retry_on_conflict
-def add(store: Store, text: str, when: str = "", pinned: bool = False) -> Guideline:
-    """Add a person's own guideline. If the library has one in these words, it becomes theirs."""
+def add(
+    store: Store,
+    text: str,
+    when: str = "",
+    pinned: bool = False,
+    *,
+    check: Check | None = None,
+    cite: Sequence[str] = (),
+) -> Guideline:
+    """Add a person's own guideline. If the library has one in these words, it becomes theirs.
+
+    Args:
+        when: The situation in which it applies, if not always.
+        pinned: Put it in the core.
+        check: It is replayed over the mined runs, and delivered whatever that shows.
+        cite: The steps that show it, each as `RUN:STEP`. Raises `InputError` for a wrong one.
+    """
     before, draft = store.begin_change()
+    cited = [_verified_citation(store, reference) for reference in cite]
     words = Wording(text.strip(), when.strip())
     id = _id_for(draft, words)
     entry = draft.entries.get(id, GuidelineRecord(id=id, judged=True))
     draft.entries[id] = replace(entry, resembles="", merged_into="")
     _set(draft, id, edit=words, retired=False, lost_to="", pinned=pinned or entry.decision.pinned)
+    citations = tuple(sorted({*entry.decision.citations, *cited}))
+    _set(draft, id, check=check or entry.decision.check, citations=citations)
     find_conflicts(draft, id)
+    if check:
+        replay_checks(draft, store.runs)
     return _save(store, before, draft, f"add {id}", [id])[0]
 
 
@@ -68,13 +97,14 @@ def edit(
 
 @retry_on_conflict
 def revert_edit(store: Store, id: str) -> Guideline:
-    """Go back from a person's words to the mined ones."""
+    """Go back from a person's words, check and citations to the mined ones."""
     before, draft = store.begin_change()
     entry = _find(draft, id)
     if not entry.lessons:
         raise InputError(f"{entry.id} has no lessons left to take words from. Retire it.")
     if entry.decision.edit:
-        _set(draft, entry.id, edit=None, validated_for=())
+        _set(draft, entry.id, edit=None, validated_for=(), check=None, citations=())
+        replay_checks(draft, store.runs)
         find_conflicts(draft, entry.id)
     return _save(store, before, draft, f"undo the edit of {entry.id}", [entry.id])[0]
 
@@ -194,6 +224,21 @@ def _record_credit(store: Store, model: str, helps: set[str], harms: set[str]) -
     _save(store, before, draft, cause, [])
 
 
+def _verified_citation(store: Store, reference: str) -> Citation:
+    run, step = find_step(store, reference)
+    if step is None:
+        raise InputError(
+            f"The citation {reference} names no step. Give RUN:STEP; `memdose show {run.id}` "
+            "lists the steps."
+        )
+    if run.held_out:
+        raise InputError(
+            f"The run {run.id} is from the split {run.split!r}, which is kept for measuring. A "
+            "guideline that was learned from it would make the measurement too good."
+        )
+    return Citation(run.id, (step,))
+
+
 def _id_for(snapshot: LibrarySnapshot, words: Wording) -> str:
     """Return the id of the guideline that has these words, or else a new id made from them."""
     for entry in snapshot.entries.values():
@@ -236,7 +281,7 @@ def _set(draft: LibrarySnapshot, id: str, **changes: Any) -> None:
 
 def _dismiss_doubts(draft: LibrarySnapshot, id: str) -> None:
     entry = draft.entries[id]
-    dismissed = {*entry.decision.approved, *map(doubt_id, doubted_lessons(draft, entry))}
+    dismissed = {*entry.decision.approved, *map(doubt_id, lessons_to_approve(draft, entry))}
     draft.entries[id] = replace(entry, resembles="")
     _set(draft, id, approved=tuple(sorted(dismissed)))
 

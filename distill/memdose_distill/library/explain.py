@@ -1,14 +1,18 @@
 """Why a guideline is there: its lessons, the steps that they cite, and its history."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping, Set
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from memdose_distill.library import versions
+from memdose_distill.library.runs import unmined_ids
 from memdose_distill.library.store import Store, resolve_id
 from memdose_distill.merge.derive import checked, is_imported
-from memdose_distill.merge.records import GuidelineRecord, LibrarySnapshot
+from memdose_distill.merge.records import CheckResult, GuidelineRecord, LibrarySnapshot
 from memdose_distill.merge.support import Support, explain_confidence, support_by_id
 from memdose_distill.records import Citation, Lesson, Step
+from memdose_distill.replay import Firing, Replay, replay
+from memdose_dosing.checks import Check
 from memdose_dosing.errors import InputError
 from memdose_dosing.records import Guideline
 from memdose_dosing.storage import to_json
@@ -19,7 +23,7 @@ _RUNS_IN_REVIEW = 2
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CitedRun:
-    """A run, with only the steps that a guideline's lessons cite."""
+    """A run, with only the steps that are cited."""
 
     run: str
     task_id: str
@@ -60,6 +64,21 @@ class Explanation:
     conflicts: tuple[Guideline, ...]
     history: tuple[Event, ...]
     """Oldest first."""
+    tested: bool
+    """It was tested against the log: as a mined rule, or by replaying its check."""
+    replay: CheckResult | None
+    """Its check, replayed over the mined runs. The check is not always delivered."""
+    firings: tuple[CitedRun, ...]
+    """Runs in which the check fires, each with that step. Every outcome is among the first."""
+
+
+@dataclass(frozen=True, slots=True)
+class ListedGuideline:
+    """All that `memdose list` shows of a guideline. The fields are those of `Explanation`."""
+
+    guideline: Guideline
+    tested: bool
+    replay: CheckResult | None
 
 
 def explain(store: Store, id: str, limit: int | None = 5) -> Explanation:
@@ -124,6 +143,7 @@ def _explain(
     assert guideline
     lessons = snapshot.lessons_of(entry)
     backing = [c for lesson in standing.backing or lessons for c in lesson.citations]
+    backing += entry.decision.citations
     return Explanation(
         guideline=guideline,
         standing=_status_reason(entry, standing),
@@ -141,6 +161,11 @@ def _explain(
         supersedes=_guidelines(snapshot, guideline.supersedes),
         conflicts=_guidelines(snapshot, guideline.conflicts),
         history=_history(store, id),
+        tested=standing.tested,
+        replay=standing.replay,
+        firings=quote_firings(
+            store, standing.replay.replay.firings if standing.replay else (), limit
+        ),
     )
 
 
@@ -174,10 +199,44 @@ def _quote(
 ) -> tuple[CitedRun, ...]:
     steps: dict[str, set[int]] = {}
     for citation in sorted(citations):
-        if citation.run in snapshot.sources:
-            steps.setdefault(citation.run, set()).update(citation.steps)
-    firsts = {snapshot.sources[id].scenario_key: id for id in reversed(steps)}
-    chosen = list(dict.fromkeys([*sorted(firsts.values()), *steps]))[:limit]
+        steps.setdefault(citation.run, set()).update(citation.steps)
+    mined = [id for id in steps if id in snapshot.sources]
+    firsts = {snapshot.sources[id].scenario_key: id for id in reversed(mined)}
+    # A person may cite a run that is not mined yet.
+    chosen = list(dict.fromkeys([*sorted(firsts.values()), *mined, *steps]))[:limit]
+    return _cited_runs(store, {id: steps[id] for id in chosen})
+
+
+def quote_firings(
+    store: Store, firings: Iterable[Firing], limit: int | None
+) -> tuple[CitedRun, ...]:
+    """Quote the steps at which a check fires: a failed, a passed and an unknown run in turn."""
+    firings = tuple(firings)
+    by_outcome = ([f for f in firings if f.success is outcome] for outcome in (False, True, None))
+    mixed = [firing for group in zip_longest(*by_outcome) for firing in group if firing]
+    return _cited_runs(store, {firing.run: {firing.step} for firing in mixed[:limit]})
+
+
+def replay_unmined(store: Store, check: Check) -> Replay:
+    """Replay a check over the runs that are stored and not yet mined, which `explain` omits."""
+    unmined = unmined_ids(store.database) & store.minable().keys()
+    new = unmined - store.snapshot().sources.keys() if unmined else unmined
+    return replay([check], store.runs(sorted(new)))[check]
+
+
+def list_guidelines(store: Store, version: int | None = None) -> list[ListedGuideline]:
+    """List a version's guidelines of every status with their replays, the most confident first."""
+    snapshot = store.snapshot(version, sources=False)
+    supports = support_by_id(snapshot)
+    listed = [
+        ListedGuideline(entry.guideline, supports[id].tested, supports[id].replay)
+        for id, entry in snapshot.entries.items()
+        if entry.guideline
+    ]
+    return sorted(listed, key=lambda each: (-each.guideline.confidence, each.guideline.id))
+
+
+def _cited_runs(store: Store, steps: Mapping[str, Set[int]]) -> tuple[CitedRun, ...]:
     return tuple(
         CitedRun(
             run=run.id,
@@ -189,7 +248,7 @@ def _quote(
             source=run.source,
             steps={at: run.steps[at] for at in sorted(steps[run.id]) if 0 <= at < len(run.steps)},
         )
-        for run in store.runs(chosen)
+        for run in store.runs(steps)
     )
 
 

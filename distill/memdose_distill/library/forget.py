@@ -15,6 +15,7 @@ from memdose_distill.library.store import Store, VersionConflict, resolve_id, re
 from memdose_distill.merge.consolidate import consolidate, drop_lessons, keep_only_rules
 from memdose_distill.merge.derive import derive
 from memdose_distill.merge.records import LibrarySnapshot, Source, lesson_id, rule_id
+from memdose_distill.merge.replays import replay_checks
 from memdose_distill.miners.table import mine_without_model
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import Citation, Lesson
@@ -88,12 +89,12 @@ def _remove_runs(store: Store, removed: Set[str], cause: str, progress: Progress
     with store.database.writing() as connection:
         if versions.latest(connection) != before.version:
             raise VersionConflict
-        touched = _rewrite_history(connection, removed, wordings)
+        touched = _rewrite_history(store, connection, removed, wordings)
         rewritten = versions.read_snapshot(connection)
         draft = rewritten.copy()
         if rules is not None:
             keep_only_rules(draft, rules)
-        consolidate(draft, rules or (), load_embedder)
+        consolidate(draft, rules or (), load_embedder, read_runs=store.runs)
         draft.version = versions.write_version(connection, rewritten, draft, cause)
         store.erase(removed)
     edited = (id for id, entry in draft.entries.items() if id in touched and entry.decision.edit)
@@ -125,22 +126,36 @@ def _mine_without(
 
 
 def _rewrite_history(
-    connection: sqlite3.Connection, removed: Set[str], wordings: Mapping[str, Lesson]
+    store: Store, connection: sqlite3.Connection, removed: Set[str], wordings: Mapping[str, Lesson]
 ) -> set[str]:
     """Take the runs out of every version. Returns the guidelines that lost or changed a lesson."""
     history = versions.take_all_snapshots(connection)
     touched: set[str] = set()
     previous = LibrarySnapshot()
     for snapshot in history:
-        if not removed.isdisjoint(snapshot.sources):
+        cited = _drop_citations(snapshot, removed)
+        touched.update(cited)
+        if cited or not removed.isdisjoint(snapshot.sources):
             touched.update(_clean_version(snapshot, removed, wordings))
             for id in touched & snapshot.entries.keys():
                 if snapshot.entries[id].merged_into:  # holds the last words of a dropped lesson
                     del snapshot.entries[id]
+            replay_checks(snapshot, store.runs)  # drops the firings in the removed runs
             derive(snapshot)
         versions.write_changes(connection, previous, snapshot, snapshot.version)
         previous = snapshot
     return touched
+
+
+def _drop_citations(snapshot: LibrarySnapshot, removed: Set[str]) -> list[str]:
+    """Take the runs out of the citations that a person gave. Returns those guidelines' ids."""
+    changed = []
+    for id, entry in snapshot.entries.items():
+        kept = tuple(c for c in entry.decision.citations if c.run not in removed)
+        if kept != entry.decision.citations:
+            snapshot.entries[id] = replace(entry, decision=replace(entry.decision, citations=kept))
+            changed.append(id)
+    return changed
 
 
 def _clean_version(

@@ -37,7 +37,9 @@ def import_lessons(
     """
     lessons = [screen(lesson) for lesson in lessons]
     before, draft = store.begin_change()
-    consolidate(draft, lessons, lambda: cached_embedder(store), progress=progress)
+    consolidate(
+        draft, lessons, lambda: cached_embedder(store), progress=progress, read_runs=store.runs
+    )
     if outdated := _outdated(draft, lessons):
         _withdraw(draft, outdated, before)
     files = sorted({lesson.origin.removeprefix("import:") for lesson in lessons})

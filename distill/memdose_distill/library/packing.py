@@ -1,17 +1,21 @@
 """Making a pack from the library's latest version, with no personal data in it."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from types import EllipsisType
 
 from memdose_distill.library.caches import cached_embedder
 from memdose_distill.library.store import Store
-from memdose_distill.merge.records import Source
+from memdose_distill.merge.records import LibrarySnapshot, Source
 from memdose_distill.redaction.anonymise import (
+    MIN_SCENARIOS,
     anonymous_guideline,
     anonymous_task,
     learn_vocabulary,
     personal_data_in,
+    personal_data_in_check,
+    possible_ids_in_check,
 )
 from memdose_dosing.pack import Pack, build_pack
 from memdose_dosing.records import Guideline, Scope
@@ -46,9 +50,13 @@ def pack_library(
     private = {guideline.id for guideline in guidelines if guideline.private}
     chosen = [g for g in guidelines if g.deliverable and not g.private and in_scope(g, scope)]
     personal: dict[str, str] = {}
+    unchecked: dict[str, str] = {}
     if anonymise:
         personal = {g.id: kind for g in chosen if not g.pinned and (kind := personal_data_in(g))}
-        chosen = [anonymous_guideline(g) for g in chosen if g.id not in personal]
+        chosen = [g for g in chosen if g.id not in personal]
+        unchecked = _private_checks(store, version, chosen)
+        chosen = [replace(g, check=None) if g.id in unchecked else g for g in chosen]
+        chosen = [anonymous_guideline(g) for g in chosen]
     chosen = [_without_private_links(guideline, private) for guideline in chosen]
     unaided = unaided_tasks(sources, chosen, scope)
     if isinstance(embedder, EllipsisType):
@@ -65,11 +73,53 @@ def pack_library(
             f"{id} is left out, as it seems to hold {kind}. Reword it with `memdose edit`, or let "
             "it in as it is with `memdose pin`."
             for id, kind in personal.items()
+        ]
+        + [
+            f"The check of {id} is left out, as it seems to hold {kind}. Its text is still given. "
+            f"See `memdose why {id}`, and give it another check with `memdose add --check`."
+            for id, kind in unchecked.items()
         ],
         unaided_within={
             s: unaided_tasks(sources, own, s) for s, own in within.items() if s != Scope()
         },
     )
+
+
+def _private_checks(store: Store, version: int, guidelines: Sequence[Guideline]) -> dict[str, str]:
+    """Map the id of each guideline whose check must stay in the library to the reason."""
+    found = {g.id: kind for g in guidelines if (kind := personal_data_in_check(g))}
+    doubtful = {
+        g.id: words
+        for g in guidelines
+        if not (g.id in found or g.pinned or g.added) and (words := possible_ids_in_check(g))
+    }
+    if not doubtful:
+        return found
+    snapshot = store.snapshot(version)
+    for id, words in doubtful.items():
+        record = snapshot.entries[id]
+        cited = {c.run for lesson in snapshot.lessons_of(record) for c in lesson.citations}
+        cited |= {firing.run for result in record.replays for firing in result.replay.firings}
+        if not record.decision.check and any(_is_rare(store, snapshot, w, cited) for w in words):
+            found[id] = "a value from one or two scenarios"
+    return found
+
+
+def _is_rare(store: Store, snapshot: LibrarySnapshot, word: str, cited: Set[str]) -> bool:
+    """Say whether a word comes from the cited runs, and too few scenarios share it."""
+    sql = "SELECT 1 FROM transcripts WHERE id = ? AND instr(lower(body), lower(?))"
+    stored = json.dumps(word)[1:-1]
+    scenarios = set()
+    for ids in (cited & snapshot.sources.keys(), snapshot.sources.keys() - cited):
+        for id in ids:
+            key = snapshot.sources[id].scenario_key
+            if key not in scenarios and store.database.value(sql, (id, stored)):
+                scenarios.add(key)
+                if len(scenarios) >= MIN_SCENARIOS:
+                    return False
+        if not scenarios:
+            return False
+    return True
 
 
 def anonymous_tasks(

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,9 +16,12 @@ from memdose_distill.library.schema import encode
 from memdose_distill.library.store import Store
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import Run
+from memdose_distill.redaction.anonymise import check_text
 from memdose_distill.redaction.redact import Redactor, allowed_values
 from memdose_distill.redaction.spans import Echoes
-from memdose_dosing.errors import MemdoseError
+from memdose_dosing.checks import Check
+from memdose_dosing.errors import InputError, MemdoseError
+from memdose_dosing.records import Guideline
 
 _LABELS = ("id", "task_id", "scenario", "model", "agent", "environment", "project")
 _RUN_COLUMNS = (
@@ -29,7 +33,7 @@ _BODIES = ("entries", "sources", "lessons", "episodes", "prescriptions", "paid")
 _INTERNAL_FIELDS = {
     *("id", "digest", "lessons", "rule", "replaces", "rivals", "resembles", "merged_into"),
     *("approved", "tolerates", "lost_to", "supersedes", "conflicts", "delivered", "kind"),
-    *("status", "key", "input_key", "fingerprint", "guidelines_digest", "dose", "run"),
+    *("status", "key", "input_key", "fingerprint", "guidelines_digest", "dose", "run", "verdict"),
 }
 
 
@@ -42,7 +46,7 @@ class Redacted:
     changed_records: int
     """Lessons, guidelines of any version, episodes and saved replies."""
     guidelines: tuple[str, ...]
-    """Those of the latest version whose words changed."""
+    """Those of the latest version whose words changed, or that lost their check."""
     version: int
 
 
@@ -67,7 +71,7 @@ def redact_records(store: Store, redactor: Redactor, progress: Progress = SILENT
     leaky, known = _find_secrets(store, ids, redactor, progress)
     reword = lru_cache(maxsize=4096)(lambda text: redactor.text(text, known))
     with store.database.writing() as connection:
-        before = {g.id: (g.text, g.when) for g in store.guidelines()}
+        before = {g.id: _content(g) for g in store.guidelines()}
         renamed: dict[str, str] = {}
         for run in store.runs(leaky):
             clean = redactor.run(run)
@@ -82,8 +86,12 @@ def redact_records(store: Store, redactor: Redactor, progress: Progress = SILENT
             snapshot = versions.read_snapshot(connection)
             cause = f"redact {counted(len(leaky), 'run')}"
             versions.write_version(connection, snapshot, snapshot, cause)
-        reworded = tuple(g.id for g in store.guidelines() if (g.text, g.when) != before[g.id])
+        reworded = tuple(g.id for g in store.guidelines() if _content(g) != before[g.id])
     return Redacted(len(ids), len(leaky), records, reworded, store.version)
+
+
+def _content(guideline: Guideline) -> tuple[object, ...]:
+    return guideline.text, guideline.when, guideline.check
 
 
 def _find_secrets(
@@ -116,12 +124,23 @@ def _rewrite_records(
 
     def rewritten(value: Any, internal: bool = False) -> Any:
         if isinstance(value, dict):
-            return {key: rewritten(item, key in _INTERNAL_FIELDS) for key, item in value.items()}
+            return {key: rewritten_field(key, item) for key, item in value.items()}
         if isinstance(value, list):
             return [rewritten(item, internal) for item in value]
         if not isinstance(value, str):
             return value
         return renamed.get(value) or (value if internal else reword(value))
+
+    def rewritten_field(key: str, value: Any) -> Any:
+        # A check with a secret is dropped: with a mark in its place, it would mean something else.
+        if key == "check" and isinstance(value, dict):
+            with suppress(InputError):  # a teacher's saved reply may hold a malformed check
+                text = check_text(Check.from_json(value))
+                return value if reword(text) == text else None
+        new = rewritten(value, key in _INTERNAL_FIELDS)
+        if key == "replays" and isinstance(new, list):
+            return [x for x in new if not isinstance(x, dict) or x.get("check")]
+        return new
 
     changed = 0
     for table in _BODIES:

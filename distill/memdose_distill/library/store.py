@@ -117,10 +117,15 @@ class Store:
         found = (entry.guideline for entry in entries.values() if entry.guideline)
         return sorted(found, key=lambda guideline: (-guideline.confidence, guideline.id))
 
-    def snapshot(self, version: int | None = None) -> LibrarySnapshot:
-        """Read a version into memory, with its lessons and mined runs. `None` is the latest."""
+    def snapshot(self, version: int | None = None, *, sources: bool = True) -> LibrarySnapshot:
+        """Read a version into memory, with its lessons and its mined runs.
+
+        Args:
+            version: By default the latest.
+            sources: `False` leaves out the mined runs, which is quicker in a large library.
+        """
         with self.database.reading() as connection:
-            return versions.read_snapshot(connection, version)
+            return versions.read_snapshot(connection, version, sources=sources)
 
     def begin_change(self) -> tuple[LibrarySnapshot, LibrarySnapshot]:
         """Return the latest version, and a copy to alter and `commit`. No lock is taken."""

@@ -53,13 +53,15 @@ def records_at(
     return {id: decode(kind, body) for id, body in rows}
 
 
-def read_snapshot(connection: sqlite3.Connection, version: int | None = None) -> LibrarySnapshot:
-    """Read one version into memory. `None` is the latest."""
+def read_snapshot(
+    connection: sqlite3.Connection, version: int | None = None, *, sources: bool = True
+) -> LibrarySnapshot:
+    """Read one version into memory. See `Store.snapshot`."""
     version = existing(connection, version)
     snapshot = LibrarySnapshot(
         version,
         entries=records_at(connection, "entries", GuidelineRecord, version),
-        sources=records_at(connection, "sources", Source, version),
+        sources=records_at(connection, "sources", Source, version) if sources else {},
     )
     for id in snapshot.placed():
         (body,) = connection.execute("SELECT body FROM lessons WHERE id = ?", (id,)).fetchone()

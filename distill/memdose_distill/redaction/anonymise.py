@@ -11,7 +11,9 @@ from dataclasses import dataclass, replace
 
 from memdose_distill.records import Run
 from memdose_distill.redaction.personal import names_in_data, personal_details
+from memdose_distill.redaction.redact import Redactor
 from memdose_distill.redaction.spans import replace_spans
+from memdose_dosing.checks import Check
 from memdose_dosing.records import GAP, Guideline
 from memdose_dosing.retrieval.indexes import mask_values
 from memdose_dosing.text import HOME, content_words, without_controls, without_home
@@ -24,6 +26,11 @@ SAMPLE_CHARACTERS = 2_000_000
 _STEP_CHARACTERS = 2000
 
 _TOKEN = re.compile(r"(?P<opens>(?:^|[.!?:\n])\s*)?(?P<word>\w+(?:['\u2019]\w+)?)")
+_KEYS_WITH_VALUES = ("arg", "seen", "path", "matches", "user", "error", "gt", "lt")
+_PATTERN_SYNTAX = re.compile(
+    r"\\(?P<escaped>\W)|\[(?P<single>[^\]\\])\]"  # one literal character
+    r"|(?:\\\w|\[[^?\]][^\]]*\])[*+?]*|\{[\d,]+\}|\(\?\w*[:)]|\.[*+]|[()|^$]"
+)
 _STAND_INS = frozenset(content_words("someone file folder"))  # what `gist` puts for data
 
 
@@ -118,6 +125,50 @@ def personal_data_in(guideline: Guideline) -> str:
     if _names_behind(guideline) & {*re.findall(r"\w+", words), *re.findall(r"\w[\w-]*", words)}:
         return "a name or an id from its runs"
     return ""
+
+
+def check_text(check: Check) -> str:
+    """Spell out the values in a check's tests as plain text, one to a line, to be searched."""
+    values = (test.get(key) for test in check.to_json()["if"] for key in _KEYS_WITH_VALUES)
+    texts = (_PATTERN_SYNTAX.sub(_literal, value) for value in values if isinstance(value, str))
+    return "\n".join(texts)
+
+
+def _literal(found: re.Match[str]) -> str:
+    return found["escaped"] or found["single"] or " "
+
+
+def personal_data_in_check(guideline: Guideline) -> str:
+    """Say what kind of private data a guideline's check holds, or give an empty string.
+
+    A pinned guideline may hold personal data, but no home folder and no secret.
+    """
+    if not guideline.check:
+        return ""
+    text = check_text(guideline.check)
+    whole = "\n".join([text, *guideline.check.tools])
+    if without_home(whole) != whole:
+        return "a home folder"
+    if Redactor().text(text) != text:
+        return "a secret"
+    return "" if guideline.pinned else personal_data_in(replace(guideline, text=text, when=""))
+
+
+def possible_ids_in_check(guideline: Guideline) -> set[str]:
+    """Find words of a guideline's check that may be one person's name or id.
+
+    They have a digit or a capital letter, and the guideline's own words do not have them.
+    """
+    if not guideline.check:
+        return set()
+    shown = (guideline.text, guideline.when, *guideline.errors, *guideline.check.tools)
+    public = set(re.findall(r"\w+", " ".join(shown).casefold()))
+    words = re.findall(r"\w{3,}", check_text(guideline.check))
+    return {
+        word
+        for word in words
+        if any(c.isdigit() or c.isupper() for c in word) and word.casefold() not in public
+    }
 
 
 def _names_behind(guideline: Guideline) -> set[str]:
