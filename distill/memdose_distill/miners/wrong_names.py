@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from memdose_distill.miners.projects import project_of
 from memdose_distill.miners.protocol import Findings, NotedCorpus
 from memdose_distill.progress import Progress
 from memdose_distill.records import Citation, Lesson, Run
@@ -34,7 +35,8 @@ MAX_ERROR = 300
 _NAME = re.compile(r"[\w.:@~/-]{1,200}")
 _NUMBER = re.compile(r"(?<![A-Za-z\d])\d+(?![A-Za-z\d])")
 _GAP = "<number>"
-_MISSING = re.compile(r"(?i)not found|does not exist|no such|\bunknown\b")
+_NOTHING_THERE = re.compile(r"(?i)\b404\b|file (?:not found|does not exist)|no such file")
+_MISSING = re.compile(rf"{_NOTHING_THERE.pattern}|not found|does not exist|no such|\bunknown\b")
 
 
 class _Miss(NamedTuple):
@@ -94,7 +96,7 @@ def _take_note(run: Run) -> Any:
         misses.append(_Miss(name, right, call.name, step.tool, field, is_shell, (call.step, at)))
     worked = {name for call, names in calls if call.worked for name in names.values()}
     return {
-        "project": run.project,
+        "project": project_of(run),
         "scenario": digest(run.scenario_key),
         "misses": misses,
         "worked": sorted(map(_short_digest, worked)),
@@ -120,7 +122,8 @@ def _blamed(call: Call, names: dict[str, str]) -> str:
     if not call.failed or is_warning(error) or not _MISSING.search(error):
         return ""
     quoted = [a for a in names if re.search(rf"(?<![\w-]){_pattern(names[a])}(?![\w-])", error)]
-    suspects = quoted or [a for a in names if "/" in str(call.arguments[a]).replace("\\", "/")]
+    paths = [a for a in names if "/" in str(call.arguments[a]).replace("\\", "/")]
+    suspects = quoted or (paths if _NOTHING_THERE.search(error) else [])
     is_outside = len(suspects) == 1 and re.match(r"[/~]|\w:/", names[suspects[0]])
     return suspects[0] if len(suspects) == 1 and not is_outside else ""
 

@@ -19,6 +19,7 @@ from memdose_distill.miners.people.limits import MAX_COMPARED, MIN_HABIT_TASKS, 
 from memdose_distill.miners.people.recurring import Said, add_habits, join_by_meaning, key_of
 from memdose_distill.miners.people.statements import Statement, Verdict, statements_of
 from memdose_distill.miners.people.turns import turns_of
+from memdose_distill.miners.projects import project_of
 from memdose_distill.miners.protocol import Findings, NotedCorpus
 from memdose_distill.progress import Progress
 from memdose_distill.records import Citation, Lesson, Run
@@ -51,7 +52,7 @@ def _take_note(run: Run) -> Any:
     statements = [statement for turn in turns for statement in statements_of(turn)]
     embedder = load_embedder() if statements else None
     return turns and {
-        "project": run.project,
+        "project": project_of(run),
         "time": run.time,
         "scenario": digest(run.scenario_key),
         "task": digest(run.task),

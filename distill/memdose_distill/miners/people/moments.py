@@ -26,6 +26,7 @@ from memdose_distill.miners.people.limits import (
     SAME,
 )
 from memdose_distill.miners.people.turns import Turn, target, turns_of, written
+from memdose_distill.miners.projects import project_of
 from memdose_distill.records import Run, Step
 from memdose_distill.tool_calls.parse import calls_of
 from memdose_distill.tool_calls.templates import error_template
@@ -116,7 +117,7 @@ def find_moments(
         named = {use.step for use in uses_of(run, turns) if use.asked}
         said += [found for turn in turns if (found := _said(turn, turn.position in named))]
         for kind, moment in _failures(run) if run.from_owner else ():
-            failed[run.project, kind].append(moment)
+            failed[moment.project, kind].append(moment)
     said.sort(key=lambda item: -item[0].score)  # so that the best moment leads its group
     vectors = meaning.embed([gist for _, gist in said], embedder)
     by_project = defaultdict(list)
@@ -190,7 +191,7 @@ def _said(turn: Turn, names_argument: bool) -> tuple[Moment, str] | None:
         rejected=turn.step.rejected,
         before=turn.question or "".join(_describe(step, turn.run) for step in last),
         after=(*filter(None, [clip(reply, MAX_CONTEXT)]), *_next_calls(turn.after, turn.run)),
-        project=turn.run.project,
+        project=project_of(turn.run),
         time=turn.run.time,
         signs=(*signs[gist], *(sign for sign, holds in tests.items() if holds)),
     )
@@ -231,7 +232,7 @@ def _failures(run: Run) -> Iterator[tuple[tuple[str, str], Moment]]:
                     by_owner=False,
                     before="",
                     after=_next_calls(later, run),
-                    project=run.project,
+                    project=project_of(run),
                     time=run.time,
                     signs=("fails again and again",),
                 ),
