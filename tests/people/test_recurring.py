@@ -80,6 +80,16 @@ def test_a_habit_needs_the_owner_and_different_tasks(store, fields):
     assert learned(store, *each(*([ask, SQUASH] for ask in ASKS), **fields)) == {}
 
 
+def test_the_agents_own_default_is_no_habit_though_the_owner_names_it(store):
+    unasked = [["go on", SQUASH]] * 4
+    assert learned(store, *each(*unasked, *([ask, SQUASH] for ask in ASKS))) == {}
+
+
+def test_a_habit_that_began_late_lasts_after_the_owner_stops_asking(store):
+    earlier, unasked = [["go on", shell("gh pr merge 1")]] * 9, [["go on", SQUASH]] * 9
+    assert len(delivered(store, *each(*earlier, *([a, SQUASH] for a in ASKS), *unasked))) == 1
+
+
 def test_a_retired_habit_stays_retired_when_it_is_asked_for_in_new_words(store):
     [habit] = delivered(store, *each(*([ask, SQUASH] for ask in ASKS)))
     retire(store, habit.id)

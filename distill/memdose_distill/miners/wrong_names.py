@@ -139,7 +139,7 @@ def _lesson(project: str, found: Sequence[tuple[str, str, _Miss]]) -> Iterator[L
         text = f"Do not pass `{miss.name}` as `{miss.field}` to {miss.tool}: it does not exist."
     else:
         return
-    steps = defaultdict(set)
+    steps: defaultdict[str, set[int]] = defaultdict(set)
     for run, _, each in found:
         steps[run].update(each.steps)
     yield Lesson(

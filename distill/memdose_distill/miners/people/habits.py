@@ -6,14 +6,15 @@ the agent's calls, whatever the words that asked for it.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
 from memdose_distill.miners.people import sentences
 from memdose_distill.miners.people.limits import (
     MAX_VALUE,
+    MIN_ASKED_SHARE,
     MIN_HABIT_SHARE,
     MIN_HABIT_TASKS,
     MIN_TASKS,
@@ -143,24 +144,43 @@ def _habit(setting: Setting, calls: Sequence[tuple[RunUses, Use]]) -> Iterator[H
     def has(use: Use) -> bool:
         return use.settings.get(setting.argument) == setting.value
 
-    latest_first = list(
-        takewhile(lambda c: has(c[1]) or setting.argument not in c[1].asked, reversed(calls))
-    )
-    asks = [(run, use) for run, use in latest_first if setting.argument in use.asked]
-    share = sum(has(use) for _, use in latest_first) / max(len(latest_first), 1)
-    without = {run.task for run, _ in takewhile(lambda c: not has(c[1]), latest_first)}
-    tasks = {run.task for run, _ in asks}
-    if len(tasks) < MIN_HABIT_TASKS or share < MIN_HABIT_SHARE or len(without) >= MIN_TASKS:
+    def is_asked(use: Use) -> bool:
+        return setting.argument in use.asked
+
+    calls = list(takewhile(lambda c: has(c[1]) or not is_asked(c[1]), reversed(calls)))[::-1]
+    if not _needed_asking((run.task, is_asked(use)) for run, use in calls if has(use)):
         return
-    clauses = {(run.run, use.step): use.asked[setting.argument] for run, use in reversed(asks)}
-    use = asks[0][1]
+    since = list(dropwhile(lambda c: not is_asked(c[1]), calls))
+    share = sum(has(use) for _, use in since) / len(since)
+    dropped_in = {run.task for run, _ in takewhile(lambda c: not has(c[1]), reversed(since))}
+    clauses = {(r.run, use.step): use.asked[setting.argument] for r, use in since if is_asked(use)}
+    said = content_words(" ".join(clause for each in clauses.values() for clause in each))
+    names_call = (said - setting.words) & content_words(setting.call)
+    if share < MIN_HABIT_SHARE or len(dropped_in) >= MIN_TASKS or not names_call:
+        return
+    use = since[-1][1]
     yield Habit(
         setting,
-        text=sentences.tidy(_most_typical(list(clauses.values()), setting).strip("()? ")),
+        text=sentences.tidy(_most_typical(list(clauses.values()), setting).rstrip("?")),
         when=_when(setting, use),
         check=_check(setting, use),
         asked_at=tuple(clauses),
     )
+
+
+def _needed_asking(uses: Iterable[tuple[str, bool]]) -> bool:
+    """Whether, up to some point, a setting was asked for in most of the tasks that used it.
+
+    That rules out the agent's own default, which the owner's words only happen to name. Later
+    tasks do not count against it, since the owner stops asking once the habit is delivered.
+    """
+    tasks, asked = set(), set()
+    for task, is_asked in uses:
+        tasks.add(task)
+        asked |= {task} if is_asked else set()
+        if len(asked) >= max(MIN_HABIT_TASKS, MIN_ASKED_SHARE * len(tasks)):
+            return True
+    return False
 
 
 def _most_typical(requests: Sequence[Sequence[str]], setting: Setting) -> str:
@@ -175,7 +195,14 @@ def _most_typical(requests: Sequence[Sequence[str]], setting: Setting) -> str:
         shares = sum(counts[word] / len(requests) for word in words)
         return is_whole, shares - WORD_COST * len(clause.split())
 
-    return max((clause for each in requests for clause in each), key=rank)
+    def wordings(clause: str) -> Iterator[str]:
+        """The clause, and its start up to the setting: the rest is often about one task."""
+        words = clause.replace("(", "").replace(")", "").split()
+        starts = (" ".join(words[:end]) for end in range(1, len(words) + 1))
+        yield " ".join(words)
+        yield from islice((text for text in starts if setting.words <= content_words(text)), 1)
+
+    return max((text for each in requests for c in each for text in wordings(c)), key=rank)
 
 
 def _when(setting: Setting, use: Use) -> str:

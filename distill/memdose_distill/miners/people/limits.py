@@ -23,6 +23,8 @@ MIN_HABIT_TASKS = 3
 """The same, for a request that is not worded as a rule. Twice may be one piece of work."""
 MIN_HABIT_SHARE = 2 / 3
 """The share of a tool's calls that must have an argument, for it to be the owner's default."""
+MIN_ASKED_SHARE = 0.5
+"""The share of the tasks with that argument in which the owner had to ask for it."""
 MAX_VALUE = 40
 """Characters. A longer value of an argument is the task's own text, and no setting."""
 WORD_COST = 0.4

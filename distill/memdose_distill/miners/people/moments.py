@@ -94,6 +94,11 @@ class Moment:
     """Some of the other conversations."""
 
     @property
+    def places(self) -> list[tuple[str, int]]:
+        """The run and the step of the moment, and of each repeat that it shows."""
+        return [(self.run, self.step), *((other.run, other.step) for other in self.repeats)]
+
+    @property
     def score(self) -> float:
         recurs = WEIGHTS["recurs"] * min(self.conversations - 1, MAX_REPEATS)
         return sum(WEIGHTS[sign] for sign in self.signs) + recurs

@@ -175,9 +175,9 @@ def _save(
 ) -> None:
     """Save each proposal with the first moment that it cites, and only with real citations."""
     shown = {
-        cite(place.run, place.step): (number, [place.run, place.step])
+        cite(run, step): (number, [run, step])
         for number, moment in enumerate(page)
-        for place in (moment, *moment.repeats)
+        for run, step in moment.places
     }
     by_moment = defaultdict(list)
     for proposal in proposals:
@@ -185,7 +185,7 @@ def _save(
         number = cited[0][0] if cited else 0
         by_moment[number].append({**proposal, "steps": [step for _, step in cited]})
     # The teacher read the whole page, and may have quoted a run that it did not cite.
-    runs = sorted({place.run for moment in page for place in (moment, *moment.repeats)})
+    runs = sorted({run for moment in page for run, _ in moment.places})
     for number, moment in enumerate(page):
         paid.save_paid(_key(moment, llm), by_moment[number], runs)
 
