@@ -458,7 +458,8 @@ def _print_effects(
     if fdr < FALSE_DISCOVERY_RATE:
         say(
             f"Some were tested before, so this try allowed a false discovery rate of "
-            f"{100 * fdr:.2g}%, not {FALSE_DISCOVERY_RATE:.0%}. Undecided does not undo an earlier verdict."
+            f"{100 * fdr:.2g}%, not {FALSE_DISCOVERY_RATE:.0%}. Undecided does not undo an "
+            "earlier verdict."
         )
     if barred := sum(withheld(guideline, model) for guideline in known):
         say(f"Not tested, being withheld from {model} already: {barred}.")

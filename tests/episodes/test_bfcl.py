@@ -1,16 +1,14 @@
 """BFCL's real services and checker. The models are scripted, so no score here is a result."""
 
 import json
-import subprocess
-import sys
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from memdose_distill.library.store import Store
 from memdose_distill.llm.settings import ModelSettings
+from memdose_dosing.checks import is_warning
 from memdose_dosing.pack import build_pack
 from memdose_dosing.records import Guideline
 from memdose_eval.agents.tool_agent import DONE, GrammarTools, ToolAgent, tool_call_message
@@ -20,6 +18,7 @@ from memdose_eval.environments.bfcl.environment import CallExecutor, run_turns
 from memdose_eval.environments.registry import load_tasks, open_runner
 from memdose_eval.episodes.jobs import control_job, make_job
 from memdose_eval.episodes.protocol import EnvironmentOptions
+from tests.support.checked import checked
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text
 
 pytestmark = pytest.mark.slow
@@ -180,29 +179,30 @@ def test_advice_follows_the_error_and_the_control_takes_its_place(every, tmp_pat
     assert server.requests[-1]["messages"][-1]["content"].endswith("'bogus'\n\nTry again.")
 
 
-def test_the_study_saves_each_stage_resumes_elsewhere_and_tests_one_pack(every, cli, tmp_path):
-    script = Path(__file__).parents[2] / "scripts/study/bfcl.py"
-    results = tmp_path / "eval/results/bfcl-turns/openai-scripted"
+def test_checks_cost_only_the_replies_after_a_warning_and_their_usage_counts_all(every, tmp_path):
+    task = load_tasks(EnvironmentOptions("bfcl-turns"), "train")[0]
+    last = task.data["case"].step(task.data["case"].reference[0][-1]).tool
+    pack = build_pack([checked("hold", "Look again.", last)], embedder=None)
+    solve = scripted(every)
 
-    def study(*arguments):
-        at = "--model", MODEL, "--api-base", server.url, "--limit", "1", "--rounds", "1"
-        command = [sys.executable, script, *at, "--dose", "curated:top=2", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    def repeating(request):
+        """Goes on as if the held call had not been made."""
+        kept = [m for m in request["messages"] if not is_warning(m.get("content") or "")]
+        return solve({"messages": kept})
 
-    with ScriptedServer(scripted(every, stumbling=True)) as server:
-        assert study("--through", "baseline", "--library", "first").returncode == 0
+    with (
+        ScriptedServer(repeating) as server,
+        Store.open(tmp_path / "library", create=True) as store,
+        open_runner(
+            EnvironmentOptions("bfcl-turns"), ModelSettings(MODEL, server.url), store
+        ) as runner,
+    ):
+        jobs = [make_job(pack, MODEL, dose, task) for dose in ("none", "none:checks=on")]
+        plain, held = runner.run(jobs)
         paid = len(server.requests)
-        assert study("--through", "baseline").returncode == 0
-        assert len(server.requests) == paid and not (results / "dev.csv").exists()
-        cli("add", "There is no parameter `bogus`.", "--pin", "--library", ".memdose/bfcl")
-        done = study("--through", "test")
-        assert done.returncode == 0, done.stderr
-        paid = len(server.requests)
-        assert study("--through", "test", "--library", "third").returncode == 0
-        assert len(server.requests) == paid
-        assert "run only once" in study("--through", "learn").stderr
+        [again] = runner.run([replace(jobs[0], trial=1)])
 
-    arms = json.loads((results / "test.json").read_text())["arms"]
-    assert arms["none"]["tgc"] == 0 and arms["full"]["against"]["none"]["gain"] == 100
-    assert arms["none"]["failures"].keys() == {"ended on an error"}
-    assert "bogus" in (results / "pack.json").read_text()
+    assert plain.success and held.success and held.delivered == ("hold",)
+    assert held.usage.calls == plain.usage.calls + 1 and held.usage.tokens > plain.usage.tokens
+    assert paid == plain.usage.calls + 2  # the repeated call, and the reply after it
+    assert len(server.requests) == paid + again.usage.calls  # a repeat is a new sample
