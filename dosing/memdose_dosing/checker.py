@@ -59,8 +59,10 @@ class Checker:
         # warning on one of them, and one that is still running is expected to work.
         for turn in siblings:
             sibling = _call(turn)
-            if not (is_warning(turn.text) or turn.rejected) and (
-                turn.answered or sibling in held or not self.broken_in(history, sibling)
+            if (
+                _ran(turn)
+                and not is_warning(turn.text)
+                and (turn.answered or sibling in held or not self.broken_in(history, sibling))
             ):
                 history.add_call(sibling)
         return self.broken_in(history, proposed)
@@ -115,7 +117,7 @@ def _plain_message(message: Any) -> Any:
     if type(message) is not dict:
         return as_json(message)
     for value in message.values():
-        if type(value) is list and any(type(item) is not dict for item in value):
+        if type(value) is list and not {dict}.issuperset(map(type, value)):
             return as_json(message)
     return message
 
@@ -132,12 +134,20 @@ def _history(turns: Iterable[Turn]) -> tuple[History, list[Call]]:
             elif not (turn.harness or (acted and is_code_result(text))) and own_words(text).strip():
                 history.add_user(text)
                 held = []
-        elif turn.kind == "call" and not turn.rejected:
+        elif turn.kind == "call" and _ran(turn):
             history.add_call(call := _call(turn))
             if is_warning(call.result):
                 held.append(Call(call.name, call.arguments))
         acted = acted or turn.kind != "user"
     return history, held
+
+
+def _ran(turn: Turn) -> bool:
+    """A call that a person refused, or a harness cancelled, neither worked nor failed.
+
+    A framework may report a held call in the same way, and that one has to be remembered.
+    """
+    return not (turn.rejected or turn.cancelled) or is_warning(turn.text)
 
 
 def _call(turn: Turn) -> Call:

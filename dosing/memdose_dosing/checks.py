@@ -111,6 +111,8 @@ class History:
         self._worked: defaultdict[str, list[tuple[int, Call]]] = defaultdict(list)
         self._by_argument: defaultdict[tuple[str, str, str], list[tuple[int, Call]]]
         self._by_argument = defaultdict(list)
+        self._indexed: set[str] = set()
+        """The tools in `_by_argument`. Few are ever looked up there, so each waits until it is."""
         self._searches: dict[tuple[bool, str], tuple[int, bool]] = {}
 
     def add_user(self, text: str) -> None:
@@ -134,8 +136,12 @@ class History:
             self.unresolved.discard(call.name)
             name, entry = short_name(call.name), (self.turn, call)
             self._worked[name].append(entry)
-            for argument, value in call.arguments.items():
-                self._by_argument[name, argument, _text(value)].append(entry)
+            if name in self._indexed:
+                self._index(name, entry)
+
+    def _index(self, name: str, entry: tuple[int, Call]) -> None:
+        for argument, value in entry[1].arguments.items():
+            self._by_argument[name, argument, _text(value)].append(entry)
 
     def warned_of(self, advice: str) -> bool:
         """Say whether this turn already had a warning with this advice in it."""
@@ -155,6 +161,10 @@ class History:
         for tool in tools or tuple(self._worked):
             name = short_name(tool)
             if same:
+                if name not in self._indexed:
+                    self._indexed.add(name)
+                    for entry in self._worked.get(name, []):
+                        self._index(name, entry)
                 entries = self._by_argument.get((name, same[0], _text(same[1])), [])
             else:
                 entries = self._worked.get(name, [])

@@ -1,8 +1,9 @@
 """Reading a conversation: message dialects, a user's own words, and the one error detector.
 
 The dialects are OpenAI's Chat Completions and Responses, Anthropic's Messages, LangChain's and
-Pydantic AI's, each as dicts or as the SDK's objects. The log readers share the roles, the error
-detector and the harness templates, so that mining and delivery agree on what happened.
+Pydantic AI's, each as dicts or as the SDK's objects. `dialects` reads what happened in a
+conversation; the slots here say where text can be added to it. The log readers share the error
+detector and the harness templates, so that mining and delivery agree.
 """
 
 import copy
@@ -66,7 +67,7 @@ Role = Literal["system", "user", "reply", "result"]
 Form = Literal["text", "input_text", "strings", "parts"]
 """What added text is in a list: a block of that type, a bare string, or a pydantic-ai part."""
 
-ROLES: dict[str, Role] = {
+_ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer", "system-prompt"), "system"),
     **dict.fromkeys(("user", "human", "user-prompt"), "user"),
     **dict.fromkeys(("tool", "function", "tool-return", "retry-prompt"), "result"),
@@ -137,7 +138,7 @@ def is_result(block: Any) -> bool:
 
 def _read(message: Any, i: int, calls: dict[str, tuple[str, Any]]) -> Iterator[MessageSlot]:
     if isinstance(message, tuple) and len(message) == 2:  # LangChain's ("user", "text")
-        yield MessageSlot(ROLES.get(message[0], "reply"), (i, 1), _text(message[1]))
+        yield MessageSlot(_ROLES.get(message[0], "reply"), (i, 1), _text(message[1]))
         return
     if member(message, "kind") == "request":
         yield from _request_parts(member(message, "parts"), i, calls)
@@ -146,7 +147,7 @@ def _read(message: Any, i: int, calls: dict[str, tuple[str, Any]]) -> Iterator[M
         str(member(message, "role") or member(message, "type")),
         member(message, "content"),
     )
-    role, blocks = ROLES.get(kind, "reply"), content if isinstance(content, list | tuple) else ()
+    role, blocks = _ROLES.get(kind, "reply"), content if isinstance(content, list | tuple) else ()
     if kind.endswith("_call_output"):
         yield _result(message, (i, "output"), "input_text", calls)
     elif role == "result":
@@ -170,7 +171,7 @@ def _read(message: Any, i: int, calls: dict[str, tuple[str, Any]]) -> Iterator[M
 
 def _request_parts(parts: Any, i: int, calls: dict[str, tuple[str, Any]]) -> Iterator[MessageSlot]:
     for j, part in enumerate(parts):
-        role, content = ROLES.get(member(part, "part_kind")), member(part, "content")
+        role, content = _ROLES.get(member(part, "part_kind")), member(part, "content")
         route = (i, "parts", j, "content")
         if role == "result":
             result = _result(part, route, "strings", calls)
@@ -304,6 +305,9 @@ _SHELL = re.compile(
     re.MULTILINE,
 )
 _RAISED = re.compile(r"[\w.]*(?:Error|Exception|Interrupt|Exit|DoesNotExist)\b")
+_LENIENT_JSON = json.JSONDecoder(strict=False)
+_EXIT_FIELDS = ("exit_code", "returncode", "exitcode", "return_code")
+_FLAG_FIELDS = frozenset((*_EXIT_FIELDS, "metadata", "is_error", "iserror", "success", "ok"))
 _FAILED = ("error", "failed", "failure", "fail")
 _FRAME = {"status", "code", "message", "detail", "details", "success", "ok", "type", "reason"}
 _NOTHING: tuple[Any, ...] = (None, False, [], {}, "none", "None", "null")
@@ -328,7 +332,7 @@ def looks_failed(text: str) -> bool:
     body = text[wrapper.end() :] if wrapper else text
     if body.startswith(("{", "[")):
         try:
-            return _json_failed(json.loads(body, strict=False))
+            return _json_failed(_LENIENT_JSON.decode(body))
         except (ValueError, RecursionError):  # Python's repr of a dict, or JSON that was cut short
             if body[0] == "{":
                 return bool(_FAILURE_IN_BROKEN_JSON.match(body))
@@ -378,17 +382,9 @@ def _json_failed(value: Any) -> bool:
 
 
 def _fields_failed(value: dict[str, Any]) -> bool:
-    fields = {str(key).lower(): item for key, item in value.items()}
-    for holder in (fields, fields.get("metadata")):
-        if (
-            type(code := _field(holder, "exit_code", "returncode", "exitcode", "return_code"))
-            is int
-        ):
-            return code != 0
-    if _field(fields, "is_error", "iserror") is True or _field(fields, "success", "ok") is False:
-        return True
-    if _field(fields, "success", "ok") is True:
-        return False
+    fields = {key.lower(): item for key, item in value.items()}
+    if not _FLAG_FIELDS.isdisjoint(fields) and (failed := _flagged(fields)) is not None:
+        return failed
     if "id" in fields and not _FRAME.issuperset(fields.keys() - {"id", "error", "jsonrpc"}):
         return False  # a record that was fetched, such as a job that failed
     if _field(fields, "error", "errors", "error_message", "exception", "failure") not in _NOTHING:
@@ -396,13 +392,28 @@ def _fields_failed(value: dict[str, Any]) -> bool:
     status = _field(fields, "status", "status_code", "statuscode")
     if str(status).lower() in _FAILED or (type(status) is int and 400 <= status < 600):
         return True
-    if len(fields) == 1 and isinstance(inner := next(iter(fields.values())), dict):
+    if len(fields) != 1:
+        return False
+    if isinstance(inner := next(iter(fields.values())), dict):
         return bool(_field(inner, "error") or _field(inner, "isError", "is_error") is True)
-    inner = _field(fields, "output", "result") if len(fields) == 1 else None
+    inner = _field(fields, "output", "result")
     return isinstance(inner, str) and bool(_OPENING.match(inner[:300]))
+
+
+def _flagged(fields: dict[str, Any]) -> bool | None:
+    """Say whether an exit code or a flag reports a failure. None if neither says anything."""
+    for holder in (fields, fields.get("metadata")):
+        if type(code := _field(holder, *_EXIT_FIELDS)) is int:
+            return code != 0
+    if _field(fields, "is_error", "iserror") is True:
+        return True
+    worked = _field(fields, "success", "ok")
+    return not worked if isinstance(worked, bool) else None
 
 
 def _field(fields: Any, *keys: str) -> Any:
     """The first of these fields that is there and not blank."""
-    values = (fields.get(key) for key in keys) if isinstance(fields, dict) else ()
-    return next((value for value in values if value is not None and value != ""), None)
+    for key in keys if isinstance(fields, dict) else ():
+        if (value := fields.get(key)) is not None and value != "":
+            return value
+    return None

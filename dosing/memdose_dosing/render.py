@@ -19,6 +19,8 @@ _SAID_ALREADY = 0.7
 _CONDITION = re.compile(r"(when(ever)?|if|before|after|while|on|for|in|during|once)\b", re.I)
 
 _HEADINGS = (CORE_HEADING, RETRIEVED_HEADING, REQUEST_HEADING, ERROR_HEADING)
+_HEADING_START = "Guidelines learned "
+"""Every heading begins so, and most texts need no closer look."""
 _HEADING = f"(?:{'|'.join(map(re.escape, _HEADINGS))})"
 _LINES = rf"(?:\n- (?s:(?!\n\n{_HEADING}\n).)*\n{re.escape(_CLOSING)}|(?:\n- [^\n]*)+)"
 _PART = re.compile(_HEADING + _LINES)
@@ -76,7 +78,7 @@ def _condition(guideline: Guideline) -> str:
 
 def without_dose(text: str, known: KnownCores | None = None) -> str:
     """Remove every part of a dose from a text, wherever it stands."""
-    if not any(heading in text for heading in _HEADINGS):
+    if _HEADING_START not in text:
         return text
     for found in reversed(list(_PART.finditer(text))):
         end = found.start() + _length(found[0], known or KnownCores())
@@ -88,7 +90,7 @@ def without_dose(text: str, known: KnownCores | None = None) -> str:
 
 def without_turn_advice(text: str, front: bool) -> str:
     """Remove only what a dose puts behind a text, or in `front` of it. A quoted dose stays."""
-    if not any(heading in text for heading in _HEADINGS):
+    if _HEADING_START not in text:
         return text
     return (_EDGES if front else _BEHIND).sub("", text)
 

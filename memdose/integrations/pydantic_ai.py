@@ -49,7 +49,9 @@ class Memdose(AbstractCapability[Any]):
             request_context.model.model_name,
         )
         if core := dosed["system"].removeprefix(system).strip():
-            parameters = replace(parameters, instruction_parts=[*parts, InstructionPart(core)])
+            # Pydantic AI puts Anthropic's cache mark where the static parts, which come first, end.
+            parts = sorted([*parts, InstructionPart(core)], key=lambda part: part.dynamic)
+            parameters = replace(parameters, instruction_parts=parts)
         return replace(
             request_context, messages=dosed["messages"], model_request_parameters=parameters
         )

@@ -51,6 +51,7 @@ def hub(fault=None):
                 return
             self.send_response(200)
             self.send_header("X-Repo-Commit", "c" * 40)
+            self.send_header("ETag", f'"{files[self.path].name}"')
             self.send_header("Content-Length", str(files[self.path].stat().st_size))
             self.end_headers()
 
@@ -79,19 +80,23 @@ def test_a_download_lands_where_the_hubs_own_library_finds_it(pack_file, tmp_pat
 
     with hub() as (url, asked):
         for _ in "ab":
-            assert run(pack_file, HF_HUB_CACHE=tmp_path, HF_ENDPOINT=url) == ("payment True", "")
-    assert len(asked) == 2
+            found, warning = run(pack_file, HF_HUB_CACHE=tmp_path, HF_ENDPOINT=url)
+            assert (found, "words alone" in warning) == ("payment True", False)
+    assert len(asked) == 4  # for each file, whether the hub answers and then the download
     assert try_to_load_from_cache(MODEL, "onnx/model.onnx", tmp_path)
 
 
 @pytest.mark.parametrize("fault", ["answer", "download"])
-def test_a_hub_that_hangs_is_asked_once_and_by_no_later_process(pack_file, tmp_path, fault):
+def test_a_hub_that_hangs_is_asked_by_no_later_process(pack_file, tmp_path, fault):
     with hub(fault) as (url, asked):
         for _ in "ab":
-            found, warning = run(pack_file, HF_HUB_CACHE=tmp_path, HF_ENDPOINT=url)
+            asked.clear()
+            found, warning = run(
+                pack_file, HF_HUB_CACHE=tmp_path, HF_ENDPOINT=url, HF_HUB_DOWNLOAD_TIMEOUT=1
+            )
             assert found.endswith("False")
             assert "words alone" in warning
-    assert len(asked) == 1
+    assert not asked
     assert not list(tmp_path.rglob("tokenizer.json"))
 
 
@@ -111,11 +116,11 @@ def test_without_its_own_cache_the_model_gives_the_same_bits(pack_file):
     assert run(pack_file, script, MEMDOSE_CACHE=pack_file / "x") == run(pack_file, script)
 
 
-def test_a_selection_stores_no_telemetry_and_imports_no_hub(pack_file, tmp_path):
+def test_a_selection_stores_no_telemetry_and_imports_no_downloader(pack_file, tmp_path):
     (home := tmp_path / "home").mkdir()
     places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME", "TMPDIR"), home)
     places |= {"HF_HUB_CACHE": model_file(MODEL, "tokenizer.json").parents[3]}
-    script = f"{SELECT}\nassert 'huggingface_hub' not in sys.modules"
+    script = f"{SELECT}\nassert 'httpx' not in sys.modules"
     assert run(pack_file, script, MEMDOSE_CACHE=pack_file / "x", **places)[0] == "payment True"
     assert not list(home.iterdir())
 

@@ -77,11 +77,14 @@ def keyword(value: Any) -> str:
     return label(value).lower()
 
 
+_LENIENT_JSON = json.JSONDecoder(strict=False)  # `json.loads` would make a new one for each call
+
+
 def parse_json(value: Any) -> Any:
     """Parse a string that holds JSON. Give any other value as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
         try:
-            return json.loads(value, strict=False)
+            return _LENIENT_JSON.decode(value)
         except (ValueError, RecursionError):
             return value
     return value

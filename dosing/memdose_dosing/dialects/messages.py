@@ -7,7 +7,7 @@ over goes to the transcript's account of what it did not take.
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 from memdose_dosing.dialects.blocks import (
     ARGUMENTS,
@@ -54,6 +54,9 @@ _NOT_TYPED = ("harness", "synthetic", "isMeta")
 _READ = frozenset(
     (*_CONTENT, *_CALLS, *_NOT_TYPED, "invalid_tool_calls", "function_call", "role", "from", "type")
 ) | {"id", "name", "model", "usage", "timestamp", "message", "data", "kind", "cost", "source"}
+_BARE = frozenset(("role", "content"))
+_BARE_OR_CALLS = _BARE | {"tool_calls"}
+_TEXT_BLOCK = {"type", "text"}
 _ASIDES = re.compile(r"reason|think|thought|signature|_id$|Id$|ID$|^id|uuid|time|_at$|model")
 
 
@@ -179,17 +182,22 @@ def _add_turn(transcript: Transcript, message: Json, role: str, content: Any) ->
     blocks = content if isinstance(content, list) else [] if content is None else [content]
     if "blocks" in message and message["blocks"] is not content:
         blocks = [*blocks, *dicts_in(message.get("blocks"))]
-    calls = _calls_beside(message)
-    by_harness = any(map(message.get, _NOT_TYPED)) or from_elsewhere(message)
+    bare = _BARE.issuperset(message)  # the usual case, which needs none of the searching
+    calls = [] if bare else _calls_beside(message)
+    by_harness = not bare and (any(map(message.get, _NOT_TYPED)) or from_elsewhere(message))
     words: list[str] = []
 
     def flush() -> None:
-        transcript.add_text("agent" if role == "agent" else "user", "\n".join(words), by_harness)
-        words.clear()
+        if words:
+            speaker: Literal["agent", "user"] = "agent" if role == "agent" else "user"
+            transcript.add_text(speaker, "\n".join(words), by_harness)
+            words.clear()
 
-    if role == "user":
+    if role == "user" and not bare:
         transcript.add_system_prompt(label(message.get("instructions")))
     for block in blocks:
+        if isinstance(block, dict) and block.keys() == _TEXT_BLOCK and block["type"] == "text":
+            block = text_of(block["text"])
         kind = kind_of(block) if isinstance(block, dict) else ""
         if kind == "call" and calls:
             continue  # LangChain keeps the provider's own blocks beside its `tool_calls`
@@ -218,6 +226,9 @@ def _add_turn(transcript: Transcript, message: Json, role: str, content: Any) ->
         return  # a simulated user's calls and tokens are not the agent's
     for call in calls:
         add_call(transcript, call)
+    if _BARE_OR_CALLS.issuperset(message):
+        transcript.tokens += [None] * (len(transcript.turns) > start)
+        return
     if len(transcript.turns) > start:
         usage = first(message, "usage", "usage_metadata", "tokens")
         transcript.tokens.append(tokens_in(usage or dig(message, "extra", "response", "usage")))
@@ -290,9 +301,25 @@ _BOOKKEEPING = re.compile(
     r"(?:^|_)(?:ids?|uuid|name|type|kind|time|timestamp|at|ms|duration|latency|tokens|cost|model"
     r"|idx|index|seq|turn|step|source|requestor|agent|title|version|truncated)$"
 )
-# Most logs are OpenAI's chat, whose calls and results need none of the searching.
+# Most calls and results are OpenAI's or Anthropic's, and need none of the searching.
 _CHAT_CALL, _CHAT_FUNCTION = {"id", "type", "index", "function"}, {"name", "arguments"}
 _CHAT_RESULT = {"role", "tool_call_id", "name", "content"}
+_PLAIN_ITEMS = {
+    "tool_use": ("id", "input", {"type", "id", "name", "input"}),
+    "function_call": ("call_id", "arguments", {"type", "id", "call_id", "name", "arguments"}),
+    "tool_result": ("tool_use_id", "content", {"type", "tool_use_id", "content", "is_error"}),
+    "function_call_output": ("call_id", "output", {"type", "call_id", "output"}),
+}
+"""For each type: the key of its id, the key of its arguments or its text, and all of its keys."""
+
+
+def _plain_item(item: Json) -> tuple[str, Any] | None:
+    """Give the id and the arguments or text of an item that has nothing unusual in it."""
+    if not isinstance(type := item.get("type"), str) or type not in _PLAIN_ITEMS:
+        return None
+    id, value, keys = _PLAIN_ITEMS[type]
+    usual = keys.issuperset(item) and item.get(id) and item.get(value) and not item.get("is_error")
+    return (label(item[id]), item[value]) if usual else None
 
 
 def add_call(transcript: Transcript, item: Json) -> None:
@@ -305,6 +332,9 @@ def add_call(transcript: Transcript, item: Json) -> None:
         and (name := label(function["name"]))
     ):
         transcript.add_call(name, first(function, "arguments"), label(item.get("id")))
+        return
+    if (plain := _plain_item(item)) and (name := label(item.get("name"))):
+        transcript.add_call(name, plain[1], plain[0])
         return
     call, type = flatten(item), type_of(item)
     name = next((name for key in NAME if key in call and (name := label(call[key]))), "")
@@ -335,6 +365,9 @@ def add_result(transcript: Transcript, item: Json) -> None:
     """Give a result in any dialect to its call, with what its flags say."""
     if _CHAT_RESULT.issuperset(item) and isinstance(text := item.get("content"), str):
         transcript.add_result(text, label(item.get("tool_call_id")), label(item.get("name")))
+        return
+    if (plain := _plain_item(item)) and isinstance(plain[1], str):
+        transcript.add_result(plain[1], plain[0])
         return
     result = flatten(item)
     content = first(result, *OUTPUT)
