@@ -48,7 +48,7 @@ class Checker:
         if not isinstance(messages, list | tuple):
             raise InputError('Give a list of messages, as in [{"role": "user", "content": "..."}].')
         asked = None if call is None else _read_call(call)
-        proposed = asked and Call(asked.tool, arguments_of(asked.arguments))
+        proposed = Call(asked.tool, arguments_of(asked.arguments)) if asked else None
         if not self._index.applying_to(proposed):
             return []
         earlier, siblings = _before(messages, asked)

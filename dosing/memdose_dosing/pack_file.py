@@ -3,7 +3,7 @@
 import base64
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -143,7 +143,7 @@ def _read(document: dict[str, Any]) -> Pack:
     # A member that an older format lacks takes its default.
     if (version := document["format_version"]) not in range(1, FORMAT_VERSION + 1):
         raise ValueError("its format version is unknown")
-    stored = from_json(tuple[dict, ...], document["guidelines"], "guidelines")
+    stored = from_json(tuple[Mapping[str, Any], ...], document["guidelines"], "guidelines")
     for key in _STATISTICS if version >= 3 else ():
         values = from_json(list, document["statistics"][key], f"statistics.{key}")
         if len(values) != len(stored):
