@@ -7,7 +7,7 @@ import pytest
 from memdose_distill.actions.mine import mine
 from memdose_distill.library.store import Store
 from memdose_distill.readers.plain import run_from_record
-from memdose_distill.run import Step
+from memdose_distill.records import Step
 from tests.support.library import bytes_of, seat_record, take_in
 
 BODY = "Zq8xW3vB7nM2kL5jH9gF4dS6aP1oI0uYtReC"

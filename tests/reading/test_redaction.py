@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memdose_distill.redaction.redact import Redactor
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 from memdose_dosing.errors import InputError
 
 # Put together here, so that scanners do not take this file for a leak.

@@ -11,8 +11,8 @@ from memdose_distill.readers.options import ReadOptions, ReadReport
 from memdose_distill.readers.outcomes import as_number, read_outcome
 from memdose_distill.readers.protocol import RunDraft
 from memdose_distill.readers.text_calls import is_observation, pair_results
-from memdose_distill.run import Run, Step, is_held_out
-from memdose_dosing.delivery.query import task_within
+from memdose_distill.records import Run, Step, is_held_out
+from memdose_dosing.checks import is_warning
 from memdose_dosing.dialects.blocks import Unparsed, canonical_json, find_unparsed, text_of
 from memdose_dosing.dialects.fields import (
     BadRecord,
@@ -21,15 +21,21 @@ from memdose_dosing.dialects.fields import (
     dig,
     first,
     has,
-    label,
     parse_json,
     total,
     utc,
 )
+from memdose_dosing.dialects.messages import command_result
+from memdose_dosing.dialects.speakers import (
+    refusal_reason,
+    split_user_turn,
+    was_cancelled,
+    was_refused,
+)
 from memdose_dosing.dialects.transcript import Transcript, Turn, arguments_of
-from memdose_dosing.digest import digest
+from memdose_dosing.messages import looks_failed, task_within
 from memdose_dosing.render import without_dose
-from memdose_dosing.tool_errors import looks_failed
+from memdose_dosing.storage import digest
 
 
 def build_run(draft: RunDraft, source: str, options: ReadOptions, report: ReadReport) -> Run:
@@ -62,18 +68,20 @@ def build_run(draft: RunDraft, source: str, options: ReadOptions, report: ReadRe
         report.note(f"{source}: {failure}, so the run's outcome is unknown.")
     id = run_id(draft, task, steps, as_number(draft.scores.get(draft.verdict)))
     # The id rests on the steps as logged, so that it holds when we learn to read them better.
-    steps = tuple(_unwrapped(step, transcript.session) for step in steps)
+    steps = tuple(_as_warning(step) or _unwrapped(step, transcript.session) for step in steps)
     ran = [
-        step for step, turn in zip(steps, turns, strict=True) if not never_ran(step, turn.cancelled)
+        step
+        for step, turn in zip(steps, turns, strict=True)
+        if not _never_ran(step, turn.cancelled)
     ]
     for step, turn in zip(steps, turns, strict=True):
-        if turn.unknown_flag and not step.error:
+        if turn.unknown_flag and step.kind == "call" and not step.error:
             what = f"Results taken to have worked, whose field {turn.unknown_flag!r} is not known"
             report.doubt(f"{what} (if it marks an error, set is_error)", 1, source)
     briefs = {step.text for step, turn in zip(steps, turns, strict=True) if turn.sets_task}
     report.doubt("Calls that were cancelled, and so left out", len(steps) - len(ran), source)
     report.doubt("Requests that the user took back, and so left out", transcript.undone, source)
-    steps = tuple(mark_speakers(ran))
+    steps = tuple(_mark_speakers(ran))
     if not draft.task:
         requests = (s for s in steps if s.kind == "user" and (not s.harness or s.text in briefs))
         task = next((task_within(request.text) for request in requests), task)
@@ -129,6 +137,17 @@ def _step(turn: Turn, by_harness: bool) -> Step:
     return Step(
         "call", text, clean_text(turn.tool), arguments_of(turn.arguments), error, turn.rejected
     )
+
+
+def _as_warning(step: Step) -> Step | None:
+    """Turn one of memdose's own warnings into a harness's message, however the log flagged it.
+
+    The call that it held never ran, so it is no step. Its name and arguments stay in `arguments`.
+    """
+    if step.kind == "agent" or not is_warning(step.text):
+        return None
+    held = {"name": step.tool, "arguments": step.arguments} if step.kind == "call" else {}
+    return Step("user", step.text, arguments=held, harness=True)
 
 
 def _unwrapped(step: Step, by_harness: bool) -> Step:
@@ -196,83 +215,30 @@ def _lost(unparsed: list[Unparsed], calls: list[Turn]) -> list[Unparsed]:
     return [entry for entry in unparsed if not echoes(entry)]
 
 
-# Who is speaking: a harness writes into user turns, and answers calls that it never ran.
-
-_TAGS = (
-    r"system[-_](?:reminder|notification|message)|environment_(?:details|context)|ide_\w+"
-    r"|local-command-\w+|command-message|bash-(?:input|stdout|stderr)|task-notification|teammate-message"
-    r"|[\w-]+-hook|turn_aborted|subagent_notification|user_shell_command|session_context"
-    r"|current_datetime|reminder|hook_context|EXTRA_INFO|pasted[-_](?:content|text)"
-)
-_INSERTED = re.compile(rf"(<({_TAGS})(?: [^<>]{{0,200}})?>.*?(?:</\2>|\Z))", re.S)
-_TYPED = re.compile(
-    r"\s*<(task|user_(?:query|message|input)|USER_REQUEST)(?: [^<>]*)?>(.*)</\1>\s*", re.S
-)
-_ANNOUNCED = re.compile(
-    r"\s*(?:This session is being continued from|Caveat: The messages below|\[Request interrupted"
-    r"|Another language model started to solve|\w+ hook (?:feedback|blocking error)"
-    r"|Base directory for this skill|\[ERROR\] You did not use a tool|\[TASK RESUMPTION\]"
-    r"|Please continue (?:working on the task )?on whatever approach|<state_snapshot>)"
-)
-_REFUSAL = re.compile(
-    r"\W{0,3}(?:Error: )?(?:The user (?:doesn't want to proceed with this tool use"
-    r"|(?:has )?(?:denied|rejected|declined) (?:this|the|permission))"
-    r"|(?:The )?(?:tool call|tool use|exec command|patch|action) (?:was |is )?"
-    r"(?:rejected|denied|declined) by (?:the )?user"
-    r"|(?:Operation Cancelled\] Reason: )?User (?:rejected|denied|did not allow) "
-    r"|Rejected by the user|status\W+denied\W+(?:feedback|message\W+The user denied))",
-    re.IGNORECASE,
-)
-_REASON = re.compile(r"(?:the user said:|following feedback:|User feedback:|<feedback>)", re.I)
-_CANCELLED = re.compile(
-    r"(?:<tool_use_error>|\[)?(?:Cancelled: parallel tool call|Sibling tool call errored"
-    r"|The user doesn't want to take this action|Request interrupted by user for tool use"
-    r"|Operation Cancelled\]|Skipping tool .{0,300} due to user rejecting|Tool execution aborted"
-    r"|Tool \S+ was not executed because|(?:Wall time.*\n)?aborted(?: by user.{0,30})?$)"
-)
-
-
-def never_ran(step: Step, cancelled: bool) -> bool:
-    """Say whether the harness cancelled a call, as it does the siblings of one that fails."""
-    if step.kind != "call" or not (cancelled or _CANCELLED.match(step.text)):
+def _never_ran(step: Step, cancelled: bool) -> bool:
+    """Whether the harness cancelled a call, as it does the siblings of one that fails."""
+    if step.kind != "call" or step.rejected or was_refused(step.text):
         return False
-    return not (step.rejected or _REFUSAL.match(step.text))
+    return cancelled or was_cancelled(step.text)
 
 
-def mark_speakers(steps: Iterable[Step]) -> Iterator[Step]:
+def _mark_speakers(steps: Iterable[Step]) -> Iterator[Step]:
     """Mark refused calls, and set the harness's words apart from the person's."""
     acted = False
     for step in steps:
-        if step.kind == "call" and (step.rejected or _REFUSAL.match(step.text)):
-            yield replace(step, text=_reason(step.text), error=True, rejected=True)
+        if step.kind == "call" and (step.rejected or was_refused(step.text)):
+            yield replace(step, text=refusal_reason(step.text), error=True, rejected=True)
         elif step.kind != "user" or step.harness:
             yield step
-        elif _ANNOUNCED.match(step.text) or (acted and is_observation(step.text)):
+        elif acted and is_observation(step.text):
             yield replace(step, harness=True)
         else:
-            yield from _parted(step)
+            typed, added = split_user_turn(step.text)
+            if typed:
+                yield replace(step, text=typed)
+            if added:
+                yield Step("user", added, harness=True)
         acted = acted or step.kind != "user"
-
-
-def _reason(text: str) -> str:
-    """The person's own words, out of the harness's sentence about them."""
-    if not _REFUSAL.match(text):
-        return text
-    if isinstance(stated := parse_json(text), dict):  # Roo
-        return label(stated.get("feedback"))
-    reason = _REASON.split(text)[1:]
-    return _INSERTED.sub("", reason[-1].partition("</feedback>")[0]).strip() if reason else ""
-
-
-def _parted(step: Step) -> Iterator[Step]:
-    inserted = [whole for whole, _ in _INSERTED.findall(step.text)]
-    typed = _INSERTED.sub("", step.text).strip() if inserted else step.text
-    if wrapped := _TYPED.fullmatch(typed):
-        typed = wrapped[2].strip()
-    if typed.strip():
-        yield replace(step, text=typed)
-    if inserted:
-        yield Step("user", "\n".join(inserted), harness=True)
 
 
 # A result out of the JSON that a protocol or a harness wrapped it in.
@@ -294,6 +260,8 @@ def unwrap_result(text: str, by_harness: bool) -> str:
     if not (_TRANSPORT.match(text) or (by_harness and text.startswith("{"))):
         return text
     value = parse_json(text)
+    if by_harness and (command := command_result(value)):
+        return "\n".join(filter(None, (text_of(command.get(k)) for k in ("stdout", "stderr"))))
     items = value if isinstance(value, list) else [value]
     if all(dig(item, "type") == "text" and has(item, "text") for item in items):  # MCP
         return unwrap_result(text_of(items), by_harness=False)

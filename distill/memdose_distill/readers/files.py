@@ -16,12 +16,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 from memdose_distill.readers import limits
 from memdose_distill.readers.options import ReadReport
 from memdose_dosing.errors import InputError
 
-_LOG_SUFFIXES = {".json", ".jsonl", ".ndjson", ".traj", ".eval", ".parquet"}
+_LOG_SUFFIXES = {".json", ".jsonl", ".ndjson", ".traj", ".eval", ".parquet", ".af"}
 _PACKED = {".gz", ".zst"}
 _NOT_LOGS = {".git", ".venv", "node_modules", "__pycache__", "__MACOSX", ".memdose"}
 _CHUNK = 2**20
@@ -48,6 +49,14 @@ def is_log_name(path: Path) -> bool:
     """Say whether a file in a folder has the name of a log."""
     name = Path(path.stem) if path.suffix.lower() in _PACKED else path
     return name.suffix.lower() in _LOG_SUFFIXES and not path.name.startswith("._")
+
+
+def local_path(given: str) -> str:
+    """Turn the `file:` address that an editor logs into a path. A path stays as it is."""
+    if not given.startswith("file://"):
+        return given
+    path = unquote(given.removeprefix("file://"))
+    return path[1:] if path[2:3] == ":" else path  # /c:/work
 
 
 def children(folder: Path) -> list[Path]:

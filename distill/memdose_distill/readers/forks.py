@@ -16,7 +16,7 @@ from memdose_distill.readers.protocol import RunDraft
 from memdose_distill.readers.scratch import Scratch
 from memdose_dosing.dialects.blocks import canonical_json
 from memdose_dosing.dialects.transcript import Turn, is_random
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,9 @@ import json
 import re
 from typing import TYPE_CHECKING
 
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 from memdose_dosing.dialects.fields import clean_text
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 
 if TYPE_CHECKING:  # the library imports this before every prompt of a hook
     from memdose_distill.readers.protocol import RunDraft

@@ -185,7 +185,7 @@ class CallHistory:
         occurrences[key] += 1
         occurrences[turn.id, repr(key)] += 1
         if known is None:
-            self._append(replace(turn), key)
+            self._append(replace(turn, from_request=sent is not None), key)
         elif turn.answered:
             known.text, known.error, known.answered = turn.text, known.error or turn.error, True
             known.rejected, known.cancelled = turn.rejected, turn.cancelled

@@ -15,7 +15,7 @@ from memdose_distill.readers.files import BadFile, LogFile, read_text
 from memdose_distill.readers.options import ReadOptions, ReadReport
 from memdose_distill.readers.protocol import RunDraft
 from memdose_distill.readers.records import read_records
-from memdose_distill.run import Run
+from memdose_distill.records import Run
 from memdose_dosing.dialects.blocks import field_name
 from memdose_dosing.dialects.fields import BadRecord, as_dict, as_list, dig, first, label
 from memdose_dosing.errors import InputError

@@ -9,7 +9,7 @@ from memdose_distill.readers.build_run import build_run
 from memdose_distill.readers.options import ReadOptions, ReadReport
 from memdose_distill.readers.outcomes import NUMBERS, VERDICTS
 from memdose_distill.readers.protocol import Reader, RunDraft
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 from memdose_dosing.dialects.blocks import ARGUMENTS, field_name, text_of, tools_in
 from memdose_dosing.dialects.fields import (
     BadRecord,
@@ -23,7 +23,7 @@ from memdose_dosing.dialects.fields import (
     utc,
 )
 from memdose_dosing.dialects.messages import is_message, transcript_of
-from memdose_dosing.dialects.transcript import arguments_of
+from memdose_dosing.dialects.transcript import Transcript, arguments_of
 from memdose_dosing.errors import InputError
 
 _MESSAGES = (
@@ -46,6 +46,9 @@ _HOLDERS = ("values", "channel_values", "state", "output", "outputs")
 
 _PROJECT = ("project", "cwd", "working_directory", "workspace_root", "repository", "repo")
 _TIME = ("time", "started_at", "start_time", "timestamp", "created_at", "created", "date")
+_LATE_FIELDS = frozenset(
+    (*VERDICTS, *NUMBERS, *_TIME, "run_id", "stable_id", "task_id", "feedback")
+)
 
 
 def _fields(record: Json) -> dict[str, Any]:
@@ -142,8 +145,10 @@ def read_plain(record: Any) -> RunDraft:
         transcript.system.insert(0, text)
     if record.get("subagent") is True:
         transcript.mark_scripted()
-    from_owner = record.get("from_owner") is True
-    return fill_metadata(record, RunDraft(transcript=transcript, from_owner=from_owner))
+    draft = RunDraft(transcript=transcript, from_owner=record.get("from_owner") is True)
+    # memdose wrote this record, so its id is final and its calls have been found already.
+    draft.unique = transcript.structured_calls = record.get("stable_id") is True
+    return fill_metadata(record, draft)
 
 
 def run_from_record(record: Mapping[str, Any], source: str = "") -> Run:
@@ -174,6 +179,8 @@ def record_from_run(run: Run) -> dict[str, Any]:
     if run.instructions:
         messages.append({"role": "system", "content": run.instructions})
     for number, step in enumerate(run.steps):
+        if step.kind == "user" and (held := step.arguments):  # a warning, and the call it held
+            step = Step("call", step.text, held["name"], held["arguments"])
         if step.kind != "call":
             role = "user" if step.kind == "user" else "assistant"
             messages.append({"role": role, "content": step.text} | _flags(step))
@@ -197,7 +204,8 @@ def record_from_run(run: Run) -> dict[str, Any]:
         known["from_owner"] = True
     if run.success is None and run.score is not None:
         known["success"] = "unknown"
-    return {"run_id": run.id, "scenario_id": run.scenario, **known, "messages": messages}
+    ids = {"run_id": run.id, "stable_id": True, "scenario_id": run.scenario}
+    return {**ids, **known, "messages": messages}
 
 
 def _flags(step: Step) -> dict[str, bool]:
@@ -212,3 +220,15 @@ class PlainReader(Reader):
 
     def read(self, record: Any) -> Iterator[RunDraft]:
         yield read_plain(record)
+
+
+class LateOutcomeReader(Reader):
+    """A plain record with a run's id and its outcome, and nothing else that could be a run."""
+
+    def matches(self, record: Any) -> bool:
+        fields = _fields(record) if isinstance(record, dict) else {}
+        judged = first(fields, *VERDICTS, *NUMBERS) is not None
+        return judged and bool(first(fields, "run_id")) and _LATE_FIELDS.issuperset(fields)
+
+    def read(self, record: Any) -> Iterator[RunDraft]:
+        yield fill_metadata(record, RunDraft(transcript=Transcript(), outcome_only=True))

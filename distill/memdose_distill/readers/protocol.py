@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from memdose_distill.readers.files import LogFile
-from memdose_distill.run import Step
+from memdose_distill.records import Step
 from memdose_dosing.dialects.transcript import Transcript
 
 
@@ -60,6 +60,8 @@ class RunDraft:
     follows: str = ""
     """The session, or the last line of the one, that this session goes on from."""
     last_line: str = ""
+    outcome_only: bool = False
+    """It is no run, but the outcome of the run whose id is `name`."""
 
 
 class Reader(Protocol):
@@ -115,6 +117,10 @@ class EventReader(FileReader):
     def split(self, record: Any, /) -> Iterable[tuple[str, Any]]:
         """Give a record's pieces, each after the key of its run. By default a file is one run."""
         return [("", record)]
+
+    def conversation(self, pieces: list[Any], /) -> str:
+        """Give the session or thread id of a trace that is one turn of a conversation, or ""."""
+        return ""
 
     def age(self, record: Any, /) -> str:
         """Give a sort key. Of two sessions, the one whose highest key is lower is the original."""

@@ -22,22 +22,25 @@ from memdose_distill.readers.files import (
 from memdose_distill.readers.forks import SessionMarks, drop_inherited, remember_turns
 from memdose_distill.readers.formats import appworld, atif, inspect_ai
 from memdose_distill.readers.formats.table import NamedReader, readers_for
-from memdose_distill.readers.options import ReadOptions, ReadReport
-from memdose_distill.readers.outcomes import Outcomes, named_score
+from memdose_distill.readers.options import LateOutcome, ReadOptions, ReadReport
+from memdose_distill.readers.outcomes import Outcomes, named_score, read_outcome
 from memdose_distill.readers.plain import read_plain
 from memdose_distill.readers.protocol import EventReader, FileReader, Reader, RunDraft
 from memdose_distill.readers.records import LISTS, Record, parquet_records, read_records
 from memdose_distill.readers.scratch import Scratch
+from memdose_distill.readers.traces import join_traces
+from memdose_distill.records import Run
 from memdose_distill.redaction.redact import Redactor
-from memdose_distill.run import Run
 from memdose_dosing.dialects.blocks import type_of
-from memdose_dosing.dialects.fields import MAX_NESTING, BadRecord, as_dict, as_list, dig, label
+from memdose_dosing.dialects.fields import MAX_NESTING, BadRecord, as_dict, as_list, dig, has, label
 from memdose_dosing.errors import InputError
 
 __all__ = ["ReadOptions", "ReadReport", "read_runs"]
 
 _INHERITED = ("model", "agent", "environment", "domain", "split")
 """What a wrapper may state once for all the runs that it lists."""
+_TRACES = "traces of a conversation"
+"""The name under which traces wait in the scratch database for the rest of their conversation."""
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} deep"
 
 
@@ -63,6 +66,9 @@ def read_runs(
     with closing(Scratch()) as scratch:
         for found in LogWalker(options, report, scratch).drafts(paths):
             draft = found.draft
+            if draft.outcome_only:
+                _keep_late_outcome(found, options, redactor)
+                continue
             forks = draft.transcript.session and bool(draft.name or draft.last_line)
             if forks and (inherited := drop_inherited(draft, scratch, sessions)):
                 what = "Steps that a session shares with another, and that count once"
@@ -79,6 +85,9 @@ def read_runs(
             id = scratch.claim(run.id, found.file, len(run.steps), draft.unique)
             if id is None:
                 copies += 1
+                # A later dump of the same run may have its outcome.
+                if draft.fields.get("stable_id") and run.success is not None:
+                    _keep_late_outcome(found, options, redactor)
                 continue
             run = run if id == run.id else replace(run, id=id)
             if outcomes:
@@ -93,7 +102,7 @@ def read_runs(
             if forks:
                 remember_turns(draft, run.scenario, scratch, sessions)
             yield run
-    if paths and not (runs or all_inherited or options.may_be_empty):
+    if paths and not (runs or all_inherited or report.late_outcomes or options.may_be_empty):
         raise _nothing_read(paths, report.skipped[skipped_before:])
     if outcomes:
         outcomes.close()
@@ -105,6 +114,16 @@ def read_runs(
     report.doubts.clear()
     if copies:
         report.note(f"Runs that were copies of ones already read, and counted once: {copies:,}.")
+
+
+def _keep_late_outcome(found: "FoundRun", options: ReadOptions, redactor: Redactor) -> None:
+    report = found.log.report
+    with _skipping(found.log, found.where, found.format):
+        success, score = read_outcome(found.draft, options, report)
+        if success is not None or score is not None:
+            bare = Run(id=found.draft.name, task_id="", scenario="", task="", steps=())
+            id = redactor.run(bare).id  # as the stored run's id was redacted
+            report.late_outcomes.append(LateOutcome(found.where, id, success, score))
 
 
 def _nothing_read(paths: Sequence[str], skipped: list[tuple[str, str]]) -> InputError:
@@ -241,14 +260,33 @@ class LogWalker:
     def _read_pieces(self, log: LogFile, late: bool) -> Iterator[FoundRun]:
         """Read the runs that end with this file or, if `late`, with the last file."""
         for name, reader in self._readers:
-            runs = self._scratch.take_pieces(name, late) if isinstance(reader, EventReader) else ()
-            for (where, file), pieces in runs:
-                if pieces is None:
-                    most = limits.RUN_CHARACTERS
-                    log.skip(where, f"its run is over the limit of {most:,} characters")
+            if not isinstance(reader, EventReader):
+                continue
+            for there, where, file, pieces in self._take_pieces(name, log, late):
+                if late and (conversation := reader.conversation(pieces)):
+                    trace = [where, pieces]
+                    self._scratch.add_piece(_TRACES, late, conversation, (where, file), "", trace)
                 else:
-                    there = replace(log, name=where) if late else log
                     yield from _read_value(pieces, (name, reader), where, file, there)
+            for there, where, file, traces in self._take_pieces(_TRACES, log, late) if late else ():
+                drafts = [
+                    found.draft
+                    for place, pieces in traces
+                    for found in _read_value(pieces, (name, reader), place, file, there)
+                ]
+                for draft in join_traces(drafts):
+                    yield FoundRun(draft, name, where, file, there)
+
+    def _take_pieces(
+        self, name: str, log: LogFile, late: bool
+    ) -> Iterator[tuple[LogFile, str, int, list[Any]]]:
+        for (where, file), pieces in self._scratch.take_pieces(name, late):
+            if pieces is None:
+                log.skip(
+                    where, f"its run is over the limit of {limits.RUN_CHARACTERS:,} characters"
+                )
+            else:
+                yield replace(log, name=where) if late else log, where, file, pieces
 
 
 def _read_value(
@@ -329,4 +367,5 @@ def _takes_event(reader: Reader | FileReader, value: Any) -> bool:
     if not (isinstance(reader, EventReader) and reader.takes_unknown_events):
         return False
     typed = type_of(as_dict(value)) or label(dig(value, "message", "type"))
-    return bool(typed) or label(dig(value, "role")).startswith("_")
+    rpc = has(value, "method") or has(value, "id", "result")
+    return bool(typed) or rpc or label(dig(value, "role")).startswith("_")

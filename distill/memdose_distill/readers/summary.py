@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import comb
 
 from memdose_distill.readers.scratch import scratch_database
-from memdose_distill.run import Run
+from memdose_distill.records import Run
 
 _HIGHEST_K = 16
 

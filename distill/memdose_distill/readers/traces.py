@@ -1,14 +1,19 @@
-"""A run from a tree of spans, whichever tracer recorded them."""
+"""Build a run from a tree of spans, whichever tracer recorded them, and join traces."""
 
 import base64
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from memdose_distill.readers.model_calls import CallHistory, reply_transcript, request_transcript
+from memdose_distill.readers.model_calls import (
+    CallHistory,
+    key_of,
+    reply_transcript,
+    request_transcript,
+)
 from memdose_distill.readers.protocol import RunDraft
-from memdose_dosing.delivery.query import task_within
 from memdose_dosing.dialects.blocks import text_of
 from memdose_dosing.dialects.fields import (
     BadRecord,
@@ -23,6 +28,7 @@ from memdose_dosing.dialects.fields import (
 )
 from memdose_dosing.dialects.messages import role_of, unwrap
 from memdose_dosing.dialects.transcript import Transcript, Turn
+from memdose_dosing.messages import task_within
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -94,6 +100,60 @@ def read_trace(trace_id: str, spans: list[Span]) -> RunDraft:
         name=trace_id,
         unique=len(trace_id) >= 16,
     )
+
+
+def join_traces(traces: list[RunDraft]) -> list[RunDraft]:
+    """Join the traces that share a session id, each of them one turn, into their conversation.
+
+    Some people put a whole experiment in one session. So a trace begins another run if it names
+    another task, or if it repeats no history and both it and the run before it have scores.
+    The run has the id of its first trace, and the scores of its latest.
+    """
+    runs: list[RunDraft] = []
+    for trace in sorted(traces, key=lambda trace: sort_time(trace.time)):
+        turns = trace.transcript.turns
+        repeats = any(turn.from_request and turn.kind != "user" for turn in turns)
+        run = next((r for r in reversed(runs) if trace.task_id in ("", r.task_id)), None)
+        if run is None or (run.scores and trace.scores and not repeats):
+            runs.append(trace)
+            continue
+        joined, later = run.transcript, trace.transcript
+        joined.turns += list(_new_turns(joined.turns, turns)) if repeats else turns
+        for prompt in later.system:
+            joined.add_system_prompt(prompt)
+        joined.tokens += later.tokens
+        joined.tools |= later.tools
+        joined.unread |= later.unread
+        joined.unparsed += later.unparsed
+        run.scores |= trace.scores
+        run.fields |= trace.fields
+        run.aliases = (trace.name, *run.aliases)
+    return runs
+
+
+def _new_turns(earlier: list[Turn], turns: list[Turn]) -> Iterator[Turn]:
+    """Give a trace's turns without the history that it repeats, which may have been trimmed."""
+    known = Counter(map(key_of, earlier))
+    waiting = {turn.id: turn for turn in earlier if turn.kind == "call" and not turn.answered}
+    first_reply = next((at for at, turn in enumerate(turns) if not turn.from_request), None)
+    if first_reply is None:  # only the final state was traced
+        request = max((at for at, turn in enumerate(turns) if turn.kind == "user"), default=0)
+        own = range(request, len(turns))
+    else:  # the request is new even if it is one more "yes"
+        own = range(first_reply - (turns[first_reply - 1].kind == "user"), first_reply)
+    in_history = False
+    for at, turn in enumerate(turns):
+        if at in own or not turn.from_request:
+            in_history = False
+            yield turn
+        elif turn.kind == "call" and (call := waiting.pop(turn.id, None)):
+            call.text, call.error, call.answered = turn.text, turn.error, turn.answered
+        elif known[key_of(turn)]:
+            known[key_of(turn)] -= 1
+            in_history = True
+        elif not (in_history and turn.kind == "agent"):  # or it is a reply, sent back reworded
+            in_history = False
+            yield turn
 
 
 def _ancestors(span: Span, by_id: dict[str, Span], until: str = "") -> list[Span]:

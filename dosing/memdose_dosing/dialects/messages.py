@@ -284,7 +284,10 @@ _FRAME = frozenset(
 ) | {"index", "timestamp", "metadata", "is_error", "isError", "part_kind", "tool_call_ids", "uuid"}
 _OWN_RESULT = frozenset((*OUTPUT, *_ERROR)) - {"content", "text", "value"}
 _ENDED = ("success", "error", "output-available", "output-error")
-_FAILED = {"error", "failed", "failure", "output_error", "retry_prompt", "retried", "tool_error"}
+_FAILED = {
+    *("error", "errored", "failed", "failure"),
+    *("output_error", "retry_prompt", "retried", "tool_error"),
+}
 _REFUSED = {"rejected", "denied", "declined", "output_denied", "rejected_by_user"}
 _CALLED_OFF = {"cancelled", "canceled", "aborted", "interrupted", "skipped"}
 _CONTENT_AND_IDS = _FRAME - {"status", "state", "is_error", "isError", "error"}
@@ -297,6 +300,7 @@ _ERROR_FIELD = re.compile(
 _STATUS_FIELD = re.compile(r"(?:status|state|outcome|level|severity)(?:_code)?$|^http_code$")
 _WORKED = re.compile(r"ok|succe\w+|completed?|done|finished|result|output-available|2\d\d")
 _EXIT_CODE = ("returncode", "return_code", "exit_code", "exitCode", "exit", "exit_status", "rc")
+_RESULT_WRAPPERS = ("result", "value", "success", "failure", "output", "content")
 _BOOKKEEPING = re.compile(
     r"(?:^|_)(?:ids?|uuid|name|type|kind|time|timestamp|at|ms|duration|latency|tokens|cost|model"
     r"|idx|index|seq|turn|step|source|requestor|agent|title|version|truncated)$"
@@ -394,8 +398,12 @@ def _has_more(fields: Json, kind: type) -> bool:
     return any(
         value and (isinstance(value, kind) or str(value).startswith("{"))
         for key, value in fields.items()
-        if key not in _FRAME and not isinstance(value, bool)
+        if key not in _FRAME and not isinstance(value, bool) and not _is_id(key)
     )
+
+
+def _is_id(key: str) -> bool:
+    return snake(str(key)).endswith("_id")
 
 
 def _read_status(turn: Turn, fields: Json, content: Any) -> None:
@@ -463,5 +471,14 @@ def _holders(fields: Json) -> list[Json]:
 
 
 def _exit_code(fields: Json) -> int | None:
-    codes = (first(holder, *_EXIT_CODE) for holder in _holders(fields))
+    codes = (first(holder, *_EXIT_CODE) for holder in (*_holders(fields), command_result(fields)))
     return next((code for code in codes if type(code) is int), None)
+
+
+def command_result(value: Any) -> Json:
+    """Find a command's exit code and output in wrappers such as `{"result": {"value": ...}}`."""
+    while isinstance(value, dict):
+        if ("stdout" in value or "stderr" in value) and type(first(value, *_EXIT_CODE)) is int:
+            return value
+        value = next((value[k] for k in _RESULT_WRAPPERS if isinstance(value.get(k), dict)), None)
+    return {}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from memdose_dosing.dialects.blocks import Unparsed, canonical_json, find_unparsed, type_of
 from memdose_dosing.dialects.fields import BadRecord, Json, parse_json, storable
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 
 MAX_STEPS = 200_000
 """Five times the steps of an agent that has worked for days."""
@@ -36,6 +36,8 @@ class Turn:
     """Nobody typed it, yet it says what to do: an approved plan, or a script's prompt."""
     unknown_flag: str = ""
     """A field of its result that memdose does not know, and that could mark an error."""
+    from_request: bool = False
+    """A trace shows it only as input to a model, so it may repeat an earlier trace."""
     line: str = ""
     """What a session calls the line that holds it, if a fork's copy is called the same."""
 

@@ -27,7 +27,7 @@ from memdose_dosing.dialects.fields import (
 )
 from memdose_dosing.dialects.messages import is_message
 from memdose_dosing.dialects.transcript import Transcript
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 
 
 class RolloutReader(Reader):

@@ -29,7 +29,10 @@ _SESSION = ("sessionId", "session_id")
 _SPOKEN = ("user", "assistant", "tool_result")
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation", "permission-mode")
 # These repeat what the session's own lines hold, or hold what a hook added, such as our dose.
-_ECHOES = ("system", "progress", "result", "stream_event", "attachment", "api-request")
+_ECHOES = (
+    *("system", "progress", "result", "stream_event"),
+    *("attachment", "api-request", "declined-call"),
+)
 _PLACE = ("type", "subtype", "uuid", "parentUuid", "isSidechain", "cwd", "timestamp", "tools")
 _PLAN_OPENING = "Implement the following plan:\n"  # not every version writes `planContent`
 _PRINT_MODE = "sdk-cli"  # the entrypoint of `claude -p`
@@ -53,9 +56,8 @@ class ClaudeCodeReader(EventReader):
         if not isinstance(line, dict):
             return
         kind = keyword(line.get("type"))
-        kept = {key: value for key, value in line.items() if key != "toolUseResult"} | {
-            "type": kind
-        }
+        kept = {key: value for key, value in line.items() if key != "toolUseResult"}
+        kept |= {"type": kind, "typed_answers": _typed_answers(line.get("toolUseResult"))}
         if kind in _BOOKKEEPING or kind.startswith(_ECHOES):
             kept = {key: kept[key] for key in _PLACE if key in kept}
             queued = as_dict(line.get("attachment"))
@@ -87,9 +89,7 @@ class ClaudeCodeReader(EventReader):
             for turn in transcript.turns[start:]:
                 uuid = label(dig(line, "forkedFrom", "messageUuid") or line.get("uuid"))
                 turn.line = uuid and f"{uuid} {label(line.get('timestamp'))}"
-            if (
-                line["type"] == "assistant"
-            ):  # one reply takes several lines, and each repeats its usage
+            if line["type"] == "assistant":  # each of a reply's lines repeats its usage
                 used = dig(line, "message", "usage") or line.get("usageMetadata")
                 usage[label(dig(line, "message", "id")) or at] = tokens_in(used)
         transcript.tokens = list(usage.values())
@@ -115,6 +115,19 @@ class ClaudeCodeReader(EventReader):
 
 def _is_speech(line: Any) -> bool:
     return keyword(dig(line, "type")) in _SPOKEN and has(line, "message")
+
+
+def _typed_answers(result: Any) -> str:
+    """The answers to the agent's questions that the person typed, and did not pick from a list."""
+    typed = []
+    for question in dicts_in(dig(result, "questions")):
+        asked = text_of(question.get("question"))
+        offered = {label(option.get("label")) for option in dicts_in(question.get("options"))}
+        answer = label(dig(result, "answers", asked))
+        if answer not in offered:  # several picks are joined by commas
+            typed.append(", ".join(part for part in answer.split(", ") if part not in offered))
+        typed.append(label(dig(result, "annotations", asked, "notes")))
+    return "\n".join(dict.fromkeys(filter(None, typed)))
 
 
 def _draft(transcript: Transcript, spoken: list[Any], lines: list[Any]) -> RunDraft:
@@ -195,6 +208,10 @@ def _add_user_line(transcript: Transcript, message: Json, line: Json) -> None:
         [block for block in dicts_in(content) if not is_block(block)], "content"
     )
     said = text_of(content)
+    if answers := line.get("typed_answers"):
+        ids = {label(result.get("tool_use_id")) for result in results}
+        call = next((turn for turn in reversed(transcript.turns) if turn.id in ids), None)
+        said = answers if call and call.tool == "AskUserQuestion" else said
     last = transcript.turns[-1] if transcript.turns else None
     if "<local-command-stdout>" in said and last and last.kind == "user" and last.text[:1] == "/":
         transcript.turns.pop()  # a command such as /model, which the agent never saw

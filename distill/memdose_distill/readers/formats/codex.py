@@ -1,13 +1,14 @@
-"""Codex CLI: its rollouts, and the events that `codex exec --json` prints. A file is one run."""
+"""Codex: the rollouts that it saves, and the events that it prints for a program."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from memdose_distill.readers.build_run import report_unread
 from memdose_distill.readers.events import codex_call
 from memdose_distill.readers.files import LogFile
 from memdose_distill.readers.protocol import EventReader, RunDraft
-from memdose_dosing.dialects.blocks import text_of, type_of
+from memdose_dosing.dialects.blocks import snake, text_of, type_of
 from memdose_dosing.dialects.fields import (
     Json,
     as_dict,
@@ -25,6 +26,8 @@ from memdose_dosing.dialects.transcript import Transcript, Turn
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _STREAM = re.compile(r"thread\.started|item\.(?:started|updated|completed)")
+_STREAM_PROGRESS = ("item.", "rawResponseItem.", "codex.event.", "rpc")
+"""Events that announce or repeat an item, which `item.completed` then gives whole."""
 _INJECTED = ("<environment_context>", "<turn_aborted>", "<skill>", "<subagent_notification>")
 _INSTRUCTIONS = ("<user_instructions>", "# AGENTS.md instructions")
 _FAILED_IN_SCRIPT = re.compile(r'"exit_code": ?-?[1-9]')
@@ -94,41 +97,61 @@ class CodexReader(EventReader):
 
 
 class CodexStreamReader(EventReader):
-    """The events that Codex prints for a program."""
+    """The events that `codex exec --json` and `codex app-server` print for a program."""
 
-    owns_file = True
+    owns_file = takes_unknown_events = True
 
     def matches(self, line: Any) -> bool:
-        return bool(_STREAM.fullmatch(label(dig(line, "type")))) and (
-            has(line, "thread_id") or has(line, "item")
-        )
+        kind, event = _stream_event(line)
+        return bool(_STREAM.fullmatch(kind)) and bool(first(event, "thread_id", "thread", "item"))
 
-    def read(self, lines: list[Any], log: LogFile) -> Iterator[RunDraft]:
-        transcript, name = Transcript(structured_calls=True, session=True), ""
-        for line in dicts_in(lines):
-            kind, item = line.get("type"), as_dict(line.get("item"))
-            if kind == "thread.started":
-                name = name or label(line.get("thread_id"))
-            elif kind == "turn.completed":
-                transcript.tokens.append(tokens_in(line.get("usage")))
-            elif kind == "item.completed" and (ran := codex_call(item)):
-                transcript.turns.append(ran)
-            elif kind == "item.completed" and item.get("type") == "agent_message":
-                transcript.add_text("agent", text_of(item.get("text")))
-            elif kind == "item.completed" and item.get("type") not in (
-                "reasoning",
-                "todo_list",
-                "error",
-            ):
-                transcript.unread.add(
-                    (f"of type {type_of(item)[:40]!r}", str(len(transcript.unread)))
-                )
-            elif not _STREAM.fullmatch(label(kind)):
-                transcript.skip_item(line, ("item", "content", "text"))
-        log.report.note(
-            "`codex exec --json` does not print the prompt. Its rollouts have the task too."
-        )
-        yield RunDraft(transcript=transcript, agent="codex", name=name, unique=bool(name))
+    def split(self, line: Any) -> Iterator[tuple[str, Any]]:
+        kind, event = _stream_event(line)
+        if kind == "item.completed" or not kind.startswith(_STREAM_PROGRESS):
+            yield label(event.get("threadId") or dig(event, "thread", "id")), [kind, event]
+
+    def read(self, events: list[Any], log: LogFile) -> Iterator[RunDraft]:
+        transcript = Transcript(structured_calls=True, session=True)
+        draft = RunDraft(transcript=transcript, agent="codex")
+        for kind, event in events:
+            name = first(event, "thread_id", "threadId") or dig(event, "thread", "id")
+            draft.name = draft.name or label(name)
+            draft.project = draft.project or label(dig(event, "thread", "cwd"))
+            if kind == "turn.completed":
+                transcript.tokens.append(tokens_in(event.get("usage")))
+            elif kind == "thread.tokenUsage.updated":
+                draft.tokens = tokens_in(dig(event, "tokenUsage", "total"))
+            elif kind == "item.completed":
+                _add_completed(transcript, as_dict(event.get("item")))
+            else:
+                transcript.skip_item({**event, "type": kind}, ("item", "content", "text"))
+        if not (draft.name or transcript.turns or transcript.unparsed):
+            report_unread(transcript, log.name, log.report)  # the server's lines about no thread
+            return
+        if not transcript.first_request():
+            log.report.note(
+                "`codex exec --json` does not print the prompt. Its rollouts have the task too."
+            )
+        draft.unique = bool(draft.name)
+        yield draft
+
+
+def _stream_event(line: Any) -> tuple[str, dict[str, Any]]:
+    """Give an event's type, with dots, and its fields. The app server speaks JSON-RPC."""
+    kind = label(first(line, "type", "method")) or ("rpc" if has(line, "id") else "")
+    return kind.replace("/", "."), as_dict(dig(line, "params") or line)
+
+
+def _add_completed(transcript: Transcript, item: Json) -> None:
+    kind = snake(type_of(item))
+    if ran := codex_call(item):
+        transcript.turns.append(ran)
+    elif kind == "user_message":
+        transcript.add_text("user", text_of(item.get("content")))
+    elif kind in ("agent_message", "plan"):
+        transcript.add_text("agent", text_of(item.get("text")))
+    elif kind not in ("reasoning", "todo_list", "error", "context_compaction"):
+        transcript.unread.add((f"of type {type_of(item)[:40]!r}", str(len(transcript.unread))))
 
 
 def _draft(transcript: Transcript, sessions: list[Json], tokens: int | None, time: Any) -> RunDraft:

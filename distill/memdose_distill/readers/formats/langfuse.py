@@ -46,6 +46,10 @@ class LangfuseReader(EventReader):
             trace = trace | {"observations": None, "scores": scores}
             yield label(trace.get("id")), {"trace": trace, "observations": observations}
 
+    def conversation(self, pieces: list[Any]) -> str:
+        held = (x for piece in pieces for x in (piece["trace"], *piece["observations"]))
+        return next(filter(None, (label(first(x, "sessionId", "session_id")) for x in held)), "")
+
     def read(self, pieces: list[Any], log: LogFile) -> Iterator[RunDraft]:
         trace = {key: value for piece in pieces for key, value in piece["trace"].items()}
         observations = [observation for piece in pieces for observation in piece["observations"]]
@@ -63,7 +67,7 @@ class LangfuseReader(EventReader):
         draft.task_id = label(metadata.get("task_id"))
         draft.scenario = label(first(metadata, "scenario_id", "scenario"))
         draft.split = label(metadata.get("split"))
-        draft.aliases = (label(trace.get("sessionId")),)
+        draft.aliases = (self.conversation(pieces),)
         # Scores have free names and directions, so none is the outcome until the user says so.
         for score in dicts_in(trace.get("scores")):
             worded = score.get("dataType") == "CATEGORICAL"

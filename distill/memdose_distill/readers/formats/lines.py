@@ -7,13 +7,14 @@ from memdose_distill.readers.build_run import report_unread
 from memdose_distill.readers.events import add_event, is_speech, unwrap_event
 from memdose_distill.readers.files import LogFile
 from memdose_distill.readers.forks import LineNode, rewound_lines
+from memdose_distill.readers.formats.autogen import AutoGenReader
 from memdose_distill.readers.plain import fill_metadata
 from memdose_distill.readers.protocol import EventReader, RunDraft
 from memdose_dosing.dialects.blocks import type_of
 from memdose_dosing.dialects.fields import BadRecord, Json, dig, first, has, label, utc
 from memdose_dosing.dialects.messages import add_message, is_message, role_of, unwrap
 from memdose_dosing.dialects.transcript import Transcript
-from memdose_dosing.digest import digest
+from memdose_dosing.storage import digest
 
 _SESSION = ("run_id", "session_id", "conversation_id", "thread_id")
 _HEADERS = ("session", "session_start")  # the first line of pi, Droid and the like
@@ -31,6 +32,9 @@ class MessageLinesReader(EventReader):
         return [(run_key(record), record)]
 
     def read(self, lines: list[Any], log: LogFile) -> Iterator[RunDraft]:
+        if (autogen := AutoGenReader()).matches({"history": lines}):  # its bare list of messages
+            yield from autogen.read({"history": lines})
+            return
         times = [utc(first(line, "timestamp", "date", "created_at")) for line in lines]
         if all(times) and times[0] > times[-1] and times == sorted(times, reverse=True):
             lines = lines[::-1]  # as an API lists them
@@ -88,8 +92,7 @@ def _is_coding_session(lines: list[Any], project: str) -> bool:
     """Whether the log opens as the saved session of a person's own coding agent does."""
     opening = type_of(lines[0])
     if opening in _HEADERS:
-        streamed = any(type_of(line) == "agent_start" for line in lines)  # to a program
-        return bool(project) and not streamed
+        return bool(project)
     copilot = opening == "session.start" and has(lines[0].get("data"), "sessionId")
     return copilot or (opening == "metadata" and "protocol_version" in lines[0])  # Kimi
 

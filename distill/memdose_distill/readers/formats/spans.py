@@ -39,6 +39,7 @@ _KIND = (
     "ai.operationId",
 )
 _PREFIXES = ("gen_ai.", "openinference.", "llm.", "traceloop.", "mlflow.", "ai.", "tool.")
+_SESSION = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
 _NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
 _MODEL = (
     "gen_ai.request.model",
@@ -78,12 +79,16 @@ class SpanReader(EventReader):
 
     def split(self, record: Any) -> Iterator[tuple[str, Any]]:
         for span in map(flat_span, raw_spans(record)):
-            if not any(key.startswith(_PREFIXES) for key in span["attributes"]):
-                span |= {
-                    "attributes": {},
-                    "events": [],
-                }  # plumbing: only its place in the tree matters
+            attributes = span["attributes"]
+            if not any(key.startswith(_PREFIXES) for key in attributes):
+                # Plumbing: only its place in the tree and its session matter.
+                session = {key: attributes[key] for key in _SESSION if key in attributes}
+                span |= {"attributes": session, "events": []}
             yield span["trace"], span
+
+    def conversation(self, pieces: list[Any]) -> str:
+        ids = (label(first(piece["attributes"], *_SESSION)) for piece in pieces)
+        return next(filter(None, ids), "")
 
     def read(self, pieces: list[Any], log: LogFile) -> Iterator[RunDraft]:
         spans = [span_of(piece) for piece in pieces]
@@ -102,7 +107,7 @@ class SpanReader(EventReader):
             draft.fields |= attributes
             draft.transcript.tools |= _tools(attributes)
             draft.agent = label(first(attributes, "gen_ai.agent.name", "agent.name")) or draft.agent
-            if session := label(first(attributes, "gen_ai.conversation.id", "session.id")):
+            if session := label(first(attributes, *_SESSION)):
                 draft.aliases = (session,)
             for held in (attributes, *piece["events"]):
                 if name := label(held.get("gen_ai.evaluation.name")):
