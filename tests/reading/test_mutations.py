@@ -11,9 +11,10 @@ import pytest
 from memdose_distill.readers.plain import record_from_run
 from memdose_distill.readers.summary import summarise
 from memdose_dosing.errors import InputError
+from tests.reading.test_agent_formats import LOGS
 from tests.support import agent_logs, logs
 
-FIXTURES = agent_logs.fixtures()
+FIXTURES = agent_logs.fixtures() | {f"agent-{name}": (log, None) for name, log in LOGS.items()}
 ROUNDS = int(os.environ.get("MEMDOSE_MUTATIONS", "25"))
 JUNK = [
     None,
@@ -45,10 +46,11 @@ def places(value):
 
 def check(path, **options):
     try:
-        runs, _ = logs.read(path, **options)
+        runs, report = logs.read(path, **options)
     except InputError as failure:
-        assert path.parent.name in str(failure)
+        assert path.parent.name in str(failure) and "reader refused" not in str(failure)
         return
+    assert "reader refused" not in str(report.skipped)  # which would hide a crash
     assert summarise(runs).runs >= 1
     for run in runs:
         json.dumps(record_from_run(run), allow_nan=False, ensure_ascii=False).encode()

@@ -186,7 +186,7 @@ def _add_line(transcript: Transcript, line: Json) -> None:
     if not _is_speech(line):
         if line["type"] != "tools-used":
             transcript.tools |= tools_in(line.get("tools"))
-        if kind_of(line):
+        if kind_of(line) and line["type"] not in _ECHOES:
             add_event(transcript, line)
         else:
             transcript.skip_event(line)
