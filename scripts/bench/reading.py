@@ -1,6 +1,7 @@
 """Memory and CPU time of `memdose runs` on a generated file, and on one an eighth of its size.
 
 python scripts/bench/reading.py [--megabytes 1024] [--shape lines|array|object]
+python scripts/bench/reading.py --megabytes 50 --shape session
 """
 
 import argparse
@@ -9,9 +10,13 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from uuid import UUID
 
 MEMORY_LIMIT_MB = 400
+SESSION_MEMORY_LIMIT_MB = 200
+"""For one Claude Code transcript of 50 MB, which a hook reads whole."""
 SHAPES = {"lines": ("", "\n", ""), "array": ("[", ",", "]"), "object": ('{"runs": [', ",", "]}")}
 POLICY = "Confirm each change with the customer before you make it. " * 100
 
@@ -36,16 +41,47 @@ def invented_run(number: int) -> dict[str, object]:
     return {"task_id": number // 4, "success": number % 3 == 0, "messages": messages}
 
 
-def measure(path: Path, megabytes: float, shape: str) -> tuple[float, float]:
-    """CPU seconds and peak megabytes."""
-    opening, between, closing = SHAPES[shape]
-    runs = 0
+def session_lines(number: int) -> Iterator[dict[str, object]]:
+    """One call and its result as Claude Code logs them. Short lines cost the most memory."""
+    call = {"type": "tool_use", "id": f"toolu_01AbCdEfGh{number:012}", "name": "Bash"}
+    call_line = {"id": f"msg_{number}", "content": [call | {"input": {"command": f"ls {number}"}}]}
+    usage = dict.fromkeys(("input_tokens", "cache_read_input_tokens", "output_tokens"), 1000)
+    output = f"→ file-{number}.py\n" * 12
+    result = {"type": "tool_result", "tool_use_id": call["id"], "content": output}
+    messages = [("assistant", call_line | {"usage": usage}), ("user", {"content": [result]})]
+    for at, (role, message) in enumerate(messages, 2 * number):
+        yield {
+            "parentUuid": str(UUID(int=at - 1)) if at else None,
+            "isSidechain": False,
+            "userType": "external",
+            "cwd": "/srv/shop",
+            "sessionId": str(UUID(int=0)),
+            "version": "2.1.0",
+            "gitBranch": "main",
+            "type": role,
+            "message": {"role": role, **message},
+            "uuid": str(UUID(int=at)),
+            "timestamp": "2026-01-01T00:00:00.000Z",
+        }
+
+
+def write_log(path: Path, megabytes: float, shape: str) -> int:
+    """Write a log of that size, and return the number of its runs."""
+    opening, between, closing = SHAPES.get(shape, SHAPES["lines"])
+    parts = 0
     with path.open("w") as file:
         size = file.write(opening)
         while size < megabytes * 2**20:
-            size += file.write((between if runs else "") + json.dumps(invented_run(runs)))
-            runs += 1
+            records = session_lines(parts) if shape == "session" else [invented_run(parts)]
+            size += file.write((between if parts else "") + "\n".join(map(json.dumps, records)))
+            parts += 1
         file.write(closing)
+    return 1 if shape == "session" else parts
+
+
+def measure(path: Path, megabytes: float, shape: str) -> tuple[float, float]:
+    """CPU seconds and peak megabytes."""
+    runs = write_log(path, megabytes, shape)
     command = [sys.executable, "-m", "memdose", "runs", str(path), "--strict", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         assert process.stdout
@@ -62,15 +98,16 @@ def measure(path: Path, megabytes: float, shape: str) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--megabytes", type=float, default=1024)
-    parser.add_argument("--shape", choices=SHAPES, default="array")
+    parser.add_argument("--shape", choices=[*SHAPES, "session"], default="array")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "runs.json")
         small, _ = measure(path, given.megabytes / 8, given.shape)
         large, peak = measure(path, given.megabytes, given.shape)
     print(f"8 times the size took {large / small:.1f} times the CPU time.")
-    if peak > MEMORY_LIMIT_MB or large / small > 12:
-        sys.exit(f"Reading must stay under {MEMORY_LIMIT_MB} MB, in time linear in the size.")
+    limit = SESSION_MEMORY_LIMIT_MB if given.shape == "session" else MEMORY_LIMIT_MB
+    if peak > limit or large / small > 12:
+        sys.exit(f"Reading must stay under {limit} MB, in time linear in the size.")
 
 
 if __name__ == "__main__":
