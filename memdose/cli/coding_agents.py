@@ -124,8 +124,8 @@ def _decided_steps(store: "Store") -> set[tuple[str, int]]:
         (citation.run, step)
         for record in snapshot.entries.values()
         if record.guideline and record.guideline.status != "candidate"
-        for lesson in snapshot.lessons_of(record)
-        for citation in lesson.citations
+        for source in (record.decision, *snapshot.lessons_of(record))
+        for citation in source.citations
         for step in citation.steps
     }
 

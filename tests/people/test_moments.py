@@ -1,6 +1,8 @@
 """`memdose suggest`, and the teacher that reads the same moments."""
 
 import json
+import shlex
+from importlib.resources import files
 
 import pytest
 
@@ -50,6 +52,19 @@ def test_only_the_owners_minable_runs_since_the_date_have_moments(store, suggest
 def test_a_moment_that_a_delivered_guideline_cites_is_left_out(store, suggest):
     mine(store, [run("Always sign your commits.", "Remember to bump the version.")])
     assert ("sign your" in suggest(), "bump the version" in suggest().lower()) == (False, True)
+
+
+def test_the_commands_of_the_skill_work_and_settle_their_moment(store, suggest, cli):
+    mine(store, [CORRECTED])
+    citation = suggest().split()[0]
+    skill = files("memdose.integrations").joinpath("skill.md").read_text().replace("\\\n", "")
+    commands = [line for line in skill.splitlines() if line.startswith("memdose ")]
+    assert len(commands) >= 5
+    for command in commands:
+        words = shlex.split(command.replace("RUN:STEP", citation), comments=True)
+        cli(*words[1:], "--library", store.folder)
+    assert len(store.guidelines()) == 1
+    assert CORRECTION not in suggest()
 
 
 def test_pages_hold_each_moment_once(store, suggest, monkeypatch):
