@@ -232,7 +232,8 @@ def failures(
 ) -> None:
     """Group the failed runs by their likely cause.
 
-    Each group shows the guideline that addresses it, if there is one.
+    Each group shows the guideline that addresses it, if there is one. After mining with a model,
+    it also shows what that teacher said, such as that the expected answer looks wrong.
     """
     from memdose_distill.library import failures as action
     from memdose_distill.library.store import Store
@@ -248,6 +249,8 @@ def failures(
     for group in shown:
         say(f"{counted(len(group.runs), 'run')}: {group.summary}.")
         say(f"  For example run {group.runs[0]}: {textwrap.shorten(group.task, 110)}")
+        if said := group.diagnosis:
+            say(f"  The teacher, on step {said['step']}: {said['cause']} {said['right_action']}")
         advice = group.guideline
         line = render_line(advice).removeprefix("- ") if advice else ""
         say(f"  Guideline {advice.id}: {line}\n" if advice else "  No guideline.\n")
@@ -265,6 +268,7 @@ def _group_json(group: "Group") -> dict[str, Any]:
         "guideline": group.guideline.id if group.guideline else None,
         "example": {"run": group.runs[0], "task": group.task},
         "run_ids": group.runs,
+        "diagnosis": group.diagnosis,
     }
 
 

@@ -35,7 +35,7 @@ def scripted(reply=lambda _: "OK", *, name="openai/scripted", delay=0, **options
     budget, retry = options.pop("budget", None), options.pop("retry", QUICK)
     progress = Notes()
     with ScriptedServer(reply, delay) as server:
-        server.notes = progress.notes
+        server.progress, server.notes = progress, progress.notes
         settings = ModelSettings(name, server.url, **options)
         with LLMClient(settings, budget, progress, retry) as llm:
             yield llm, server

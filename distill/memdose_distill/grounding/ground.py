@@ -20,6 +20,7 @@ from memdose_distill.grounding.toolbox import (
     toolbox_of,
 )
 from memdose_distill.records import Lesson, Run
+from memdose_dosing.checks import Check
 from memdose_dosing.records import GAP
 from memdose_dosing.text import content_words, split_sentences
 
@@ -38,6 +39,7 @@ _ADJECTIVE = re.compile(
 )
 _FORMAT = re.compile(r"[YMDHSXNTZhmsdy#:/+. ()-]{2,}|.*(?:[<{…*]|\.\.\.).*")
 _COMMAND = re.compile(r"`[a-z][a-z\d-]*(?: [^`\n]+)?`")
+_PATTERN_PART = re.compile(r"\\[A-Za-z]|[\w@][\w@. -]*")
 _KEYWORDS = frozenset({"true", "false", "null", "none", "int", "str", "float", "bool", "list"})
 
 
@@ -71,14 +73,26 @@ def ground(lesson: Lesson, runs: Mapping[str, Run], toolbox: Toolbox | None = No
     if refused:
         return replace(lesson, refused=refused)
     steps = [runs[c.run].steps[position] for c in lesson.citations for position in c.steps]
+    check = lesson.check
+    if check and leaked_value(_patterns(check), read, common):
+        check = None  # It could fire in no other task, and a pack would publish the value.
     return replace(
         lesson,
         refused=leaked_value(words, read, common)
         or about_one_user(lesson.text)
         or _unseen_name(words, lesson.tools, read, common, toolbox.has_shell)
-        or _restated(lesson.text, read),
+        # With a check, a repeated instruction is new in that it comes just when it is broken.
+        or ("" if check else _restated(lesson.text, read)),
+        check=check,
         doubt=lesson.doubt or planted_in(lesson.text, steps, read),
     )
+
+
+def _patterns(check: Check) -> str:
+    """Write a check's patterns and paths as a list of words. Limits such as dates are left out."""
+    keys = ("matches", "user", "error", "arg", "seen", "path")
+    texts = (test[key] for test in check.to_json()["if"] for key in keys if key in test)
+    return ", ".join(["words", *(part for text in texts for part in _PATTERN_PART.findall(text))])
 
 
 def _refuse_and_mask(lesson: Lesson, answers: Sequence[re.Pattern[str]]) -> Lesson:
@@ -86,7 +100,7 @@ def _refuse_and_mask(lesson: Lesson, answers: Sequence[re.Pattern[str]]) -> Less
     text, when = lesson.text, lesson.when
     for answer in answers:
         text, when = answer.sub(GAP, text), answer.sub(GAP, when)
-    return replace(lesson, text=text, when=when, refused="carries a task's own answer")
+    return replace(lesson, text=text, when=when, check=None, refused="carries a task's own answer")
 
 
 def _bad_citation(lesson: Lesson, runs: Mapping[str, Run]) -> str:
@@ -164,11 +178,14 @@ def _values(text: str) -> Iterator[str]:
     for value in (*QUOTED.findall(text), *(value for values in listed for value in values)):
         value = value.strip(" .,")
         is_code = re.search(r"[=(\[|]", value)  # its identifiers are checked, not its spelling
-        if value and not (is_code or _FORMAT.fullmatch(value) or value.lower() in _KEYWORDS):
+        is_mark = not any(map(str.isalnum, value))  # such as the "@" or "/" that a value must have
+        if not (is_mark or is_code or _FORMAT.fullmatch(value) or value.lower() in _KEYWORDS):
             yield value
 
 
 def _occurs(name: str, text: str) -> bool:
     """As a whole word, in the singular or the plural. Escaped line breaks also end a word."""
     stem = re.escape(name.removesuffix("s") or name)
-    return bool(re.search(rf"(?:(?<![^\W_])|(?<=\\[nt])){stem}s?(?![^\W_])", text))
+    start = r"(?:(?<![^\W_])|(?<=\\[nt]))" if name[:1].isalnum() else ""
+    end = r"s?(?![^\W_])" if name[-1:].isalnum() else ""  # ".csv" and "src/" are parts of a value.
+    return bool(re.search(f"{start}{stem}{end}", text))

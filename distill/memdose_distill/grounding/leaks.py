@@ -29,8 +29,11 @@ _ABOUT_THE_USER = re.compile(
     r"\b(?! (?:to be|the (?:one|only|final)|not|often|listed|needed|required|allowed)\b)"
     r"(?!(?<=has) to\b)(?![^.]*(?:\w_\w|[;:]|, so\b))"  # unless it goes on to say what to do
 )
+_UNIT = re.compile(r"usd|eur|gbp|jpy|cny|utc|gmt", re.IGNORECASE)
 _STANDARD = re.compile(
-    r"(?:sha|iso|rfc|utf|cp|aes|rsa|x|pep|latin|u?int|float|base)[-_\d]+|\d+-[a-z-]+", re.IGNORECASE
+    r"(?:sha|iso|rfc|utf|cp|aes|rsa|x|pep|latin|u?int|float|base)[-_\d]+|\d+-[a-z-]+"
+    rf"|{_UNIT.pattern}|\W+",
+    re.IGNORECASE,
 )
 _NUMBER = re.compile(r"(?<![\w.,-])(?:(?<=[$€£])\d[\d,]*|\d[\d,]{2,}|\d+(?=\.\d\d))(?:\.\d+)?\b")
 _NUMBERED = re.compile(r"\b([A-Za-z]+)(?:[ _](?:id|ID|number))?[ =]#?(\d{1,2})\b")
@@ -166,11 +169,10 @@ class _TaskValues:
         return bool(held) and not self._is_common(value)
 
     def _is_own_id(self, value: str) -> bool:
-        own = not _STANDARD.fullmatch(value) and self._is_own(value)
-        return own and not self._follows_in_error(_ERROR_CODE, value)
+        return self._is_own(value) and not self._follows_in_error(_ERROR_CODE, value)
 
     def _is_common(self, value: str) -> bool:
-        return bool(re.search(whole(value.casefold()), self._common))
+        return bool(_STANDARD.fullmatch(value) or re.search(whole(value.casefold()), self._common))
 
     def _is_allowed_value(self, value: str) -> bool:
         """Whether an error offers it as one of the choices."""
@@ -195,7 +197,7 @@ def answers_in(text: str, runs: Sequence[Run], common: str) -> list[re.Pattern[s
             continue
         # Given as the answer, it is one even where the instructions happen to have it too.
         given = re.compile(f"{lead}(?:{pattern.pattern})", re.IGNORECASE)
-        if not (_TRIVIAL.fullmatch(value) or pattern.search(common)):
+        if not (_TRIVIAL.fullmatch(value) or _UNIT.fullmatch(value) or pattern.search(common)):
             found.append(pattern)
         elif given.search(text) and (lead == _ANSWERING or not pattern.search(common)):
             found.append(given)

@@ -13,6 +13,8 @@ from memdose_distill.tool_calls.parse import calls_of
 from memdose_dosing.storage import digest
 
 QUOTED = re.compile(r"""(?<!\w)[`'"‘“]([^\s`'"‘“][^`'"’”\n]{0,79})[`'"’”](?!\w)""")  # noqa: RUF001
+_CODE = re.compile(r"[A-Z]{2,4}")
+"""Such as a currency or a country. Many scenarios share each, however many there are."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +25,7 @@ class Toolbox:
     names: frozenset[str] = frozenset()
     """Of the tools, of what code and shell commands called, and of all their arguments."""
     choices: frozenset[str] = frozenset()
-    """The usual values of arguments that take only a few."""
+    """The usual values of arguments that take only a few, and the usual codes."""
     has_shell: bool = False
 
 
@@ -103,9 +105,9 @@ def toolbox_of(notes: Sequence[Mapping[str, Any]]) -> Toolbox:
         frozenset(
             value
             for values in users.values()
-            if len(values) <= settings.MAX_CHOICES
             for value, scenarios in values.items()
             if len(scenarios) >= settings.MIN_CHOICE_SCENARIOS
+            and (len(values) <= settings.MAX_CHOICES or _CODE.fullmatch(value))
         ),
         any(note["shell"] for note in notes),
     )

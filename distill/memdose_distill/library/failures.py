@@ -1,17 +1,25 @@
 """Why the mined runs failed, and how much of that the guidelines address."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from memdose_distill.library.caches import StoredCorpus
 from memdose_distill.library.store import Store
-from memdose_distill.merge.merge_text import usable_lessons
-from memdose_distill.merge.records import LibrarySnapshot
+from memdose_distill.merge.records import LibrarySnapshot, is_from_teacher
+from memdose_distill.merge.support import support_by_id
+from memdose_distill.miners.llm.lessons import Diagnosis
 from memdose_dosing.records import Guideline
 
 if TYPE_CHECKING:
     from memdose_distill.miners.rules.causes import Cause
+
+_DIAGNOSIS_NOTES = "diagnosis 1"
+_NO_LESSON = {
+    "nothing": "the teacher found nothing to learn",
+    "expected_wrong": "the teacher thinks that the expected answer is wrong",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +32,8 @@ class Group:
     task: str
     """What the example was asked."""
     guideline: Guideline | None
+    diagnosis: Diagnosis | None = None
+    """What the teacher said about the example, if it has read it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +54,14 @@ class Failures:
         return sum(len(group.runs) for group in self.groups if group.guideline)
 
 
+def save_diagnoses(corpus: StoredCorpus, diagnoses: Iterable[Diagnosis]) -> None:
+    """Keep the teacher's first diagnosis of each run, for `failures` to show."""
+    first: dict[str, Diagnosis] = {}
+    for diagnosis in diagnoses:
+        first.setdefault(diagnosis["run"], diagnosis)
+    corpus.save_notes(_DIAGNOSIS_NOTES, first.items())
+
+
 def failures(store: Store) -> Failures:
     """Group the failed runs that the latest version has mined."""
     snapshot = store.snapshot()
@@ -56,24 +74,37 @@ def failures_in(snapshot: LibrarySnapshot, corpus: StoredCorpus) -> Failures:
     from memdose_distill.miners.rules.mine import logs_in
 
     citing: dict[str, list[tuple[Guideline, tuple[int, ...]]]] = defaultdict(list)
-    for entry in snapshot.entries.values():
-        if entry.guideline and entry.guideline.deliverable:
-            for citation in (
-                c for lesson in usable_lessons(snapshot, entry) for c in lesson.citations
-            ):
-                citing[citation.run].append((entry.guideline, citation.steps))
+    taught: dict[str, list[Guideline]] = defaultdict(list)
+    by_words = {}
+    for id, found in support_by_id(snapshot).items():
+        guideline = snapshot.entries[id].guideline
+        if guideline and guideline.deliverable:
+            by_words |= dict.fromkeys([guideline.text, *(x.text for x in found.lessons)], guideline)
+            for lesson in found.lessons:
+                for citation in lesson.citations:
+                    citing[citation.run].append((guideline, citation.steps))
+                    if is_from_teacher(lesson) and lesson.kind != "optimisation":
+                        taught[citation.run].append(guideline)
+    diagnoses: dict[str, Diagnosis] = dict(corpus.saved_notes(_DIAGNOSIS_NOTES))
     logs = logs_in(corpus).values()
     runs = defaultdict(list)
     for run, cause in (found for log in logs for found in causes(log)):
         fitting = [g for g, steps in citing.get(run, ()) if _addresses(g, steps, cause)]
+        summary, said = cause.summary, diagnoses.get(run)
+        if said and said["verdict"] in ("lesson", "covered"):
+            covering = by_words.get(said["covered_by"])
+            fitting = [covering] if covering else fitting or taught[run]
+        elif said:
+            summary, fitting = _NO_LESSON[said["verdict"]], []
         best = max(fitting, key=lambda g: (not g.by_request, g.confidence, g.id), default=None)
-        runs[cause.summary, best.id if best else ""].append(run)
+        runs[summary, best.id if best else ""].append(run)
     groups = (
         Group(
             summary,
             tuple(sorted(ids)),
             snapshot.sources[min(ids)].task,
             snapshot.entries[id].guideline if id else None,
+            diagnoses.get(min(ids)),
         )
         for (summary, id), ids in runs.items()
     )

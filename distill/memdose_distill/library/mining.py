@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from memdose_distill.library.caches import StoredCorpus, cached_embedder
-from memdose_distill.library.failures import Failures, failures_in
+from memdose_distill.library.failures import Failures, failures_in, save_diagnoses
 from memdose_distill.library.history import (
     ChangeSummary,
     clear_rolled_back,
@@ -22,8 +22,11 @@ from memdose_distill.merge.consolidate import (
     follow_runs,
     keep_only_rules,
 )
-from memdose_distill.merge.records import LibrarySnapshot, Source
+from memdose_distill.merge.merge_text import main_lesson
+from memdose_distill.merge.records import LibrarySnapshot, Source, is_from_teacher, rule_id
+from memdose_distill.merge.support import support_by_id
 from memdose_distill.miners.llm.mine import SavedProgram
+from memdose_distill.miners.llm.prompt import KnownGuideline
 from memdose_distill.miners.protocol import Findings
 from memdose_distill.miners.table import mine_without_model
 from memdose_distill.progress import SILENT, Progress
@@ -114,8 +117,10 @@ def estimate(
     """Estimate what the teacher would spend on reading the mined runs. Judging merges is extra."""
     from memdose_distill.miners.llm.mine import estimate_mining, teacher_context
 
-    corpus = StoredCorpus(store, store.snapshot().sources)
-    return estimate_mining(corpus.tasks(), teacher, store, teacher_context(corpus, program))
+    snapshot = store.snapshot()
+    corpus = StoredCorpus(store, snapshot.sources)
+    context = teacher_context(corpus, program, _known_guidelines(snapshot))
+    return estimate_mining(corpus.tasks(), teacher, store, context)
 
 
 @retry_on_conflict
@@ -135,7 +140,8 @@ def _make_version(
     if teacher:
         from memdose_distill.merge.judge import ModelJudge
 
-        findings.append(_mine_with_teacher(corpus, teacher, progress, program))
+        known = _known_guidelines(draft, (x for found in findings for x in found.lessons))
+        findings.append(_mine_with_teacher(corpus, teacher, progress, program, known))
         # After an outage the judge would fail too. What it has not seen waits for the next time.
         if not any(found.stopped for found in findings):
             judge = ModelJudge(teacher, store, progress)
@@ -171,14 +177,53 @@ def _make_version(
 
 
 def _mine_with_teacher(
-    corpus: StoredCorpus, teacher: "LLMClient", progress: Progress, program: SavedProgram | None
+    corpus: StoredCorpus,
+    teacher: "LLMClient",
+    progress: Progress,
+    program: SavedProgram | None,
+    known: Sequence[KnownGuideline],
 ) -> Findings:
     from memdose_distill.miners.llm.mine import mine_with_model, teacher_context
 
     total = len({source.task_key for source in corpus.sources.values()})
-    context = teacher_context(corpus, program)
+    context = teacher_context(corpus, program, known)
     mined = mine_with_model(corpus.tasks(), teacher, corpus.store, progress, total, context)
+    save_diagnoses(corpus, mined.diagnoses)
     return mined.findings()
+
+
+def _known_guidelines(
+    snapshot: LibrarySnapshot, mined_now: Iterable[Lesson] = ()
+) -> list[KnownGuideline]:
+    """List what the teacher may be shown: no guideline that is private, in doubt or contradicted.
+
+    Untested guidelines that wait for a second scenario are included, so that they can get one.
+    """
+    known = []
+    for id, found in support_by_id(snapshot).items():
+        record = snapshot.entries[id]
+        if (
+            record.decision.private
+            or record.resembles
+            or found.gone
+            or found.refused
+            or found.beaten_by
+        ):
+            continue
+        tools = record.guideline.tools if record.guideline else ()
+        if edit := record.decision.edit:
+            known.append(KnownGuideline(edit.text, edit.when, tools=tools, check=found.check))
+        elif found.lessons:
+            x = main_lesson(found.lessons)
+            known.append(
+                KnownGuideline(x.text, x.when, x.kind, tools, found.check, is_from_teacher(x))
+            )
+    recorded = {"", *(record.rule for record in snapshot.entries.values())}
+    return known + [
+        KnownGuideline(x.text, x.when, x.kind, x.tools, x.check)
+        for x in mined_now
+        if rule_id(x) not in recorded and not (x.doubt or x.refused or x.superseded)
+    ]
 
 
 def _update_sources(store: Store, draft: LibrarySnapshot, progress: Progress) -> int:

@@ -19,7 +19,7 @@ from dspy.adapters.base import Prompt
 from pydantic_core import to_json
 
 from memdose_distill.llm.client import LLMClient
-from memdose_distill.llm.errors import BadReply, ModelError
+from memdose_distill.llm.errors import BadReply
 from memdose_distill.llm.messages import extract_json
 from memdose_distill.llm.settings import JSON_TEMPERATURES, MAX_CONDITION_LENGTH
 from memdose_dosing.text import estimate_tokens
@@ -92,7 +92,7 @@ def run_program(
             if llm.context_window:  # The prompt may be half as long again as its estimate.
                 higher = min(higher, llm.context_window - prompt_tokens(program, inputs) * 3 // 2)
             max_tokens = max(max_tokens, higher)
-    raise ModelError(
+    raise BadReply(
         f"{llm.settings.name} gave no usable reply in {len(JSON_TEMPERATURES)} tries: {failure}."
     )
 
@@ -196,14 +196,23 @@ class _Adapter(dspy.Adapter):  # type: ignore[misc]
     def parse(self, signature: Any, completion: str) -> dict[str, Any]:
         fields = signature.output_fields
         reply = extract_json(completion, fields.keys())
-        if isinstance(reply, list):
-            reply = {next(iter(fields)): reply}
+        if isinstance(reply, list):  # A bare list is the first field that its items fit.
+            fitting = (n for n, f in fields.items() if any(map(_is_valid, _validate(reply, f))))
+            reply = {next(fitting, next(iter(fields))): reply}
         if not any(isinstance(reply.get(name), list) for name in fields):
-            raise BadReply(f"the reply has no list named '{next(iter(fields))}'")
-        return {name: _validate_items(reply.get(name) or [], f) for name, f in fields.items()}
+            raise BadReply(f"the reply has no list named {' or '.join(map(repr, fields))}")
+        parsed = {name: _validate(reply.get(name) or [], field) for name, field in fields.items()}
+        items = [item for each in parsed.values() for item in each]
+        if items and not any(map(_is_valid, items)):
+            raise BadReply("no item of the reply has the fields that were asked for")
+        return parsed
 
 
-def _validate_items(value: Any, field: Any) -> list[Any]:
+def _is_valid(item: Any) -> bool:
+    return isinstance(item, pydantic.BaseModel)
+
+
+def _validate(value: Any, field: Any) -> list[Any]:
     (item_class,) = get_args(field.annotation)
     items = []
     for item in value if isinstance(value, list) else [value]:
@@ -211,6 +220,4 @@ def _validate_items(value: Any, field: Any) -> list[Any]:
             items.append(item_class.model_validate(item))
         except pydantic.ValidationError:
             items.append(item)
-    if items and not any(isinstance(item, item_class) for item in items):
-        raise BadReply("no item of the reply has the fields that were asked for")
     return items

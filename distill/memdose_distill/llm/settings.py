@@ -68,6 +68,8 @@ ANSWERS_PER_UNANSWERED = 10
 """With fewer answers than this for each call without one, the settings are wrong for the model."""
 JSON_TEMPERATURES = (0.0, 0.4, 0.8)
 """One for each try at a JSON reply. At temperature 0, a model would only repeat a bad reply."""
+MAX_FAILED_JOBS = 2
+"""Work that a model could not answer in this many jobs, with all its tries, is not sent again."""
 MAX_ADVICE_LENGTH = 320
 """Characters in advice that a model writes: one or two sentences."""
 MAX_CONDITION_LENGTH = 140

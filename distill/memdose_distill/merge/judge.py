@@ -6,6 +6,7 @@ from itertools import product, starmap
 from typing import TYPE_CHECKING, Any, Protocol
 
 from memdose_distill.grounding.injection import suspicion
+from memdose_distill.llm.attempts import is_given_up, record_failure
 from memdose_distill.llm.concurrency import map_unordered
 from memdose_distill.llm.errors import JobStopped, ModelError
 from memdose_distill.merge import settings
@@ -302,16 +303,22 @@ class ModelJudge:
     def _judge_group(self, group: Sequence[Advice]) -> Ruling:
         texts, model = [(advice.text, advice.when) for advice in group], self._llm.settings
         key = digest("merges", PROMPT_VERSION, model.name, texts, *model.key_parts)
+        runs = sorted({run for advice in group for run in advice.runs})
         try:
             reply = self._paid.paid(key)
+            if reply is None and is_given_up(self._paid, key, model):
+                self._progress.note(
+                    f"{len(group)} similar guidelines stay apart: the judge keeps failing on them."
+                )
+                return Ruling()
             if reply is None:
                 reply = self._ask(group)
-                runs = sorted({run for advice in group for run in advice.runs})
                 self._paid.save_paid(key, reply, runs)
         except JobStopped as stop:
             self._stopped = str(stop)
             return Ruling(failed=self._stopped)
         except ModelError as error:
+            record_failure(self._paid, key, model, runs, error)
             return Ruling(failed=str(error))
         finally:
             self._progress.advance()

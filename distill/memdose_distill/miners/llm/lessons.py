@@ -3,15 +3,16 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from memdose_distill.grounding.ground import ground
 from memdose_distill.grounding.toolbox import Toolbox
 from memdose_distill.miners.llm import settings
 from memdose_distill.records import Citation, Lesson, Run
 from memdose_distill.tool_calls.parse import calls_of
+from memdose_dosing.checks import Check
 from memdose_dosing.records import Kind
-from memdose_dosing.text import content_words
+from memdose_dosing.text import content_words, split_sentences
 
 _STANDING_ORDER = re.compile(
     r"\b(?:always|never|from now on|going forward|in (?:the )?future|whenever|every time"
@@ -30,6 +31,30 @@ class SavedProposal(TypedDict):
     """The cited steps, each as a run's id and a position in that run."""
     refused: str
     """Why it cannot be used, or empty."""
+    check: NotRequired[dict[str, Any]]
+
+
+DiagnosisVerdict = Literal["lesson", "covered", "nothing", "expected_wrong"]
+"""A new lesson; an existing guideline; nothing to learn; or a wrong expected answer."""
+
+
+class Diagnosis(TypedDict):
+    """The teacher's opinion of what went wrong in one run. Nothing has tested it."""
+
+    run: str
+    step: int
+    cause: str
+    right_action: str
+    verdict: DiagnosisVerdict
+    covered_by: str
+    """The words of the guideline that covers it, or empty."""
+
+
+class SavedAnswer(TypedDict):
+    """All that the teacher said about one task, as libraries store it."""
+
+    diagnoses: list[Diagnosis]
+    lessons: list[SavedProposal]
 
 
 def lessons_from(
@@ -44,7 +69,13 @@ def lessons_from(
         for run, position in proposal["steps"]:
             cited.setdefault(run, set()).add(position)
         tools = _cite_named_tools(f"{proposal['text']} {proposal['when']}", cited, calls, toolbox)
+        check = Check.from_json(proposal["check"]) if "check" in proposal else None
+        if (
+            check
+        ):  # The guideline is about the call that it holds, even if its words do not name it.
+            tools = tuple(sorted({*tools, *toolbox.tools.intersection(check.before)}))
         lesson = Lesson(
+            check=check,
             text=proposal["text"],
             when=proposal["when"],
             kind=proposal["kind"],
@@ -101,7 +132,12 @@ def _repeats_the_public(lesson: Lesson, runs: Sequence[Run]) -> bool:
     if cited and cited <= public.keys():
         return True
     words = content_words(lesson.text)
-    sentences = (s for text in set(public.values()) for s in re.split(r"[.!?\n]\s", text))
+    sentences = (
+        s
+        for text in set(public.values())
+        for line in text.splitlines()
+        for s in split_sentences(line)
+    )
     orders = (content_words(sentence) for sentence in sentences if _STANDING_ORDER.search(sentence))
     return any(
         len(words & order)

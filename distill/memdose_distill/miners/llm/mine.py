@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from memdose_distill.grounding.toolbox import (
     Toolbox,
@@ -15,20 +15,25 @@ from memdose_distill.grounding.toolbox import (
     toolbox_of,
     toolboxes,
 )
+from memdose_distill.llm.attempts import is_given_up, record_failure
 from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.concurrency import map_unordered
 from memdose_distill.llm.errors import JobStopped, ModelError
 from memdose_distill.llm.settings import ModelSettings
 from memdose_distill.miners.llm import settings
-from memdose_distill.miners.llm.lessons import SavedProposal, lessons_from
-from memdose_distill.miners.protocol import Findings, NotedCorpus
+from memdose_distill.miners.llm.lessons import Diagnosis, SavedAnswer, lessons_from
+from memdose_distill.miners.llm.prompt import KnownGuideline
+from memdose_distill.miners.protocol import Findings
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import Lesson, PaidWork, Run, Step, Usage
 from memdose_dosing.errors import InputError
 from memdose_dosing.storage import digest
+from memdose_dosing.text import clip
 
 PROMPT_VERSION = 1
 """Part of every key of paid work. Raising it makes users pay for their mined tasks again."""
+
+_TOOL_NOTES = "tools 1"
 
 SavedProgram = dict[str, Any]
 """The `instructions` and `demos` of a teacher's program that a DSPy optimiser has changed."""
@@ -62,19 +67,34 @@ def read_program(path: Path) -> SavedProgram:
 
 @dataclass(frozen=True, slots=True)
 class TeacherContext:
-    """What the teacher needs beside a task's runs: the agent's tools, and its own program."""
+    """What the teacher needs beside a task's runs: the agent's tools, a program, and guidelines."""
 
     toolboxes: Toolboxes = field(default_factory=dict)
     program: SavedProgram | None = None
+    known: Sequence[KnownGuideline] = ()
 
     def toolbox(self, runs: Sequence[Run]) -> Toolbox:
         return self.toolboxes.get(place_of(runs[0])) or toolbox_of(list(map(note_tools, runs)))
 
 
-def teacher_context(corpus: NotedCorpus, program: SavedProgram | None = None) -> TeacherContext:
-    """Collect the tools that all of the corpus's runs show."""
-    notes = (note for _, note in corpus.notes("tools 1", note_tools))
-    return TeacherContext(toolboxes(notes), program)
+class _NotedCorpus(Protocol):
+    """A corpus that keeps a JSON note on each run, as the library's does."""
+
+    def runs_without_notes(self, name: str) -> Iterator[Run]: ...
+
+    def save_notes(self, name: str, notes: Iterable[tuple[str, Any]]) -> None: ...
+
+    def saved_notes(self, name: str) -> Iterator[tuple[str, Any]]: ...
+
+
+def teacher_context(
+    corpus: _NotedCorpus, program: SavedProgram | None = None, known: Sequence[KnownGuideline] = ()
+) -> TeacherContext:
+    """Collect the tools that all of the corpus's runs show, beside the other two arguments."""
+    new = corpus.runs_without_notes(_TOOL_NOTES)
+    corpus.save_notes(_TOOL_NOTES, ((run.id, note_tools(run)) for run in new))
+    notes = (note for _, note in corpus.saved_notes(_TOOL_NOTES))
+    return TeacherContext(toolboxes(notes), program, known)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +105,8 @@ class TeacherResult:
     """Each failed task's name, and the reason."""
     stopped: str = ""
     """Why the job ended early. The tasks that it did not reach are one entry of `failed`."""
+    diagnoses: list[Diagnosis] = field(default_factory=list)
+    """For every task mined now or before."""
 
     def findings(self) -> Findings:
         lessons = [lesson for found in self.lessons_by_key.values() for lesson in found]
@@ -104,7 +126,8 @@ def mine_with_model(
     Args:
         tasks: Each item is the runs of one task.
         llm: The client of the teacher's model.
-        paid: Holds the results. A task that is saved there is not sent again; a failed one is.
+        paid: Holds the results. A task that is saved there is not sent again. Nor is one
+            that the model has failed to answer in two jobs.
         progress: Advances once for each task.
         total: The number of tasks, if `tasks` has no length.
         context: By default, the built-in program and only the tools that each task shows.
@@ -115,10 +138,17 @@ def mine_with_model(
     outcomes = sorted(finished, key=lambda outcome: outcome.number)
     mined = {o.key: o.lessons for o in outcomes if o.lessons is not None}
     failed = [o.failure for o in outcomes if o.failure]
-    not_reached = sum(o.lessons is None and not o.failure for o in outcomes)
+    if given_up := [o.given_up for o in outcomes if o.given_up]:
+        progress.note(
+            f"Not sent again, since {llm.settings.name} could not answer twice: "
+            f"{clip(', '.join(given_up), settings.MAX_NOTE_LENGTH)}. To try again, "
+            "change --model, --reply-tokens or --context."
+        )
+    not_reached = sum(o.lessons is None and not (o.failure or o.given_up) for o in outcomes)
     if not_reached:
         failed.append((f"{not_reached} task{'s' * (not_reached > 1)} not mined", job.stopped))
-    return TeacherResult(mined, failed, job.stopped if not_reached else "")
+    diagnoses = [diagnosis for outcome in outcomes for diagnosis in outcome.diagnoses]
+    return TeacherResult(mined, failed, job.stopped if not_reached else "", diagnoses)
 
 
 def estimate_mining(
@@ -133,8 +163,9 @@ def estimate_mining(
     context, teacher = context or TeacherContext(), None
     prompts: list[int] = []
     for runs in _with_steps(tasks):
-        if paid.paid(task_key(runs, llm.settings, context.program)) is None:
-            teacher = teacher or LessonTeacher(llm, context.program)
+        key = task_key(runs, llm.settings, context.program)
+        if paid.paid(key) is None and not is_given_up(paid, key, llm.settings):
+            teacher = teacher or LessonTeacher(llm, context.program, context.known)
             prompts += teacher.estimate_prompts(runs, context.toolbox(runs))
     if not prompts:
         return Usage()
@@ -145,7 +176,8 @@ def estimate_mining(
 def task_key(runs: Sequence[Run], teacher: ModelSettings, program: SavedProgram | None) -> str:
     """The key under which a task's proposals are saved. It must stay the same across releases.
 
-    Other tasks' tools are left out, or one new tool would make every task be paid for again.
+    Other tasks' tools and the guidelines are left out, or any change in them would make every task
+    be paid for again.
     """
     run_parts = [_run_key_parts(run) for run in sorted(runs, key=lambda run: run.id)]
     optional = (*teacher.key_parts, *([program] if program else []))
@@ -169,12 +201,15 @@ def _with_steps(tasks: Iterable[Sequence[Run]]) -> Iterator[Sequence[Run]]:
 
 @dataclass(frozen=True, slots=True)
 class _TaskOutcome:
-    """It has neither lessons nor a failure if the job stopped before this task."""
+    """It has only a number and a key if the job stopped before this task."""
 
     number: int
     key: str
     lessons: list[Lesson] | None = None
     failure: tuple[str, str] | None = None
+    diagnoses: Sequence[Diagnosis] = ()
+    given_up: str = ""
+    """The task's name, if it was not sent because it has failed too often."""
 
 
 @dataclass
@@ -193,24 +228,31 @@ class _MiningJob:
         number, runs = task
         toolbox = self.context.toolbox(runs)
         key = task_key(runs, self.llm.settings, self.context.program)
+        name, ids = f"task {runs[0].task_id}", [run.id for run in runs]
+        answer = self.paid.paid(key)
+        if isinstance(answer, list):  # Earlier releases saved only the lessons.
+            answer = SavedAnswer(diagnoses=[], lessons=answer)
+        if answer is None and is_given_up(self.paid, key, self.llm.settings):
+            self.progress.advance()
+            return _TaskOutcome(number, key, given_up=name)
         try:
-            proposals = self.paid.paid(key)
-            if proposals is None:
-                proposals = self._ask_teacher(runs, toolbox)
-                self.paid.save_paid(key, proposals, [run.id for run in runs])
+            if answer is None:
+                answer = self._ask_teacher(runs, toolbox)
+                self.paid.save_paid(key, answer, ids)
         except JobStopped as stop:
             self.stopped = self.stopped or str(stop)
             return _TaskOutcome(number, key)
         except ModelError as error:
+            record_failure(self.paid, key, self.llm.settings, ids, error)
             self.errors.append(str(error))
             self.progress.advance()
-            return _TaskOutcome(number, key, failure=(f"task {runs[0].task_id}", str(error)))
+            return _TaskOutcome(number, key, failure=(name, str(error)))
         self.any_succeeded = True
         self.progress.advance()
-        lessons = lessons_from(proposals, runs, toolbox, self.llm.settings.name)
-        return _TaskOutcome(number, key, lessons)
+        lessons = lessons_from(answer["lessons"], runs, toolbox, self.llm.settings.name)
+        return _TaskOutcome(number, key, lessons, diagnoses=answer["diagnoses"])
 
-    def _ask_teacher(self, runs: Sequence[Run], toolbox: Toolbox) -> list[SavedProposal]:
+    def _ask_teacher(self, runs: Sequence[Run], toolbox: Toolbox) -> SavedAnswer:
         if self.stopped:
             raise JobStopped(self.stopped)
         limit = settings.MAX_FAILURES_BEFORE_A_SUCCESS
@@ -219,4 +261,5 @@ class _MiningJob:
         # Imported here, so that a job that is all paid for never loads DSPy.
         from memdose_distill.miners.llm.program import LessonTeacher
 
-        return LessonTeacher(self.llm, self.context.program).propose(runs, toolbox, self.progress)
+        teacher = LessonTeacher(self.llm, self.context.program, self.context.known)
+        return teacher.propose(runs, toolbox, self.progress)

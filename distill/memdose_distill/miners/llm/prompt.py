@@ -15,6 +15,7 @@ from memdose_distill.miners.llm import settings
 from memdose_distill.miners.llm.settings import Priority
 from memdose_distill.miners.llm.shorten import (
     changed_fields,
+    one_line,
     parse_json,
     shorten_arguments,
     shorten_error,
@@ -22,7 +23,24 @@ from memdose_distill.miners.llm.shorten import (
     shorten_text,
 )
 from memdose_distill.records import Run, Step
+from memdose_distill.tool_calls.effects import only_reads
 from memdose_distill.tool_calls.templates import error_template
+from memdose_dosing.checks import Check
+from memdose_dosing.records import Kind
+from memdose_dosing.text import content_words
+
+
+@dataclass(frozen=True, slots=True)
+class KnownGuideline:
+    """A guideline that the library has, in the words of one of its lessons or of a person."""
+
+    text: str
+    when: str = ""
+    kind: Kind = "strategy"
+    tools: tuple[str, ...] = ()
+    check: Check | None = None
+    from_teacher: bool = False
+    """A task that it covers then counts as more support for it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,21 +61,27 @@ class TaskPrompt:
     inputs: dict[str, str]
     """The input fields of the DSPy program."""
     transcript: TaskTranscript
+    guidelines: Sequence[KnownGuideline]
+    """Those that are shown, as G1, G2 and so on."""
 
 
-def build_prompts(runs: Sequence[Run], toolbox: Toolbox, size: int) -> Iterator[TaskPrompt]:
+def build_prompts(
+    runs: Sequence[Run], toolbox: Toolbox, size: int, known: Sequence[KnownGuideline] = ()
+) -> Iterator[TaskPrompt]:
     """Yield one prompt for a task, or several if its failed runs do not all fit into `size`."""
-    prompt = _build_prompt(runs, toolbox, size)
+    prompt = _build_prompt(runs, toolbox, size, known)
     failed = [run for run in runs if run.success is False]
     if not prompt.transcript.failures_left_out or len(failed) < 2:
         yield prompt
         return
     others = [run for run in runs if run.success is not False]
     for half in (failed[::2], failed[1::2]):
-        yield from build_prompts(others + half, toolbox, size)
+        yield from build_prompts(others + half, toolbox, size, known)
 
 
-def _build_prompt(runs: Sequence[Run], toolbox: Toolbox, size: int) -> TaskPrompt:
+def _build_prompt(
+    runs: Sequence[Run], toolbox: Toolbox, size: int, known: Sequence[KnownGuideline]
+) -> TaskPrompt:
     flawless = all(run.success and not any(step.error for step in run.steps) for run in runs)
     longest = max((run.instructions for run in runs), key=lambda text: (len(text), text))
     limit = settings.INSTRUCTIONS_OUTLINE_SIZE if flawless else settings.MAX_INSTRUCTIONS_SIZE
@@ -67,13 +91,56 @@ def _build_prompt(runs: Sequence[Run], toolbox: Toolbox, size: int) -> TaskPromp
     limit = min(settings.MAX_TOOL_LIST_SIZE, int(size * settings.MAX_TOOL_LIST_SHARE))
     tools = shorten_text(", ".join(sorted(unused)), limit)
 
+    limit = min(settings.MAX_GUIDELINES_SIZE, int(size * settings.MAX_GUIDELINES_SHARE))
+    shown = _nearest_guidelines(runs, known, limit)
+    guidelines = "\n".join(_guideline_line(number, each) for number, each in enumerate(shown, 1))
+
+    size -= len(instructions) + len(tools) + len(guidelines)
     extra_steps = max(0, max(len(run.steps) for run in runs) - settings.SHORT_RUN_STEPS)
-    target = settings.TARGET_RUNS_SIZE + settings.SIZE_PER_EXTRA_STEP * extra_steps
-    if len(runs) <= settings.FEW_RUNS and not flawless:
+    extra = settings.SIZE_PER_EXTRA_STEP * extra_steps
+    target = settings.TARGET_RUNS_SIZE + extra
+    if flawless:
+        size = min(size, settings.FLAWLESS_RUNS_SIZE + extra)
+    elif len(runs) <= settings.FEW_RUNS:
         target = max(target, int(size * settings.FEW_RUNS_SHARE))
-    transcript = write_transcript(runs, size - len(instructions) - len(tools), target)
-    inputs = {"standing": instructions, "tools": tools, "runs": transcript.text}
-    return TaskPrompt(inputs, transcript)
+    transcript = write_transcript(runs, size, target)
+    inputs = {
+        "standing": instructions,
+        "tools": tools,
+        "guidelines": guidelines,
+        "runs": transcript.text,
+    }
+    return TaskPrompt(inputs, transcript, shown)
+
+
+def _nearest_guidelines(
+    runs: Sequence[Run], known: Sequence[KnownGuideline], size: int
+) -> list[KnownGuideline]:
+    """Choose the guidelines whose words and tools are most like those of the runs that failed."""
+    troubled = [run for run in runs if not run.success or any(s.error for s in run.steps)]
+    steps = [step for run in troubled for step in (*run.steps, *expected_calls(run))]
+    tools = {step.tool for step in steps}
+    said = (step.text for step in steps if step.kind == "user" or step.error)
+    words = content_words(" ".join({*tools, *said}))
+
+    def likeness(guideline: KnownGuideline) -> tuple[float, str]:
+        own = content_words(f"{guideline.when} {guideline.text}")
+        return len(own & words) / max(1, len(own)), guideline.text
+
+    related = (g for g in known if troubled and (not g.tools or tools.intersection(g.tools)))
+    chosen: list[KnownGuideline] = []
+    for guideline in sorted(related, key=likeness, reverse=True):
+        if (length := len(_guideline_line(len(chosen) + 1, guideline)) + 1) <= size:
+            chosen.append(guideline)
+            size -= length
+    return chosen
+
+
+def _guideline_line(number: int, guideline: KnownGuideline) -> str:
+    when = f" (applies: {guideline.when})" if guideline.when else ""
+    return one_line(
+        f"G{number} ({'has a' if guideline.check else 'no'} check) {guideline.text}{when}"
+    )
 
 
 # Choosing the steps
@@ -95,17 +162,17 @@ def _select_steps(runs: Sequence[Run]) -> list[_SelectedRun]:
     selected = [_compared_run(run, next((r for r in pair if r is not run), None)) for run in pair]
     for run in runs:
         if not any(run is compared for compared in pair):
-            selected.append(_other_failure(run) if run.success is False else _SelectedRun(run))
+            selected.append(_compared_run(run, None) if run.success is False else _SelectedRun(run))
     _prioritize_errors(selected)
     return [selection for selection in selected if selection.priorities]
 
 
 def _runs_to_compare(runs: Sequence[Run]) -> Sequence[Run]:
-    """A pass and the failure most like it. Without both, the shortest run and the longest."""
+    """A failure and the pass most like it. Without both, the shortest run and the longest."""
     passes = [run for run in runs if run.success is True][: settings.MAX_COMPARED_RUNS]
     failures = [run for run in runs if run.success is False][: settings.MAX_COMPARED_RUNS]
     if passes and failures:
-        return max(product(passes, failures), key=lambda pair: _common_first_calls(*pair))
+        return max(product(failures, passes), key=lambda pair: _common_first_calls(*pair))
     by_length = sorted(failures or runs, key=lambda run: len(_call_positions(run)))
     if len(by_length) < 2 or by_length[0].steps == by_length[-1].steps:
         return by_length[:1]
@@ -115,20 +182,14 @@ def _runs_to_compare(runs: Sequence[Run]) -> Sequence[Run]:
 def _compared_run(run: Run, other: Run | None) -> _SelectedRun:
     by_kind = {"user": Priority.USER, "call": Priority.CALL, "agent": Priority.AGENT}
     priorities = {position: by_kind[step.kind] for position, step in enumerate(run.steps)}
+    if run.success and other and other.success is False:
+        priorities = dict.fromkeys(priorities, Priority.CONTRAST)
     calls = _call_positions(run)
     diverging = calls[_common_first_calls(run, other) :][:2] if other else []
     priorities |= dict.fromkeys(diverging, Priority.DIVERGENCE)
     ends = (0, *calls[-1:], *_last_agent_message(run), len(run.steps) - 1)
     priorities |= dict.fromkeys(ends, Priority.START_OR_END)
     return _SelectedRun(run, priorities, diverging[0] if diverging else None)
-
-
-def _other_failure(run: Run) -> _SelectedRun:
-    calls, last_message = _call_positions(run), _last_agent_message(run)
-    priorities = dict.fromkeys(range(len(run.steps)), Priority.OPTIONAL)
-    priorities |= dict.fromkeys(calls, Priority.CALL) | dict.fromkeys(last_message, Priority.AGENT)
-    priorities[(calls or last_message or [0])[-1]] = Priority.START_OR_END
-    return _SelectedRun(run, priorities)
 
 
 def _prioritize_errors(selected: Sequence[_SelectedRun]) -> None:
@@ -189,7 +250,7 @@ def write_transcript(runs: Sequence[Run], size: int, target: int | None = None) 
     Args:
         runs: The runs of one task.
         size: The hard limit. To meet it, lines are cut short and the least useful are left out.
-        target: The preferred size. It is exceeded only to show every call of every failed run.
+        target: The preferred size. It is exceeded only to show every step of every failed run.
     """
     selected = _select_steps(runs)
     priority = {
@@ -199,25 +260,19 @@ def write_transcript(runs: Sequence[Run], size: int, target: int | None = None) 
     }
     # Among steps of equal priority, those nearest to the end of their run come first.
     keys = sorted(priority, key=lambda k: (priority[k], len(selected[k[0]].run.steps) - k[1], k))
-    required = sum(value < Priority.OPTIONAL for value in priority.values())
-    essential = sum(value <= Priority.ERROR for value in priority.values())
     writer = _TranscriptWriter(runs, selected)
 
     def fits(count: int, scale: float, limit: int = size) -> bool:
         return len(writer.write(keys[:count], scale).text) <= limit
 
     target = min(size, target or size)
-    for count, scales in ((len(keys), settings.WIDE_SCALES), (required, settings.SCALES)):
-        if fits(count, scales[-1], target):
-            largest = bisect_left(scales, True, key=lambda scale: fits(count, scale, target))
-            return writer.write(keys[:count], scales[largest])
-    if fits(required, 1):
-        return writer.write(keys[:required], 1)
-    scale = (
-        settings.SMALL_SCALE if fits(essential, settings.SMALL_SCALE) else settings.SMALLEST_SCALE
-    )
-    too_many = bisect_left(range(required + 1), True, key=lambda count: not fits(count, scale))
-    return writer.write(keys[: max(1, too_many - 1)], scale)
+    for scales, limit in ((settings.SCALES, target), ((1, *settings.SMALL_SCALES), size)):
+        if fits(len(keys), scales[-1], limit):
+            largest = bisect_left(scales, True, key=lambda scale: fits(len(keys), scale, limit))
+            return writer.write(keys, scales[largest])
+    smallest = settings.SMALL_SCALES[-1]
+    too_many = bisect_left(range(len(keys) + 1), True, key=lambda count: not fits(count, smallest))
+    return writer.write(keys[: max(1, too_many - 1)], smallest)
 
 
 class _TranscriptWriter:
@@ -251,12 +306,15 @@ class _TranscriptWriter:
             for position, priority in sorted(selection.priorities.items()):
                 if (index, position) not in kept:
                     continue
-                lines += _gap_note(selection, previous, position)
+                if skipped := position - previous - 1:
+                    lines.append(f"({skipped} steps left out)")
                 if position == selection.diverges_at:
                     lines.append(f"(here it parts from run {2 - index})")
-                step, width = run.steps[position], int(settings.STEP_WIDTH[priority] * scale)
+                step = run.steps[position]
+                width = _width(step, priority, scale)
                 if step.kind == "call":
                     line = self._call_line(step, calls, width, cut_lists=scale < 1)
+                    line += " (NOT among the expected calls)" if _is_unexpected(step, run) else ""
                     calls.append((len(steps), step))
                 else:
                     text = shorten_text(step.text, 2 * width if position == 0 else width)
@@ -281,7 +339,7 @@ class _TranscriptWriter:
         heading = f"Runs of this task: {len(self._runs)} ({passed} passed, {failed} failed)."
         first = self._selected[0].run
         if first.task and first.task != first.steps[0].text:
-            width = int(2 * settings.STEP_WIDTH[Priority.START_OR_END] * scale)
+            width = int(2 * settings.STEP_WIDTH["user"] * scale)
             heading += f"\nTask: {shorten_text(first.task, width)}"
         return heading
 
@@ -314,12 +372,9 @@ class _TranscriptWriter:
         return f"{step.tool}({_arguments(step, same_tool, width)}) -> {result}"
 
 
-def _gap_note(selection: _SelectedRun, previous: int, position: int) -> Iterator[str]:
-    skipped = range(previous + 1, position)
-    if not all(selection.priorities.get(p) == Priority.OPTIONAL for p in skipped):
-        yield f"({len(skipped)} steps left out)"
-    elif skipped and previous < 0:
-        yield "(its conversation is left out)"
+def _width(step: Step, priority: Priority, scale: float) -> int:
+    width = max(settings.STEP_WIDTH[step.kind], settings.MIN_STEP_WIDTH.get(priority, 0))
+    return int(width * scale * (settings.CONTRAST_SHARE if priority == Priority.CONTRAST else 1))
 
 
 def _arguments(step: Step, same_tool: _NumberedCalls, width: int) -> str:
@@ -381,16 +436,23 @@ def _failure_reasons(run: Run, width: int) -> Iterator[str]:
             yield f"Against the expected calls: {shorten_text('; '.join(missed), width)}"
 
 
+def _is_unexpected(step: Step, run: Run) -> bool:
+    """Whether a call of a failed run changed something that no expected call would have."""
+    if run.success or not isinstance(run.expected, tuple) or step.error or only_reads(step.tool):
+        return False
+    return all(call.tool != step.tool or _differences(step, call) for call in run.expected)
+
+
+def _differences(made: Step, wanted: Step) -> list[str]:
+    return [name for name, value in wanted.arguments.items() if made.arguments.get(name) != value]
+
+
 def _how_missed(wanted: Step, succeeded: Sequence[Step], expected: Sequence[Step]) -> str:
     """Say how the run missed one expected call. The result is empty if the run made that call."""
-
-    def differences(step: Step, call: Step) -> list[str]:
-        return [name for name, value in call.arguments.items() if step.arguments.get(name) != value]
-
     made = [step for step in succeeded if step.tool == wanted.tool]
-    if any(not differences(step, wanted) for step in made):
+    if any(not _differences(step, wanted) for step in made):
         return ""
     same_tool = [call for call in expected if call.tool == wanted.tool]
-    unmatched = [step for step in made if all(differences(step, call) for call in same_tool)]
-    closest = min((differences(step, wanted) for step in unmatched), key=len, default=None)
+    unmatched = [step for step in made if all(_differences(step, call) for call in same_tool)]
+    closest = min((_differences(step, wanted) for step in unmatched), key=len, default=None)
     return f"differs in {', '.join(closest)}" if closest else "was not made"

@@ -95,8 +95,15 @@ def _limit_depth(value: Any, depth: int = settings.MAX_JSON_DEPTH) -> Any:
 def _shorten_json(value: Any, limit: int, used: Set[str]) -> str:
     """Write JSON without its quotes, in about `limit` characters."""
     if isinstance(value, dict):
-        if len(value) > 2 and all(isinstance(item, dict) for item in value.values()):
-            return _shorten_list([{"key": key} | item for key, item in value.items()], limit, used)
+        if len(value) > settings.MAX_OBJECT_RECORDS and all(
+            isinstance(item, dict) for item in value.values()
+        ):
+            rows = _shorten_list(
+                [{"<key>": key} | item for key, item in value.items()], limit, used
+            )
+            return (
+                f"{{{rows[1:-1]}}}"  # In braces, since a check's path must treat it as an object.
+            )
         items = list(value.values())
         texts = _share_limit(
             [_shorten_json(item, limit, used) for item in items],
