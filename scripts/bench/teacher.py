@@ -247,11 +247,11 @@ def planted(runs, path):
 
 
 def tokens(runs, path):
-    from litellm import encode
-
     lessons = json.loads(path.read_text(encoding="utf-8"))
     with mined(runs, *saved_teacher(lessons)) as (_, requests, expected):
         texts = [prompt_text(request) for request in requests]
+    from litellm import encode  # Only now: the client has set litellm to stay offline.
+
     sent = sum(map(prompt_tokens, requests))
     whole = (
         text + json.dumps(r["response_format"]) for text, r in zip(texts, requests, strict=True)

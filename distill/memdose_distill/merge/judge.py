@@ -228,7 +228,7 @@ def _catch_same_mistake(a: GuidelineRecord, b: GuidelineRecord) -> bool | None:
     If they do, the log confirms the judge. If not, a merge would lose one of the two checks.
     """
     ours, theirs = (
-        {c.run for result in record.replays if result.is_precise for c in result.confirming}
+        {c.run for result in record.replays if result.verdict == "holds" for c in result.confirming}
         for record in (a, b)
     )
     return not ours.isdisjoint(theirs) if ours and theirs else None

@@ -49,8 +49,6 @@ class CheckResult:
     check: Check
     replay: Replay
     verdict: Verdict
-    is_precise: bool
-    """It holds, and fires in so few passing runs that a teacher's check may hold calls."""
     version: int
     """It covers the runs that were mined up to this version."""
 

@@ -5,13 +5,20 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from memdose_distill.merge import settings
-from memdose_distill.merge.records import CheckResult, GuidelineRecord, LibrarySnapshot, Source
+from memdose_distill.merge.records import (
+    CheckResult,
+    GuidelineRecord,
+    LibrarySnapshot,
+    Source,
+    is_from_teacher,
+)
 from memdose_distill.records import Run
-from memdose_distill.replay import Firing, ScenarioKey, Verdict, first_firings, summarise
+from memdose_distill.replay import DEFAULT_LIMITS, Firing, ScenarioKey, first_firings, summarise
 from memdose_dosing.checks import REPLY, Check, CheckIndex, short_name
 
 RunReader = Callable[[Sequence[str]], Iterable[Run]]
 """Reads stored runs by their ids, as `Store.runs` does."""
+_OutcomeCounts = Counter[tuple[ScenarioKey, bool | None]]
 
 
 def replay_checks(snapshot: LibrarySnapshot, read_runs: RunReader) -> None:
@@ -28,10 +35,14 @@ def replay_checks(snapshot: LibrarySnapshot, read_runs: RunReader) -> None:
     wanted = {check for own in checks.values() for check in own}
     earlier = {r.check: r for record in records.values() for r in record.replays}
     firings = _firings(snapshot, {check: earlier.get(check) for check in wanted}, read_runs)
-    results = dict(_judge_firings(firings, list(snapshot.sources.values()))) if wanted else {}
+    outcomes = _Outcomes(list(snapshot.sources.values()) if wanted else [])
     for id, own in checks.items():
-        if (replays := tuple(results[check] for check in own)) != records[id].replays:
-            records[id] = replace(records[id], replays=replays)
+        record = records[id]
+        others = {x.check for x in snapshot.lessons_of(record) if not is_from_teacher(x)}
+        others.add(record.decision.check)
+        replays = tuple(outcomes.judge(c, firings[c], is_teachers=c not in others) for c in own)
+        if replays != record.replays:
+            records[id] = replace(record, replays=replays)
 
 
 def _checks_of(snapshot: LibrarySnapshot, record: GuidelineRecord) -> list[Check]:
@@ -69,33 +80,36 @@ def _firings(
     return firings
 
 
-def _judge_firings(
-    firings: dict[Check, list[Firing]], sources: Sequence[Source]
-) -> Iterable[tuple[Check, CheckResult]]:
-    """Compare the runs in which each check fires with the other runs of the same environments."""
-    outcomes: defaultdict[str, Counter[tuple[ScenarioKey, bool | None]]] = defaultdict(Counter)
-    passed_with: defaultdict[str, set[ScenarioKey]] = defaultdict(set)
-    for source in sources:
-        outcomes[source.environment][source.scenario_key, source.success] += 1
-        for tool in (REPLY, *source.tools) if source.success else ():
-            passed_with[short_name(tool)].add(source.scenario_key)
-    version = max((source.since for source in sources), default=0)
-    for check, found in firings.items():
-        environments = {firing.scenario[0] for firing in found}
-        compared = sum(
-            (outcomes[name] for name in environments), Counter[tuple[ScenarioKey, bool | None]]()
-        )
-        replay = summarise(sorted(found, key=lambda firing: firing.run), compared)
+class _Outcomes:
+    """How the mined runs ended, which a check's firings are compared with."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._version = max((source.since for source in sources), default=0)
+        self._by_environment: defaultdict[str, _OutcomeCounts] = defaultdict(Counter)
+        self._passed_with: defaultdict[str, set[ScenarioKey]] = defaultdict(set)
+        for source in sources:
+            self._by_environment[source.environment][source.scenario_key, source.success] += 1
+            for tool in (REPLY, *source.tools) if source.success else ():
+                self._passed_with[short_name(tool)].add(source.scenario_key)
+
+    def judge(self, check: Check, firings: Sequence[Firing], is_teachers: bool) -> CheckResult:
+        """Compare the runs in which a check fires with the others of the same environments."""
+        environments = {firing.scenario[0] for firing in firings}
+        compared: _OutcomeCounts = Counter()
+        for name in environments:
+            compared.update(self._by_environment[name])
+        replay = summarise(sorted(firings, key=lambda firing: firing.run), compared)
+        verdict = replay.verdict(settings.TEACHER_CHECK_LIMITS if is_teachers else DEFAULT_LIMITS)
+        if verdict == "contradicted" and all(f.call_failed for f in firings if f.success):
+            verdict = "untested"  # Those runs passed after the mistake, and not because of it.
+        elif verdict == "untested" and replay.counts()["failed"]:
+            kept_by = self._passing_scenarios(check, environments)
+            verdict = "holds" if kept_by >= settings.MIN_PASSING_SCENARIOS else verdict
+        return CheckResult(check, replay, verdict, self._version)
+
+    def _passing_scenarios(self, check: Check, environments: set[str]) -> int:
+        """Count the passing scenarios that came to a moment at which the check could have fired."""
         # A check on the reply is about the runs that use the tools in its tests.
         tools = set(check.before) - {REPLY} or check.tools or {REPLY}
-        could_fire = {key for tool in tools for key in passed_with[short_name(tool)]}
-        kept_by = sum(environment in environments for environment, _ in could_fire)
-
-        verdict: Verdict = replay.verdict()
-        passes = [firing for firing in found if firing.success]
-        if verdict == "contradicted" and all(firing.call_failed for firing in passes):
-            verdict = "untested"  # Those runs passed after the mistake, and not because of it.
-        if not passes and replay.counts()["failed"] and kept_by >= settings.MIN_PASSING_SCENARIOS:
-            verdict = "holds"
-        precise = not passes or replay.verdict(settings.TEACHER_CHECK_LIMITS) == "holds"
-        yield check, CheckResult(check, replay, verdict, verdict == "holds" and precise, version)
+        scenarios = {key for tool in tools for key in self._passed_with[short_name(tool)]}
+        return sum(environment in environments for environment, _ in scenarios)

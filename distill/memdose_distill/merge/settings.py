@@ -26,8 +26,8 @@ MIN_UNTESTED_SCENARIOS = 2
 MIN_PASSING_SCENARIOS = 2
 """A check that fires only in failed runs holds if this many passing scenarios used its tool."""
 TEACHER_CHECK_LIMITS = ReplayLimits(min_odds_ratio=3)
-"""For a teacher's check to hold calls. It is stricter than for the advice alone, because the
-teacher wrote the check after seeing some of the failures, and each false alarm costs a turn."""
+"""Stricter than for a mined rule. A teacher writes its check after seeing some of the failures,
+and a false lesson often fires where a true one would, as well as in passing runs."""
 
 # Evidence
 

@@ -146,7 +146,9 @@ def _best_replay(record: GuidelineRecord, lessons: Sequence[Lesson]) -> CheckRes
 def _can_hold_calls(result: CheckResult, lessons: Sequence[Lesson]) -> bool:
     """A teacher's check needs the log's support. Another's only must not be contradicted."""
     return any(
-        result.is_precise if is_from_teacher(x) else x.verbatim or result.verdict != "contradicted"
+        result.verdict == "holds"
+        if is_from_teacher(x)
+        else x.verbatim or result.verdict != "contradicted"
         for x in lessons
         if x.check == result.check
     )
