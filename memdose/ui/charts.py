@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from memdose.cli.console import counted
 from memdose_dosing.prescription import Prescription
 from memdose_eval.experiments.live import Live
 
@@ -21,6 +22,7 @@ class Row:
     interval: Sequence[float] | None = None
     colour: str = ""
     """A class of the style sheet: `good`, `bad` or `plain`."""
+    note: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,9 @@ def calibration_charts(prescription: Prescription) -> list[Chart]:
     for dose, result in evidence.get("doses", {}).items():
         summary, colour = result["shared"], "" if dose == prescription.dose else "plain"
         if summary[metric] is not None:
-            scores.append(Row(dose, summary[metric], summary[f"{metric}_interval"], colour))
+            tokens = summary["tokens_per_task"]
+            note = "" if tokens is None else f"{tokens:,.0f} tokens a task"
+            scores.append(Row(dose, summary[metric], summary[f"{metric}_interval"], colour, note))
         gains += _gain_rows(dose, result["versus"], metric)
     if confirmation := evidence.get("confirmation"):
         label = f"{confirmation['dose']}, on {confirmation['split']}"
@@ -71,7 +75,12 @@ def live_charts(live: Live) -> list[Chart]:
     """Chart the pass rates of the runs with a dose and of those held out, and the gain."""
     arms = (("held out", live.none, "plain"), (live.dose, live.dosed, ""))
     rates = [
-        Row(label, 100 * arm.passes / arm.scored, colour=colour)
+        Row(
+            label,
+            100 * arm.passes / arm.scored,
+            colour=colour,
+            note=f"of {counted(arm.scored, 'run')}",
+        )
         for label, arm, colour in arms
         if arm.scored
     ]

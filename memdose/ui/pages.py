@@ -19,7 +19,7 @@ from memdose_distill.library.outcomes import labelled_ids
 from memdose_distill.library.packing import pack_library
 from memdose_distill.library.runs import dosed_runs
 from memdose_distill.library.store import Store
-from memdose_distill.records import Step
+from memdose_distill.records import Run, Step
 from memdose_eval.environments.registry import saved_environment
 from memdose_eval.experiments.live import compare_live, live_sentence
 
@@ -193,9 +193,15 @@ def runs() -> str:
     page = Page(found.total, ROWS_PER_PAGE)
     if page.start != start:
         found = listed_runs(page.start, page.size)
-    labelled = labelled_ids(library().store)
+    store = library().store
+    with_splits = store.runs(run.id for run in found.runs if run.split)
     return _render(
-        "runs.html", runs=found.runs, labelled=labelled, page=page, run_filter=run_filter()
+        "runs.html",
+        runs=found.runs,
+        labelled=labelled_ids(store),
+        sealed={run.id for run in with_splits if _is_sealed(run)},
+        page=page,
+        run_filter=run_filter(),
     )
 
 
@@ -213,6 +219,8 @@ def run_at(at: int) -> Response:
 def run() -> str:
     store = library().store
     found = browse.find_run(store, request.args.get("id", ""))
+    if _is_sealed(found):
+        abort(403, f"The authors of {found.environment} ask that its test runs are not inspected.")
     return _render(
         "run.html",
         run=found,
@@ -221,6 +229,12 @@ def run() -> str:
         at=number("at") if "at" in request.args else None,
         run_filter=run_filter(),
     )
+
+
+def _is_sealed(run: Run) -> bool:
+    """Say whether a run is from a benchmark's split that may be shown only in totals."""
+    known = saved_environment(run.environment)
+    return known is not None and run.split in known.sealed
 
 
 @blueprint.get("/failures")

@@ -6,6 +6,7 @@ from memdose_distill.library import decisions
 from memdose_distill.library.importing import import_lessons
 from memdose_distill.readers.plain import run_from_record
 from memdose_distill.records import Citation, Lesson
+from memdose_dosing.checks import Check
 from tests.support.library import record
 from tests.support.measured import calibrate, mine_sample, tasks
 from tests.support.traffic import traffic
@@ -39,7 +40,7 @@ def unlabelled_runs():
 def fill(store):
     store.add_runs([marked_run(), *unlabelled_runs()])
     mine_sample(store)
-    calibrate(store, f"scripted{MARKUP}", tasks(scenarios=6))
+    calibrate(store, f"scripted{MARKUP}", tasks(scenarios=6), confirm_on=tasks("test", 3))
     cited = (Citation(MARKED_RUN, (0, 1)),)
     lessons = [
         Lesson(text=DOUBTFUL[0], origin="import:a.md", doubt="a second run disagrees"),
@@ -48,7 +49,7 @@ def fill(store):
     ]
     import_lessons(store, lessons)
     decisions.add(store, f"Marked {MARKUP}", when=MARKUP)
-    decisions.add(store, CHECKED)  # CHECK
+    decisions.add(store, CHECKED, check=Check.from_json(CHECK))
     store.add_runs(traffic(200, 0.4, 0.8))
     store.add_runs(traffic(200, 0.8, 0.3, model=MARKUP))
 

@@ -128,7 +128,7 @@ def test_a_checks_replay_is_shown_and_leads_to_where_it_fires(page, url, store, 
     assert "{failed} failed and {passed} passed".format(**listed["replay"]) in page.inner_text(
         "#check"
     )
-    click(page, page.locator("#check li a").first)
+    click(page, page.locator("#firings .step > a").first)
     assert "set_country(" in page.inner_text(":target")
 
 
@@ -189,6 +189,7 @@ def test_the_charts_draw_the_measured_figures(page, store):
         f"{dose['shared']['tgc']:.1f}%" for dose in doses
     ]
     assert "Stale" in page.inner_text(".calibration")
+    assert f"{prescription.dose}, on test" in page.inner_text(".calibration")
     for words, colour, left in (("loss proven", "bad", True), ("a proven gain", "good", False)):
         line = page.locator(".live", has_text=words).locator(f"svg.{colour} .range")
         ends = [float(line.get_attribute(end).rstrip("%")) for end in ("x1", "x2")]

@@ -166,3 +166,15 @@ def test_a_missing_library_and_a_busy_port_are_explained(cli):
     cli("add", "Be brief.")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in cli("ui", "--port", taken.getsockname()[1], code=2).err
+
+
+@pytest.mark.parametrize("store", ["empty"], indirect=True)
+def test_a_benchmarks_sealed_runs_are_not_shown_one_by_one(client, store):
+    fields = {"task_id": "t", "scenario": "t", "steps": (), "environment": "appworld"}
+    store.add_runs(
+        Run(id=s, task=f"Task of {s}", split=s, **fields) for s in ("dev", "test_normal")
+    )
+
+    listed = client(f"/{TOKEN}/runs").text
+    assert "Task of dev" in listed and "Task of test" not in listed
+    assert client(f"/{TOKEN}/run?id=test_normal").status_code == 403
