@@ -107,6 +107,10 @@ def show(
     everything: Annotated[
         bool, Option("--all", help="Shorten no step, and add the system prompt.")
     ] = False,
+    around: Annotated[
+        int | None,
+        Option(min=0, metavar="N", help="Show only the N steps on each side of the marked one."),
+    ] = None,
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
@@ -119,16 +123,21 @@ def show(
 
     with Store.open(library) as store:
         run, marked = find_step(store, reference)
+    shown = range(len(run.steps))
+    if around is not None:
+        if marked is None:
+            raise InputError(f"--around needs a step, as in: memdose show {reference}:0")
+        shown = shown[max(0, marked - around) : marked + around + 1]
     if as_json:
         fields = asdict(run)
-        steps = [{"step": at, **step} for at, step in enumerate(fields["steps"])]
+        steps = [{"step": at, **fields["steps"][at]} for at in shown]
         text = json.dumps(fields | {"steps": steps, "marked": marked})
         print_json(json.loads(text, parse_constant=str))  # arguments may hold NaN
     else:
-        say("\n".join(_run_lines(run, marked, everything)))
+        say("\n".join(_run_lines(run, shown, marked, everything)))
 
 
-def _run_lines(run: "Run", marked: int | None, whole: bool) -> Iterator[str]:
+def _run_lines(run: "Run", shown: range, marked: int | None, whole: bool) -> Iterator[str]:
     expected = run.expected
     if isinstance(expected, tuple):
         calls = (f"{c.tool}({json.dumps(c.arguments, ensure_ascii=False)})" for c in expected)
@@ -154,8 +163,8 @@ def _run_lines(run: "Run", marked: int | None, whole: bool) -> Iterator[str]:
     }
     yield from (f"{name:<15}{' '.join(value.split())}" for name, value in facts.items() if value)
     yield ""
-    for position, step in enumerate(run.steps):
-        first, *rest = step_lines(position, step, whole or position == marked)
+    for position in shown:
+        first, *rest = step_lines(position, run.steps[position], whole or position == marked)
         yield f"--> {first.lstrip()}" if position == marked else first
         yield from rest
 

@@ -58,13 +58,19 @@ def test_the_commands_of_the_skill_work_and_settle_their_moment(store, suggest, 
     mine(store, [CORRECTED])
     citation = suggest().split()[0]
     skill = files("memdose.integrations").joinpath("skill.md").read_text().replace("\\\n", "")
-    commands = [line for line in skill.splitlines() if line.startswith("memdose ")]
+    commands = [
+        line
+        for block in skill.split("```sh\n")[1:]
+        for line in block.partition("```")[0].splitlines()
+    ]
     assert len(commands) >= 5
     for command in commands:
         words = shlex.split(command.replace("RUN:STEP", citation), comments=True)
         cli(*words[1:], "--library", store.folder)
     assert len(store.guidelines()) == 1
     assert CORRECTION not in suggest()
+    near = cli("show", citation, "--around", 1, "--json", "--library", store.folder).out
+    assert [step["step"] for step in json.loads(near)["steps"]] == [3, 4, 5]
 
 
 def test_pages_hold_each_moment_once(store, suggest, monkeypatch):
