@@ -27,6 +27,7 @@ from memdose.cli.console import (
 from memdose.cli.guidelines import OUTCOME_WORDS, step_lines
 from memdose.cli.mining import share_addressed, tally_json, tally_lines
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
+from memdose_dosing.errors import InputError
 
 if TYPE_CHECKING:
     from memdose_distill.library.failures import Group
