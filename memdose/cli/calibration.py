@@ -132,7 +132,7 @@ def calibrate(
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
-    """Measure how many guidelines each model should get, and in what form.
+    """Measure how many guidelines a model should get, and in what form.
 
     It runs each dose on held-out tasks, and records the cheapest that scores about as well as the
     best. Each attempt at a task is an episode, which calls the model: --dry-run estimates the cost.

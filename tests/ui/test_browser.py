@@ -66,6 +66,15 @@ def test_several_are_approved_as_one_version_and_undone(page, store, cli):
     assert page.locator("article").count() == 4
 
 
+def test_enter_on_a_checkbox_opens_the_item_and_decides_nothing(page, store):
+    before = store.version
+    page.check("#select-all")
+    page.keyboard.press("Enter")
+    card(page, DOUBTFUL[0]).get_by_role("checkbox").focus()
+    press(page, "Enter")
+    assert (page.inner_text("h1"), store.version) == (DOUBTFUL[0], before)
+
+
 def test_a_conflict_is_settled_either_way(page, store):
     assert CONFLICTING[1] in card(page, CONFLICTING[0]).inner_text()
     click(page, button(card(page, CONFLICTING[0]), "Approve"))

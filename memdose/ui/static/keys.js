@@ -33,8 +33,9 @@ function press(key) {
     moveTo(item ? items.indexOf(item) + (key === "j" ? 1 : -1) : 0);
   } else if (key === "x" && box) {
     box.click();
-  } else if (key === "Enter" && item === document.activeElement) {
-    item.querySelector("a.open").click();
+  } else if (key === "Enter" && document.activeElement.matches("[data-item], [type=checkbox]")) {
+    // Left to the browser, Enter on a checkbox would press the first button of its form.
+    item?.querySelector("a.open").click();
   } else {
     return false;
   }
