@@ -9,9 +9,8 @@ from memdose_distill.readers.files import LogFile
 from memdose_distill.readers.protocol import EventReader, FileReader, Reader, RunDraft
 from memdose_distill.records import Citation, Lesson, Run, Step
 from memdose_dosing.dialects.transcript import Transcript
-from memdose_dosing.exporters.material import Exporter, Files, Material
-from memdose_dosing.guideline import Guideline
-from memdose_dosing.task import Task
+from memdose_dosing.exporters.protocol import Exporter, Files, Material
+from memdose_dosing.records import Guideline, Task
 from memdose_eval.episodes.protocol import Environment
 
 __all__ = [

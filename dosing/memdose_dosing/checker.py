@@ -11,9 +11,10 @@ from typing import Any
 from memdose_dosing.checks import Call, Check, CheckIndex, History, is_warning
 from memdose_dosing.dialects.fields import BadRecord
 from memdose_dosing.dialects.messages import add_call, add_message
+from memdose_dosing.dialects.speakers import typed_words, was_cancelled, was_refused
 from memdose_dosing.dialects.transcript import Transcript, Turn, arguments_of
 from memdose_dosing.errors import InputError
-from memdose_dosing.messages import as_json, is_code_result, looks_failed, own_words
+from memdose_dosing.messages import as_json, is_code_result, looks_failed
 from memdose_dosing.records import Guideline
 from memdose_dosing.render import without_dose
 
@@ -131,8 +132,8 @@ def _history(turns: Iterable[Turn]) -> tuple[History, list[Call]]:
             text = without_dose(turn.text)
             if is_warning(text):
                 history.add_user(text)
-            elif not (turn.harness or (acted and is_code_result(text))) and own_words(text).strip():
-                history.add_user(text)
+            elif not (turn.harness or (acted and is_code_result(text))) and typed_words(text):
+                history.add_user(typed_words(text))
                 held = []
         elif turn.kind == "call" and _ran(turn):
             history.add_call(call := _call(turn))
@@ -147,7 +148,8 @@ def _ran(turn: Turn) -> bool:
 
     A framework may report a held call in the same way, and that one has to be remembered.
     """
-    return not (turn.rejected or turn.cancelled) or is_warning(turn.text)
+    stopped = turn.rejected or turn.cancelled or was_refused(turn.text) or was_cancelled(turn.text)
+    return not stopped or is_warning(turn.text)
 
 
 def _call(turn: Turn) -> Call:

@@ -112,8 +112,6 @@ class Pack:
         Returns:
             The ids and the text. Add `selection.text` to the prompt.
         """
-        if isinstance(task, ResolvedDose):  # FORWARDER
-            return self.selector(task).for_task(model, dose)
         if not isinstance(task, str):
             raise InputError(f"A task is text, not {type(task).__name__}. For messages, use apply.")
         resolved = self.resolve(model, dose, tools=tools, project=project, warn=True)
@@ -223,11 +221,6 @@ class Pack:
         return resolved
 
     regimen = resolve  # FORWARDER
-
-    def advisor(
-        self, model: Any, dose: Any = None, tools: Any = None, project: Any = None
-    ) -> Selector:  # FORWARDER
-        return self.selector(self.resolve(model, dose, project, tools))
 
     def _resolve(
         self, model: str | None, dose: str | None, project: str | None, tools: frozenset[str] | None

@@ -246,8 +246,6 @@ class Selector:
     `shown` and `spent` are all that has to be saved to go on in another process.
     """
 
-    dose = Dose("curated", by_turn=True)  # FORWARDER
-
     def __init__(
         self,
         guidelines: Sequence[Guideline],

@@ -35,7 +35,7 @@ from memdose_dosing.errors import InputError, MemdoseError
 
 if TYPE_CHECKING:
     from memdose_dosing.calibration.results import Comparison, Summary, Verdict
-    from memdose_dosing.guideline import Scope
+    from memdose_dosing.records import Scope
     from memdose_eval.episodes.protocol import EnvironmentOptions
     from memdose_eval.experiments.calibrate import Calibration, Estimate, Spend
     from memdose_eval.experiments.compare import Compared

@@ -40,8 +40,7 @@ from memdose_dosing.errors import InputError, MemdoseError
 
 if TYPE_CHECKING:
     from memdose_distill.usage import Usage
-    from memdose_dosing.guideline import Guideline, Scope
-    from memdose_dosing.task import Task
+    from memdose_dosing.records import Guideline, Scope, Task
     from memdose_eval.episodes.jobs import Job
     from memdose_eval.episodes.metrics import Scores
     from memdose_eval.episodes.protocol import EnvironmentOptions
@@ -286,7 +285,7 @@ def _print_learning_estimate(
     runner: "Runner", tasks: "list[Task]", rounds: int, teacher: str | None, as_json: bool
 ) -> None:
     """Only the first round can be priced: the others depend on what it teaches."""
-    from memdose_dosing.packs.pack import build_pack
+    from memdose_dosing.pack import build_pack
     from memdose_eval.episodes.jobs import make_jobs
     from memdose_eval.experiments.learn import most_trial_episodes
 

@@ -27,7 +27,7 @@ from memdose_dosing.errors import InputError, MemdoseError
 if TYPE_CHECKING:
     from memdose.integrations.claude_code.state import Fault
     from memdose.status import Status
-    from memdose_dosing.packs.pack import Pack
+    from memdose_dosing.pack import Pack
     from memdose_eval.experiments.demo import Change
 
 app = typer.Typer()
@@ -128,7 +128,7 @@ def demo(
     from memdose_distill.llm.client import LLMClient
     from memdose_distill.llm.local import require_extra
     from memdose_dosing.calibration.settings import CalibrationSettings
-    from memdose_dosing.packs.file import write_pack
+    from memdose_dosing.pack_file import write_pack
     from memdose_dosing.render import render_line
     from memdose_eval.environments.appworld.install import setup as set_up_appworld
     from memdose_eval.environments.registry import open_runner

@@ -81,6 +81,17 @@ def test_a_reply_is_held_once_and_a_warning_is_no_error(pack, dialect):
         assert "for this error" not in str(pack.apply(messages, dose="curated:core=0,recall=turn"))
 
 
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize(
+    "result",
+    ["The user doesn't want to proceed with this tool use.", "Sibling tool call errored"],
+)
+def test_a_refused_or_cancelled_call_neither_worked_nor_failed(pack, dialect, result):
+    messages = write(dialect, [ASK, ("calls", [GET._replace(result=result, flagged=True)])])
+    assert pack.check(messages, None, dose=ON) is None
+    assert LOOK_UP in pack.check(messages, CANCEL.call, dose=ON)
+
+
 def test_a_call_may_come_in_any_dialect(pack):
     messages, text = write(Chat(), [ASK, ("calls", [GET])]), '{"order_id": %d}'
     for order, held in ((7, False), (8, True)):
@@ -226,6 +237,8 @@ def test_checking_a_run_live_agrees_with_replaying_it(dialect, tmp_path):
                 for n, use in enumerate(uses):
                     fired(messages + dialect.results(uses[:n]), use.call)
                 messages += dialect.results(uses)
+                if draw.random() < 0.2:
+                    messages += dialect.say("user", "<system-reminder>3, please</system-reminder>")
             messages += dialect.say("reply", "Done.")
             fired(messages, None)
         library.record(as_json(messages), run_id=f"run-{seed}")

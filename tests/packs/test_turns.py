@@ -136,8 +136,8 @@ def test_a_template_fits_a_validators_json_and_a_command_in_a_shell():
         ]
     )
     for command, ids in (("cd x &&\nshop add", ("a",)), ("cat shop-errors.log", ())):
-        advisor = pack.advisor(None, TURN, tools=["Bash"])
-        assert advisor.after_result(result, "Bash", {"command": command}).ids == ids
+        selector = pack.selector(pack.resolve(None, TURN, tools=["Bash"]))
+        assert selector.after_result(result, "Bash", {"command": command}).ids == ids
 
 
 @pytest.mark.parametrize(
@@ -296,6 +296,6 @@ def test_a_part_of_a_procedure_is_not_given_beside_it_but_after_its_error():
     part = replace(PROCEDURE, id="part", text="Gauge it first.", by_request=False, cues=("tank",))
     pack = build_pack([whole, replace(part, errors=("Tank overflows",))], embedder=None)
     assert pack.select("Fill the tank.", dose=BARE).retrieved == ("refuel",)
-    advisor = pack.advisor(None, BARE)
-    advisor.for_request("Fill the tank.")
-    assert advisor.after_result("Tank overflows", "fill_tank", {}, True).ids == ("part",)
+    selector = pack.selector(pack.resolve(None, BARE))
+    selector.for_request("Fill the tank.")
+    assert selector.after_result("Tank overflows", "fill_tank", {}, True).ids == ("part",)

@@ -258,6 +258,3 @@ def _ids(ids: Sequence[str]) -> str:
 def _licence(guidelines: Iterable[Guideline]) -> list[str]:
     derived = any("appworld" in guideline.scope.environments for guideline in guidelines)
     return [_APPWORLD_LICENCE] if derived else []
-
-
-elsewhere = other_projects_warning  # FORWARDER

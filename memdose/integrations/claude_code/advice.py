@@ -65,35 +65,35 @@ def _guidelines(
     model, project = conversation.model or None, conversation.project
     if not (dose or prescription_for(pack.prescriptions, model)):
         dose = DOSE
-    regimen = pack.resolve(model, dose, project)
-    advisor = pack.advisor(model, dose, project=project)
-    advisor.shown.update(conversation.shown)
-    advisor.spent = conversation.spent
-    advisor.notice(rules := _rule_files(Path(project)))
+    resolved = pack.resolve(model, dose, project)
+    selector = pack.selector(resolved)
+    selector.shown.update(conversation.shown)
+    selector.spent = conversation.spent
+    selector.notice(rules := _rule_files(Path(project)))
     # The core goes with any event: it may be new since the start, or too long for one answer.
-    standing, advice = [pack.guidelines[i] for i in regimen.core], Advice()
+    standing, advice = [pack.guidelines[i] for i in resolved.core], Advice()
     if event["hook_event_name"] == "UserPromptSubmit":
-        advice = advisor.for_request(_field(event, "prompt"))
-        if regimen.dose.by_turn and not regimen.prescription:
-            standing += _corrections(pack, regimen)
+        advice = selector.for_request(_field(event, "prompt"))
+        if resolved.dose.by_turn and not resolved.prescription:
+            standing += _corrections(pack, resolved)
     elif event["hook_event_name"] == "PostToolUseFailure":
         tool, arguments = _field(event, "tool_name"), event.get("tool_input")
-        advice = advisor.after_result(_field(event, "error"), tool, arguments, failed=True)
+        advice = selector.after_result(_field(event, "error"), tool, arguments, failed=True)
     if len(advice.text) > _ROOM:
         advice = Advice()
     conversation.shown += advice.ids
-    conversation.spent = advisor.spent
+    conversation.spent = selector.spent
     new = (g for g in standing if g.id not in conversation.shown and g.text not in rules)
     given = _fitting((as_shown_in(g, project) for g in new), _ROOM - 2 - len(advice.text))
     conversation.shown += [guideline.id for guideline in given]
     return [render_part(CORE_HEADING, given), advice.text]
 
 
-def _corrections(pack: Pack, regimen: ResolvedDose) -> list[Guideline]:
+def _corrections(pack: Pack, resolved: ResolvedDose) -> list[Guideline]:
     """A correction is about what the agent will do, which a prompt seldom tells: any task may come
     to install a package. So the latest few go with the first prompt, and the rest are retrieved."""
     others = (
-        g for i, g in enumerate(pack.guidelines) if regimen.allowed[i] and i not in regimen.core
+        g for i, g in enumerate(pack.guidelines) if resolved.allowed[i] and i not in resolved.core
     )
     said = [guideline for guideline in others if guideline.said and not guideline.stale]
     return _fitting(sorted(said, key=lambda g: (-g.support, -g.since)), _CORRECTIONS)
