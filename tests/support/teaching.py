@@ -6,9 +6,43 @@ from contextlib import contextmanager
 from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.settings import ModelSettings, RetryPolicy
 from memdose_distill.progress import Progress
+from memdose_distill.records import Run, Step
 from tests.support.model_server import ScriptedServer
 
 QUICK = RetryPolicy(first_wait=0.005, outage=30)
+
+
+def loan_run(number, state, success=None, asked="Please handle it."):
+    """The agent renews a loan whatever its state. By default it fails if that was recalled."""
+    loan = {"loan": f"L{number}04"}
+    steps = (
+        Step("user", f"Job {number}. {asked}"),
+        Step("call", json.dumps({"state": state}), "get_loan", loan),
+        Step("call", "ok", "renew_loan", loan),
+        Step("agent", "Done."),
+    )
+    name = f"t{number:02}"
+    success = state != "recalled" if success is None else success
+    return Run(
+        id=name, task_id=name, scenario=name, task=steps[0].text, steps=steps, success=success
+    )
+
+
+def loan_check(state):
+    return {
+        "before": "renew_loan",
+        "if": [{"result": "get_loan", "path": "state", "matches": state}],
+    }
+
+
+LOANS = [loan_run(n, "recalled" if n < 3 else "open") for n in range(8)]
+TRUE = {
+    "steps": [2],
+    "text": "Leave a recalled loan alone: renew_loan is not for it.",
+    "check": loan_check("recalled"),
+}
+FALSE = {"steps": [2], "text": "Ask a librarian ahead of renew_loan.", "check": loan_check("open")}
+UNCHECKED = {"steps": [2], "text": "Tell borrowers their new due date once renew_loan has worked."}
 
 
 class Notes(Progress):

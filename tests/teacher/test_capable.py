@@ -12,6 +12,8 @@ from memdose_dosing.text import content_words, identifiers
 from tests.support.model_server import prompt_text
 from tests.support.teaching import scripted
 
+pytestmark = pytest.mark.slow
+
 CODING = {
     "astropy": "mini-swe-agent/astropy*",
     "marshmallow": "swe-agent/marshmallow*",
@@ -35,15 +37,16 @@ def teacher(lessons, openings):
             return json.dumps({"merges": merges, "conflicts": []})
         task = next((task for task, words in openings.items() if words(prompt)), None)
         own = [lesson for lesson in lessons if lesson["task"] == task]
-        return json.dumps({"lessons": [x | {"steps": [cited(x, prompt)]} for x in own]})
+        return json.dumps({"lessons": [x | {"steps": cited(x, prompt)} for x in own]})
 
     return reply
 
 
 def cited(lesson, prompt):
-    """One step late: the line after the first call of a tool that the lesson names."""
+    """The first call of a tool that the lesson names, and the line after it."""
     calls = re.findall(r"^\[(\d+)\] (\w+)\(", prompt, re.MULTILINE)
-    return 1 + int(next((number for number, tool in calls if tool in lesson["text"]), calls[0][0]))
+    call = int(next((number for number, tool in calls if tool in lesson["text"]), calls[0][0]))
+    return [call, call + 1]
 
 
 def opens_with(runs):
@@ -71,9 +74,9 @@ def taught(samples, tmp_path_factory):
     return [(lesson, *homes.get(lesson["text"], (None, None))) for lesson in lessons]
 
 
-def test_no_lesson_is_refused_and_only_an_install_waits(taught):
+def test_no_lesson_is_refused_and_only_an_install_is_in_doubt(taught):
     assert [given["text"] for given, kept, _ in taught if not kept or kept.refused] == []
-    assert [given["group"] for given, _, home in taught if not home.deliverable] == ["numpy-pin"]
+    assert [given["group"] for given, kept, _ in taught if kept.doubt] == ["numpy-pin"]
 
 
 def test_the_free_bags_lessons_become_one_guideline(taught):

@@ -4,6 +4,7 @@ import pytest
 
 from memdose_distill.grounding.ground import ground, screen, screen_quoted
 from memdose_distill.records import Citation, Lesson, Run, Step
+from memdose_dosing.checks import Check
 
 ORDER = '{"order_id": "ZK41QP", "first_name": "Ingrid", "total": 482.5, "ref": "WQPLZX"}'
 RUN = Run(
@@ -89,6 +90,23 @@ def test_a_short_id_is_a_tasks_own_too(arguments, named):
     run = Run(id="r", task_id="t", scenario="t", task="Pause number 26 for 2 days.", steps=steps)
     assert "26" in grounded(f"Keep {named} on hold.", (0,), run).refused
     assert grounded("Check the order 2 times.", (0,), run).refused == ""
+
+
+@pytest.mark.parametrize("quoted", ["'@'", '"/"', "`#`", "'-'", "'.test'", "USD", "'USD'"])
+def test_a_quoted_mark_or_a_common_unit_is_no_value_of_the_task(quoted):
+    asked = "Pay 5 in USD to '@' ann@shop.test, with '/' or '#'."
+    due = (Step("call", tool="pay", arguments={"currency": "USD"}),)
+    steps = (
+        Step("user", asked),
+        Step("call", "paid", "pay", {"currency": "USD", "to": "a@shop.test"}),
+    )
+    run = Run(id="r", task_id="t", scenario="t", task=asked, steps=steps, expected=due)
+    assert grounded(f"Write {quoted} where pay needs it.", (1,), run).refused == ""
+
+
+def test_a_standing_instruction_may_be_repeated_with_a_check():
+    check = Check.from_json({"before": "ship_order", "if": [{"user": "address", "not": True}]})
+    assert grounded("Confirm the address before shipping.", check=check).refused == ""
 
 
 def test_the_tools_and_the_condition_are_checked_too():

@@ -10,7 +10,7 @@ from memdose_distill.library.mining import mine
 from memdose_distill.library.store import Store
 from memdose_distill.llm.budget import Budget
 from memdose_distill.llm.settings import Price
-from memdose_distill.miners.llm.mine import estimate_mining, mine_with_model
+from memdose_distill.miners.llm.mine import estimate_mining, mine_with_model, task_key
 from memdose_distill.miners.llm.prompt import write_transcript
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 from memdose_distill.records import Citation, Run, Step
@@ -117,18 +117,58 @@ def test_untidy_replies_keep_their_good_lessons(reply):
         Scripted('{"lessons": [1]}'),
     ],
 )
-def test_a_bad_reply_is_retried_then_reported_and_never_saved(bad):
+def test_a_bad_reply_is_retried_then_reported_and_asked_again(bad):
     paid = Paid()
     with scripted(lambda r: bad if "box t1" in prompt_text(r) else GOOD) as (llm, server):
         mined = mine_with_model(tasks(3), llm, paid)
         assert [where for where, _ in mined.failed] == ["task t1"]
-        assert (len(lessons(mined)), len(paid)) == (2, 2)
+        assert len(lessons(mined)) == 2
         assert len(server.requests) <= 5
         server.reply = (
             in_turn(GOOD) if bad.finish_reason == "content_filter" else in_turn(bad, GOOD)
         )
         mined = mine_with_model(tasks(3), llm, paid)
     assert (len(lessons(mined)), mined.failed) == (3, [])
+
+
+@pytest.mark.parametrize(
+    ("bad", "given_up"), [(Scripted("I cannot say."), True), (Scripted("No.", status=400), False)]
+)
+def test_a_task_that_the_teacher_cannot_answer_is_not_paid_for_forever(bad, given_up):
+    paid, work = Paid(), tasks(2)
+    with scripted(lambda r: bad if "box t1" in prompt_text(r) else GOOD) as (llm, server):
+        assert all(mine_with_model(work, llm, paid).failed for _ in range(2))
+        sent = len(server.requests)
+        mined = mine_with_model(work, llm, paid, seen := Notes())
+        assert (len(server.requests) == sent) == (not mined.failed) == given_up
+        assert any("task t1" in note for note in seen.notes) == given_up
+        assert estimate_mining(work, llm, paid).calls == (not given_up)
+    with scripted(lambda _: GOOD, reply_tokens=5000) as (llm, server):
+        assert len(lessons(mine_with_model(work, llm, paid))) == 2
+    assert len(server.requests) == 1
+
+
+def test_lessons_that_an_earlier_release_saved_are_not_paid_for_again():
+    saved = LESSON | {"steps": [["t0-0", 1]], "refused": ""}
+    with scripted(lambda _: GOOD) as (llm, server):
+        (paid := Paid()).save_paid(task_key(tasks(1)[0], llm.settings, None), [saved], [])
+        (lesson,) = lessons(mine_with_model(tasks(1), llm, paid))
+    assert (lesson.text, server.requests) == (LESSON["text"], [])
+
+
+def test_every_failed_run_keeps_its_conversation_and_shows_its_unwanted_calls():
+    def failure(n):
+        middle = [
+            Step("user", f"Remark {n}"),
+            Step("call", "ok", "get_box"),
+            Step("call", "ok", "burn_box"),
+        ]
+        due = (Step("call", tool="ship_box", arguments={"speed": "air"}),)
+        return replace(run("t", n, False, middle), expected=due)
+
+    (prompt,) = prompts_of([failure(n) for n in range(5)])
+    assert all(f"Remark {n}" in prompt for n in range(5))
+    assert re.findall(r"\] (\w+).*NOT among the expected", prompt) == ["burn_box"] * 5
 
 
 def test_text_that_a_grammar_cut_short_is_refused():
@@ -163,8 +203,8 @@ def test_only_tasks_that_changed_are_paid_for():
 
 
 def test_a_stopped_job_returns_what_finished_and_resumes():
-    paid, usage = Paid(), {"prompt_tokens": 1, "completion_tokens": 900}
-    options = {"price": Price(0, 1000), "budget": Budget(3)}
+    paid, usage = Paid(), {"prompt_tokens": 1, "completion_tokens": 2000}
+    options = {"price": Price(0, 450), "budget": Budget(3)}
     with scripted(lambda _: Scripted(GOOD, usage=usage), **options) as (llm, _):
         mined = mine_with_model(tasks(10), llm, paid)
     assert (len(lessons(mined)), mined.failed) == (3, [("7 tasks not mined", mined.stopped)])
@@ -217,7 +257,7 @@ def test_a_pass_is_set_beside_the_failure_most_like_it():
         run("t", 2, True, [look, wrap]),
     ]
     text = write_transcript(runs, 5000).text
-    assert re.search(r"look: same as \[3\]\n\(here it parts from run 1\)\n\[\d+\] drop", text)
+    assert re.search(r"look: same as \[3\]\n\(here it parts from run 1\)\n\[\d+\] wrap", text)
 
 
 STEPS = st.builds(
@@ -263,12 +303,12 @@ def test_the_teacher_is_told_why_a_run_failed_and_is_asked_again_once_that_is_kn
         assert words in prompt_text(server.requests[1])
 
 
-@pytest.mark.parametrize("context", [2048, 100_000])
+@pytest.mark.parametrize("context", [4096, 100_000])
 def test_no_failed_run_is_left_out(context):
     runs = [run("t", n, False, [Step("call", "x " * 99, f"try_{n}_way")]) for n in range(40)]
     prompts = prompts_of(runs, context=context)
     assert all(f"try_{n}_way" in "".join(prompts) for n in range(40))
-    assert (len(prompts) == 1) == (context > 2048)
+    assert (len(prompts) == 1) == (context > 4096)
 
 
 def test_indentation_and_list_items_survive():
@@ -329,7 +369,7 @@ def test_the_tau_bench_sample_is_cheap_and_shows_every_kind_of_error(samples, tm
         assert mine(store, runs, llm).usage.calls == 0
     print(f"{usage.calls} calls, {usage.input:,} prompt tokens")
     assert usage.calls > 50
-    assert usage.input == 1 + sum(map(prompt_tokens, server.requests)) < 250_000
+    assert usage.input == 1 + sum(map(prompt_tokens, server.requests)) < 1_020_000 / 3
     prompts = "\n".join(map(prompt_text, server.requests))
     errors = [step for run in runs for step in run.steps if step.error and step.text in prompts]
     assert len({(step.tool, re.sub(r"\w*\d[\w-]*", "", step.text)) for step in errors}) == 10

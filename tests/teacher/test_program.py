@@ -8,10 +8,11 @@ from memdose.teacher import LessonMiner, exercises
 from memdose_distill.library.mining import mine
 from memdose_distill.library.store import Store
 from memdose_distill.miners.llm.mine import read_program
+from memdose_distill.miners.llm.program import Proposal
 from memdose_dosing.errors import InputError
 from tests.support.library import seat_record, seat_run, write_runs
 from tests.support.model_server import ScriptedServer
-from tests.support.teaching import scripted
+from tests.support.teaching import FALSE, LOANS, TRUE, UNCHECKED, scripted
 
 GOOD = {"steps": [1], "kind": "recovery", "when": "", "text": "Give book_seat a listed seat."}
 
@@ -22,7 +23,10 @@ def test_an_optimised_program_is_saved_and_mines(tmp_path):
         mine(store, [seat_run("a"), seat_run("b")])
         work = exercises(tmp_path)
         bad = GOOD | {"text": "Call wipe_disk first."}
-        with dspy.context(lm=DummyLM({"job a": {"lessons": [GOOD]}, "job b": {"lessons": [bad]}})):
+        replies = {
+            f"job {job}": {"diagnoses": [], "lessons": [x]} for job, x in (("a", GOOD), ("b", bad))
+        }
+        with dspy.context(lm=DummyLM(replies)):
             optimiser = dspy.BootstrapFewShot(metric=work.grounded)
             better = optimiser.compile(LessonMiner(), trainset=work.examples)
         better.draw.signature = better.draw.signature.with_instructions("Teach well.")
@@ -34,7 +38,19 @@ def test_an_optimised_program_is_saved_and_mines(tmp_path):
     assert len(server.requests) == 4
     system, question, answer, _ = (turn["content"] for turn in server.requests[-1]["messages"])
     assert system == "Teach well." and "job a" in question
-    assert json.loads(answer) == {"lessons": [GOOD]}
+    assert json.loads(answer) == {"diagnoses": [], "lessons": [GOOD | {"check": ""}]}
+
+
+def test_the_metric_replays_each_check_over_the_library(tmp_path):
+    with Store.open(tmp_path, create=True) as store:
+        mine(store, LOANS)
+    work = exercises(tmp_path)
+
+    def score(*lessons):
+        proposed = dspy.Prediction(lessons=[Proposal(**lesson) for lesson in lessons])
+        return work.tested(work.examples[0], proposed)
+
+    assert score(TRUE) == 1 > score(TRUE, FALSE) > score(UNCHECKED) > score(FALSE) == score() == 0
 
 
 def test_the_command_takes_a_saved_program(cli, tmp_path):

@@ -48,10 +48,14 @@ _WORD_BEFORE = re.compile(r"[\w-]{0,60}\Z")
 _VALUE = re.compile(
     rf"(?P<tail>(?:_n(?:umber|um|o)|[a-z]{{0,16}})(?:{_VARIANTS}|[_-]data)?)"
     r"""(?:\\{0,3}["'`*]{1,2}\]?)?
-    (?P<link>(?::\ ?str)?[ \t]{0,9}(?::=|=>|==?|:)\*{0,2}[ \t]{0,9}|>|[ ](?:is|was|to):?[ ]|[ ])
+    (?P<link>(?::\ ?str)?[ \t]{0,9}(?::=|=>|==?|:)\*{0,2}[ \t]{0,9}|>|[ ](?:is|was|to|being):?[ ]|[ ])
     (?: [bru]?(?P<quote>\\{0,3}["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,4000})(?P=quote)
       | (?:(?:bearer|basic|token)[ ])?(?P<bare>[^\s"'`\\<][^\s,;"'`\\<]{0,4000}) )""",
     re.VERBOSE | re.IGNORECASE,
+)
+_VALUE_FIRST = re.compile(
+    r"""(["'`])([^\s"'`]{4,200})\1 (?:as|is) (?:(?:my|the|our) )?pass(?:word|phrase|code)\b""",
+    re.IGNORECASE,
 )
 _TABLE = re.compile(
     r"""(?:passwords|secrets|api_keys|cookies)["']? ?[=:] ?\{([^{}]{1,2000})\}""", re.I
@@ -74,6 +78,7 @@ _SENTENCE = re.compile(
 _CODE = re.compile(r"[A-Za-z_][\w.]*[\[(].*|[A-Za-z_]+\d?(?:\.[A-Za-z_]\w*)+|[\[({].*")
 _PLAIN_WORD = re.compile(r"[A-Za-z]{1,5}|[A-Z]{1,8}|[A-Z]?[a-z]{1,11}(?:[_-][a-z]{1,11})?")
 _AUTH_METHOD = re.compile(r"(?i:oauth\d|saml\d|x509|sig-?v\d)|[a-z]+(?:[_-][a-z]+){1,2}|api[Kk]ey")
+_PIN = re.compile(r"\d{4,8}")
 _VARIABLE = re.compile(r"[A-Za-z_]+|(?:[a-z_]*(?:token|password|key|secret|pwd?|tok)|[a-z])_?\d")
 
 
@@ -121,6 +126,10 @@ def named_secrets(given: Text) -> Iterator[Span]:
     if given.having(("passwords", "secrets", "api_keys", "cookies")):
         for table in _TABLE.finditer(text):
             yield from (entry.span(2) for entry in _ENTRY.finditer(text, *table.span(1)))
+    if given.having((" password", " passphrase", " passcode")):
+        for said in _VALUE_FIRST.finditer(text):  # "Use 'x7' as the password"
+            if secret_part("password", said[2]) and not _VARIABLE.fullmatch(said[2]):
+                yield said.span(2)
     for hint in given.having(_HINTS):
         at = lowered.find(hint)
         while at >= 0:
@@ -141,7 +150,9 @@ def named_secrets(given: Text) -> Iterator[Span]:
 def _value_span(name: str, found: re.Match[str], at: int) -> Span | None:
     """The secret in a match of `_VALUE`, unless it is code, a placeholder or an ordinary word."""
     link, text = found["link"].strip(), found.string
-    prose = link in ("", "is", "was", "to", "is:", "was:", "to:") and not name.startswith("--")
+    prose = link in ("", "is", "was", "to", "being", "is:", "was:", "to:") and not name.startswith(
+        "--"
+    )
     if name.lower() in ("pass", "auth") and (prose or found["bare"]):
         return None  # "PASS: test_1"
     if (quoted := found["quoted"]) is not None:
@@ -177,6 +188,11 @@ def _value_span(name: str, found: re.Match[str], at: int) -> Span | None:
     if prose:
         wordy = re.fullmatch(r"[A-Za-z_/*-]+[!?]?|[\d.-]{1,5}\w{0,2}", value)
         hidden = len(value) >= 6 and not wordy
+        hidden |= (
+            name.lower() in ("password", "passcode")
+            and bool(link)
+            and _PIN.fullmatch(value) is not None
+        )
         if link == "is" and "password" in name.lower() and not hidden:
             mine = text[max(0, at - 3) : at].lower() == "my "
             hidden = mine and len(value) >= 6 and not value.endswith(("ed", "ing"))

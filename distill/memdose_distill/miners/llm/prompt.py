@@ -52,8 +52,8 @@ class TaskTranscript:
     """For each line number, the run's id and the step's position in that run."""
     errors_left_out: int
     """Kinds of error that did not fit."""
-    failures_left_out: int
-    """Failed runs that did not fit."""
+    is_cramped: bool
+    """To fit, its lines were cut very short or left out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,7 @@ def build_prompts(
     """Yield one prompt for a task, or several if its failed runs do not all fit into `size`."""
     prompt = _build_prompt(runs, toolbox, size, known)
     failed = [run for run in runs if run.success is False]
-    if not prompt.transcript.failures_left_out or len(failed) < 2:
+    if not prompt.transcript.is_cramped or len(failed) < 2:
         yield prompt
         return
     others = [run for run in runs if run.success is not False]
@@ -328,11 +328,8 @@ class _TranscriptWriter:
             for position, priority in selection.priorities.items()
             if priority <= Priority.ERROR
         )
-        failures_left_out = sum(
-            selection.run.success is False and index not in shown_runs
-            for index, selection in enumerate(self._selected)
-        )
-        return TaskTranscript("\n".join(lines), tuple(steps), errors_left_out, failures_left_out)
+        is_cramped = scale < settings.MIN_READABLE_SCALE
+        return TaskTranscript("\n".join(lines), tuple(steps), errors_left_out, is_cramped)
 
     def _heading(self, scale: float) -> str:
         passed, failed = (sum(run.success is s for run in self._runs) for s in (True, False))

@@ -82,6 +82,8 @@ SCALES = (100, 30, 12, 8, 5, 3.5, 2.5, 2, 1.6, 1.3, 1)
 """Multiples of the widths above. The largest that fits the target is used."""
 SMALL_SCALES = (0.7, 0.5, 0.3, 0.15)
 """For a context window that is too small, before any step is left out. Lists are cut too."""
+MIN_READABLE_SCALE = 0.5
+"""Below this, a task's failed runs are divided among several prompts."""
 MAX_COMPARED_RUNS = 12
 """Of the passes, and of the failures. Every pair is compared, so the work is quadratic."""
 SAME_CALL_LOOKBACK, SIMILAR_RESULT_LOOKBACK = 200, 20
