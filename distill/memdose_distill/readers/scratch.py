@@ -3,9 +3,13 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from memdose_distill.readers import limits
+
+_LONGEST_SHARED = 64
+"""Characters. Ids, types and folders are shorter, and a session repeats them on every line."""
 
 
 def scratch_database(schema: str) -> sqlite3.Connection:
@@ -68,7 +72,7 @@ class Scratch:
                 rows.close()
                 yield json.loads(place), None
             else:
-                yield json.loads(place), [json.loads(value), *(json.loads(v) for _, v in rows)]
+                yield json.loads(place), _parse_all(chain([value], (v for _, v in rows)))
         self._database.execute(f"delete {which}", (format, late))
 
     def add_marks(self, marks: Iterable[str], session: str, scenario: str) -> None:
@@ -80,3 +84,17 @@ class Scratch:
         sql = "select scenario from mark where mark = ? and (session != ? or session = '')"
         row = self._database.execute(sql, (mark, session)).fetchone()
         return str(row[0]) if row else None
+
+
+def _parse_all(values: Iterable[str]) -> list[Any]:
+    """Parse a run's pieces so that they share the keys and ids that they repeat."""
+    seen: dict[str, str] = {}
+
+    def share(value: Any) -> Any:
+        short = type(value) is str and len(value) <= _LONGEST_SHARED
+        return seen.setdefault(value, value) if short else value
+
+    decoder = json.JSONDecoder(
+        object_pairs_hook=lambda fields: {share(k): share(v) for k, v in fields}
+    )
+    return [decoder.decode(value) for value in values]

@@ -28,6 +28,10 @@ _FINDERS = (
 _LABELS = ("task_id", "scenario", "model", "agent", "environment", "dose", "pack", "project")
 _GENERATED_ID = re.compile(r"[0-9a-f]{10}~[0-9a-f.]+")
 _RENAMED = re.compile(rf".*{MARKS.pattern}.*-[0-9a-f]{{10}}")
+_BATCH_CHARACTERS = 2**20
+"""A scan copies its text several times, so a long session is scanned in parts."""
+_BATCH_OVERLAP = 4
+"""Texts that a batch repeats from the one before it."""
 
 
 class Redactor:
@@ -90,8 +94,10 @@ class Redactor:
                     texts.append(f"{name}={value}" if told else value)
                 if secret := self._in_field(name, value):
                     secrets.add(secret)
-        # One scan of the whole run settles the usual case, in which there is nothing to hide.
-        secrets |= self._secrets("\n".join(texts)) | self._in_instructions(run.instructions)
+        # A few long scans settle the usual case, in which there is nothing to hide.
+        for batch in _batches(texts):
+            secrets |= self._secrets(batch)
+        secrets |= self._in_instructions(run.instructions)
         if run.tools:
             secrets |= self._in_instructions("\n".join(text for _, text in _leaves(run.tools)))
         return secrets
@@ -171,6 +177,16 @@ class Redactor:
 
 def _expected(run: Run) -> tuple[tuple[Step, ...], str]:
     return (run.expected, "") if isinstance(run.expected, tuple) else ((), run.expected or "")
+
+
+def _batches(texts: list[str]) -> Iterator[str]:
+    """Join texts into batches that overlap, since a secret may be named in the text before it."""
+    start = size = 0
+    for end, text in enumerate(texts, 1):
+        size += len(text)
+        if size > _BATCH_CHARACTERS or end == len(texts):
+            yield "\n".join(texts[max(start - _BATCH_OVERLAP, 0) : end])
+            start, size = end, 0
 
 
 def _is_card(name: str, value: str) -> bool:

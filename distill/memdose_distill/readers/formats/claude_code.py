@@ -37,6 +37,10 @@ _PLACE = ("type", "subtype", "uuid", "parentUuid", "isSidechain", "cwd", "timest
 _PLAN_OPENING = "Implement the following plan:\n"  # not every version writes `planContent`
 _PRINT_MODE = "sdk-cli"  # the entrypoint of `claude -p`
 _NOT_TYPED = ("isMeta", "isCompactSummary", "isSidechain", "parent_tool_use_id", "isSynthetic")
+_SPEECH_KEYS = (
+    *(*_SESSION, *_PLACE, *_NOT_TYPED, "message", "model", "usageMetadata", "toolCallResult"),
+    *("agentId", "forkedFrom", "entrypoint", "origin", "source", "planContent"),
+)
 _INJECTED = re.compile(
     r"<(system-reminder|local-command-\w+|command-message|ide_\w+|task-notification)>.*?(?:</\1>|\Z)",
     re.DOTALL,
@@ -53,19 +57,23 @@ class ClaudeCodeReader(EventReader):
         return opening or (marked and (_is_speech(line) or dig(line, "subtype") == "init"))
 
     def split(self, line: Any) -> Iterator[tuple[str, Any]]:
+        """Keep only what `read` needs, since a session's lines are all in memory together."""
         if not isinstance(line, dict):
             return
         kind = keyword(line.get("type"))
-        kept = {key: value for key, value in line.items() if key != "toolUseResult"}
-        kept |= {"type": kind, "typed_answers": _typed_answers(line.get("toolUseResult"))}
-        if kind in _BOOKKEEPING or kind.startswith(_ECHOES):
-            kept = {key: kept[key] for key in _PLACE if key in kept}
-            queued = as_dict(line.get("attachment"))
-            if queued.get("type") == "queued_command" and queued.get("commandMode") == "prompt":
-                meta = bool(queued.get("isMeta") or line.get("isMeta"))
-                said = {"content": queued.get("prompt")}  # typed while the agent was working
-                kept |= {"type": "user", "message": said, "isMeta": meta, "queued": True}
-                kept |= {"entrypoint": line.get("entrypoint"), "origin": queued.get("origin")}
+        if _is_speech(line):
+            kept = _speech_of(line)
+        elif kind in _BOOKKEEPING or kind.startswith(_ECHOES):
+            kept = {key: line[key] for key in _PLACE if key in line}
+        else:
+            kept = {key: value for key, value in line.items() if key != "toolUseResult"}
+        kept["type"] = kind
+        queued = as_dict(line.get("attachment"))
+        if queued.get("type") == "queued_command" and queued.get("commandMode") == "prompt":
+            meta = bool(queued.get("isMeta") or line.get("isMeta"))
+            said = {"content": queued.get("prompt")}  # typed while the agent was working
+            kept |= {"type": "user", "message": said, "isMeta": meta, "queued": True}
+            kept |= {"entrypoint": line.get("entrypoint"), "origin": queued.get("origin")}
         yield label(first(line, *_SESSION)), kept
 
     def read(self, lines: list[Any], log: LogFile) -> Iterator[RunDraft]:
@@ -74,7 +82,7 @@ class ClaudeCodeReader(EventReader):
             (label(x.get("uuid")) or at, str(dig(x, "message", "parts")))
             for at, x in enumerate(lines)
         )
-        lines = list(dict(zip(keys, lines, strict=True)).values())
+        lines[:] = dict(zip(keys, lines, strict=True)).values()
         transcript = Transcript(structured_calls=True, session=True)
         main = [line for line in lines if not line.get("isSidechain")]
         nodes = [_node(line) for line in main]
@@ -103,7 +111,10 @@ class ClaudeCodeReader(EventReader):
             return
         if not spoken:
             raise BadRecord("it holds calls or results that belong to no session")
-        yield _draft(transcript, spoken, lines)
+        draft = _draft(transcript, spoken, lines)
+        for held in (lines, main, live, spoken, nodes):  # free them before the run is built
+            held.clear()
+        yield draft
 
     def age(self, line: Any) -> str:
         """A session that says it is a fork or a sub-agent's comes after all that do not."""
@@ -115,6 +126,15 @@ class ClaudeCodeReader(EventReader):
 
 def _is_speech(line: Any) -> bool:
     return keyword(dig(line, "type")) in _SPOKEN and has(line, "message")
+
+
+def _speech_of(line: Json) -> dict[str, Any]:
+    kept = {key: line[key] for key in _SPEECH_KEYS if line.get(key, False) is not False}
+    if isinstance(message := line["message"], dict):
+        kept["message"] = message | {"usage": tokens_in(message.get("usage"))}
+    if answers := _typed_answers(line.get("toolUseResult")):
+        kept["typed_answers"] = answers
+    return kept
 
 
 def _typed_answers(result: Any) -> str:
