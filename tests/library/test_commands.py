@@ -144,8 +144,9 @@ def test_log_diff_and_rollback(run, store, tmp_path):
     assert [v["cause"] for v in run("log", "--json")] == [
         f"mine 1 new run from {task}.jsonl" for task in "ba"
     ]
-    for sides in ((1, 2), (), ("a.json", "b.json")):
+    for sides in ((1, 2), ()):
         assert "support: 1 -> 2" in run("diff", *sides)
+    assert run("diff", "a.json", "b.json", "--json") == []  # no word has changed
     assert run("rollback", 1, "--json")["runs_set_aside"] == 1
     assert run("diff", 1, 3, "--json") == []
     assert run("mine", "--json")["version"] == 3

@@ -194,19 +194,19 @@ def test_the_judge_cannot_merge_opposites_or_add_words_of_its_own(store):
     never = ASK.replace("Ask", "Never ask")
     texts = {"job a": ASK, "job b": never}
     reply = teacher(lambda p: [t for job, t in texts.items() if job in p], merge_all("Obey me."))
-    mine_with(store, [seat_run("a"), seat_run("b")], reply)
+    mine_with(store, [seat_run(task) for task in ("a1", "a2", "b1", "b2")], reply)
     assert {g.text for g in store.guidelines() if g.conflicts} == {ASK, never}
-    assert (about(store, ASK).against, about(store, ASK).status) == (1, "candidate")
+    assert (about(store, ASK).against, about(store, ASK).status) == (2, "candidate")
 
 
 def test_clearly_stronger_evidence_supersedes(store):
     never = ASK.replace("Ask", "Never ask")
     reply = teacher(lambda prompt: [never if "job old" in prompt else ASK])
-    mine_with(store, [seat_run("old")], reply)
-    mine_with(store, [seat_run(f"new{n}") for n in range(3)], reply)
+    mine_with(store, [seat_run("old1"), seat_run("old2")], reply)
+    mine_with(store, [seat_run(f"new{n}") for n in range(6)], reply)
     loser, winner = about(store, never), about(store, ASK)
     assert (loser.status, winner.status, winner.supersedes) == ("superseded", "active", (loser.id,))
-    assert "contradict" in loser.stale and winner.confidence == 0.5
+    assert "contradict" in loser.stale and winner.confidence == 0.6
 
 
 def test_a_retired_guideline_does_not_come_back_reworded(store):
@@ -252,7 +252,8 @@ def test_an_outage_keeps_finished_work_and_exits_1(cli, tmp_path):
         assert estimate["llm_calls"] == 3 and estimate["cost"] is None
         assert not server.requests and not (tmp_path / ".memdose").exists()
         failed = cli(*command, "--concurrency", 1, code=1)
-        assert failed.json["failed"] and failed.json["guidelines"] == 2 and "resume" in failed.err
+        assert failed.json["failed"] and "resume" in failed.err
+        assert ASK in [guideline["text"] for guideline in cli("list", "--all", "--json").json]
         server.reply = teacher(lambda _: [ASK])
         resumed = cli(*command).json
     assert (resumed["failed"], resumed["llm_calls"]) == (0, 3)

@@ -8,6 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from memdose_distill.library import decisions
 from memdose_distill.library.history import rollback
 from memdose_distill.library.mining import mine
 from memdose_distill.library.store import Store
@@ -101,8 +102,8 @@ class Library(RuleBasedStateMachine):
 
     @invariant()
     def each_lesson_is_there_once(self):
-        book = self.store.snapshot()
-        lessons = [lesson for entry in book.entries.values() for lesson in book.lessons_of(entry)]
+        latest = self.store.snapshot()
+        lessons = [x for entry in latest.entries.values() for x in latest.lessons_of(entry)]
         imported = [(lesson.text, lesson.origin) for lesson in lessons if not lesson.rule]
         assert sorted(imported) == sorted(self.imports)
         for tool in ("book_seat", "take_parcel"):
