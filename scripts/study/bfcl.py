@@ -33,7 +33,7 @@ STAGES = ("learn", "dev", "test")
 BY_TURN, WHOLE = "bfcl-turns", "bfcl"
 FORMS = {
     "none": "none",
-    "prose": "curated:core=0,recall=turn",
+    "prose": "curated:core=0,recall=turn,checks=off",
     "checks": "none:checks=on",
     "both": "curated:core=0,recall=turn,checks=on",
 }

@@ -4,6 +4,7 @@ import json
 import shlex
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -13,7 +14,7 @@ from memdose_distill.library.store import Store
 from memdose_distill.llm.settings import ModelSettings
 from memdose_dosing.checks import is_warning
 from memdose_dosing.errors import InputError
-from memdose_dosing.records import Guideline, Task
+from memdose_dosing.records import Guideline, Scope, Task
 from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.experiments.learn import learn
@@ -126,7 +127,8 @@ def test_a_command_has_its_call_held_once_and_one_that_never_asks_is_refused(fol
 
 
 def test_learning_withholds_a_check_that_breaks_tasks_and_keeps_one_that_fixes_them(folder):
-    library_with(folder, checked("nag", "Think again about greeting.", "greet"))
+    nag = checked("nag", "Think again about greeting.", "greet")
+    library_with(folder, *(replace(g, scope=Scope(models=("sim",))) for g in (nag, LOOK_FIRST)))
     tasks = [
         Task(f"{tool}{number}", instruction=f"Job {number}", split="train", data={"tool": tool})
         for tool in ("refund", "greet")

@@ -11,7 +11,6 @@ import pytest
 
 from memdose_eval.environments.bfcl import engine
 from memdose_eval.environments.bfcl.dataset import SPLITS, read_cases
-from tests.support.checked import checked, library_with
 from tests.support.model_server import ScriptedServer
 
 pytestmark = pytest.mark.slow
@@ -60,7 +59,7 @@ def lazy_model(cases):
     return reply
 
 
-def test_the_study_runs_resumes_and_tests_only_one_pack(tmp_path):
+def test_the_study_runs_resumes_and_tests_only_one_pack(tmp_path, cli):
     for module in ("xllamacpp", "gguf"):
         pytest.importorskip(module)
     engine.setup()
@@ -69,7 +68,8 @@ def test_the_study_runs_resumes_and_tests_only_one_pack(tmp_path):
     program.write_text(f"#!{sys.executable} -S{LLAMA_SERVER}")
     program.chmod(0o755)
     (tmp_path / "model.gguf").touch()
-    library_with(results / "library", checked("work", ADVICE, "reply"))
+    library = "--library", results / "library"
+    cli("add", ADVICE, "--check", json.dumps({"before": "reply", "if": []}), *library)
 
     def study(*arguments, code=0):
         at = "--model", "local/model.gguf", "--llama-server", program, "--output", results
@@ -84,7 +84,7 @@ def test_the_study_runs_resumes_and_tests_only_one_pack(tmp_path):
         printed, paid = study().stdout, len(server.requests)
         assert study().stdout == printed and len(server.requests) == paid
         assert "a new --output" in study("--rounds", "2", code=1).stderr
-        library_with(results / "library", checked("late", "Be quick.", "reply"))
+        cli("add", "Be quick.", *library)
         assert "run only once" in study(code=1).stderr and len(server.requests) == paid
 
     found = json.loads((results / "test.json").read_text())

@@ -74,8 +74,8 @@ class ToolAgent:
                 if len(self._messages) == 1:  # the opening alone is too large
                     raise
                 return False
-            if reply.get("content"):
-                self.steps.append(Step("agent", reply["content"]))
+            if reply.get("content"):  # a turn that ends with no words has a step too, for replays
+                self.steps.append(Step("agent", "" if reply is DONE else reply["content"]))
             # The last reply is never held, since the model could not repeat it.
             self._add_reply(reply, may_hold=replies_left > 0)
             if not reply.get("tool_calls"):
