@@ -39,7 +39,7 @@ def read_status(library: Path, logs: Sequence[str]) -> Status:
     with Store(library, Database(library, create=False, wait=_WAIT)) as store:
         store.database.check()
         follow_repositories(store)
-        book, minable = store.book(), store.minable()
+        book, minable = store.snapshot(), store.minable()
         counts, pack = tally(book, book), pack_library(store, embedder=None)
         held_out = store.count_held_out()
         return Status(

@@ -164,7 +164,7 @@ def demo(
         if runner.launched < len(train):
             tell(f"   Resuming from {library}. For a fresh demo, remove that folder.")
 
-        mined = mine(store, gateway=teacher if model else None, progress=progress)
+        mined = mine(store, teacher=teacher if model else None, progress=progress)
         pack = pack_library(store)
         tell(f"\n2. Mined {counted(len(pack.guidelines), 'guideline')} from those runs.")
         for guideline in pack.guidelines:

@@ -16,7 +16,6 @@ from itertools import accumulate, product
 from multiprocessing import get_context
 
 from memdose_distill.library.store import Store
-from memdose_distill.merge.book import Book
 from memdose_distill.merge.consolidate import consolidate
 from memdose_distill.merge.entry import Source
 from memdose_distill.records import Citation, Lesson
@@ -46,16 +45,13 @@ def generate(size: int) -> list[Lesson]:
 
 def measure(size: int) -> dict[str, float]:
     lessons = generate(size)
-
-    def work(book: Book) -> str:
+    with tempfile.TemporaryDirectory() as folder, Store.open(folder, create=True) as store:
+        cpu, wall = time.process_time(), time.perf_counter()
+        before, book = store.begin_change()
         for id in {lesson.citations[0].run for lesson in lessons}:
             book.sources[id] = Source(digest=id, task_id=id, scenario=id, task=f"Task {id}")
         consolidate(book, lessons, load_embedder)
-        return "benchmark"
-
-    with tempfile.TemporaryDirectory() as folder, Store.open(folder, create=True) as store:
-        cpu, wall = time.process_time(), time.perf_counter()
-        book = store.change(work)
+        store.commit(before, book, "benchmark")
         cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {

@@ -54,7 +54,7 @@ def learn(runs):
     by_id = {run.id: run for run in runs}
     with tempfile.TemporaryDirectory() as folder, Store.open(folder, create=True) as store:
         mine(store, runs, redacted=True)
-        book, guidelines = store.book(), store.guidelines()
+        book, guidelines = store.snapshot(), store.guidelines()
         unaided = unaided_tasks(store.sources(), guidelines)
         words = anonymous_tasks(store, store.sources(), guidelines, unaided)
     cited = {
