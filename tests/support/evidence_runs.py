@@ -1,10 +1,10 @@
-"""Small runs written out step by step, for the evidence miner's tests."""
+"""Small runs written out step by step, for the rule miner's tests."""
 
 import json
+from collections import defaultdict
 
-from memdose_distill.miners.rules.log.log import logs_of
-from memdose_distill.miners.rules.log.noting import note_on
-from memdose_distill.miners.rules.mine import lessons_of
+from memdose_distill.miners.rules.miner import RuleMiner
+from memdose_distill.progress import SILENT
 from memdose_distill.run import Run, Step
 
 
@@ -27,13 +27,31 @@ def python(code, error="", line=1):
     return Step("call", text, "python", {"code": code}, bool(error))
 
 
-def logs(runs):
-    """Through JSON, as the library keeps its notes."""
-    return logs_of((run.id, json.loads(json.dumps(note_on(run)))) for run in runs)
+class MemoryCorpus:
+    """A corpus over a list of runs. Its notes pass through JSON, as the library's do."""
+
+    def __init__(self, runs):
+        self.by_id = {run.id: run for run in runs}
+        self.notes = defaultdict(dict)
+        self.read = []
+
+    def runs(self, ids=None):
+        for id in self.by_id if ids is None else ids:
+            self.read.append(id)
+            yield self.by_id[id]
+
+    def runs_without_notes(self, name):
+        return self.runs([id for id in self.by_id if id not in self.notes[name]])
+
+    def save_notes(self, name, notes):
+        self.notes[name].update((id, json.dumps(note)) for id, note in notes)
+
+    def saved_notes(self, name):
+        return ((id, json.loads(note)) for id, note in self.notes[name].items())
 
 
 def mine(runs):
-    return lessons_of(logs(runs))
+    return RuleMiner().mine(MemoryCorpus(runs), SILENT).lessons
 
 
 def texts(runs):

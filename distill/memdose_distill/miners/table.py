@@ -1,19 +1,20 @@
-"""The miners that need no model. To add one, write its folder and list it here."""
+"""The miners that need no model: the built-in ones, and those of installed packages."""
 
 from dataclasses import replace
 
-from memdose_distill.grounding.checks import screen
-from memdose_distill.miners.protocol import Findings, NotedCorpus
+from memdose_distill.grounding.ground import screen
+from memdose_distill.miners.protocol import Corpus, Findings
 from memdose_distill.progress import Progress
 from memdose_dosing.extensions import installed, load
 
-_OURS = {
-    "evidence": "memdose_distill.miners.rules.mine:EvidenceMiner",
+BUILT_IN = {
+    "evidence": "memdose_distill.miners.rules.miner:RuleMiner",
     "people": "memdose_distill.miners.people.mine:PeopleMiner",
 }
 
 
-def mine_without_model(corpus: NotedCorpus, progress: Progress) -> list[Findings]:
-    targets = (installed("miners") | _OURS).values()
+def mine_without_model(corpus: Corpus, progress: Progress) -> list[Findings]:
+    """Run every miner, and hold for review each lesson whose words may be unsafe in a prompt."""
+    targets = (installed("miners") | BUILT_IN).values()
     findings = (load(target)().mine(corpus, progress) for target in targets)
     return [replace(found, lessons=list(map(screen, found.lessons))) for found in findings]

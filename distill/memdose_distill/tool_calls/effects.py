@@ -1,8 +1,8 @@
-"""Whether a tool only looks, as far as its name tells. In doubt, it changes something."""
+"""What a tool does, as far as its name tells. In doubt, it changes something."""
 
 import re
-from functools import lru_cache
 
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LOOKING = """
 browse calculate cat check compute convert count describe df diff display du echo estimate fd fetch
 find get glob grep head help info inspect list load log look lookup ls nl preview printf pwd query
@@ -31,22 +31,22 @@ _DISARMING = (
 
 
 def words_of(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+    """Split a name such as `getOrder` or `get_order` into lower-case words."""
+    return [word.lower() for word in _WORD.findall(name)]
 
 
-@lru_cache(maxsize=4096)
 def only_reads(name: str) -> bool:
-    """By the verb: `get_order`, `mail.search`, `git status`. But `check_in` changes something."""
+    """Say whether a tool is a look-up, like `get_order` or `git status`, but not `check_in`."""
     words = words_of(re.split(r"[. ]|__", name)[-1])
     return bool(words) and words[0] in _LOOKS and words[-1] not in ("in", "out")
 
 
 def destroys(name: str) -> bool:
-    """A call that takes something away, which is no cure to prescribe lightly."""
+    """Say whether a tool removes something, so that advice should not call for it lightly."""
     return not _DESTROYING.isdisjoint(words_of(name.rpartition(".")[2])[:2])
 
 
 def disarms(words: str) -> bool:
-    """An option or a command that gets past an error by switching off a safeguard."""
+    """Say whether an option or a command switches off a safeguard."""
     said = "_".join(["", *words_of(words), ""])
     return any(f"_{sign}_" in said for sign in _DISARMING)

@@ -5,8 +5,9 @@ import shlex
 from memdose_distill.run import Run, Step
 from memdose_distill.tool_calls.effects import words_of
 from memdose_distill.tool_calls.python_code import Namespace, python_calls
-from memdose_distill.tool_calls.records import Call
+from memdose_distill.tool_calls.records import ToolCall
 from memdose_distill.tool_calls.shell import shell_calls
+from memdose_dosing.checks import is_warning
 
 _SHELLS = frozenset({"bash", "sh", "shell", "terminal", "command", "commands", "exec", "execute"})
 """A tool with one of these words in its name, and a command among its arguments, is a shell."""
@@ -17,14 +18,14 @@ _PYTHONS = frozenset(
 
 
 def tools_used(run: Run) -> set[str]:
-    """JSON tools by name, Python tools by dotted callee, and shell programs."""
+    """Return the names of a run's JSON tools, Python functions and shell programs."""
     outer = {step.tool for step in run.steps if step.kind == "call" and step.tool}
     inner = {call.tool for call in calls_of(run)}
     return (outer - {"python", "bash"}) | inner
 
 
 def python_steps(run: Run) -> dict[int, str]:
-    """The code of each step that ran Python."""
+    """Return the code of each step that ran Python."""
     return {
         index: code
         for index, step in enumerate(run.steps)
@@ -32,20 +33,21 @@ def python_steps(run: Run) -> dict[int, str]:
     }
 
 
-def calls_of(run: Run) -> list[Call]:
-    calls: list[Call] = []
+def calls_of(run: Run) -> list[ToolCall]:
+    """Return the calls that ran, in order. One that a person refused or a check held did not."""
+    calls: list[ToolCall] = []
     names, code = Namespace(), python_steps(run)
     for index, step in enumerate(run.steps):
-        if step.kind != "call" or not step.tool or step.rejected:
+        if step.kind != "call" or not step.tool or step.rejected or is_warning(step.text):
             continue
         if index in code:
             calls += python_calls(code[index], index, step.text, step.error, names)
         elif command := _command(step):
             calls += shell_calls(command, index, step.text, step.error)
         elif step.error:
-            calls.append(Call(step.tool, step.tool, step.arguments, index, "failed", step.text))
+            calls.append(ToolCall(step.tool, step.tool, step.arguments, index, "failed", step.text))
         else:
-            calls.append(Call(step.tool, step.tool, step.arguments, index, "worked", step.text))
+            calls.append(ToolCall(step.tool, step.tool, step.arguments, index, "worked", step.text))
     return calls
 
 

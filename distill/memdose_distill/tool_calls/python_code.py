@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from memdose_distill.tool_calls.records import POSITIONAL, Call, Computed, Status
+from memdose_distill.tool_calls.records import POSITIONAL, Computed, Status, ToolCall
 
 _DATA_METHODS = frozenset(name for kind in (str, list, dict, set, float) for name in dir(kind)) | {
     "strftime",
@@ -56,7 +56,9 @@ class _Site:
     certain: bool
 
 
-def python_calls(code: str, step: int, output: str, error: bool, names: Namespace) -> list[Call]:
+def python_calls(
+    code: str, step: int, output: str, error: bool, names: Namespace
+) -> list[ToolCall]:
     """The calls in the order they run. Code that does not parse made none."""
     try:
         with warnings.catch_warnings():
@@ -70,7 +72,7 @@ def python_calls(code: str, step: int, output: str, error: bool, names: Namespac
         said = output.replace("KeyError", "")  # the code looks nothing up, so a tool did
     statuses = _after_error(sites, said) if error else [_ran(site) for site in sites]
     return [
-        Call(site.name, site.name, site.arguments, step, status, output, "python")
+        ToolCall(site.name, site.name, site.arguments, step, status, output, "python")
         for site, status in zip(sites, statuses, strict=True)
     ]
 

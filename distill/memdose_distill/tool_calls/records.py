@@ -7,6 +7,9 @@ from typing import Any, Literal
 Status = Literal["worked", "failed", "unsure", "skipped"]
 """`unsure` may or may not have run and worked; `skipped` came after the failure in its step."""
 
+Form = Literal["json", "python", "shell"]
+"""`json` is a call that the model makes itself. The others are found in the code that it wrote."""
+
 POSITIONAL = "argument "
 """Arguments without a name are `argument 1`, `argument 2` and so on."""
 
@@ -20,7 +23,9 @@ class Computed:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ToolCall:
+    """A call and how it went. A step that runs code may hold several."""
+
     tool: str
     name: str
     """The tool, with its subcommand in a shell: `git commit` where the tool is `git`."""
@@ -29,7 +34,7 @@ class Call:
     status: Status
     text: str
     """The output of the whole step."""
-    form: Literal["json", "python", "shell"] = "json"
+    form: Form = "json"
     words: tuple[str, ...] = ()
     """A shell command as it was typed."""
 
@@ -40,3 +45,6 @@ class Call:
     @property
     def failed(self) -> bool:
         return self.status == "failed"
+
+
+Call = ToolCall  # FORWARDER

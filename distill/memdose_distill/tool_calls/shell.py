@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from memdose_distill.tool_calls.effects import only_reads
-from memdose_distill.tool_calls.messages import messages_of
-from memdose_distill.tool_calls.records import POSITIONAL, Call, Computed, Status
+from memdose_distill.tool_calls.error_text import messages_of
+from memdose_distill.tool_calls.records import POSITIONAL, Computed, Status, ToolCall
 
 _HEREDOC = re.compile(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:\n\s*\2\b|\Z)", re.S)
 # shlex cannot tell a quoted `;` from an operator, and is ten times slower.
@@ -31,7 +31,8 @@ EVERYDAY = re.compile(
 """Programs that take no subcommand, and whose operands are the task's own files and words."""
 
 
-def shell_calls(command: str, step: int, output: str, error: bool) -> list[Call]:
+def shell_calls(command: str, step: int, output: str, error: bool) -> list[ToolCall]:
+    """Split a command line into calls, and work out from its output which of them failed."""
     commands = [
         (*parsed, joint, tuple(words))
         for words, joint in _commands(command)
@@ -48,7 +49,7 @@ def shell_calls(command: str, step: int, output: str, error: bool) -> list[Call]
             status = "failed" if index == culprit else "skipped"
         if status == "failed" and only_reads(name) and not messages_of(output):
             status = "unsure"  # a search that finds nothing exits with 1, and says nothing
-        calls.append(Call(program, name, arguments, step, status, output, "shell", words))
+        calls.append(ToolCall(program, name, arguments, step, status, output, "shell", words))
     return calls
 
 

@@ -1,1 +1,0 @@
-"""Rules proposed from tool errors."""

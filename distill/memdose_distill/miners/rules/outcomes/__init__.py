@@ -1,1 +1,0 @@
-"""Rules proposed from how runs ended, where no error shows what went wrong."""

@@ -1,0 +1,111 @@
+"""Work that one mining saves for the next, so that new runs cost only what they touch."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from memdose_distill.miners.protocol import Corpus
+from memdose_distill.miners.rules.index import IndexedRun, Location, RunIndex
+from memdose_distill.replay import Firing, Replay, moments, summarise
+from memdose_dosing.checks import REPLY, Check, CheckIndex
+from memdose_dosing.storage import digest
+
+WORK = "evidence-work 1"
+"""Raise the number with any change to the evaluator of checks, or to `contrast`."""
+
+
+class SavedWork:
+    """JSON values, each kept with one run under a key, until that run changes."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self._saved = dict(corpus.saved_notes(WORK))
+        self._used: dict[IndexedRun, dict[str, Any]] = defaultdict(dict)
+
+    def get(self, run: IndexedRun, key: str) -> Any:
+        """Return the value, or None if there is none."""
+        used = self._used[run]
+        if key not in used:
+            stamp, values = self._saved.get(run.id, ("", {}))
+            if key in values and stamp == _stamp(run):
+                used[key] = values[key]
+        return used.get(key)
+
+    def put(self, run: IndexedRun, key: str, value: Any) -> None:
+        self._used[run][key] = value
+
+    def save(self) -> None:
+        """Save the values that this mining used, in place of each run's earlier ones."""
+        notes = ((run.id, [_stamp(run), values]) for run, values in self._used.items())
+        self._corpus.save_notes(
+            WORK, (note for note in notes if note[1] != self._saved.get(note[0]))
+        )
+
+
+def _stamp(run: IndexedRun) -> str:
+    return f"{WORK} {run.checksum}"
+
+
+class Firings:
+    """Where checks fire in the runs of an index, by the evaluator that also tests live calls."""
+
+    def __init__(
+        self, checks: Iterable[Check], index: RunIndex, corpus: Corpus, work: SavedWork
+    ) -> None:
+        self._index = index
+        self._outcomes = Counter((("", run.scenario), run.success) for run in index.runs)
+        self._steps: dict[Check, dict[IndexedRun, frozenset[int]]] = {}
+        untested: dict[IndexedRun, dict[Check, str]] = defaultdict(dict)
+        for check in dict.fromkeys(checks):
+            key, found = digest(check.source), self._steps.setdefault(check, {})
+            for run in self._runs_for(check):
+                if (steps := work.get(run, key)) is None:
+                    untested[run][check] = key
+                elif steps:
+                    found[run] = frozenset(steps)
+        for run, check, steps in _evaluate(untested, corpus):
+            work.put(run, untested[run][check], steps)
+            if steps:
+                self._steps[check][run] = frozenset(steps)
+
+    def fires(self, check: Check, at: Location) -> bool:
+        """Say whether a check fires on a call or a reply."""
+        return at.step in self._steps[check].get(at.run, ())
+
+    def supports(self, check: Check) -> bool:
+        """Say whether a check's replay lets it ship. An error with no flag counts as a failure."""
+        firings = []
+        for run, steps in self._steps[check].items():
+            step = min(steps)
+            failed = next((call.failed for call in run.calls if call.step == step), None)
+            firings.append(Firing(run.id, step, ("", run.scenario), run.success, failed))
+        # The first test needs no other runs, and settles most checks.
+        return (
+            Replay(tuple(firings), None).stops_failing_calls()
+            or summarise(firings, self._outcomes).verdict() == "holds"
+        )
+
+    def count_runs(self, check: Check) -> int:
+        """Count the runs in which a check fires."""
+        return len(self._steps[check])
+
+    def _runs_for(self, check: Check) -> Iterable[IndexedRun]:
+        if REPLY in check.before:
+            return self._index.runs
+        return dict.fromkeys(call.run for call in self._index.calls(*check.before))
+
+
+def _evaluate(
+    untested: dict[IndexedRun, dict[Check, str]], corpus: Corpus
+) -> Iterator[tuple[IndexedRun, Check, list[int]]]:
+    """Read each run once, and yield the steps at which each of its checks fires."""
+    by_id = {run.id: run for run in untested}
+    for stored in corpus.runs(by_id):
+        run = by_id[stored.id]
+        steps: dict[Check, list[int]] = {check: [] for check in untested[run]}
+        checks = CheckIndex(steps)
+        for step, history, call in moments(stored):
+            for check in checks.applying_to(call):
+                if check.fires(history, call):
+                    steps[check].append(step)
+        yield from ((run, check, found) for check, found in steps.items())
