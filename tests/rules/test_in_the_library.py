@@ -5,7 +5,7 @@ import json
 import pytest
 
 from memdose_distill.readers.plain import record_from_run
-from tests.evidence_miner.test_truth import listing
+from tests.rules.test_truth import listing
 from tests.support.evidence_runs import run, tool
 from tests.support.planted import generate
 from tests.support.planted_domains import KENNEL
