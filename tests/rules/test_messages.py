@@ -39,7 +39,7 @@ CHOICES = 'In make, pass `size` as exactly one of "small", "large".'
         (tool("make", "Oven 7 is already lit"), ['"Oven … is already lit"']),
         (tool("make", "mode must be one of retry, timeout", mode="x"), ['"retry", "timeout"']),
         (tool("make", "timeout must be at most 60", timeout=90), ["`timeout` no greater than 60"]),
-        (tool("make", "No box with id 12 exists: not found", box_id=12), ["never guessed"]),
+        (tool("make", "No box with id 12 exists: not found", box_id=12), []),
         (shell("dep up", "dep: error: the following arguments are required: --a, -b/--bb"),
          ["always pass `--a`", "always pass `--bb`"]),
         (shell("dep up --now", "dep: error: unrecognized arguments: --now"), ["not pass `--now`"]),

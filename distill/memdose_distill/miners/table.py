@@ -10,6 +10,7 @@ from memdose_dosing.extensions import installed, load
 BUILT_IN = {
     "evidence": "memdose_distill.miners.rules.miner:RuleMiner",
     "people": "memdose_distill.miners.people.mine:PeopleMiner",
+    "names": "memdose_distill.miners.wrong_names:WrongNameMiner",
 }
 
 

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from memdose_distill.miners.projects import project_of
 from memdose_distill.miners.protocol import Corpus
 from memdose_distill.miners.rules import limits
 from memdose_distill.miners.rules.constraints import Constraint, Sized, Values, as_text
@@ -68,7 +69,7 @@ def take_note(run: Run) -> Note:
     expected, missing, corrected = _note_expected(run, calls, values, notes)
     went_wrong = missing or any(call.failed for call in calls)
     head = [
-        *(run.task_id, run.scenario, run.project, run.time, run.success),
+        *(run.task_id, run.scenario, project_of(run), run.time, run.success),
         *(run.feedback[: limits.MAX_FEEDBACK_LENGTH], expected, missing),
         _documented_tools(run) if went_wrong else "",
         json.dumps(result_fields),

@@ -24,6 +24,7 @@ from memdose_distill.miners.rules.index import (
     Turn,
     count_runs,
     count_scenarios,
+    recurs,
 )
 from memdose_distill.miners.rules.rule import Key, Rule, lesson, order_topic
 from memdose_distill.miners.rules.saved_work import Firings
@@ -90,9 +91,7 @@ class ProcedureRule(Rule):
 
     def outcomes(self, index: RunIndex) -> Iterator[RuleOutcome]:
         """Judge whole turns, and expected calls too, which no check on one call could do."""
-        for turn in index.turns_needing.get(self.goal, ()):
-            if self.word and self.word not in turn.stems:
-                continue
+        for turn in self._requests(index):
             steps = {step for step in self.steps if not _done_earlier(step, turn)}
             if self.goal in (right := right_tools(turn, index)):
                 yield RuleOutcome(turn, steps.issubset(right), True)
@@ -114,6 +113,8 @@ class ProcedureRule(Rule):
     def describe(self, evidence: Evidence, index: RunIndex) -> Lesson:
         steps = _word_steps(self.steps, self.answers, index)
         text = f"Usually, call {steps}." if evidence.broke_worked else f"Call {steps}."
+        if recurs([turn for turn in self._requests(index) if _went_on(turn, self.steps)]):
+            text += " Make no further call unless the request asks for more."
         when = f"a request needs {self.goal}"
         if self.word:
             said = Counter(
@@ -125,6 +126,10 @@ class ProcedureRule(Rule):
             when += f' and mentions "{next(spellings, self.word)}"'
         cues = tuple(sorted({*self.examples.cues(set(self.steps)), self.word} - {""}))
         return lesson(text, when, self.steps, by_request=True, cues=cues)
+
+    def _requests(self, index: RunIndex) -> Iterator[Turn]:
+        turns = index.turns_needing.get(self.goal, ())
+        return (turn for turn in turns if not self.word or self.word in turn.stems)
 
     def _failed_without(self, steps: set[str], turn: Turn, index: RunIndex) -> bool:
         """Say whether the turn called the goal, left a step out, and failed for that."""
@@ -139,6 +144,14 @@ class ProcedureRule(Rule):
         # Where look-ups are not listed, only the wrong call that follows shows a missing one.
         wrong = self.goal in run.expected and all(call.match != "right" for call in calls)
         return any(s in run.missing if s in index.expected_tools else wrong for s in lacking)
+
+
+def _went_on(turn: Turn, steps: Sequence[str]) -> bool:
+    """Say whether a turn needed just these steps, took them, and failed by making more calls."""
+    if turn.run.success is not False or turn.run.missing or {*expected_tools(turn)} != {*steps}:
+        return False
+    matches = [call.match for call in turn.calls if not call.failed]
+    return "wrong" not in matches and matches[:1] == ["right"] and matches[-1] == "extra"
 
 
 def _rank(rule: ProcedureRule, evidence: Evidence) -> tuple[bool, int, int, Key]:
