@@ -16,8 +16,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(ROOT))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from memdose_distill.miners.rules.notes import load_indexes
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
@@ -27,7 +26,7 @@ from memdose_eval.episodes.limits import LOCAL_STEPS_PER_TURN
 from tests.support.evidence_runs import MemoryCorpus, mine
 
 FOLDS = 5
-STUDY = ROOT / "eval/results/bfcl-turns/HuggingFaceTB-SmolLM3-3B"
+STUDY = Path(__file__).resolve().parents[2] / "eval/results/bfcl-turns/HuggingFaceTB-SmolLM3-3B"
 
 
 def folds(runs):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from memdose_distill.miners.rules import notes
 from memdose_distill.readers.plain import record_from_run
 from tests.rules.test_truth import listing
 from tests.support.evidence_runs import run, tool
@@ -25,10 +26,8 @@ def test_mining_in_steps_equals_mining_at_once_and_reads_no_old_run(cli, log, mo
     cli("mine", log("all.jsonl", runs), "--library", "once")
     cli("mine", log("most.jsonl", runs[:110]), "--library", "steps")
 
-    from memdose_distill.miners.rules import mine
-
-    noted, note_on = [], mine.note_on
-    monkeypatch.setattr(mine, "note_on", lambda run: noted.append(run) or note_on(run))
+    noted, take_note = [], notes.take_note
+    monkeypatch.setattr(notes, "take_note", lambda run: noted.append(run) or take_note(run))
     cli("mine", log("rest.jsonl", runs[110:]), "--library", "steps")
     once, steps = (cli("list", "--json", "--library", name).json for name in ("once", "steps"))
     assert steps == once and len(once) > 5

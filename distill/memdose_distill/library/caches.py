@@ -32,9 +32,10 @@ class StoredCorpus:
     store: Store
     sources: Mapping[str, Source]
 
-    def runs(self) -> Iterator[Run]:
-        """Yield the runs in the order of their ids."""
-        return self.store.runs(sorted(self.sources))
+    def runs(self, ids: Iterable[str] | None = None) -> Iterator[Run]:
+        """Yield the runs with these ids, or all of them in the order of their ids."""
+        wanted = sorted(self.sources) if ids is None else ids
+        return self.store.runs([id for id in wanted if id in self.sources])
 
     def tasks(self) -> Iterator[list[Run]]:
         """Yield the runs of each task. Each model's runs are a group of their own."""

@@ -1,19 +1,16 @@
 """Why the mined runs failed, and how much of that the guidelines address."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from memdose_distill.library.caches import StoredCorpus
 from memdose_distill.library.store import Store
 from memdose_distill.merge.records import LibrarySnapshot, is_from_teacher
 from memdose_distill.merge.support import support_by_id
 from memdose_distill.miners.llm.lessons import Diagnosis
+from memdose_distill.miners.protocol import Cause
 from memdose_dosing.records import Guideline
-
-if TYPE_CHECKING:
-    from memdose_distill.miners.rules.causes import Cause
 
 _DIAGNOSIS_NOTES = "diagnosis 1"
 _NO_LESSON = {
@@ -64,15 +61,18 @@ def save_diagnoses(corpus: StoredCorpus, diagnoses: Iterable[Diagnosis]) -> None
 
 def failures(store: Store) -> Failures:
     """Group the failed runs that the latest version has mined."""
+    from memdose_distill.miners.rules.causes import find_causes
+    from memdose_distill.miners.rules.notes import load_indexes
+
     snapshot = store.snapshot()
-    return failures_in(snapshot, StoredCorpus(store, snapshot.sources))
+    corpus = StoredCorpus(store, snapshot.sources)
+    return failures_in(snapshot, corpus, find_causes(load_indexes(corpus).values()))
 
 
-def failures_in(snapshot: LibrarySnapshot, corpus: StoredCorpus) -> Failures:
+def failures_in(
+    snapshot: LibrarySnapshot, corpus: StoredCorpus, causes: Mapping[str, Cause | None]
+) -> Failures:
     """Group the failed runs of a corpus, and match each cause to a guideline of `snapshot`."""
-    from memdose_distill.miners.rules.causes import causes
-    from memdose_distill.miners.rules.mine import logs_in
-
     citing: dict[str, list[tuple[Guideline, tuple[int, ...]]]] = defaultdict(list)
     taught: dict[str, list[Guideline]] = defaultdict(list)
     by_words = {}
@@ -86,9 +86,10 @@ def failures_in(snapshot: LibrarySnapshot, corpus: StoredCorpus) -> Failures:
                     if is_from_teacher(lesson) and lesson.kind != "optimisation":
                         taught[citation.run].append(guideline)
     diagnoses: dict[str, Diagnosis] = dict(corpus.saved_notes(_DIAGNOSIS_NOTES))
-    logs = logs_in(corpus).values()
     runs = defaultdict(list)
-    for run, cause in (found for log in logs for found in causes(log)):
+    for run, cause in causes.items():
+        if cause is None:
+            continue
         fitting = [g for g, steps in citing.get(run, ()) if _addresses(g, steps, cause)]
         summary, said = cause.summary, diagnoses.get(run)
         if said and said["verdict"] in ("lesson", "covered"):
@@ -110,11 +111,11 @@ def failures_in(snapshot: LibrarySnapshot, corpus: StoredCorpus) -> Failures:
     )
     return Failures(
         tuple(sorted(groups, key=lambda group: (-len(group.runs), group.summary, group.runs))),
-        sum(trace.success is None for log in logs for trace in log.traces),
+        sum(cause is None for cause in causes.values()),
     )
 
 
-def _addresses(guideline: Guideline, cited: tuple[int, ...], cause: "Cause") -> bool:
+def _addresses(guideline: Guideline, cited: tuple[int, ...], cause: Cause) -> bool:
     """Say whether a guideline that cites these steps of a run is about why the run failed.
 
     Citing is not enough: a rule about an error also cites the runs that recovered from it.

@@ -170,7 +170,7 @@ def _make_version(
         runs=len(draft.sources),
         new_runs=new_runs,
         tally=summarise_change(before, draft),
-        failures=failures_in(draft, corpus),
+        failures=failures_in(draft, corpus, {r: c for x in findings for r, c in x.causes.items()}),
         failed=tuple(failed),
     )
     return mined, draft

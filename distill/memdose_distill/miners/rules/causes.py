@@ -42,7 +42,9 @@ def _cause(run: IndexedRun, index: RunIndex, feedback: Counter[str]) -> Cause:
     if not run.calls:
         return Cause("No tool was called")
     if run.expected is None:
-        return Cause("Unknown: no tool error explains it, and there is no expected answer or feedback")
+        return Cause(
+            "Unknown: no tool error explains it, and there is no expected answer or feedback"
+        )
     return Cause("The expected changes were made, so the fault is in something else", "")
 
 

@@ -105,7 +105,9 @@ class RequirementRule(Rule):
         argument, *others = {failure.error.argument for failure in self.failures}
         if others or not argument:
             return "what you pass"
-        return show_path(argument) + (f" against the result of {self.look_up}" if self.look_up else "")
+        return show_path(argument) + (
+            f" against the result of {self.look_up}" if self.look_up else ""
+        )
 
 
 def _did_harm(failed: IndexedCall) -> bool:
