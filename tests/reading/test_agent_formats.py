@@ -257,3 +257,14 @@ def test_the_line_about_a_declined_call_is_no_second_call(tmp_path):
     declined = {"type": "declined-call", "call": {"id": "c", "name": "Bash", "input": {"x": 1}}}
     [run], _ = read(write(tmp_path / "a.jsonl", claude_code("Bash", None, declined)), strict=True)
     assert [step.kind for step in run.steps] == ["user", "call"]
+
+
+@pytest.mark.parametrize("spell", [str, float])
+@pytest.mark.parametrize("name", ["codex-app-server", "cursor-sdk", "vscode", "windsurf"])
+def test_an_exit_code_may_be_saved_as_text_or_with_a_point(tmp_path, name, spell):
+    def respelled(fields):
+        return {k: spell(v) if k in ("exitCode", "exit_code") else v for k, v in fields.items()}
+
+    lines = json.loads(json.dumps(LOGS[f"{name}.jsonl"]), object_hook=respelled)
+    [run], _ = read(write(tmp_path / "a.jsonl", lines), strict=True)
+    assert [step.error for step in run.steps if step.kind == "call"] == [True, False]

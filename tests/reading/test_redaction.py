@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memdose_distill.redaction.redact import Redactor
 from memdose_distill.records import Run, Step
+from memdose_distill.redaction.redact import Redactor
 from memdose_dosing.errors import InputError
+from tests.support import logs
 
 # Put together here, so that scanners do not take this file for a leak.
 BODY = "Zq8xW3vB7nM2kL5jH9gF4dS6aP1oI0uYtReC"
@@ -355,3 +356,12 @@ def test_every_one_of_many_secrets_goes_with_its_echo():
 def test_a_default_password_does_not_blank_the_program_of_that_name():
     hidden = Redactor().text("POSTGRES_PASSWORD=postgres\ndocker restart postgres")
     assert hidden == "POSTGRES_PASSWORD=[REDACTED]\ndocker restart postgres"
+
+
+def test_a_long_run_is_scanned_to_its_end(tmp_path):
+    filler = [logs.said("assistant", "and so on " * 30_000)] * 8
+    secrets = [f"Zq{at}-tR7vLm29xK" for at in range(3)]
+    said = [logs.said("user", f"password={secret}") for secret in secrets]
+    messages = [said[0], *filler[:4], said[1], *filler[4:], said[2]]
+    [run], _ = logs.read(logs.write(tmp_path / "a.json", {"messages": messages}))
+    assert not any(secret in step.text for secret in secrets for step in run.steps)

@@ -5,7 +5,17 @@ import shlex
 from typing import Any
 
 from memdose_dosing.dialects.blocks import is_block, kind_of, snake, text_of, tools_in, type_of
-from memdose_dosing.dialects.fields import Json, count, dig, first, has, keyword, label, tokens_in
+from memdose_dosing.dialects.fields import (
+    Json,
+    count,
+    dig,
+    exit_code,
+    first,
+    has,
+    keyword,
+    label,
+    tokens_in,
+)
 from memdose_dosing.dialects.messages import add_message, add_result, is_message, role_of, unwrap
 from memdose_dosing.dialects.transcript import Transcript, Turn
 
@@ -96,7 +106,9 @@ def codex_call(given: Json) -> Turn | None:
         tool, arguments = kind, {"query": item.get("query")}
     else:
         return None
-    failed = status == "failed" or bool(item.get("exit_code") or dig(item, "result", "isError"))
+    failed = status == "failed" or bool(
+        exit_code(item.get("exit_code")) or dig(item, "result", "isError")
+    )
     error = failed or (False if "exit_code" in item else None)
     ran = Turn("call", text_of(output), tool, arguments, label(item.get("id")), error, True)
     ran.rejected = status == "declined"

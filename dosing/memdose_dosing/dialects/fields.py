@@ -97,6 +97,12 @@ def count(value: Any) -> int | None:
     return int(value) if type(value) in (int, float) and 0 <= value < 1e15 else None
 
 
+def exit_code(value: Any) -> int | None:
+    """Give an exit code, also one that was saved as `"2"` or `2.0`, or None if it is not one."""
+    text = label(value)
+    return int(text) if len(text) < 12 and text.removeprefix("-").isdecimal() else None
+
+
 def total(counts: list[int | None]) -> int | None:
     """Sum the counts that are known. Give None if none is."""
     known = [n for n in counts if n is not None]

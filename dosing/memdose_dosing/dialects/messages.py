@@ -28,6 +28,7 @@ from memdose_dosing.dialects.fields import (
     count,
     dicts_in,
     dig,
+    exit_code,
     first,
     has,
     keyword,
@@ -472,13 +473,13 @@ def _holders(fields: Json) -> list[Json]:
 
 def _exit_code(fields: Json) -> int | None:
     codes = (first(holder, *_EXIT_CODE) for holder in (*_holders(fields), command_result(fields)))
-    return next((code for code in codes if type(code) is int), None)
+    return next((code for code in map(exit_code, codes) if code is not None), None)
 
 
 def command_result(value: Any) -> Json:
     """Find a command's exit code and output in wrappers such as `{"result": {"value": ...}}`."""
     while isinstance(value, dict):
-        if ("stdout" in value or "stderr" in value) and type(first(value, *_EXIT_CODE)) is int:
+        if ("stdout" in value or "stderr" in value) and first(value, *_EXIT_CODE) is not None:
             return value
         value = next((value[k] for k in _RESULT_WRAPPERS if isinstance(value.get(k), dict)), None)
     return {}

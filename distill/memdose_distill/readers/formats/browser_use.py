@@ -9,7 +9,7 @@ from typing import Any
 from memdose_distill.readers.plain import fill_metadata
 from memdose_distill.readers.protocol import Reader, RunDraft
 from memdose_dosing.dialects.blocks import text_of
-from memdose_dosing.dialects.fields import Json, as_dict, count, dicts_in, dig, first, has
+from memdose_dosing.dialects.fields import Json, as_dict, count, dicts_in, dig, first, has, utc
 from memdose_dosing.dialects.transcript import Transcript
 
 
@@ -26,7 +26,7 @@ class BrowserUseReader(Reader):
             transcript.tokens.append(count(dig(step, "metadata", "input_tokens")))
         time = dig(steps[0], "metadata", "step_start_time")
         draft = RunDraft(transcript=transcript, agent="browser-use", time=time)
-        yield fill_metadata({"timestamp": time} | record, draft)
+        yield fill_metadata({"timestamp": utc(time)} | record, draft)
 
 
 def _add_step(transcript: Transcript, output: Json, results: list[dict[str, Any]]) -> None:

@@ -7,7 +7,17 @@ from memdose_distill.readers.files import LogFile
 from memdose_distill.readers.plain import fill_metadata
 from memdose_distill.readers.protocol import EventReader, Reader, RunDraft
 from memdose_dosing.dialects.blocks import text_of, tools_in
-from memdose_dosing.dialects.fields import Json, as_dict, count, dicts_in, dig, first, has, label
+from memdose_dosing.dialects.fields import (
+    Json,
+    as_dict,
+    count,
+    dicts_in,
+    dig,
+    exit_code,
+    first,
+    has,
+    label,
+)
 from memdose_dosing.dialects.messages import add_result
 from memdose_dosing.dialects.transcript import Transcript
 
@@ -122,7 +132,7 @@ def _add_observation(transcript: Transcript, event: Json) -> None:
         "rejected": kind == "user_rejected",
         "is_error": kind == "error" or extras.get("error") is True,
     }
-    running = code == -1  # a command that had not ended yet
+    running = exit_code(code) == -1  # a command that had not ended yet
     status = {"success": None, "exit_code": None if running else code}
     add_result(transcript, said | facts | status | {"call_id": event.get("cause")})
 

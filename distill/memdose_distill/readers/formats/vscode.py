@@ -13,6 +13,7 @@ from memdose_dosing.dialects.fields import (
     as_list,
     dicts_in,
     dig,
+    exit_code,
     first,
     has,
     label,
@@ -112,7 +113,7 @@ def _add_request(transcript: Transcript, request: Json) -> None:
 
 def _read_status(call: Turn, shown: Json) -> None:
     code = dig(shown, "toolSpecificData", "terminalCommandState", "exitCode")
-    if code or dig(shown, "resultDetails", "isError"):
+    if exit_code(code) or dig(shown, "resultDetails", "isError"):
         call.error = True
     confirmed = shown.get("isConfirmed")
     if confirmed is False or dig(confirmed, "type") == 0:
