@@ -38,8 +38,9 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 TERMS = (
-    "Support is the number of distinct tasks whose runs back a guideline. Confidence, from 0 to 1, "
-    "says how strong that evidence is. Reach is the share of new tasks that should need it."
+    "Support is the number of scenarios (a task with its variants) whose runs back a guideline. "
+    "Confidence, from 0 to 1, says how strong that evidence is. Reach is the share of new "
+    "scenarios that should need it."
 )
 # These keep `why` to about two screens. Its --all shortens nothing.
 MAX_RUNS_SHOWN = 5
