@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 import memdose
-from tests.support.library import bytes_of, seat_record
+from tests.library.format_3.make import MIDDLE_SEAT
+from tests.support.library import bytes_of, locker_record, seat_record, write_runs
 
 SAVED = Path(__file__).parent
 
@@ -90,3 +91,23 @@ def test_the_upgrade_happens_once_and_mining_does_not_undo_it(cli, tmp_path):
     assert listed.err == ""
     cli("mine")
     assert [g["text"] for g in cli("list", "--json").json] == [g["text"] for g in listed.json]
+
+
+def test_a_library_of_format_3_opens_whole(cli, tmp_path):
+    library = memdose.Library(copy_of("format_3", tmp_path))
+    listed = {g["text"]: g for g in cli("list", "--json").json}
+    added = listed["Offer a window first."]
+    assert (added["check"], added["replay"]["passed"]) == (MIDDLE_SEAT, 3)
+    assert "Answer in French." in listed and len(listed) == 3
+    assert "seat-0" in [run["run"] for run in cli("why", added["id"], "--json").json["evidence"]]
+    assert [len(cli("list", "--at", n, "--json").json) for n in range(1, 7)] == [1, 2, 3, 4, 3, 3]
+
+    # The label, the waiting outcome, the forgotten run and the rollback all still hold.
+    records = [
+        seat_record(id, run_id=id, stable_id=True) for id in ("seat-1", "seat-3", "far-away")
+    ]
+    records += [locker_record(f"locker-{n}") for n in (7, 8)]
+    cli("mine", write_runs(tmp_path / "runs.jsonl", records))
+    outcomes = {run.id: run.success for run in library.runs()}
+    assert (outcomes["seat-1"], outcomes["far-away"], "seat-3" in outcomes) == (False, False, False)
+    assert not any("open_locker" in guideline.text for guideline in library.guidelines())
