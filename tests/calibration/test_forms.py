@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -126,9 +127,14 @@ def test_a_command_has_its_call_held_once_and_one_that_never_asks_is_refused(fol
     assert "never used" in run(COMMAND.replace('"check" in request', "False"), code=2).err
 
 
-def test_learning_withholds_a_check_that_breaks_tasks_and_keeps_one_that_fixes_them(folder):
+def test_learning_withholds_a_check_that_breaks_tasks_and_keeps_one_that_helps(folder, monkeypatch):
     nag = checked("nag", "Think again about greeting.", "greet")
-    library_with(folder, *(replace(g, scope=Scope(models=("sim",))) for g in (nag, LOOK_FIRST)))
+
+    def scripted_miner(store, **_):
+        library_with(folder, *(replace(g, scope=Scope(models=("sim",))) for g in (nag, LOOK_FIRST)))
+        return SimpleNamespace(failed=())
+
+    monkeypatch.setattr("memdose_eval.experiments.learn.mine", scripted_miner)
     tasks = [
         Task(f"{tool}{number}", instruction=f"Job {number}", split="train", data={"tool": tool})
         for tool in ("refund", "greet")
