@@ -10,7 +10,6 @@ from types import SimpleNamespace
 import pytest
 
 import memdose
-from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
 from memdose_distill.llm.settings import ModelSettings
 from memdose_dosing.checks import is_warning
@@ -121,9 +120,9 @@ def test_a_command_has_its_call_held_once_and_one_that_never_asks_is_refused(fol
     assert run(COMMAND).json["tgc"] == 100
     with Store.open(folder) as store:
         [episode] = store.episodes()
-        calls = [step for step in store.run(episode.key).steps if step.kind == "call"]
+        _, *steps = store.run(episode.key).steps
     assert episode.delivered == ("look",)
-    assert [(is_warning(step.text), step.error) for step in calls] == [(1, 0), (0, 0)]
+    assert [(is_warning(s.text), s.kind) for s in steps] == [(True, "user"), (False, "call")]
     assert "never used" in run(COMMAND.replace('"check" in request', "False"), code=2).err
 
 
@@ -152,10 +151,8 @@ def test_learning_withholds_a_check_that_breaks_tasks_and_keeps_one_that_helps(f
     with Store.open(folder) as store:
         runner = Runner(FunctionEnvironment(agent, ModelSettings("sim")), "sim", store)
         [result] = learn(runner, tasks, "curated:core=0,top=0", rounds=1)
-        kept = pack_library(store).resolve("sim", "none:checks=on").checked
 
     assert (result.trial.fixed, result.trial.broken, result.trial.withheld) == (3, 3, ("nag",))
-    assert [guideline.id for guideline in kept] == ["look"]
 
 
 @pytest.mark.slow

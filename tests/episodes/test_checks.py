@@ -63,7 +63,8 @@ def test_a_call_is_held_once_and_recorded_as_a_warning(replies, ran, held):
     warnings = [step for step in done.agent.steps if is_warning(step.text)]
 
     assert done.ended and done.ran == ran and len(warnings) == held
-    assert all(step.kind == "call" and not step.error for step in warnings)
+    assert all(step.harness and step.arguments["name"] == "refund" for step in warnings)
+    assert [step.tool for step in done.agent.steps if step.kind == "call"] == ran
     assert (
         (LOOK_FIRST.text in str(done.asked[-1])) == bool(held) == ("look" in done.agent.warned_of)
     )
@@ -74,7 +75,7 @@ def test_a_reply_is_held_once_and_a_control_hides_what_the_warning_says(control)
     done = tool_agent(["refund", "broken", "", ""], control_job(JOB) if control else JOB)
 
     assert done.ended and len(done.asked) == 4
-    [warning] = [step for step in done.agent.steps if step.harness]
+    [warning] = [step for step in done.agent.steps if step.harness and not step.arguments]
     assert warning.kind == "user" and is_warning(warning.text)
     seen = str(done.asked[-1])
     assert [REDO.text in seen, LOOK_FIRST.text in seen] == [not control] * 2
@@ -93,7 +94,7 @@ def test_the_first_live_warning_is_where_a_replay_of_the_unchecked_run_puts_it(r
     live = [(at, s) for at, s in enumerate(tool_agent(replies).agent.steps) if is_warning(s.text)]
 
     # The warning on a reply follows it. That on a call takes its place.
-    first = [(at - (step.kind == "user"), step.text) for at, step in live[:1]]
+    first = [(at - (not step.arguments), step.text) for at, step in live[:1]]
     assert first == [(at, warning.text) for at, warning in JOB.checks.replay(run)][:1]
 
 
@@ -111,7 +112,7 @@ def test_the_code_agent_holds_a_block_once():
     steps = run_code_agent([], short_prompt([]), ask, execute, None, checks=checks)
 
     assert ran == ["delete()"] and checks.warned_of == {"delete"}
-    assert [(is_warning(step.text), step.error) for step in steps] == [(1, 0), (0, 0)]
+    assert [(is_warning(s.text), s.kind) for s in steps] == [(True, "user"), (False, "call")]
     assert DELETE.text in asked[1][-1]["content"]
 
 

@@ -16,7 +16,7 @@ from memdose_distill.records import Step
 from memdose_dosing.checks import Call, History
 from memdose_eval.agents.prompts import CUT_OFF, NO_CODE, OUTPUT_REMOVED, Prompt, shorten
 from memdose_eval.episodes import limits
-from memdose_eval.episodes.jobs import JobChecks
+from memdose_eval.episodes.jobs import JobChecks, warning_step
 
 _OPENING_FENCE = re.compile(r"(?P<fence>`{3,})[ \t]*(?P<language>[\w+-]*)[ \t]*(?P<newline>\r?\n)?")
 _PYTHON_LABELS = ("python", "python3", "py", "ipython", "tool_code")
@@ -112,7 +112,7 @@ def run_code_agent(
             written = reply.text[: block.end]
         # The last block is never held, since the model could not repeat it.
         if checks and len(turns) + 1 < prompt.max_steps and (warning := checks.hold(block.code)):
-            steps.append(Step("call", warning, "python", {"code": block.code}))
+            steps.append(warning_step(warning, Call("python", {"code": block.code})))
             turns.append(Exchange(written, checks.dose.as_shown(warning), thinking=thinking))
             continue
         observation = execute(block.code)

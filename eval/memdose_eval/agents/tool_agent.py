@@ -12,9 +12,9 @@ from typing import Any, Protocol
 from memdose_distill.llm.conversation import Conversation
 from memdose_distill.llm.errors import ContextExceeded
 from memdose_distill.records import Step
-from memdose_dosing.checks import is_warning
+from memdose_dosing.checks import Call, is_warning
 from memdose_eval.episodes import limits
-from memdose_eval.episodes.jobs import JobChecks
+from memdose_eval.episodes.jobs import JobChecks, warning_step
 
 Message = dict[str, Any]
 
@@ -82,7 +82,7 @@ class ToolAgent:
                 if not (replies_left and (warning := self._warning(None))):
                     return True
                 self._messages.append({"role": "user", "content": warning})
-                self.steps.append(Step("user", warning, harness=True))
+                self.steps.append(warning_step(warning))
         return False
 
     def _shown_messages(self) -> list[Message]:
@@ -124,7 +124,7 @@ class ToolAgent:
         if not isinstance(arguments, dict):
             return Step("call", "Error: the arguments must be one JSON object.", name, error=True)
         if may_hold and name and (warning := self._warning(call)):
-            return Step("call", warning, name, arguments)
+            return warning_step(warning, Call(name, arguments))
         return self.execute(name, arguments)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from memdose_distill.records import Run
+from memdose_distill.records import Run, Step
 from memdose_distill.replay import moments
 from memdose_dosing.checks import Call, History, format_warning
 from memdose_dosing.dose import Dose
@@ -99,6 +99,12 @@ class JobChecks(_DoseInPack):
         for position, history, call in moments(run):
             if (warning := self.test_after(history, call)).text:
                 yield position, warning
+
+
+def warning_step(text: str, call: Call | None = None) -> Step:
+    """Record a warning as the readers of logs do. A held call never ran, so it is no call step."""
+    held = {"name": call.name, "arguments": call.arguments} if call else {}
+    return Step("user", text, arguments=held, harness=True)
 
 
 def _warning(broken: Sequence[Guideline], reply: bool) -> Advice:
