@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from memdose_distill.miners.projects import project_of
-from memdose_distill.miners.protocol import Findings, NotedCorpus
+from memdose_distill.miners.protocol import Corpus, Findings
 from memdose_distill.progress import Progress
 from memdose_distill.records import Citation, Lesson, Run
 from memdose_distill.tool_calls.parse import calls_of
-from memdose_distill.tool_calls.records import POSITIONAL, Call
+from memdose_distill.tool_calls.records import POSITIONAL, ToolCall
 from memdose_dosing.checks import Check, is_warning
 from memdose_dosing.storage import digest
 from memdose_dosing.text import content_words
@@ -56,11 +56,12 @@ class _Miss(NamedTuple):
 class WrongNameMiner:
     """Finds the names that fail in several tasks and work in none. Calls no model."""
 
-    def mine(self, corpus: NotedCorpus, progress: Progress) -> Findings:
+    def mine(self, corpus: Corpus, progress: Progress) -> Findings:
         """Return one lesson for each wrong name in each project."""
         misses = defaultdict(list)
         worked: defaultdict[str, set[str]] = defaultdict(set)
-        for run, note in corpus.notes(NOTES, _take_note):
+        corpus.save_notes(NOTES, ((r.id, _take_note(r)) for r in corpus.runs_without_notes(NOTES)))
+        for run, note in corpus.saved_notes(NOTES):
             if note:
                 worked[note["project"]].update(note["worked"])
                 for miss in (_Miss(*fields) for fields in note["misses"]):
@@ -103,7 +104,7 @@ def _take_note(run: Run) -> Any:
     }
 
 
-def _names(call: Call, run: Run) -> dict[str, str]:
+def _names(call: ToolCall, run: Run) -> dict[str, str]:
     """Return a call's values that may be names, relative to the project and without numbers."""
     names = {}
     for argument, value in call.arguments.items() if call.form != "python" else ():
@@ -116,7 +117,7 @@ def _names(call: Call, run: Run) -> dict[str, str]:
     return names
 
 
-def _blamed(call: Call, names: dict[str, str]) -> str:
+def _blamed(call: ToolCall, names: dict[str, str]) -> str:
     """Return the argument that names nothing: the one that the error quotes, or the only one."""
     error = call.text[:MAX_ERROR]
     if not call.failed or is_warning(error) or not _MISSING.search(error):

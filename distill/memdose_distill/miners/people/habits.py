@@ -24,7 +24,7 @@ from memdose_distill.miners.people.turns import Turn, written
 from memdose_distill.records import Run
 from memdose_distill.tool_calls.effects import destroys, disarms, only_reads
 from memdose_distill.tool_calls.parse import calls_of
-from memdose_distill.tool_calls.records import POSITIONAL, Call
+from memdose_distill.tool_calls.records import POSITIONAL, ToolCall
 from memdose_dosing.checks import Check
 from memdose_dosing.text import content_words
 
@@ -101,14 +101,14 @@ def uses_of(run: Run, turns: Sequence[Turn]) -> Iterator[Use]:
                     yield Use(call.name, step.tool, field, settings, asked, turn.position)
 
 
-def _changes_something(call: Call) -> bool:
+def _changes_something(call: ToolCall) -> bool:
     """A look-up needs no habit, and one that destroys is never made a default."""
     return call.status in ("worked", "unsure") and not (
         only_reads(call.name) or destroys(call.name)
     )
 
 
-def _settings(call: Call) -> dict[str, str]:
+def _settings(call: ToolCall) -> dict[str, str]:
     if call.form != "shell" and len(call.arguments) < 2:  # the one argument is the request itself
         return {}
     named = {

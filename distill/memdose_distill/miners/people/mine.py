@@ -20,7 +20,7 @@ from memdose_distill.miners.people.recurring import Said, add_habits, join_by_me
 from memdose_distill.miners.people.statements import Statement, Verdict, statements_of
 from memdose_distill.miners.people.turns import turns_of
 from memdose_distill.miners.projects import project_of
-from memdose_distill.miners.protocol import Findings, NotedCorpus
+from memdose_distill.miners.protocol import Corpus, Findings
 from memdose_distill.progress import Progress
 from memdose_distill.records import Citation, Lesson, Run
 from memdose_dosing.retrieval.embedder import load_embedder
@@ -34,10 +34,11 @@ NOTES = f"{ORIGIN} 5"
 class PeopleMiner:
     """Keeps an owner's own words, for the projects in which they were said. Calls no model."""
 
-    def mine(self, corpus: NotedCorpus, progress: Progress) -> Findings:
+    def mine(self, corpus: Corpus, progress: Progress) -> Findings:
         """Return one lesson for each rule, however often it was said."""
         by_project = defaultdict(list)
-        for id, note in corpus.notes(NOTES, _take_note):
+        corpus.save_notes(NOTES, ((r.id, _take_note(r)) for r in corpus.runs_without_notes(NOTES)))
+        for id, note in corpus.saved_notes(NOTES):
             if note:
                 by_project[note["project"]].append((id, note))
         by_words = defaultdict(list)

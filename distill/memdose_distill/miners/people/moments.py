@@ -28,8 +28,8 @@ from memdose_distill.miners.people.limits import (
 from memdose_distill.miners.people.turns import Turn, target, turns_of, written
 from memdose_distill.miners.projects import project_of
 from memdose_distill.records import Run, Step
+from memdose_distill.tool_calls.error_text import error_template
 from memdose_distill.tool_calls.parse import calls_of
-from memdose_distill.tool_calls.templates import error_template
 from memdose_dosing.checks import is_warning
 from memdose_dosing.retrieval.embedder import Embedder
 from memdose_dosing.text import clip, clip_middle, identifiers

@@ -10,7 +10,7 @@ from memdose_distill.miners.people.limits import MIN_POINTING_WORDS, MIN_SIGNS, 
 from memdose_distill.miners.people.turns import Turn, target, written
 from memdose_distill.records import Run, Step
 from memdose_distill.tool_calls.parse import calls_of
-from memdose_distill.tool_calls.records import Call
+from memdose_distill.tool_calls.records import ToolCall
 from memdose_dosing.text import content_words, identifiers
 
 Verdict = Literal["stands", "corrected", "wished", "mentioned", "withdraws", "permits"]
@@ -135,7 +135,7 @@ def _doubted(statement: Statement, doubt: str) -> Statement:
     return replace(statement, verdict="corrected", doubt=doubt)
 
 
-def _replaced_command(correction: str, turn: Turn) -> Call | None:
+def _replaced_command(correction: str, turn: Turn) -> ToolCall | None:
     """Find the command that the agent gave up for another program, which the correction names.
 
     That sets "use uv" apart from "use the other file", which changes only a value.
@@ -150,7 +150,7 @@ def _replaced_command(correction: str, turn: Turn) -> Call | None:
     return next((call for call in given_up if call.tool in named), next(same_job, None))
 
 
-def _commands(run: Run, steps: Sequence[Step]) -> list[Call]:
+def _commands(run: Run, steps: Sequence[Step]) -> list[ToolCall]:
     """Parse the shell commands of some steps, those that the owner rejected included."""
     attempted = tuple(replace(step, rejected=False) for step in steps)
     return [call for call in calls_of(replace(run, steps=attempted)) if call.form == "shell"]
