@@ -12,6 +12,7 @@ which matches in linear time. Both are imported only when a check needs them.
 
 import ast
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -366,7 +367,8 @@ def _check_type(key: str, value: Any, where: str) -> None:
         case "more_than":
             fits, wanted = type(value) is int and value >= 0, "a whole number, 0 or more"
         case "gt" | "lt":
-            fits, wanted = type(value) in (int, float, str), "a number, or text such as a date"
+            fits = type(value) in (int, str) or (type(value) is float and math.isfinite(value))
+            wanted = "a number, or text such as a date"
         case _:
             fits, wanted = isinstance(value, str) and bool(value), "text that is not empty"
     if not fits:

@@ -102,6 +102,12 @@ def test_a_doubtful_or_malformed_check_is_reported(cli, mined):
     assert "passed" in add(cli, "--dry-run", check={"before": "refund", "if": []}).err
 
 
+@pytest.mark.parametrize("limit", ["nan", "inf", "-inf"])
+def test_a_limit_that_no_pack_could_hold_is_refused(cli, limit):
+    check = {"before": "refund", "if": [{"arg": "amount", "gt": float(limit)}]}
+    assert "must be a number" in add(cli, check=check, code=2).err
+
+
 def test_a_forgotten_run_leaves_every_replay_and_citation(cli, mined):
     mined.add_runs([run_from_record(refund("unmined", 5, True))])
     id = add(cli, "--cite", "lucky:1", "--cite", "unmined:0", "--json").json["id"]

@@ -160,7 +160,7 @@ def find_step(store: Store, reference: str) -> tuple[Run, int | None]:
     prefix, _, number = reference.rpartition(":")
     with store.database.reading() as connection:
         is_id = get_run(connection, reference) or is_forgotten(connection, reference)
-    if is_id or not (prefix and number.isdecimal()):
+    if is_id or not (prefix and re.fullmatch(r"\d{1,9}", number)):
         return find_run(store, reference), None
     run = find_run(store, prefix)
     if int(number) >= len(run.steps):
