@@ -74,7 +74,7 @@ def status(
 
 
 def _status_lines(found: "Status", library: Path) -> Iterator[str]:
-    from memdose_eval.comparison.live import live_sentence
+    from memdose_eval.experiments.live import live_sentence
 
     yield f"Library {library}, version {found.version}"
     held_out = f", {found.held_out:,} held out" if found.held_out else ""

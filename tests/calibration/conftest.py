@@ -14,15 +14,12 @@ ADVICE = {
 def library(tmp_path, monkeypatch):
     """A library where `curated` shows one guideline for a refund, and `full` shows two."""
     monkeypatch.setenv("MEMDOSE_EMBEDDER", "none")
-
-    def fill(book):
+    with Store.open(tmp_path / ".memdose", create=True) as store:
+        before, draft = store.begin_change()
         for id, text in ADVICE.items():
             guideline = Guideline(id=id, text=text, confidence=0.5, support=1)
-            book.entries[id] = GuidelineRecord(id=id, guideline=guideline)
-        book.sources["r1"] = Source(digest="d", task_id="seen_1", scenario="seen")
-        book.sources["r2"] = Source(digest="d", task_id="far_1", scenario="far", environment="tau")
-        return "test"
-
-    with Store.open(tmp_path / ".memdose", create=True) as store:
-        store.change(fill)
+            draft.entries[id] = GuidelineRecord(id=id, guideline=guideline)
+        draft.sources["r1"] = Source(digest="d", task_id="seen_1", scenario="seen")
+        draft.sources["r2"] = Source(digest="d", task_id="far_1", scenario="far", environment="tau")
+        store.commit(before, draft, "test")
         yield store

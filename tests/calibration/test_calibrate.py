@@ -64,12 +64,10 @@ def test_the_python_entry_records_a_prescription_that_goes_stale(library):
             verdict.doses[dose].own.passes,
         )
 
-    def reword(book):
-        entry = book.entries["zones"]
-        book.entries["zones"] = replace(entry, guideline=replace(entry.guideline, text="Use UTC."))
-        return "edit"
-
-    library.change(reword)
+    before, draft = library.begin_change()
+    entry = draft.entries["zones"]
+    draft.entries["zones"] = replace(entry, guideline=replace(entry.guideline, text="Use UTC."))
+    library.commit(before, draft, "edit")
     assert pack_library(library).prescriptions[0].stale
 
 
@@ -224,7 +222,9 @@ def test_what_cannot_work_is_refused_before_any_episode(library):
         calibrate(library, agent, refunds(3), context=20)
     with pytest.raises(memdose.InputError, match="--confirm"):
         calibrate(library, agent, refunds(3), confirm_on=refunds(1))
-    library.change(lambda book: book.entries.clear() or "emptied")
+    before, draft = library.begin_change()
+    draft.entries.clear()
+    library.commit(before, draft, "emptied")
     with pytest.raises(memdose.InputError, match="no deliverable guidelines"):
         calibrate(library, agent, refunds(3))
     assert not agent.calls

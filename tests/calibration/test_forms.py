@@ -156,6 +156,36 @@ def test_learning_withholds_a_check_that_breaks_tasks_and_keeps_one_that_helps(f
 
 
 @pytest.mark.slow
+def test_a_check_is_mined_tried_and_prescribed_for_an_agent_that_ignores_prose(tmp_path):
+    def agent(request):
+        """Refunds at once. It looks the order up after an error, or after a warning."""
+        messages, looked = [{"role": "user", "content": request["task"]["instruction"]}], False
+        for tool in ("refund", "get_order", "refund"):
+            function = {"name": tool, "arguments": json.dumps({"order": request["task"]["id"]})}
+            call = {"id": str(len(messages)), "type": "function", "function": function}
+            messages.append({"role": "assistant", "tool_calls": [call]})
+            looked |= tool == "get_order"
+            result = "done" if looked else "Error: the order has not been looked up"
+            result = request.get("check", lambda *_: None)(messages, call) or result
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+        return {"success": "Error:" not in messages[2]["content"], "messages": messages}
+
+    def tasks(split, count):
+        return [
+            Task(f"{split}{n}", instruction=f"Refund order {split}{n}.", split=split)
+            for n in range(count)
+        ]
+
+    with Store.open(tmp_path / "library", create=True) as store:
+        runner = Runner(FunctionEnvironment(agent, ModelSettings("sim")), "sim", store)
+        [result] = learn(runner, tasks("train", 6), "curated", rounds=1)
+    verdict = memdose.calibrate(tasks("dev", 24), agent, model="sim", library=tmp_path / "library")
+
+    assert (result.trial.fixed, result.trial.broken) == (6, 0)
+    assert verdict.dose == "none:checks=on" and verdict.gain_proven
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("effects", [(0, 0), (0, 1), (1, -1)])
 def test_five_forms_keep_the_error_rates_and_take_less_than_a_grid(effects):
     wrong = false_proofs = episodes = 0

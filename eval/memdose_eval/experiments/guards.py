@@ -42,7 +42,7 @@ def mined_among(store: Store, environment: str, tasks: Sequence[Task]) -> list[s
     """Return the scenarios of `tasks` that share a name, or a task's id, with a mined run."""
     sources = [
         source
-        for source in store.book().sources.values()
+        for source in store.snapshot().sources.values()
         if environment == source.environment
         or _shares_tasks(environment)
         or _shares_tasks(source.environment)

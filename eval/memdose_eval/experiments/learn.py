@@ -69,10 +69,10 @@ def learn(
         episodes = trials.run(jobs, f"round {number}, episodes")
         before = _guideline_texts(pack)
         # On resuming, mining here would take in half of a later round and change its guidelines.
-        unmined = store.minable().keys() - store.book().sources.keys()
+        unmined = store.minable().keys() - store.snapshot().sources.keys()
         later = any(map(store.episode, unmined)) and unmined.isdisjoint(e.key for e in episodes)
         if not (number == 1 and before and later):
-            mined = mine(store, gateway=teacher, progress=runner.progress)
+            mined = mine(store, teacher=teacher, progress=runner.progress)
             if mined.failed:
                 raise MemdoseError(
                     f"The teacher failed on {len(mined.failed)} tasks. Finished work is saved: "

@@ -142,13 +142,13 @@ class ListedGuideline:
 
 
 def _list_guidelines(store: Store, guidelines: Sequence[Guideline]) -> list[ListedGuideline]:
-    book, read = store.book(), lru_cache(256)(store.run)
+    snapshot, read = store.snapshot(), lru_cache(256)(store.run)
 
     def sample(citations: Sequence[Citation], most: int) -> list[CitedRun]:
         """Take runs of different scenarios, since support is counted by scenario."""
         chosen: dict[object, Citation] = {}
         for citation in citations:
-            if source := book.sources.get(citation.run):
+            if source := snapshot.sources.get(citation.run):
                 chosen.setdefault(source.scenario_key, citation)
         found = []
         for citation in list(chosen.values())[:most]:
@@ -160,9 +160,9 @@ def _list_guidelines(store: Store, guidelines: Sequence[Guideline]) -> list[List
 
     listed = []
     for guideline in guidelines:
-        entry = book.entries.get(guideline.id)
+        entry = snapshot.entries.get(guideline.id)
         lessons = (
-            [lesson for lesson in book.lessons_of(entry) if not lesson.refused] if entry else []
+            [lesson for lesson in snapshot.lessons_of(entry) if not lesson.refused] if entry else []
         )
         cited = [citation for lesson in lessons for citation in lesson.citations]
         against = [citation for lesson in lessons for citation in lesson.against]

@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_eval.experiments.credit import Effect as Effect

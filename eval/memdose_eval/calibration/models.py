@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_eval.experiments.calibrate import calibrate_models as calibrate_models

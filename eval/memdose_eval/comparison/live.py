@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_eval.experiments.live import live_sentence as live_sentence

@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_eval.experiments.trials import Trial as Trial
