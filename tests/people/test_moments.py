@@ -129,3 +129,15 @@ def test_a_bad_reply_is_reported_and_asked_for_again(bad):
     with scripted(in_turn(bad, reply())) as (llm, _):
         assert word_moments(moments, llm, paid, SILENT).failed
         assert len(word_moments(moments, llm, paid, SILENT).lessons) == 1
+
+
+def test_mining_with_a_teacher_words_the_moments_too(store):
+    def answer(request):
+        if "RUN:STEP" in str(request):
+            return reply(cite=["a:4", "b:2"])
+        return '{"lessons": [], "merges": [], "conflicts": []}'
+
+    with scripted(answer) as (llm, _):
+        mine(store, [CORRECTED, run("please avoid bare sleeps in each loop", id="b")], llm)
+    [worded] = [g for g in store.guidelines() if "retry helper." in g.text]
+    assert (worded.status, worded.support) == ("active", 2)

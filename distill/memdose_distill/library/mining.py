@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from memdose_distill.library.caches import StoredCorpus, cached_embedder
@@ -35,6 +36,7 @@ from memdose_distill.tool_calls.parse import tools_used
 
 if TYPE_CHECKING:
     from memdose_distill.llm.client import LLMClient
+    from memdose_distill.miners.people.moments import Moment
 
 _TASK_CHARACTERS = 1000
 """How much of a run's task is kept for retrieval. The embedder reads no more than about this."""
@@ -116,11 +118,38 @@ def estimate(
 ) -> Usage:
     """Estimate what the teacher would spend on reading the mined runs. Judging merges is extra."""
     from memdose_distill.miners.llm.mine import estimate_mining, teacher_context
+    from memdose_distill.miners.people.teacher import estimate_wording
 
     snapshot = store.snapshot()
     corpus = StoredCorpus(store, snapshot.sources)
     context = teacher_context(corpus, program, _known_guidelines(snapshot))
-    return estimate_mining(corpus.tasks(), teacher, store, context)
+    usage = estimate_mining(corpus.tasks(), teacher, store, context)
+    return usage + estimate_wording(suggest(store), teacher, store)
+
+
+def suggest(store: Store, since: str = "") -> "list[Moment]":
+    """Rank the moments of the owner's conversations that may hold a lesson, the best first.
+
+    A moment that a guideline cites is left out, unless that guideline still waits for review.
+
+    Args:
+        since: A date such as `2026-01-31`. Runs that began before it are left out.
+    """
+    from memdose_distill.miners.people.moments import find_moments
+
+    runs = (r for r in store.runs(store.minable()) if r.from_owner and (r.time or since) >= since)
+    if not (first := next(runs, None)):  # the embedder is slow to load
+        return []
+    snapshot = store.snapshot()
+    cited = {
+        (citation.run, step)
+        for record in snapshot.entries.values()
+        if record.guideline and record.guideline.status != "candidate"
+        for source in (record.decision, *snapshot.lessons_of(record))
+        for citation in source.citations
+        for step in citation.steps
+    }
+    return find_moments(chain([first], runs), cached_embedder(store), cited)
 
 
 @retry_on_conflict
@@ -139,9 +168,12 @@ def _make_version(
     judge = None
     if teacher:
         from memdose_distill.merge.judge import ModelJudge
+        from memdose_distill.miners.people.teacher import word_moments
 
         known = _known_guidelines(draft, (x for found in findings for x in found.lessons))
         findings.append(_mine_with_teacher(corpus, teacher, progress, program, known))
+        if not findings[-1].stopped:
+            findings.append(word_moments(suggest(store), teacher, store, progress))
         # After an outage the judge would fail too. What it has not seen waits for the next time.
         if not any(found.stopped for found in findings):
             judge = ModelJudge(teacher, store, progress)
