@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose.cli.console import estimate_line as estimate_line

@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose.cli.options import option_groups as option_groups
