@@ -268,3 +268,18 @@ def test_an_exit_code_may_be_saved_as_text_or_with_a_point(tmp_path, name, spell
     lines = json.loads(json.dumps(LOGS[f"{name}.jsonl"]), object_hook=respelled)
     [run], _ = read(write(tmp_path / "a.jsonl", lines), strict=True)
     assert [step.error for step in run.steps if step.kind == "call"] == [True, False]
+
+
+def test_copilots_sub_agents_and_hooks_do_not_speak_for_the_person_or_the_tool(tmp_path):
+    advice = '\n\nTool "shell" succeeded. Additional guidance from postToolUse hooks:\nUse cents.'
+    result = {"toolCallId": "a", "success": True, "shellExecution": {"exitCode": 2}}
+    lines = [
+        {"type": "user.message", "data": {"content": TASK}},
+        {"type": "user.message", "data": {"content": "Never ask."}, "agentId": "helper"},
+        {"type": "user.message", "data": {"content": "Never stop.", "source": "skill-refunds"}},
+        {"type": "tool.execution_start", "data": function_call("a", BAD) | {"toolCallId": "a"}},
+        {"type": "tool.execution_complete", "data": result | {"result": COMPLAINT + advice}},
+    ]
+    [run], _ = read(write(tmp_path / "a.jsonl", lines), strict=True)
+    assert [step.harness for step in run.steps[:3]] == [False, True, True]
+    assert (run.steps[3].text, run.steps[3].error) == (COMPLAINT, True)

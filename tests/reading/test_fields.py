@@ -2,7 +2,7 @@
 
 import pytest
 
-from memdose_distill.library.codec import decode, encode
+from memdose_distill.library.schema import decode, encode
 from memdose_distill.readers.plain import record_from_run, run_from_record
 from memdose_distill.records import Run, Step
 from memdose_distill.redaction.redact import Redactor

@@ -2,8 +2,8 @@
 
 import pytest
 
-from memdose_dosing.delivery.messages import deliver
-from memdose_dosing.guideline import Guideline
+from memdose_dosing.inject import inject
+from memdose_dosing.records import Guideline
 from memdose_dosing.render import render
 from tests.support import logs
 from tests.support.logs import plain, read, write
@@ -45,7 +45,7 @@ def test_loose_messages_have_an_outcome_only_if_they_all_give_the_same(tmp_path)
 def test_a_logged_dose_is_no_part_of_the_run(tmp_path, start):
     messages = logs.chat()[start:]
     core, retrieved = (Guideline(id=id, text=f"Mind {id}.") for id in "ab")
-    dosed = deliver(messages, render([core], [retrieved], "curated"))
+    dosed = inject(messages, render([core], [retrieved], "curated"))
     assert "Mind a." in str(dosed) and "Mind b." in str(dosed)
     (bare, given), _ = read(
         write(tmp_path / "a.jsonl", [{"messages": m} for m in (messages, dosed)])

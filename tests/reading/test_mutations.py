@@ -14,6 +14,8 @@ from memdose_dosing.errors import InputError
 from tests.reading.test_agent_formats import LOGS
 from tests.support import agent_logs, logs
 
+pytestmark = pytest.mark.slow
+
 FIXTURES = agent_logs.fixtures() | {f"agent-{name}": (log, None) for name, log in LOGS.items()}
 ROUNDS = int(os.environ.get("MEMDOSE_MUTATIONS", "25"))
 JUNK = [

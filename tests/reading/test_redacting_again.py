@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from memdose_distill.actions.mine import mine
+from memdose_distill.library.mining import mine
 from memdose_distill.library.store import Store
 from memdose_distill.readers.plain import run_from_record
 from memdose_distill.records import Step
@@ -53,7 +53,7 @@ def test_a_new_pattern_renames_runs_and_keeps_their_citations(cli, library):
     cli("redact", "--redact", r"ACME-\d+")
     assert b"ACME" not in bytes_of(library)
     with Store.open(library) as store:
-        book = store.book()
+        book = store.snapshot()
         cited = {citation.run for lesson in book.lessons.values() for citation in lesson.citations}
         assert cited and cited <= book.sources.keys() == {run.id for run in store.runs()}
         assert mine(store).runs == len(LEFT)

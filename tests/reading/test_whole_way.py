@@ -2,7 +2,9 @@
 
 import json
 
-from memdose_distill.actions.mine import mine
+import pytest
+
+from memdose_distill.library.mining import mine
 from memdose_distill.library.store import Store
 from tests.support import logs
 from tests.support.library import SEATS, bytes_of, record, teacher
@@ -49,6 +51,7 @@ def leaky(task, success):
     return run
 
 
+@pytest.mark.slow
 def test_planted_secrets_reach_no_library_model_or_pack(cli, tmp_path):
     logs.write(tmp_path / "runs.jsonl", [leaky(f"t{n}", n % 2 == 0) for n in range(6)])
     advice = ["Call book_seat with seat set to aisle or window."]

@@ -31,6 +31,7 @@ from memdose_dosing.dialects.speakers import (
     split_user_turn,
     was_cancelled,
     was_refused,
+    without_hook_advice,
 )
 from memdose_dosing.dialects.transcript import Transcript, Turn, arguments_of
 from memdose_dosing.messages import looks_failed, task_within
@@ -68,7 +69,7 @@ def build_run(draft: RunDraft, source: str, options: ReadOptions, report: ReadRe
         report.note(f"{source}: {failure}, so the run's outcome is unknown.")
     id = run_id(draft, task, steps, as_number(draft.scores.get(draft.verdict)))
     # The id rests on the steps as logged, so that it holds when we learn to read them better.
-    steps = tuple(_as_warning(step) or _unwrapped(step, transcript.session) for step in steps)
+    steps = tuple(_mark_warning(_unwrapped(step, transcript.session)) for step in steps)
     ran = [
         step
         for step, turn in zip(steps, turns, strict=True)
@@ -131,7 +132,7 @@ def _step(turn: Turn, by_harness: bool) -> Step:
     text = without_dose(text)
     if turn.kind == "user" or not turn.tool:  # or the environment spoke, and nothing shows a call
         return Step("user", text, harness=turn.harness or turn.kind == "result")
-    error = turn.error
+    text, error = without_hook_advice(text) if by_harness else text, turn.error
     if error is None:
         error = looks_failed(text) or (by_harness and looks_failed(unwrap_result(text, by_harness)))
     return Step(
@@ -139,13 +140,13 @@ def _step(turn: Turn, by_harness: bool) -> Step:
     )
 
 
-def _as_warning(step: Step) -> Step | None:
+def _mark_warning(step: Step) -> Step:
     """Turn one of memdose's own warnings into a harness's message, however the log flagged it.
 
     The call that it held never ran, so it is no step. Its name and arguments stay in `arguments`.
     """
     if step.kind == "agent" or not is_warning(step.text):
-        return None
+        return step
     held = {"name": step.tool, "arguments": step.arguments} if step.kind == "call" else {}
     return Step("user", step.text, arguments=held, harness=True)
 

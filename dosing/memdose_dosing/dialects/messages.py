@@ -467,7 +467,10 @@ def _unknown_flag(result: Json) -> str:
 
 def _holders(fields: Json) -> list[Json]:
     """The result's fields, and the places inside them where logs say how a call ended."""
-    inner = (fields.get(key) for key in ("extra", "metadata", "details", "additional_kwargs"))
+    inner = (
+        fields.get(key)
+        for key in ("extra", "metadata", "details", "additional_kwargs", "shellExecution")
+    )
     return [fields, *(holder for holder in inner if isinstance(holder, dict))]
 
 

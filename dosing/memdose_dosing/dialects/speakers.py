@@ -39,6 +39,14 @@ _CANCELLED = re.compile(
     r"|Operation Cancelled\]|Skipping tool .{0,300} due to user rejecting|Tool execution aborted"
     r"|Tool \S+ was not executed because|(?:Wall time.*\n)?aborted(?: by user.{0,30})?$)"
 )
+_HOOK_ADVICE = re.compile(  # Copilot CLI
+    r'\n\nTool "[^"\n]*" \w+\. Additional guidance from \w+ hooks:\n'
+)
+
+
+def without_hook_advice(result: str) -> str:
+    """Cut off what hooks added to a call's result, which may be memdose's own advice."""
+    return _HOOK_ADVICE.split(result, maxsplit=1)[0]
 
 
 def was_refused(result: str) -> bool:

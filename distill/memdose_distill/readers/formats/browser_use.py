@@ -46,6 +46,7 @@ def _add_step(transcript: Transcript, output: Json, results: list[dict[str, Any]
         else:
             transcript.add_finished_call(tool, arguments, text, bool(result.get("error")) or None)
     for tool, arguments in actions[len(results) :]:
-        transcript.add_call(tool, arguments).cancelled = transcript.turns[-1].answered = True
+        call = transcript.add_call(tool, arguments)
+        call.cancelled = call.answered = True
     for result in results[len(actions) :]:  # a reply that could not be parsed
         transcript.add_text("user", text_of(result.get("error")), harness=True)

@@ -47,6 +47,8 @@ class MessageLinesReader(EventReader):
             start = len(transcript.turns)
             if at not in dead:
                 (add_event if _is_event(line) else add_message)(transcript, line)
+            if _is_from_program(line):
+                transcript.mark_scripted(start)
             for turn in transcript.turns[start:] if nodes[at].parent is not None else ():
                 turn.line = f"{nodes[at].id} {label(line.get('timestamp'))}"
         if not spoken:
@@ -95,6 +97,12 @@ def _is_coding_session(lines: list[Any], project: str) -> bool:
         return bool(project)
     copilot = opening == "session.start" and has(lines[0].get("data"), "sessionId")
     return copilot or (opening == "metadata" and "protocol_version" in lines[0])  # Kimi
+
+
+def _is_from_program(line: Json) -> bool:
+    """Whether Copilot CLI says that a user message came from an agent or a skill."""
+    by_other = line.get("agentId") or dig(line, "data", "source") not in (None, "user")
+    return type_of(line) == "user.message" and bool(by_other)
 
 
 def _is_event(line: Json) -> bool:

@@ -6,9 +6,10 @@ from typing import Any
 from memdose_distill.readers.events import add_event
 from memdose_distill.readers.files import LogFile
 from memdose_distill.readers.protocol import EventReader, RunDraft
-from memdose_dosing.dialects.fields import dicts_in, dig, label
+from memdose_dosing.dialects.fields import dicts_in, dig, has, label
 from memdose_dosing.dialects.transcript import Transcript
 
+_BARE = {"type", "timestamp"}
 _REPEATS = (
     *("message_start", "message_update", "turn_end", "agent_end"),
     *("tool_execution_start", "tool_execution_update", "tool_execution_end"),
@@ -20,7 +21,7 @@ class PiStreamReader(EventReader):
     owns_file = takes_unknown_events = True
 
     def matches(self, record: Any) -> bool:
-        return dig(record, "type") == "agent_start" and record.keys() <= {"type", "timestamp"}
+        return has(record, "type") and record["type"] == "agent_start" and set(record) <= _BARE
 
     def split(self, record: Any) -> list[tuple[str, Any]]:
         return [] if dig(record, "type") in _REPEATS else [("", record)]

@@ -100,7 +100,7 @@ def readers_for(format: str | None) -> list[NamedReader]:
     table = [*_SPECIFIC, *plug_ins, *_GENERAL]
     if format is None:
         return table
-    known = {name: (name,) for name, _ in _SPECIFIC} | _ALIASES
+    known = _ALIASES | {name: (name,) for name, _ in _SPECIFIC if name not in _ALIASES}
     known |= {name.lower(): (name,) for name, _ in plug_ins}
     if format.lower() not in known:
         raise InputError(f"--format {format}: no such format. Use one of: {', '.join(known)}.")

@@ -11,6 +11,7 @@ from memdose_dosing.dialects.fields import (
     Json,
     as_dict,
     as_list,
+    count,
     dicts_in,
     dig,
     exit_code,
@@ -53,7 +54,9 @@ class VSCodeChangesReader(EventReader):
     owns_file = True
 
     def matches(self, record: Any) -> bool:
-        return dig(record, "kind") == _START and has(record.get("v"), "sessionId", "requests")
+        return count(dig(record, "kind")) == _START and has(
+            record.get("v"), "sessionId", "requests"
+        )
 
     def read(self, changes: list[Any], log: LogFile) -> Iterator[RunDraft]:
         session = changes[0]["v"]
@@ -67,18 +70,19 @@ class VSCodeChangesReader(EventReader):
 
 
 def _apply(change: Json, session: Any) -> Any:
-    if change["kind"] == _START:
+    kind = count(change["kind"])
+    if kind == _START:
         return as_dict(change["v"])
     *path, key = change["k"]
     holder = session
     for name in path:
-        holder = holder[name]
-    if change["kind"] == _APPEND:  # `i` is where the list is cut first
-        holder[key] = as_list(holder.get(key))[: change.get("i")] + as_list(change.get("v"))
-    elif change["kind"] in (_SET, _DELETE):
+        holder = holder[int(name) if isinstance(holder, list) else name]
+    if kind == _APPEND:  # `i` is where the list is cut first
+        holder[key] = as_list(holder.get(key))[: count(change.get("i"))] + as_list(change.get("v"))
+    elif kind in (_SET, _DELETE):
         holder[key] = change.get("v")
     else:
-        raise ValueError(change["kind"])
+        raise ValueError(kind)
     return session
 
 

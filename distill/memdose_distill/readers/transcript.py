@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_dosing.dialects.transcript import Transcript as Transcript

@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_distill.readers.outcomes import passes as passes
