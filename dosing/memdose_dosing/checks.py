@@ -40,6 +40,7 @@ _OPTIONS = {
     "user": (),
     "error": (),
     "unresolved": (),
+    "repeats": (),
 }
 """Each kind of test, with the keys that it takes besides `not` and `turn`."""
 
@@ -109,6 +110,8 @@ class History:
         """The tools that failed in this turn and have not worked since."""
         self.warnings: list[str] = []
         """The warnings that were given in this turn."""
+        self.last_call: Call | None = None
+        """The latest call that ran in this turn."""
         self._worked: defaultdict[str, list[tuple[int, Call]]] = defaultdict(list)
         self._by_argument: defaultdict[tuple[str, str, str], list[tuple[int, Call]]]
         self._by_argument = defaultdict(list)
@@ -124,13 +127,16 @@ class History:
         self.turn += 1
         self.users.append(text)
         self.errors, self.unresolved, self.warnings = [], set(), []
+        self.last_call = None
         self._searches = {key: found for key, found in self._searches.items() if not key[0]}
 
     def add_call(self, call: Call) -> None:
         """Add a call with its result. A held call neither worked nor failed."""
         if is_warning(call.result):
             self.warnings.append(call.result)
-        elif call.failed:
+            return
+        self.last_call = call
+        if call.failed:
             self.errors.append(call.result)
             self.unresolved.add(call.name)
         else:
@@ -198,6 +204,8 @@ class _Test:
     more_than: int
 
     def holds(self, history: History, call: Call | None) -> bool:
+        if self.kind == "repeats":
+            return _repeats(call, history.last_call) != self.negated
         return self._is_true(history, call.arguments if call else {}) != self.negated
 
     def _is_true(self, history: History, arguments: Mapping[str, Any]) -> bool:
@@ -320,6 +328,13 @@ class CheckIndex:
         return [check for check in checks if check.applies_to(call)]
 
 
+def _repeats(call: Call | None, last: Call | None) -> bool:
+    """Whether a call is the same as the last one, which worked."""
+    if call is None or last is None or last.failed:
+        return False
+    return last.name == call.name and last.arguments == call.arguments
+
+
 def _read_test(data: Any, where: str, *, has_call: bool) -> _Test:
     kinds = [kind for kind in _OPTIONS if kind in data] if isinstance(data, Mapping) else []
     if len(kinds) != 1:
@@ -334,7 +349,7 @@ def _read_test(data: Any, where: str, *, has_call: bool) -> _Test:
         raise InputError(f'{where}: "result" needs a "path". The path "@" is the whole result.')
     if kind == "seen" and "same" in data and "in" not in data:
         raise InputError(f'{where}: "same" needs a tool, so add "in".')
-    if not has_call and (kind in ("arg", "seen") or "same" in data):
+    if not has_call and (kind in ("arg", "seen", "repeats") or "same" in data):
         raise InputError(f"{where} reads a call's arguments, and a reply has none.")
 
     def given(*keys: str) -> tuple[Any, str] | None:
@@ -362,7 +377,7 @@ def _check_type(key: str, value: Any, where: str) -> None:
             return  # `_tools` checks these
         case "not" | "turn":
             fits, wanted = isinstance(value, bool), "true or false"
-        case "unresolved":
+        case "unresolved" | "repeats":
             fits, wanted = value is True, "true"
         case "more_than":
             fits, wanted = type(value) is int and value >= 0, "a whole number, 0 or more"

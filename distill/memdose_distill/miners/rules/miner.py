@@ -108,12 +108,9 @@ def _check_to_ship(rule: Rule, lesson: Lesson, index: RunIndex, firings: Firings
     A warning is obeyed more readily than a guideline, so it may call for nothing but look-ups.
     """
     changing = {name for name in lesson.tools if not index.is_look_up(name)}
-    supported = [
-        check
-        for check in rule.checks
-        if changing <= set(check.before) and not lesson.superseded and firings.supports(check)
-    ]
-    return max(supported, key=firings.count_runs, default=None)
+    allowed = (c for c in rule.checks if changing <= set(c.before) and not lesson.superseded)
+    supported = list(filter(None, map(firings.shippable, allowed)))
+    return max(supported, key=lambda found: found[1])[0] if supported else None
 
 
 def _cues(evidence: Evidence, examples: ExampleSet) -> tuple[str, ...]:

@@ -1,16 +1,17 @@
 """Work that one mining saves for the next, so that new runs cost only what they touch."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from memdose_distill.miners.protocol import Corpus
 from memdose_distill.miners.rules.index import IndexedRun, Location, RunIndex
-from memdose_distill.replay import Firing, Replay, moments, summarise
+from memdose_distill.replay import Firing, Replay, Verdict, moments, summarise
 from memdose_dosing.checks import REPLY, Check, CheckIndex
 from memdose_dosing.storage import digest
 
-WORK = "evidence-work 1"
+WORK = "evidence-work 2"
 """Raise the number with any change to the evaluator of checks, or to `contrast`."""
 
 
@@ -72,22 +73,38 @@ class Firings:
         """Say whether a check fires on a call or a reply."""
         return at.step in self._steps[check].get(at.run, ())
 
-    def supports(self, check: Check) -> bool:
-        """Say whether a check's replay lets it ship. An error with no flag counts as a failure."""
-        firings = []
-        for run, steps in self._steps[check].items():
-            step = min(steps)
-            failed = next((call.failed for call in run.calls if call.step == step), None)
-            firings.append(Firing(run.id, step, ("", run.scenario), run.success, failed))
-        # The first test needs no other runs, and settles most checks.
-        return (
-            Replay(tuple(firings), None).stops_failing_calls()
-            or summarise(firings, self._outcomes).verdict() == "holds"
-        )
+    def shippable(self, check: Check) -> tuple[Check, int] | None:
+        """Return a check if its replay supports it, with the number of runs in which it fires.
 
-    def count_runs(self, check: Check) -> int:
-        """Count the runs in which a check fires."""
-        return len(self._steps[check])
+        A check on several tools loses those on which it is contradicted, since false alarms on one
+        tool could hide behind the failures of another.
+        """
+        by_tool: dict[str, list[Firing]] = {tool: [] for tool in check.before}
+        for run, steps in self._steps[check].items():
+            calls = {call.step: call for call in run.calls}
+            for step in sorted(steps):
+                # An error with no flag counts as a failed call here.
+                tool, failed = (
+                    (calls[step].name, calls[step].failed) if step in calls else (REPLY, None)
+                )
+                own = by_tool.setdefault(tool, [])
+                if not own or own[-1].run != run.id:
+                    own.append(Firing(run.id, step, ("", run.scenario), run.success, failed))
+        if len(check.before) > 1:
+            tools = [t for t in check.before if self._verdict(by_tool[t]) != "contradicted"]
+            by_tool = {tool: by_tool[tool] for tool in tools}
+            if tools and len(tools) < len(check.before):
+                check = Check.from_json(check.to_json() | {"before": tools})
+        latest_first = sorted(chain(*by_tool.values()), key=lambda firing: -firing.step)
+        firings = list({firing.run: firing for firing in latest_first}.values())
+        return (check, len(firings)) if self._verdict(firings) == "holds" else None
+
+    def _verdict(self, firings: Sequence[Firing]) -> Verdict:
+        if not firings:
+            return "untested"
+        if Replay(tuple(firings), None).stops_failing_calls():  # this needs no other runs
+            return "holds"
+        return summarise(firings, self._outcomes).verdict()
 
     def _runs_for(self, check: Check) -> Iterable[IndexedRun]:
         if REPLY in check.before:

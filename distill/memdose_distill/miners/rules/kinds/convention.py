@@ -118,7 +118,9 @@ def _constraints(path: str, calls: Sequence[IndexedCall]) -> Iterator[Constraint
         shared = set.intersection(*(forms_of(value) for _, value in right))
         forms = [form for form in shared if form.kind in FORM_KINDS]
         yield from sorted(forms, key=lambda form: (FORM_KINDS.index(form.kind), form))
-    words = None if is_identity(path) else vocabulary_of(right)
+    # Where more calls of the tool were expected, as in paging, this one's value is one of several.
+    several = any(call.name in call.run.missing for call in calls)
+    words = None if several or is_identity(path) else vocabulary_of(right)
     if words and words.kind == "one_of" and len(dict(right)) >= limits.MIN_SCENARIOS_UNSTATED:
         yield words
     yield REQUIRED

@@ -1,7 +1,8 @@
 """Changes that failed runs make twice: "Once a call has made its change, do not make it again"."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from memdose_distill.miners.rules import limits
 from memdose_distill.miners.rules.claims import ErrorAnalysis
@@ -10,6 +11,7 @@ from memdose_distill.miners.rules.index import RunIndex
 from memdose_distill.miners.rules.rule import Key, Rule, lesson
 from memdose_distill.miners.rules.saved_work import Firings
 from memdose_distill.records import Lesson
+from memdose_dosing.checks import Check
 
 
 @dataclass(frozen=True)
@@ -17,20 +19,33 @@ class RepeatedChangeRule(Rule):
     """A call of one of these tools that has worked is not made again at once."""
 
     names: tuple[str, ...]
+    direct: tuple[str, ...]
+    """Those that the model calls itself, and has repeated. A check can watch these."""
 
     @classmethod
     def propose(cls, index: RunIndex, errors: ErrorAnalysis) -> Iterator["RepeatedChangeRule"]:
         if any(run.success for run in index.runs):  # or else nothing could speak against it
             tools = (name for name, calls in index.by_tool.items() if calls[0].form != "shell")
-            yield cls(tuple(sorted(name for name in tools if not index.is_look_up(name))))
+            names = tuple(sorted(name for name in tools if not index.is_look_up(name)))
+            repeated = {call.name for call in index.calls(*names) if call.repeats}
+            yield cls(names, tuple(sorted(filter(index.is_direct, repeated))))
 
     @property
     def key(self) -> Key:
         return ("twice",)
 
+    @cached_property
+    def checks(self) -> Sequence[Check]:
+        check = {"before": self.direct, "if": [{"repeats": True}]}
+        return [Check.from_json(check)] if self.direct else []
+
     def test(self, index: RunIndex, firings: Firings) -> Iterator[RuleOutcome]:
         for call in index.calls(*self.names):
-            if call.worked and (last := call.repeats) and last.worked:
+            if call.name in self.direct:
+                repeats = firings.fires(self.checks[0], call)
+            else:
+                repeats = call.repeats is not None and call.repeats.worked
+            if repeats and call.worked:
                 yield RuleOutcome(
                     call, kept=False, worked=call.match == "right" or call.run.success
                 )
@@ -40,5 +55,8 @@ class RepeatedChangeRule(Rule):
         return enough and evidence.breaking_fails()
 
     def describe(self, evidence: Evidence, index: RunIndex) -> Lesson:
-        text = "Once a call has made its change, do not make the same call again."
+        text = (
+            "Once a call has made its change, do not make the same call again. "
+            "Go on to the next step, or reply."
+        )
         return lesson(text, "a call has made a change")

@@ -1,7 +1,8 @@
 """Look-ups that the agent loops on: "Do not repeat a call that has just worked"."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from memdose_distill.miners.rules import limits
 from memdose_distill.miners.rules.claims import ErrorAnalysis
@@ -11,6 +12,7 @@ from memdose_distill.miners.rules.rule import Key, Rule, lesson
 from memdose_distill.miners.rules.saved_work import Firings
 from memdose_distill.miners.rules.wording import list_names
 from memdose_distill.records import Lesson
+from memdose_dosing.checks import Check
 from memdose_dosing.records import REPEATED
 
 
@@ -21,6 +23,8 @@ class RepeatedLookUpRule(Rule):
     names: tuple[str, ...]
     is_habit: bool
     """The agent does it with many tools, and no tool is there to be polled."""
+    direct: tuple[str, ...]
+    """Those of `names` that the model calls itself."""
 
     @classmethod
     def propose(cls, index: RunIndex, errors: ErrorAnalysis) -> Iterator["RepeatedLookUpRule"]:
@@ -29,13 +33,20 @@ class RepeatedLookUpRule(Rule):
         polled = {name for name, own in evidence.items() if own.broke_worked}
         names = tuple(n for n, own in evidence.items() if own.broke_failed and n not in polled)
         if names:
-            yield cls(names, len(names) >= limits.MAX_NAMED_TOOLS and not polled)
+            is_habit = len(names) >= limits.MAX_NAMED_TOOLS and not polled
+            yield cls(names, is_habit, tuple(filter(index.is_direct, names)))
 
     @property
     def key(self) -> Key:
         return "waste", "result"
 
+    @cached_property
+    def checks(self) -> Sequence[Check]:
+        check = {"before": self.direct, "if": [{"repeats": True}]}
+        return [Check.from_json(check)] if self.direct else []
+
     def test(self, index: RunIndex, firings: Firings) -> Iterator[RuleOutcome]:
+        """Compare the results of the two calls, which a check made beforehand cannot do."""
         return (outcome for name in self.names for outcome in _repeats(name, index))
 
     def is_supported(self, evidence: Evidence) -> bool:
