@@ -25,6 +25,8 @@ class ReplayLimits:
     """Standard errors between the two rates. Raise it where many checks are tried at once."""
     min_failed_calls: float = 0.8
     """The share of stopped calls that must have failed, since holding a good call costs a turn."""
+    min_failure_rate: float = 0.0
+    """Where it fires, more than this share of runs must fail, however well the others went."""
 
 
 DEFAULT_LIMITS = ReplayLimits()
@@ -79,6 +81,8 @@ class Replay:
         if other is None or sum(share > 0 for share in shares) < limits.min_scenarios:
             return False
         rate = sum(shares) / len(shares)
+        if rate <= limits.min_failure_rate:
+            return False
         standard_error = sqrt(other * (1 - other) / len(shares))
         return rate > other + limits.min_z * standard_error and rate * (
             1 - other

@@ -17,7 +17,7 @@ from multiprocessing import get_context
 
 from memdose_distill.library.store import Store
 from memdose_distill.merge.consolidate import consolidate
-from memdose_distill.merge.entry import Source
+from memdose_distill.merge.records import Source
 from memdose_distill.records import Citation, Lesson
 from memdose_dosing.retrieval.embedder import load_embedder
 

@@ -59,22 +59,22 @@ def main():
     with (
         tempfile.TemporaryDirectory() as folder,
         Store.open(Path(folder), create=True) as store,
-        LLMClient(settings) as gateway,
+        LLMClient(settings) as llm,
     ):
         warm_up, work = (
             repeated(tasks.values(), 1, "w"),
             repeated(tasks.values(), options.tasks, ""),
         )
         store.add_runs(run for runs in warm_up + work for run in runs)
-        mine_with_model(warm_up, gateway, store)  # start-up is set aside
-        before, started, cpu = gateway.usage, time.monotonic(), time.process_time()
-        mined = mine_with_model(work, gateway, store)
+        mine_with_model(warm_up, llm, store)  # start-up is set aside
+        before, started, cpu = llm.usage, time.monotonic(), time.process_time()
+        mined = mine_with_model(work, llm, store)
         wall, cpu = time.monotonic() - started, time.process_time() - cpu
-    calls = gateway.usage.calls - before.calls
+    calls = llm.usage.calls - before.calls
     ideal = -(-calls // options.concurrency) * options.delay
     print(f"{calls} calls, {len(mined.failed)} failed, in {wall:.1f} s; ideal {ideal:.1f} s")
     print(f"rate: {ideal / wall:.0%} of ideal; CPU: {1000 * cpu / calls:.0f} ms a call")
-    print(f"prompt tokens: {(gateway.usage.input - before.input) / calls:,.0f} a task")
+    print(f"prompt tokens: {(llm.usage.input - before.input) / calls:,.0f} a task")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def reply(request):
     schema = request.get("response_format", {}).get("json_schema", {}).get("schema", {})
     fields, when = list(schema.get("properties", ())), "making a change"
     advice = list(itertools.islice(ADVICE, 3))
-    if fields == ["lessons"]:
+    if "lessons" in fields:
         fixed = {"steps": [2, 3], "kind": "strategy", "when": when}
         return json.dumps({"lessons": [fixed | {"text": text} for text in advice]})
     if fields == ["guidelines"]:

@@ -108,7 +108,7 @@ def test_opposed_advice_survives_as_a_linked_conflict(store, pair):
 def test_a_repeat_merges(store, pair):
     (merged,) = take_in(store, *pair)
     assert merged.text in pair
-    assert len(store.book().entries[merged.id].lessons) == 2
+    assert len(store.snapshot().entries[merged.id].lessons) == 2
 
 
 @pytest.mark.parametrize("pair", APART)

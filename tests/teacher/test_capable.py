@@ -69,7 +69,7 @@ def taught(samples, tmp_path_factory):
     folder = tmp_path_factory.mktemp("taught")
     with Store.open(folder, create=True) as store, scripted(reply) as (llm, _):
         assert not mine(store, [run for runs in tasks.values() for run in runs], llm).failed
-        book = store.book()
+        book = store.snapshot()
     homes = {x.text: (x, e.guideline) for e in book.entries.values() for x in book.lessons_of(e)}
     return [(lesson, *homes.get(lesson["text"], (None, None))) for lesson in lessons]
 

@@ -71,6 +71,19 @@ def test_a_false_lesson_is_not_saved_by_being_taught_often(store):
     assert not find(store, FALSE)[0].deliverable
 
 
+def test_a_lesson_that_most_runs_break_and_pass_is_false_though_the_others_all_pass(store):
+    lone = loan_run(9, "lost")
+    teach(store, [*LOANS, lone], {0: [FALSE | {"check": loan_check("open|recalled")}]})
+    assert not find(store, FALSE)[0].deliverable
+
+
+def test_an_untested_lesson_adds_no_words_to_a_tested_one(store):
+    more = {"steps": [2], "text": TRUE["text"] + " Charge the borrower double."}
+    teach(store, LOANS, {0: [TRUE], 1: [more]}, {"merges": [{"members": [0, 1]}]})
+    guideline, _ = find(store, more)
+    assert (guideline.text, guideline.deliverable) == (TRUE["text"], True)
+
+
 @pytest.mark.parametrize("passes", [0, 1, 2])
 def test_one_failed_scenario_is_enough_only_if_passing_ones_could_have_broken_it(store, passes):
     teach(store, LOANS[2 : 3 + passes], {2: [TRUE]})

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from memdose_distill.grounding import settings
 from memdose_distill.grounding.toolbox import QUOTED, expected_calls, leaves, step_text
 from memdose_distill.records import Run
-from memdose_distill.tool_calls.templates import error_template, whole
+from memdose_distill.tool_calls.error_text import error_template, whole
 
 _ID_SHAPED = re.compile(
     r"[\w.+-]{1,64}@[\w-]+\.[\w.]*\w|\b\d{4}-\d\d-\d\d\b"

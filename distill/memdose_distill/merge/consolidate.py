@@ -20,7 +20,7 @@ from memdose_distill.merge.records import (
 )
 from memdose_distill.merge.replays import RunReader, replay_checks
 from memdose_distill.progress import SILENT, Progress
-from memdose_distill.records import Lesson
+from memdose_distill.records import Citation, Lesson
 
 
 def consolidate(
@@ -63,15 +63,21 @@ def keep_only_rules(snapshot: LibrarySnapshot, lessons: Sequence[Lesson]) -> Non
 
 def follow_runs(snapshot: LibrarySnapshot, successors: Mapping[str, str]) -> None:
     """Move citations from runs' old ids to their new ones. A grown log keeps the cited steps."""
+
+    def follow(citations: Iterable[Citation]) -> tuple[Citation, ...]:
+        return tuple(replace(c, run=successors.get(c.run, c.run)) for c in citations)
+
     for record in list(snapshot.entries.values()):
         ids = []
         for id, lesson in zip(record.lessons, snapshot.lessons_of(record), strict=True):
-            moved = tuple(replace(c, run=successors.get(c.run, c.run)) for c in lesson.citations)
+            moved = follow(lesson.citations)
             if moved != lesson.citations and not lesson.rule:
                 lesson = replace(lesson, citations=moved)
                 snapshot.lessons[id := lesson_id(lesson)] = lesson
             ids.append(id)
-        snapshot.entries[record.id] = replace(record, lessons=tuple(dict.fromkeys(ids)))
+        decision = replace(record.decision, citations=follow(record.decision.citations))
+        lessons = tuple(dict.fromkeys(ids))
+        snapshot.entries[record.id] = replace(record, lessons=lessons, decision=decision)
 
 
 def drop_lessons(snapshot: LibrarySnapshot, ids: Set[str]) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from memdose_distill.merge import settings
@@ -64,8 +64,9 @@ def wording_of(snapshot: LibrarySnapshot, record: GuidelineRecord) -> Wording:
     )
     if not lessons:
         return record.wording or Wording("")
+    merged, lessons = lessons, _without_unproven(snapshot, record, lessons)
     main = lessons[0] if len(lessons) == 1 else main_lesson(lessons)
-    from_judge = None if main.rule or main.verbatim else record.wording
+    from_judge = None if main.rule or main.verbatim or lessons != merged else record.wording
     if all((lesson.text, lesson.when) == (main.text, main.when) for lesson in lessons):
         return from_judge or Wording(main.text, main.when)
     texts = sorted({lesson.text for lesson in lessons}, key=lambda text: (-len(text), text))
@@ -76,6 +77,25 @@ def wording_of(snapshot: LibrarySnapshot, record: GuidelineRecord) -> Wording:
     when = _join_situations(main, lessons)
     # A rule says only what the log proves, so a teacher's similar advice usually adds to it.
     return Wording(_join_texts(main.text, when, texts, limit, are_rewordings=not main.rule), when)
+
+
+def _without_unproven(
+    snapshot: LibrarySnapshot, record: GuidelineRecord, lessons: list[Lesson]
+) -> list[Lesson]:
+    """A teacher's lesson that could not be delivered alone adds no words to one that can."""
+    if len(lessons) < 2:
+        return lessons
+    verdicts = {result.check: result.verdict for result in record.replays}
+    by_verdict: defaultdict[str, list[Lesson]] = defaultdict(list)
+    for lesson in lessons:
+        if is_from_teacher(lesson) and doubt_id(lesson) not in record.decision.approved:
+            verdict = verdicts.get(lesson.check, "untested") if lesson.check else "untested"
+            by_verdict[verdict].append(lesson)
+    runs = {citation.run for lesson in by_verdict["untested"] for citation in lesson.citations}
+    scenarios = {snapshot.sources[run].scenario_key for run in runs if run in snapshot.sources}
+    too_few = len(scenarios) < settings.MIN_UNTESTED_SCENARIOS
+    unproven = by_verdict["contradicted"] + (by_verdict["untested"] if too_few else [])
+    return [lesson for lesson in lessons if lesson not in unproven] or lessons
 
 
 def tools_of(snapshot: LibrarySnapshot, record: GuidelineRecord) -> tuple[str, ...]:

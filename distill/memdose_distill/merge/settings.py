@@ -25,9 +25,10 @@ MIN_UNTESTED_SCENARIOS = 2
 """Scenarios that must each teach a lesson that the log cannot test, unless a person approves it."""
 MIN_PASSING_SCENARIOS = 2
 """A check that fires only in failed runs holds if this many passing scenarios used its tool."""
-TEACHER_CHECK_LIMITS = ReplayLimits(min_odds_ratio=3)
+TEACHER_CHECK_LIMITS = ReplayLimits(min_odds_ratio=3, min_failure_rate=0.5)
 """Stricter than for a mined rule. A teacher writes its check after seeing some of the failures,
-and a false lesson often fires where a true one would, as well as in passing runs."""
+and a false lesson often fires where a true one would, as well as in passing runs. Advice that is
+broken with success at least half of the time is not true as it stands."""
 
 # Evidence
 

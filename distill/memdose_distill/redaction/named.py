@@ -48,7 +48,8 @@ _WORD_BEFORE = re.compile(r"[\w-]{0,60}\Z")
 _VALUE = re.compile(
     rf"(?P<tail>(?:_n(?:umber|um|o)|[a-z]{{0,16}})(?:{_VARIANTS}|[_-]data)?)"
     r"""(?:\\{0,3}["'`*]{1,2}\]?)?
-    (?P<link>(?::\ ?str)?[ \t]{0,9}(?::=|=>|==?|:)\*{0,2}[ \t]{0,9}|>|[ ](?:is|was|to|being):?[ ]|[ ])
+    (?P<link>(?::\ ?str)?[ \t]{0,9}(?::=|=>|==?|:)\*{0,2}[ \t]{0,9}|>
+      |[ ](?:is|was|to|being):?[ ]|[ ])
     (?: [bru]?(?P<quote>\\{0,3}["'`])(?P<quoted>(?:(?!(?P=quote))(?:\\.|[^\n\\])){1,4000})(?P=quote)
       | (?:(?:bearer|basic|token)[ ])?(?P<bare>[^\s"'`\\<][^\s,;"'`\\<]{0,4000}) )""",
     re.VERBOSE | re.IGNORECASE,

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from memdose_distill.grounding.toolbox import (
     Toolbox,
@@ -23,7 +23,7 @@ from memdose_distill.llm.settings import ModelSettings
 from memdose_distill.miners.llm import settings
 from memdose_distill.miners.llm.lessons import Diagnosis, SavedAnswer, lessons_from
 from memdose_distill.miners.llm.prompt import KnownGuideline
-from memdose_distill.miners.protocol import Findings
+from memdose_distill.miners.protocol import Corpus, Findings
 from memdose_distill.progress import SILENT, Progress
 from memdose_distill.records import Lesson, PaidWork, Run, Step, Usage
 from memdose_dosing.errors import InputError
@@ -77,18 +77,8 @@ class TeacherContext:
         return self.toolboxes.get(place_of(runs[0])) or toolbox_of(list(map(note_tools, runs)))
 
 
-class _NotedCorpus(Protocol):
-    """A corpus that keeps a JSON note on each run, as the library's does."""
-
-    def runs_without_notes(self, name: str) -> Iterator[Run]: ...
-
-    def save_notes(self, name: str, notes: Iterable[tuple[str, Any]]) -> None: ...
-
-    def saved_notes(self, name: str) -> Iterator[tuple[str, Any]]: ...
-
-
 def teacher_context(
-    corpus: _NotedCorpus, program: SavedProgram | None = None, known: Sequence[KnownGuideline] = ()
+    corpus: Corpus, program: SavedProgram | None = None, known: Sequence[KnownGuideline] = ()
 ) -> TeacherContext:
     """Collect the tools that all of the corpus's runs show, beside the other two arguments."""
     new = corpus.runs_without_notes(_TOOL_NOTES)

@@ -24,7 +24,7 @@ from memdose_distill.miners.llm.shorten import (
 )
 from memdose_distill.records import Run, Step
 from memdose_distill.tool_calls.effects import only_reads
-from memdose_distill.tool_calls.templates import error_template
+from memdose_distill.tool_calls.error_text import error_template
 from memdose_dosing.checks import Check
 from memdose_dosing.records import Kind
 from memdose_dosing.text import content_words

@@ -7,7 +7,7 @@ from typing import Any
 
 from memdose_distill.grounding.toolbox import leaves
 from memdose_distill.miners.llm import settings
-from memdose_distill.tool_calls.messages import messages_of
+from memdose_distill.tool_calls.error_text import messages_of
 
 
 def one_line(text: str) -> str:
