@@ -65,7 +65,7 @@ def test_a_tool_on_which_a_check_raises_false_alarms_is_left_out_of_it():
 
     sent = [run(n, tool("send", "Bounced", to="x@made.up"), success=False) for n in range(20, 26)]
     lucky = [run(n, found([], "search", owner="x@made.up"), success=True) for n in (30, 31)]
-    (lesson,) = mine([*map(mailed, range(12)), *sent, *lucky])
+    (lesson,) = (x for x in mine([*map(mailed, range(12)), *sent, *lucky]) if x.about_arguments)
     assert lesson.check.before == ("send",)
 
 

@@ -35,7 +35,7 @@ from memdose_distill.tool_calls.records import Computed, ToolCall
 from memdose_dosing.checks import is_warning
 from memdose_dosing.text import content_words, split_sentences, without_home
 
-NOTES = "evidence 6"
+NOTES = "evidence 7"
 """Raise the number with any change to what is noted, the parsing of errors included."""
 
 Note = list[Any]

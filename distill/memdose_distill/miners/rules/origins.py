@@ -20,6 +20,7 @@ _TOKEN = re.compile(r"\w(?:[\w@.+/-]*\w)?")
 _ORDINARY = re.compile(r".{0,2}|\d{3}|[A-Za-z][a-z_ -]{0,23}", re.S)
 """A word or a small number could have come from anywhere."""
 _WORD_OR_DATE = re.compile(r"[^\W\d]+|\d+[-/.]\d+[-/.]\d+.*")
+_THOUSANDS_MARK = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _LONG_DECIMAL = re.compile(r"[0-9]+\.[0-9]{3,}")
 
 
@@ -62,6 +63,7 @@ class OriginTracker:
 
     def add_request(self, text: str) -> None:
         self._given.update(_tokens(text))
+        self._given.update(_tokens(_THOUSANDS_MARK.sub("", text)))
         self._request, self._lowered_request = text, text.lower()
 
     def add_result(self, call: ToolCall, values: Values) -> None:

@@ -1,12 +1,12 @@
 """Work that one mining saves for the next, so that new runs cost only what they touch."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from memdose_distill.miners.protocol import Corpus
-from memdose_distill.miners.rules.index import IndexedRun, Location, RunIndex
+from memdose_distill.miners.rules.index import IndexedCall, IndexedRun, Location, RunIndex
 from memdose_distill.replay import Firing, Replay, Verdict, moments, summarise
 from memdose_dosing.checks import REPLY, Check, CheckIndex
 from memdose_dosing.storage import digest
@@ -79,30 +79,37 @@ class Firings:
         A check on several tools loses those on which it is contradicted, since false alarms on one
         tool could hide behind the failures of another.
         """
-        by_tool: dict[str, list[Firing]] = {tool: [] for tool in check.before}
-        for run, steps in self._steps[check].items():
-            calls = {call.step: call for call in run.calls}
-            for step in sorted(steps):
-                # An error with no flag counts as a failed call here.
-                tool, failed = (
-                    (calls[step].name, calls[step].failed) if step in calls else (REPLY, None)
-                )
-                own = by_tool.setdefault(tool, [])
-                if not own or own[-1].run != run.id:
-                    own.append(Firing(run.id, step, ("", run.scenario), run.success, failed))
+        fired = [
+            (run, step, calls.get(step))
+            for run, steps in self._steps[check].items()
+            for calls in [{call.step: call for call in run.calls}]
+            for step in sorted(steps)
+        ]
         if len(check.before) > 1:
+            by_tool = defaultdict(list)
+            for run, step, call in fired:
+                by_tool[call.name if call else REPLY].append((run, step, call))
             tools = [t for t in check.before if self._verdict(by_tool[t]) != "contradicted"]
-            by_tool = {tool: by_tool[tool] for tool in tools}
-            if tools and len(tools) < len(check.before):
-                check = Check.from_json(check.to_json() | {"before": tools})
-        latest_first = sorted(chain(*by_tool.values()), key=lambda firing: -firing.step)
-        firings = list({firing.run: firing for firing in latest_first}.values())
-        return (check, len(firings)) if self._verdict(firings) == "holds" else None
+            if not tools:
+                return None
+            check = Check.from_json(check.to_json() | {"before": tools})
+            fired = [each for tool in tools for each in by_tool[tool]]
+        runs = {run for run, *_ in fired}
+        return (check, len(runs)) if self._verdict(fired) == "holds" else None
 
-    def _verdict(self, firings: Sequence[Firing]) -> Verdict:
+    def _verdict(self, fired: Iterable[tuple[IndexedRun, int, IndexedCall | None]]) -> Verdict:
+        """A run's held calls count as failed only if all of them did, with or without a flag."""
+        by_run: dict[IndexedRun, Firing] = {}
+        for run, step, call in fired:
+            failed = call.failed if call else None
+            first = by_run.setdefault(
+                run, Firing(run.id, step, ("", run.scenario), run.success, failed)
+            )
+            by_run[run] = replace(first, call_failed=first.call_failed and failed)
+        firings = tuple(by_run.values())
         if not firings:
             return "untested"
-        if Replay(tuple(firings), None).stops_failing_calls():  # this needs no other runs
+        if Replay(firings, None).stops_failing_calls():  # this needs no other runs
             return "holds"
         return summarise(firings, self._outcomes).verdict()
 
