@@ -5,7 +5,7 @@ Both can be made again, so `forget` and `redact` simply delete them.
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -74,12 +74,6 @@ class StoredCorpus:
             id, body = rows.pop()
             if id in self.sources:
                 yield id, json.loads(body)
-
-    def notes(  # FORWARDER
-        self, name: str, take: Callable[[Run], Any], anew: Container[str] = ()
-    ) -> Iterator[tuple[str, Any]]:
-        self.save_notes(name, ((run.id, take(run)) for run in self.runs_without_notes(name)))
-        return self.saved_notes(name)
 
     def _stamp(self, version: str, id: str) -> str:
         return f"{version} {self.sources[id].digest}"

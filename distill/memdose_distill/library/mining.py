@@ -79,7 +79,6 @@ def mine(
     redacted: bool = False,
     cause: str = "",
     program: SavedProgram | None = None,
-    gateway: "LLMClient | None" = None,  # FORWARDER
 ) -> Mined:
     """Store `runs`, then learn from all stored runs that are not held out, as one version.
 
@@ -92,7 +91,6 @@ def mine(
         cause: Where the runs came from, for the log.
         program: An optimised program for the teacher, in place of the built-in one.
     """
-    teacher = teacher or gateway  # FORWARDER
     store.database.check()
     store.guidelines()  # finds damaged records before anything is written
     stored = store.add_runs(runs, redacted=redacted, given=True)

@@ -152,11 +152,6 @@ class Store:
 
     book = snapshot  # FORWARDER
 
-    def change(self, work: Callable[[LibrarySnapshot], str]) -> LibrarySnapshot:  # FORWARDER
-        before, draft = self.begin_change()
-        self.commit(before, draft, work(draft))
-        return draft
-
     def sources(self) -> list[Source]:
         """List the runs that the latest version has mined. It is quicker than `snapshot`."""
         with self.database.reading() as connection:
