@@ -54,6 +54,25 @@ def episodes(split):
         yield run
 
 
+def reference_calls(runs):
+    """By task id, the reference's calls up to the end of that turn, as the next turn shows them."""
+    calls = {}
+    for run in runs:
+        earlier = run.steps[: last_request(run)]
+        turn = int(run.task_id.rpartition(".")[2])
+        calls[f"{run.scenario}.{turn - 1}"] = tuple(s for s in earlier if s.kind == "call")
+    return calls
+
+
+def bfcl_test_runs():
+    """Add the expected calls. A last turn's are unknown, so any change there counts as wrong."""
+    runs = [run for run in episodes("test") if run.source.endswith("dose none")]
+    reference = reference_calls(runs)
+    for run in runs:
+        earlier = tuple(step for step in run.steps[: last_request(run)] if step.kind == "call")
+        yield replace(run, expected=reference.get(run.task_id, earlier))
+
+
 def first_wrong_changes(runs):
     """By run id, the step after which a warning is too late."""
     steps = {}
@@ -93,8 +112,7 @@ def main():
     parser.add_argument("--details", action="store_true", help="count the firings of each check")
     options = parser.parse_args()
     if options.bfcl:  # an episode's earlier turns are the reference solution's, not the model's
-        tested = [run for run in episodes("test") if run.source.endswith("dose none")]
-        pairs = [(list(episodes("train")), tested)]
+        pairs = [(list(episodes("train")), list(bfcl_test_runs()))]
     else:
         pairs = folds(list(read_runs(options.logs, ReadOptions(), ReadReport())))
     totals, by_lesson = measure(pairs, last_turn_only=options.bfcl)

@@ -1,70 +1,45 @@
-"""How often the procedure that `recall=turn` gives with a request is the one that it needs.
+"""How often the procedure that `recall=turn` gives with a request is one that it needs.
 
-    python scripts/bench/turns.py FOLDER [--split dev]
+    python scripts/bench/turns.py
 
-FOLDER is `bfcl_eval/data` in BFCL's package. The train tasks' reference solutions are mined as
-passing runs, with no results, and each turn of another split is a query. A procedure is right when
-the turn's reference calls all its tools. No model runs, so this shows no gain.
+The BFCL study's train episodes are mined, and each turn of its test split is a query, but for a
+task's last, whose solution the episodes do not hold. A procedure is right if the turn's reference
+solution calls all of its tools. No model runs, so this shows no gain.
 """
 
-import argparse
-import ast
 import json
+import sys
 import tempfile
-from importlib.resources import files
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
 import memdose
-
-FILE = "BFCL_v4_multi_turn_base.json"
-
-
-def tasks(folder, split):
-    """For each task, its turns as a request and the calls that answer it."""
-    ids = json.loads((files("memdose_data") / "bfcl-split.json").read_text())[split]
-    questions, answers = (
-        {row["id"]: row for row in map(json.loads, path.read_text().splitlines())}
-        for path in (folder / FILE, folder / "possible_answer" / FILE)
-    )
-    return {
-        id: [
-            (turn[0]["content"], [ast.parse(call, mode="eval").body for call in calls])
-            for turn, calls in zip(
-                questions[id]["question"], answers[id]["ground_truth"], strict=True
-            )
-        ]
-        for id in ids
-    }
+from memdose_distill.readers.plain import record_from_run
+from scripts.bench.mined_checks import episodes, last_request, reference_calls
 
 
-def messages(turns):
-    for t, (request, calls) in enumerate(turns):
-        yield {"role": "user", "content": request}
-        for c, call in enumerate(calls):
-            arguments = {given.arg: ast.literal_eval(given.value) for given in call.keywords}
-            function = {"name": call.func.id, "arguments": json.dumps(arguments)}
-            yield {"role": "assistant", "tool_calls": [{"id": f"{t}.{c}", "function": function}]}
-            yield {"role": "tool", "tool_call_id": f"{t}.{c}", "content": "Done."}
+def held_out_turns():
+    """Yield each request once, with the tools that its reference solution calls."""
+    runs = {run.task_id: run for run in episodes("test")}
+    reference = reference_calls(runs.values())
+    for run in (runs[id] for id in runs if id in reference):
+        start = last_request(run)
+        earlier = sum(step.kind == "call" for step in run.steps[:start])
+        yield run.steps[start].text, {call.tool for call in reference[run.task_id][earlier:]}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--split", default="dev")
-    options = parser.parse_args()
+    turns = list(held_out_turns())
+    given = right = needing = reached = 0
     with tempfile.TemporaryDirectory() as folder:
-        library = memdose.Library(folder)
-        for id, turns in tasks(options.folder, "train").items():
-            library.record(list(messages(turns)), id, success=True)
-        memdose.mine(library=library)
+        log, library = Path(folder, "runs.jsonl"), memdose.Library(Path(folder, "library"))
+        log.write_text("\n".join(json.dumps(record_from_run(run)) for run in episodes("train")))
+        memdose.mine(log, library=library)
         pack = library.pack()
-        steps = {
-            g.id: set(g.tools) for g in pack.guidelines if g.by_request and not g.about_arguments
-        }
-        turns = [turn for task in tasks(options.folder, options.split).values() for turn in task]
-        given = right = needing = reached = 0
-        for request, calls in turns:
-            needed = {id for id in steps if steps[id] <= {call.func.id for call in calls}}
+        steps = {g.id: set(g.tools) for g in pack.guidelines if g.is_procedure}
+        for request, tools in turns:
+            needed = {id for id in steps if steps[id] <= tools}
             got = steps.keys() & pack.select(request, dose="curated:core=0,recall=turn").retrieved
             given, right = given + len(got), right + len(got & needed)
             needing, reached = needing + bool(needed), reached + bool(got & needed)

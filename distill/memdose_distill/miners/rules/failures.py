@@ -172,7 +172,7 @@ class CallSamples:
         neighbours = defaultdict(list)
         for call in self._right_calls(name):
             neighbours[call.run.scenario].append(call)
-        failures = []
+        failures: list[Failure] = []
         for (template, *_), errors in sorted(groups.items(), key=lambda group: group[0]):
             lasting = [call for call in errors if not call.retry_worked]
             chosen = _sample((call.run.id, call) for call in lasting)
@@ -189,7 +189,7 @@ class CallSamples:
     @cached_property
     def values_by_type(self) -> dict[tuple[str, bool], set[tuple[str, Any]]]:
         """For each `value_type`, pairs of a tool and a value that has worked in it."""
-        found = defaultdict(set)
+        found: dict[tuple[str, bool], set[tuple[str, Any]]] = defaultdict(set)
         for name in self.index.by_tool:
             for call in self.working(name):
                 for path, values in call.values.items():

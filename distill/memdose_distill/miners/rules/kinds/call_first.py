@@ -56,7 +56,7 @@ class CallFirstRule(Rule):
     def checks(self) -> Sequence[Check]:
         own = [claim.check for claim in self.claims if claim.check]
         # A rule ships one check, so tools that need the same test share it.
-        tools = defaultdict(set)
+        tools: dict[str, set[str]] = defaultdict(set)
         for check in own:
             tools[json.dumps(check.to_json()["if"])].update(check.before)
         shared = (
