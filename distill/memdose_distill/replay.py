@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import sqrt
 from typing import Literal
 
@@ -42,7 +42,7 @@ class Firing:
     success: bool | None
     """The run's outcome."""
     call_failed: bool | None
-    """Whether the call that it would have held did fail; None for a reply."""
+    """Whether every call of the run on which it fires did fail; None for a reply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,9 +121,15 @@ def first_firings(checks: CheckIndex, run: Run) -> dict[Check, Firing]:
     found: dict[Check, Firing] = {}
     for position, history, call in moments(run):
         for check in checks.applying_to(call):
-            if check not in found and check.fires(history, call):
-                failed = call.failed if call else None
-                found[check] = Firing(run.id, position, run.scenario_key, run.success, failed)
+            if check not in found:
+                if check.fires(history, call):
+                    failed = call.failed if call else None
+                    found[check] = Firing(run.id, position, run.scenario_key, run.success, failed)
+            elif (
+                found[check].call_failed and call and not call.failed and check.fires(history, call)
+            ):
+                # It also fires on the retry that worked, so it is not about why the call failed.
+                found[check] = replace(found[check], call_failed=False)
     return found
 
 

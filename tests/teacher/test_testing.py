@@ -98,17 +98,18 @@ def test_an_untested_lesson_needs_a_second_scenario_or_a_person(store):
     assert approve(store, guideline.id).deliverable
 
 
-def test_a_task_that_a_guideline_covers_supports_it(store):
+def test_the_teacher_sees_a_lesson_only_once_two_scenarios_have_taught_it(store):
     def covered(prompt):
         label = re.search(r"^(G\d+) .*due date", prompt, re.MULTILINE)[1]
         diagnosis = {"steps": [2], "cause": "No date.", "verdict": "covered", "guideline": label}
         return {"diagnoses": [diagnosis], "lessons": []}
 
     teach(store, LOANS[:1], {0: [UNCHECKED]})
-    teach(store, LOANS[1:2], {1: covered})
+    assert "due date" not in str(teach(store, LOANS[1:2], {1: [UNCHECKED]}).requests)
     guideline, evidence = find(store, UNCHECKED)
     assert (guideline.status, guideline.support, evidence.tested) == ("active", 2, False)
-    assert [g.runs for g in failures(store).groups if g.guideline == guideline] == [("t01",)]
+    teach(store, LOANS[2:3], {2: covered})
+    assert any(g.guideline and "t02" in g.runs for g in failures(store).groups)
 
 
 def test_later_runs_take_a_lesson_back_with_no_teacher(store):

@@ -11,6 +11,7 @@ from memdose_distill.merge.support import support_by_id
 from memdose_distill.miners.llm.lessons import Diagnosis
 from memdose_distill.miners.protocol import Cause
 from memdose_dosing.records import Guideline
+from memdose_dosing.storage import digest
 
 _DIAGNOSIS_NOTES = "diagnosis 1"
 _NO_LESSON = {
@@ -79,7 +80,7 @@ def failures_in(
     for id, found in support_by_id(snapshot).items():
         guideline = snapshot.entries[id].guideline
         if guideline and guideline.deliverable:
-            by_words |= dict.fromkeys([guideline.text, *(x.text for x in found.lessons)], guideline)
+            by_words |= {digest(x.text): guideline for x in (guideline, *found.lessons)}
             for lesson in found.lessons:
                 for citation in lesson.citations:
                     citing[citation.run].append((guideline, citation.steps))

@@ -23,9 +23,9 @@ from memdose_distill.merge.consolidate import (
     follow_runs,
     keep_only_rules,
 )
-from memdose_distill.merge.merge_text import main_lesson
-from memdose_distill.merge.records import LibrarySnapshot, Source, is_from_teacher, rule_id
-from memdose_distill.merge.support import support_by_id
+from memdose_distill.merge.merge_text import main_lesson, usable_lessons
+from memdose_distill.merge.records import LibrarySnapshot, Source, rule_id
+from memdose_distill.merge.support import count_scenarios, sources_of
 from memdose_distill.miners.llm.mine import SavedProgram
 from memdose_distill.miners.llm.prompt import KnownGuideline
 from memdose_distill.miners.protocol import Findings
@@ -225,34 +225,31 @@ def _mine_with_teacher(
 def _known_guidelines(
     snapshot: LibrarySnapshot, mined_now: Iterable[Lesson] = ()
 ) -> list[KnownGuideline]:
-    """List what the teacher may be shown: no guideline that is private, in doubt or contradicted.
+    """List the delivered guidelines that are not private, and the rules that were just found.
 
-    Untested guidelines that wait for a second scenario are included, so that they can get one.
+    What only one scenario taught is left out. The teacher could copy it into another task's
+    lessons, where it would count as independent support and `forget` would not find it.
     """
+
+    def is_shared(lessons: Sequence[Lesson]) -> bool:
+        sources = sources_of(snapshot, (c for lesson in lessons for c in lesson.citations))
+        return count_scenarios(sources) > 1 or all(lesson.is_imported for lesson in lessons)
+
     known = []
-    for id, found in support_by_id(snapshot).items():
-        record = snapshot.entries[id]
-        if (
-            record.decision.private
-            or record.resembles
-            or found.gone
-            or found.refused
-            or found.beaten_by
-        ):
+    for record in snapshot.entries.values():
+        guideline, lessons = record.guideline, usable_lessons(snapshot, record)
+        if not guideline or not guideline.deliverable or guideline.private:
             continue
-        tools = record.guideline.tools if record.guideline else ()
-        if edit := record.decision.edit:
-            known.append(KnownGuideline(edit.text, edit.when, tools=tools, check=found.check))
-        elif found.lessons:
-            x = main_lesson(found.lessons)
-            known.append(
-                KnownGuideline(x.text, x.when, x.kind, tools, found.check, is_from_teacher(x))
-            )
+        if record.decision.edit or (lessons and is_shared(lessons)):
+            words = record.decision.edit or main_lesson(lessons)
+            known.append(KnownGuideline(words.text, words.when, guideline.tools, guideline.check))
     recorded = {"", *(record.rule for record in snapshot.entries.values())}
     return known + [
-        KnownGuideline(x.text, x.when, x.kind, x.tools, x.check)
+        KnownGuideline(x.text, x.when, x.tools, x.check)
         for x in mined_now
-        if rule_id(x) not in recorded and not (x.doubt or x.refused or x.superseded)
+        if rule_id(x) not in recorded
+        and is_shared([x])
+        and not (x.doubt or x.refused or x.superseded)
     ]
 
 

@@ -47,7 +47,7 @@ class Diagnosis(TypedDict):
     right_action: str
     verdict: DiagnosisVerdict
     covered_by: str
-    """The words of the guideline that covers it, or empty."""
+    """The `digest` of the covering guideline's text, or empty. The text may later be forgotten."""
 
 
 class SavedAnswer(TypedDict):

@@ -36,6 +36,7 @@ from memdose_distill.replay import replay
 from memdose_dosing.checks import Check
 from memdose_dosing.errors import InputError
 from memdose_dosing.records import Kind
+from memdose_dosing.storage import digest
 
 
 def _parse_kind(value: Any) -> Kind:
@@ -239,27 +240,16 @@ def _read_reply(reply: Mapping[str, Any], prompt: TaskPrompt) -> tuple[SavedAnsw
                 cause=_clean(item.cause),
                 right_action=_clean(item.right_action),
                 verdict=item.verdict,
-                covered_by=known.text if known else "",
+                covered_by=digest(known.text) if known else "",
             )
             for run, step in dict(reversed(cited)).items()
         ]
-        if known and known.from_teacher and cited:  # This task then supports that guideline too.
-            answer["lessons"].append(_repeat(known, cited))
     return answer, problems
 
 
 def _clean(text: str) -> str:
     """A reply may hold half of a surrogate pair, which cannot be stored."""
     return text.strip().encode(errors="replace").decode()
-
-
-def _repeat(known: KnownGuideline, steps: Sequence[tuple[str, int]]) -> SavedProposal:
-    saved = SavedProposal(
-        text=known.text, when=known.when, kind=known.kind, steps=steps, refused=""
-    )
-    if known.check:
-        saved["check"] = known.check.to_json()
-    return saved
 
 
 def _resolve(proposal: Proposal, steps: Sequence[tuple[str, int]]) -> SavedProposal:

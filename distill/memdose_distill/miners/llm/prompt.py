@@ -26,7 +26,6 @@ from memdose_distill.records import Run, Step
 from memdose_distill.tool_calls.effects import only_reads
 from memdose_distill.tool_calls.error_text import error_template
 from memdose_dosing.checks import Check
-from memdose_dosing.records import Kind
 from memdose_dosing.text import content_words
 
 
@@ -36,11 +35,8 @@ class KnownGuideline:
 
     text: str
     when: str = ""
-    kind: Kind = "strategy"
     tools: tuple[str, ...] = ()
     check: Check | None = None
-    from_teacher: bool = False
-    """A task that it covers then counts as more support for it."""
 
 
 @dataclass(frozen=True, slots=True)
