@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from math import sqrt
+from itertools import product
+from math import fsum, sqrt
 from typing import Literal
 
 from memdose_distill.run import Run
@@ -148,18 +149,48 @@ def replay(checks: Iterable[Check], runs: Iterable[Run]) -> dict[Check, Replay]:
         outcomes[run.scenario_key, run.success] += 1
         for check, firing in first_firings(index, run).items():
             firings[check].append(firing)
-    return {check: summarise(found, outcomes) for check, found in firings.items()}
+    baseline = Baseline(outcomes)
+    return {check: baseline.compare(found) for check, found in firings.items()}
+
+
+class Baseline:
+    """A log's failure rate by scenario. Comparing a check with it costs only the check's firings.
+
+    Args:
+        outcomes: The count of runs by scenario and outcome.
+    """
+
+    def __init__(self, outcomes: Counter[tuple[ScenarioKey, bool | None]]) -> None:
+        self._outcomes = outcomes
+        scenarios = {scenario for scenario, success in outcomes if success is not None}
+        self._shares = _failure_shares(outcomes, scenarios)
+        self._total = fsum(self._shares.values())
+
+    def compare(self, firings: Iterable[Firing]) -> Replay:
+        """Make a replay from a check's firings in this log."""
+        firings = tuple(firings)
+        fired = Counter((firing.scenario, firing.success) for firing in firings)
+        changed = {scenario for scenario, _ in fired if scenario in self._shares}
+        keys = product(changed, (True, False))
+        left = _failure_shares(Counter({k: self._outcomes[k] - fired[k] for k in keys}), changed)
+        count = len(self._shares) - len(changed) + len(left)
+        total = fsum([self._total, *left.values(), *(-self._shares[s] for s in changed)])
+        # Rounded, so that the subtraction cannot leave a rate just outside 0 to 1.
+        return Replay(firings, abs(round(total / count, 9)) if count else None)
 
 
 def summarise(
     firings: Iterable[Firing], outcomes: Counter[tuple[ScenarioKey, bool | None]]
 ) -> Replay:
-    """Make a replay from a check's firings and the count of runs by scenario and outcome."""
-    firings = tuple(firings)
-    others = outcomes - Counter((firing.scenario, firing.success) for firing in firings)
-    scenarios = {scenario for scenario, success in others if success is not None}
-    shares = [others[s, False] / (others[s, False] + others[s, True]) for s in sorted(scenarios)]
-    return Replay(firings, sum(shares) / len(shares) if shares else None)
+    """Make a replay from one check's firings. For many checks, make one `Baseline`."""
+    return Baseline(outcomes).compare(firings)
+
+
+def _failure_shares(
+    outcomes: Counter[tuple[ScenarioKey, bool | None]], scenarios: Iterable[ScenarioKey]
+) -> dict[ScenarioKey, float]:
+    known = ((s, outcomes[s, False], outcomes[s, True]) for s in scenarios)
+    return {s: failed / (failed + passed) for s, failed, passed in known if failed + passed}
 
 
 def _shares(answers: Iterable[tuple[ScenarioKey, bool | None]]) -> list[float]:

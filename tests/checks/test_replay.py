@@ -1,4 +1,8 @@
-"""What a replay concludes from calls that failed and were tried again."""
+"""What a replay concludes from retries, and what it compares a check with."""
+
+import random
+from dataclasses import replace
+from statistics import mean
 
 import pytest
 
@@ -14,6 +18,29 @@ def retried(name):
         Step("call", "ok", "set_country", {"country": "NO"}),
     )
     return Run(id=name, task_id=name, scenario=name, task="", steps=steps, success=True)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_other_runs_are_counted_by_scenario(seed):
+    chance = random.Random(seed)
+    runs = [
+        replace(
+            retried(str(n)),
+            scenario=chance.choice("abcd"),
+            success=chance.choice([True, False, None]),
+            steps=retried("").steps[: chance.choice([1, 3])],
+        )
+        for n in range(10)
+    ]
+    check = Check.from_json({"before": "set_country", "if": []})
+    others = [run for run in runs if len(run.steps) == 1 and run.success is not None]
+    rates = [
+        mean(not run.success for run in others if run.scenario == name)
+        for name in {run.scenario for run in others}
+    ]
+    assert replay([check], runs)[check].other_failure_rate == pytest.approx(
+        mean(rates) if rates else None
+    )
 
 
 @pytest.mark.parametrize(

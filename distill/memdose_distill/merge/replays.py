@@ -13,7 +13,7 @@ from memdose_distill.merge.records import (
     is_from_teacher,
 )
 from memdose_distill.records import Run
-from memdose_distill.replay import DEFAULT_LIMITS, Firing, ScenarioKey, first_firings, summarise
+from memdose_distill.replay import DEFAULT_LIMITS, Baseline, Firing, ScenarioKey, first_firings
 from memdose_dosing.checks import REPLY, Check, CheckIndex, short_name
 
 RunReader = Callable[[Sequence[str]], Iterable[Run]]
@@ -87,6 +87,7 @@ class _Outcomes:
         self._version = max((source.since for source in sources), default=0)
         self._by_environment: defaultdict[str, _OutcomeCounts] = defaultdict(Counter)
         self._passed_with: defaultdict[str, set[ScenarioKey]] = defaultdict(set)
+        self._baselines: dict[frozenset[str], Baseline] = {}
         for source in sources:
             self._by_environment[source.environment][source.scenario_key, source.success] += 1
             for tool in (REPLY, *source.tools) if source.success else ():
@@ -94,20 +95,20 @@ class _Outcomes:
 
     def judge(self, check: Check, firings: Sequence[Firing], is_teachers: bool) -> CheckResult:
         """Compare the runs in which a check fires with the others of the same environments."""
-        environments = {firing.scenario[0] for firing in firings}
-        compared: _OutcomeCounts = Counter()
-        for name in environments:
-            compared.update(self._by_environment[name])
-        replay = summarise(sorted(firings, key=lambda firing: firing.run), compared)
+        environments = frozenset(firing.scenario[0] for firing in firings)
+        if environments not in self._baselines:
+            counts = (self._by_environment[name] for name in environments)
+            self._baselines[environments] = Baseline(sum(counts, Counter()))
+        replay = self._baselines[environments].compare(sorted(firings, key=lambda f: f.run))
         verdict = replay.verdict(settings.TEACHER_CHECK_LIMITS if is_teachers else DEFAULT_LIMITS)
         if verdict == "contradicted" and all(f.call_failed for f in firings if f.success):
             verdict = "untested"  # Those runs passed after the mistake, and not because of it.
-        elif verdict == "untested" and replay.counts()["failed"]:
+        elif is_teachers and verdict == "untested" and replay.counts()["failed"]:
             kept_by = self._passing_scenarios(check, environments)
             verdict = "holds" if kept_by >= settings.MIN_PASSING_SCENARIOS else verdict
         return CheckResult(check, replay, verdict, self._version)
 
-    def _passing_scenarios(self, check: Check, environments: set[str]) -> int:
+    def _passing_scenarios(self, check: Check, environments: frozenset[str]) -> int:
         """Count the passing scenarios that came to a moment at which the check could have fired."""
         # A check on the reply is about the runs that use the tools in its tests.
         tools = set(check.before) - {REPLY} or check.tools or {REPLY}
