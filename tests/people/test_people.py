@@ -103,6 +103,11 @@ def test_the_public_makes_no_rule(store):
     assert learned(store, *(run(RULE, id=id, from_owner=False) for id in "ab")) == {}
 
 
+def test_an_answer_is_the_owners_though_the_asking_tool_returns_it_too(store):
+    asking = Step("call", f"They said: {RULE}", "AskUserQuestion", {"questions": ["Any rules?"]})
+    assert learned(store, run(RULE, before=asking)) == {RULE: "active"}
+
+
 def test_words_copied_from_a_result_are_not_the_owners(store):
     assert learned(store, run(RULE, before=shell("cat README", text=f"Hi\n{RULE}"))) == {}
 

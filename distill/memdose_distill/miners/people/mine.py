@@ -27,7 +27,7 @@ from memdose_dosing.retrieval.embedder import load_embedder
 from memdose_dosing.storage import digest
 
 ORIGIN = "people"
-NOTES = f"{ORIGIN} 5"
+NOTES = f"{ORIGIN} 6"
 """Raise the number whenever `_take_note` changes, so that stored runs are read again."""
 
 

@@ -68,7 +68,9 @@ class Turn:
     def is_copied(self, sentence: str) -> bool:
         """Whether a sentence stands in a recent tool result, or in the agent's instructions."""
         recent = self.run.steps[max(0, self.position - RECENT_STEPS) : self.position]
-        results = (step.text for step in recent if step.kind == "call" and not step.rejected)
+        # A rejection, and the result of a tool that asks the owner, hold the owner's own words.
+        calls = (s for s in _calls(recent) if not s.rejected and "questions" not in s.arguments)
+        results = (step.text for step in calls)
         return any(sentence in text for text in (self.run.instructions, *results))
 
 

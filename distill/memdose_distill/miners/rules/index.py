@@ -97,6 +97,8 @@ class IndexedCall:
     """Of a look-up's result, the fields that hold one word, such as a status."""
     words: Sequence[str] = ()
     """A shell command as it was typed."""
+    shell: Sequence[str] = ()
+    """Of a failed command, the agent's tool that ran it and the argument that held it."""
     built_in: bool = False
     """It is one of a coding harness's own tools, such as its editor."""
     match: Literal["", "right", "wrong", "extra"] = ""
@@ -228,6 +230,11 @@ class RunIndex:
     def is_direct(self, *names: str) -> bool:
         """Say whether the model calls these tools itself. A check cannot see into code."""
         return all(self.by_tool[name][0].form == "json" for name in names if name in self.by_tool)
+
+    @cached_property
+    def shells(self) -> set[str]:
+        """The agent's tools that ran a failed command. `by_tool` has only their programs."""
+        return {call.shell[0] for run in self.runs for call in run.calls if call.shell}
 
     @cached_property
     def projects(self) -> set[str]:

@@ -106,9 +106,14 @@ def _check_to_ship(rule: Rule, lesson: Lesson, index: RunIndex, firings: Firings
     """Choose the check that fires in most runs, of those that their replay supports.
 
     A warning is obeyed more readily than a guideline, so it may call for nothing but look-ups.
+    A check on a shell is exempt: it only names another command for the job that was being done.
     """
     changing = {name for name in lesson.tools if not index.is_look_up(name)}
-    allowed = (c for c in rule.checks if changing <= set(c.before) and not lesson.superseded)
+    allowed = (
+        check
+        for check in (() if lesson.superseded else rule.checks)
+        if changing <= set(check.before) or index.shells.issuperset(check.before)
+    )
     supported = list(filter(None, map(firings.shippable, allowed)))
     return max(supported, key=lambda found: found[1])[0] if supported else None
 

@@ -26,7 +26,7 @@ from memdose_distill.miners.rules.relabel import (
     mark_silent_errors,
     result_kind,
 )
-from memdose_distill.records import Run
+from memdose_distill.records import Run, Step
 from memdose_distill.redaction.redact import MARKS
 from memdose_distill.replay import moments
 from memdose_distill.tool_calls.effects import only_reads
@@ -35,7 +35,7 @@ from memdose_distill.tool_calls.records import Computed, ToolCall
 from memdose_dosing.checks import is_warning
 from memdose_dosing.text import content_words, split_sentences, without_home
 
-NOTES = "evidence 7"
+NOTES = "evidence 8"
 """Raise the number with any change to what is noted, the parsing of errors included."""
 
 Note = list[Any]
@@ -123,6 +123,7 @@ def _note_calls(
                 "words": [
                     _portable(w, run.project) for w in call.words[: limits.MAX_COMMAND_WORDS]
                 ],
+                "shell": _shell(step) if errors and call.form == "shell" else None,
                 "built_in": _is_built_in(call, run),
                 "errors": [e._replace(in_prompt=_is_in(e, prompt or ())) for e in errors],
             }
@@ -179,6 +180,12 @@ def _note_expected(
     failed = {call.name: position for position, call in enumerate(calls) if call.failed}
     corrected = [[failed[name], _encode(right)] for name, right in missing if name in failed]
     return [name for name, _ in expected], [name for name, _ in missing], corrected
+
+
+def _shell(step: Step) -> list[str]:
+    """Name the tool that ran a command and the argument that held it, if it is one string."""
+    fields = [name for name in ("command", "cmd") if isinstance(step.arguments.get(name), str)]
+    return [step.tool, fields[0]] if fields else []
 
 
 def _is_built_in(call: ToolCall, run: Run) -> bool:

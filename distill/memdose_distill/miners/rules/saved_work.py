@@ -82,7 +82,7 @@ class Firings:
         fired = [
             (run, step, calls.get(step))
             for run, steps in self._steps[check].items()
-            for calls in [{call.step: call for call in run.calls}]
+            for calls in [{call.step: call for call in sorted(run.calls, key=lambda c: c.failed)}]
             for step in sorted(steps)
         ]
         if len(check.before) > 1:
@@ -114,7 +114,7 @@ class Firings:
         return summarise(firings, self._outcomes).verdict()
 
     def _runs_for(self, check: Check) -> Iterable[IndexedRun]:
-        if REPLY in check.before:
+        if REPLY in check.before or self._index.shells.intersection(check.before):
             return self._index.runs
         return dict.fromkeys(call.run for call in self._index.calls(*check.before))
 

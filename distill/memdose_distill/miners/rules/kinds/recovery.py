@@ -1,8 +1,10 @@
 """An error that agents keep getting past in one way: "If print fails with E12, call heat_drum"."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -26,6 +28,7 @@ from memdose_distill.miners.rules.wording import (
 from memdose_distill.records import Lesson
 from memdose_distill.tool_calls.effects import destroys, disarms
 from memdose_distill.tool_calls.error_text import GAP
+from memdose_dosing.checks import Check
 from memdose_dosing.text import content_words
 
 _EDITING = frozenset(content_words("edit write patch replace sed"))
@@ -75,6 +78,31 @@ class RecoveryRule(Rule):
     @property
     def demand(self) -> Fix:
         return self.fix
+
+    @property
+    def checks(self) -> Sequence[Check]:
+        """Hold a command that is to be replaced, where it starts a line or follows an operator."""
+        shells = {tuple(failure.call.shell) for failure in self.failures} - {()}
+        words = list(takewhile(lambda word: word != GAP, self._failing_words()))
+        if self.fix.kind != "instead" or not words:
+            return ()
+        start, end = r"(^|[;&|(\n])\s*", r"($|[\s;&|)])"
+        failing = start + r"\s+".join(map(re.escape, words)) + end
+        added = [rf"(^|\s){re.escape(word)}{end}" for word in self.fix.detail.split()]
+        # The same program with one more option still starts with the failing words.
+        mended = added[:1] if self.fix.name == self.failures[0].call.tool else []
+        return [
+            Check.from_json(
+                {
+                    "before": tool,
+                    "if": [
+                        {"arg": argument, "matches": failing},
+                        *({"arg": argument, "matches": each, "not": True} for each in mended),
+                    ],
+                }
+            )
+            for tool, argument in sorted(shells)
+        ]
 
     @property
     def names(self) -> list[str]:
