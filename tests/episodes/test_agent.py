@@ -35,11 +35,16 @@ def runner(practice, server, tmp_path_factory):
         yield opened
 
 
+@pytest.fixture(scope="module")
+def unused_tasks(practice):
+    return iter(practice.tasks("train")[1:])
+
+
 @pytest.fixture
-def job(practice, server, request):
-    """A job that no other test has run."""
+def job(unused_tasks, server):
+    """A job whose task no other test has run, since episodes of one task share replies."""
     server.requests.clear()
-    return Job(practice.tasks("train")[0], replace(NOTHING, dose=request.node.name))
+    return Job(next(unused_tasks), NOTHING)
 
 
 def turn(request):
