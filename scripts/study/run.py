@@ -195,8 +195,9 @@ def main(
                 if not done.exists():
                     say("  That allows for every round. The guidelines' own tokens come on top.")
                 continue
-            folders = Folders.make(runner.environment, folder, library / "results")
             learned = learn_once(runner, train, curated, rounds, library)
+            # Not before the first episode, or they could pass for an agent's own folders.
+            folders = Folders.make(runner.environment, folder, library / "results")
             if model in models:
                 study(runner, dev, test, curated, learned, folders, settings_for(model).args)
             if model in ablated:
