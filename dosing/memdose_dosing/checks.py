@@ -256,7 +256,7 @@ class _Test:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Check:
     """A condition on a call and on what came before it. Make one with `from_json`."""
 
@@ -264,7 +264,6 @@ class Check:
     """The check as canonical JSON. Two checks are equal if this is."""
     before: tuple[str, ...] = field(compare=False, repr=False)
     """The tools whose calls it looks at, or `REPLY`."""
-    _tests: tuple[_Test, ...] = field(compare=False, repr=False)
 
     @classmethod
     def from_json(cls, data: Any, where: str = "The check") -> "Check":
@@ -284,11 +283,20 @@ class Check:
         before, tests = _tools(data["before"], f'{where}: "before"'), data["if"]
         if not isinstance(tests, list | tuple) or len(tests) > MAX_TESTS:
             raise InputError(f'{where}: "if" must be a list of at most {MAX_TESTS} tests.')
-        read = tuple(
-            _read_test(test, f"{where}, test {number}", has_call=before != (REPLY,))
-            for number, test in enumerate(tests, 1)
-        )
-        return cls(json.dumps(dict(data), sort_keys=True, ensure_ascii=False), before, read)
+        read = _read_tests(tests, before, where)
+        check = cls.from_validated(data)
+        object.__setattr__(check, "_tests", read)  # so that they are not compiled again
+        return check
+
+    @classmethod
+    def from_validated(cls, data: Mapping[str, Any]) -> "Check":
+        """Read a check that `from_json` accepted earlier. Nothing is compiled until it is used."""
+        source = json.dumps(dict(data), sort_keys=True, ensure_ascii=False)
+        return cls(source, _tools(data["before"], '"before"'))
+
+    @cached_property
+    def _tests(self) -> tuple[_Test, ...]:
+        return _read_tests(self.to_json()["if"], self.before, "The check")
 
     def to_json(self) -> dict[str, Any]:
         """Return the check as it was written."""
@@ -333,6 +341,13 @@ def _repeats(call: Call | None, last: Call | None) -> bool:
     if call is None or last is None or last.failed:
         return False
     return last.name == call.name and last.arguments == call.arguments
+
+
+def _read_tests(tests: Iterable[Any], before: tuple[str, ...], where: str) -> tuple[_Test, ...]:
+    return tuple(
+        _read_test(test, f"{where}, test {number}", has_call=before != (REPLY,))
+        for number, test in enumerate(tests, 1)
+    )
 
 
 def _read_test(data: Any, where: str, *, has_call: bool) -> _Test:

@@ -91,7 +91,7 @@ def decode(kind: type[T], text: str) -> T:
     build = _builder(cast(Any, kind))
     try:
         return cast(T, build(json.loads(text)))
-    except (ValueError, TypeError, AttributeError, InputError) as error:
+    except (ValueError, TypeError, KeyError, AttributeError, InputError) as error:
         raise UnreadableRecord(
             f"The library is damaged (a stored {kind.__name__} cannot be read) and was left "
             "untouched. Restore it from a backup."
@@ -121,7 +121,7 @@ def _unchanged(value: Any) -> Any:
 def _builder(kind: Any) -> Callable[[Any], Any]:
     """Make the function that builds a `kind`. It is cached because type hints are slow to read."""
     if kind is Check:
-        return Check.from_json
+        return Check.from_validated
     if is_dataclass(kind):
         record: Any = kind
         builders = {name: _builder(hint) for name, hint in get_type_hints(kind).items()}
