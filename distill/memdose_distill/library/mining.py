@@ -143,8 +143,9 @@ def suggest(store: Store, since: str = "") -> "list[Moment]":
         (citation.run, step)
         for record in snapshot.entries.values()
         if record.guideline and record.guideline.status != "candidate"
-        for source in (record.decision, *snapshot.lessons_of(record))
-        for citation in source.citations
+        for citation in chain(
+            record.decision.citations, *(x.citations for x in snapshot.lessons_of(record))
+        )
         for step in citation.steps
     }
     return find_moments(chain([first], runs), cached_embedder(store), cited)
