@@ -179,13 +179,6 @@ class Baseline:
         return Replay(firings, abs(round(total / count, 9)) if count else None)
 
 
-def summarise(
-    firings: Iterable[Firing], outcomes: Counter[tuple[ScenarioKey, bool | None]]
-) -> Replay:
-    """Make a replay from one check's firings. For many checks, make one `Baseline`."""
-    return Baseline(outcomes).compare(firings)
-
-
 def _failure_shares(
     outcomes: Counter[tuple[ScenarioKey, bool | None]], scenarios: Iterable[ScenarioKey]
 ) -> dict[ScenarioKey, float]:

@@ -30,6 +30,8 @@ MAX_WARNING_PREFIX = 200
 """A harness may put its own words before a warning, as in `Denied by preToolUse hook: `."""
 MAX_TESTS = 20
 """A person must be able to read a check. The longest that we have seen needs three tests."""
+MAX_FULL_SEARCHES = 100
+"""Indexing a conversation's words costs about as much as searching all of it this many times."""
 
 _FILTERS = ("matches", "gt", "lt", "more_than")
 _OPTIONS = {
@@ -118,6 +120,10 @@ class History:
         self._indexed: set[str] = set()
         """The tools in `_by_argument`. Few are ever looked up there, so each waits until it is."""
         self._searches: dict[tuple[bool, str], tuple[int, bool]] = {}
+        self._sources: list[tuple[int, Call]] = []
+        """Each user message and each result of a call that worked, with its turn."""
+        self._sources_by_word: defaultdict[str, list[tuple[int, Call]]] = defaultdict(list)
+        self._sources_indexed = self._values_sought = 0
 
     def add_user(self, text: str) -> None:
         """Add a user message. A warning that came as a user message does not begin a turn."""
@@ -126,6 +132,7 @@ class History:
             return
         self.turn += 1
         self.users.append(text)
+        self._sources.append((self.turn, Call("", result=text)))
         self.errors, self.unresolved, self.warnings = [], set(), []
         self.last_call = None
         self._searches = {key: found for key, found in self._searches.items() if not key[0]}
@@ -143,6 +150,7 @@ class History:
             self.unresolved.discard(call.name)
             name, entry = short_name(call.name), (self.turn, call)
             self._worked[name].append(entry)
+            self._sources.append(entry)
             if name in self._indexed:
                 self._index(name, entry)
 
@@ -180,6 +188,26 @@ class History:
                     break
                 if _is_tool(call.name, tool):
                     yield call
+
+    def possible_sources(self, value: str, *, this_turn: bool) -> Iterator[Call]:
+        """Yield the results that may have a lower-case value in them, the latest first.
+
+        A user message is a call with no name. A live call seeks a few values, and reads every
+        text. A replay seeks one at each step, so it goes on to use an index of words.
+        """
+        self._values_sought += 1
+        entries, words = self._sources, _WORD.findall(value)
+        if words and self._values_sought > MAX_FULL_SEARCHES:
+            for entry in self._sources[self._sources_indexed :]:
+                text = entry[1].folded_result
+                for word in {*_WORD.findall(text), *_WORD_AFTER_ESCAPE.findall(text)}:
+                    self._sources_by_word[word].append(entry)
+            self._sources_indexed = len(self._sources)
+            entries = min((self._sources_by_word.get(word, []) for word in words), key=len)
+        for turn, call in reversed(entries):
+            if this_turn and turn != self.turn:
+                break
+            yield call
 
     def matches(self, pattern: Any, *, errors: bool) -> bool:
         """Search this turn's errors, or every user message. No text is searched twice."""
@@ -236,14 +264,19 @@ class _Test:
     def _was_seen(self, value: Any, history: History, arguments: Mapping[str, Any]) -> bool:
         text = _text(value)
         spellings = {text.casefold(), json.dumps(text)[1:-1].casefold()}
-        users = [] if self.tools else history.users[-1:] if self.this_turn else history.users
-        results = (call.folded_result for call in self._earlier(history, arguments, self.tools))
-        return any(
-            _stands_in(spelling, source)
-            for sources in (results, map(str.casefold, reversed(users)))
-            for source in sources
-            for spelling in spellings
-        )
+        if _LARGE_NUMBER.fullmatch(text):  # people write 5000 as 5,000
+            whole, point, decimals = text.partition(".")
+            spellings.add(f"{int(whole):,}{point}{decimals}")
+        for spelling in spellings:
+            if self.same:
+                sources = self._earlier(history, arguments, self.tools)
+            else:
+                sources = history.possible_sources(spelling, this_turn=self.this_turn)
+            for source in sources:
+                wanted = not self.tools or any(_is_tool(source.name, tool) for tool in self.tools)
+                if wanted and _stands_in(spelling, source.folded_result):
+                    return True
+        return False
 
     def _has_value(self, document: Any) -> bool:
         return sum(map(self._accepts, _values(self.path, document))) > self.more_than
@@ -477,6 +510,9 @@ def _text(value: Any) -> str:
 
 
 _WORD_CHARACTER = re.compile(r"[0-9a-z_]")
+_WORD = re.compile(r"[0-9a-z_]+")
+_WORD_AFTER_ESCAPE = re.compile(r"(?<=\\.)[0-9a-z_]+")
+_LARGE_NUMBER = re.compile(r"[1-9][0-9]{3,14}(?:\.[0-9]+)?")
 
 
 def _stands_in(value: str, text: str) -> bool:

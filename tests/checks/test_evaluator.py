@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from memdose_distill.replay import replay
 from memdose_distill.run import Run, Step
-from memdose_dosing.checks import Call, Check, History, format_warning
+from memdose_dosing.checks import MAX_FULL_SEARCHES, Call, Check, History, format_warning
 from memdose_dosing.errors import InputError
 
 ORDER = {"status": "shipped", "placed": "2026-03-02", "items": [{"sku": "A-12"}, {"sku": "B-7"}]}
@@ -168,3 +168,34 @@ def test_only_the_last_words_of_a_turn_are_a_reply():
     steps = (failed, words, Step("call", "ok", "pay"), words, Step("user", "More."), failed, words)
     run = Run(id="r", task_id="t", scenario="t", task="Pay.", steps=steps)
     assert [firing.step for firing in replay([check], [run])[check].firings] == [6]
+
+
+def test_a_number_is_seen_where_it_was_written_with_commas():
+    history = History()
+    history.add_user("Raise the limit to $12,500.50, from 9,000.")
+    assert fires({"seen": "old"}, history, old=9000.0)
+    assert fires({"seen": "new"}, history, new="12500.50")
+    assert not fires({"seen": "new"}, history, new=1250)
+
+
+PIECES = st.lists(st.sampled_from(["a", "B", "7", "-", " ", "\\n", "\\", "é", "_"]), max_size=5)
+
+
+@given(st.lists(PIECES.map("".join), max_size=4), PIECES.map("".join), st.booleans())
+def test_a_long_replay_sees_the_same_values_as_a_live_call(texts, value, this_turn):
+    test, live, replayed = {"seen": "x", "turn": this_turn}, History(), History()
+    for _ in range(MAX_FULL_SEARCHES):
+        fires(test, replayed, x="other")
+    for number, text in enumerate(texts):
+        for history in (live, replayed):
+            history.add_call(Call("get", {}, text)) if number % 2 else history.add_user(text)
+        assert fires(test, replayed, x=value) == fires(test, live, x=value)
+
+
+def test_only_the_same_call_straight_after_it_worked_is_a_repeat():
+    history = History()
+    history.add_call(Call("mcp__shop__cancel", {"order_id": 7}, "ok"))
+    assert fires({"repeats": True}, history, order_id=7)
+    assert not fires({"repeats": True}, history, order_id=8)
+    history.add_call(Call("get_order", {"order_id": 7}, "ok"))
+    assert not fires({"repeats": True}, history, order_id=7)

@@ -123,3 +123,18 @@ def test_one_of_several_expected_calls_shows_no_constant():
     pages = [tool("list_rooms", floor=floor) for floor in range(3)]
     found = texts([keyed(n, [tool("list_rooms")], pages) for n in range(6)])
     assert found and not any("as 0" in text for text in found)
+
+
+@pytest.mark.parametrize("as_given_is_right", [False, True])
+def test_a_number_in_another_currency_is_to_be_converted(as_given_is_right):
+    def capped(n):
+        amount, dollars = 1000 * (n + 2), 142.86 * (n + 2) // 1 + 0.25
+        convert = tool("convert", result=json.dumps({"usd": dollars}), amount=amount)
+        as_given, converted = tool("set_cap", cap=amount), tool("set_cap", cap=dollars)
+        steps = (convert, converted) if n < 3 else (as_given,)
+        expected = (convert, as_given if n >= 3 and as_given_is_right else converted)
+        return run(n, *steps, task=f"Cap it at {amount:,} yuan", success=n < 3, expected=expected)
+
+    found = texts([capped(n) for n in range(6)])
+    assert any("another unit or currency" in text for text in found) != as_given_is_right
+    assert not any("Never make up" in text for text in found)

@@ -7,11 +7,11 @@ from typing import Any
 
 from memdose_distill.miners.protocol import Corpus
 from memdose_distill.miners.rules.index import IndexedCall, IndexedRun, Location, RunIndex
-from memdose_distill.replay import Firing, Replay, Verdict, moments, summarise
+from memdose_distill.replay import Baseline, Firing, Verdict, moments
 from memdose_dosing.checks import REPLY, Check, CheckIndex
 from memdose_dosing.storage import digest
 
-WORK = "evidence-work 2"
+WORK = "evidence-work 3"
 """Raise the number with any change to the evaluator of checks, or to `contrast`."""
 
 
@@ -54,7 +54,7 @@ class Firings:
         self, checks: Iterable[Check], index: RunIndex, corpus: Corpus, work: SavedWork
     ) -> None:
         self._index = index
-        self._outcomes = Counter((("", run.scenario), run.success) for run in index.runs)
+        self._baseline = Baseline(Counter((("", r.scenario), r.success) for r in index.runs))
         self._steps: dict[Check, dict[IndexedRun, frozenset[int]]] = {}
         untested: dict[IndexedRun, dict[Check, str]] = defaultdict(dict)
         for check in dict.fromkeys(checks):
@@ -102,16 +102,11 @@ class Firings:
         by_run: dict[IndexedRun, Firing] = {}
         for run, step, call in fired:
             failed = call.failed if call else None
-            first = by_run.setdefault(
-                run, Firing(run.id, step, ("", run.scenario), run.success, failed)
-            )
-            by_run[run] = replace(first, call_failed=first.call_failed and failed)
-        firings = tuple(by_run.values())
-        if not firings:
-            return "untested"
-        if Replay(firings, None).stops_failing_calls():  # this needs no other runs
-            return "holds"
-        return summarise(firings, self._outcomes).verdict()
+            if run not in by_run:
+                by_run[run] = Firing(run.id, step, ("", run.scenario), run.success, failed)
+            elif by_run[run].call_failed and not failed:
+                by_run[run] = replace(by_run[run], call_failed=failed)
+        return self._baseline.compare(by_run.values()).verdict()
 
     def _runs_for(self, check: Check) -> Iterable[IndexedRun]:
         if REPLY in check.before or self._index.shells.intersection(check.before):
