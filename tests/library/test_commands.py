@@ -146,7 +146,8 @@ def test_log_diff_and_rollback(run, store, tmp_path):
     ]
     for sides in ((1, 2), ()):
         assert "support: 1 -> 2" in run("diff", *sides)
-    assert run("diff", "a.json", "b.json", "--json") == []  # no word has changed
+    between_packs = run("diff", "a.json", "b.json")  # two scenarios are enough to ship the check
+    assert "check" in between_packs and "support" not in between_packs
     assert run("rollback", 1, "--json")["runs_set_aside"] == 1
     assert run("diff", 1, 3, "--json") == []
     assert run("mine", "--json")["version"] == 3
