@@ -76,11 +76,12 @@ def failures_in(
     """Group the failed runs of a corpus, and match each cause to a guideline of `snapshot`."""
     citing: dict[str, list[tuple[Guideline, tuple[int, ...]]]] = defaultdict(list)
     taught: dict[str, list[Guideline]] = defaultdict(list)
-    by_words = {}
+    by_words: dict[str, Guideline] = {}
     for id, found in support_by_id(snapshot).items():
         guideline = snapshot.entries[id].guideline
         if guideline and guideline.deliverable:
-            by_words |= {digest(x.text): guideline for x in (guideline, *found.lessons)}
+            texts = [guideline.text, *(lesson.text for lesson in found.lessons)]
+            by_words |= {digest(text): guideline for text in texts}
             for lesson in found.lessons:
                 for citation in lesson.citations:
                     citing[citation.run].append((guideline, citation.steps))
