@@ -5,9 +5,11 @@ which only loads a pack pays for nothing else.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
+TYPE_CHECKING = False  # a hook runs before every tool call, and `typing` is slow to import
 if TYPE_CHECKING:
+    from typing import Any
+
     from memdose.calibration import calibrate as calibrate
     from memdose.library import Library as Library
     from memdose.library import mine as mine
@@ -36,7 +38,7 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in _HOMES:
         raise AttributeError(f"module 'memdose' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -1,4 +1,4 @@
-"""The `memdose` command. A hook runs before every prompt, so it loads no other command."""
+"""The `memdose` command. A hook runs before every tool call, so it loads no other command."""
 
 import gc
 import os
@@ -7,7 +7,7 @@ import sys
 
 def main() -> None:
     if sys.argv[1:2] == ["hook"] and {"-h", "--help"}.isdisjoint(sys.argv):
-        from memdose.integrations.claude_code import hook
+        from memdose.integrations.coding_agents import hook
 
         gc.disable()  # the user is waiting, and the process is too short-lived to need tidying
         hook.main(sys.argv[1:])

@@ -11,27 +11,57 @@ from pathlib import Path
 from typing import Any
 
 from memdose_dosing.errors import InputError
+from memdose_dosing.repository import find_checkout
 
 LIBRARY = Path(".memdose")
 SETTINGS = "memdose.toml"
 
 
-def find_library(start: Path | None = None) -> Path:
-    """The nearest library that exists or is named. Failing that, where a new one belongs."""
+def find_library(start: Path | None = None, default: Path | None = None) -> Path:
+    """Find the nearest library that exists or is named, or else say where a new one belongs.
+
+    A git worktree that has no library of its own uses the main checkout's.
+
+    Args:
+        start: The folder to search from, by default the working folder.
+        default: The folder for a new library, if there are no settings. By default, `start`.
+    """
     start = start or Path.cwd()
+    own = _nearest_library(start, default or start)
+    if (own / "library.db").exists() or (twin := in_main_checkout(start)) == start:
+        return own
+    shared = _nearest_library(twin, default or twin)
+    return shared if default or (shared / "library.db").exists() else own
+
+
+def in_main_checkout(folder: Path) -> Path:
+    """Return the same folder in the main checkout, if this one is in a linked git worktree."""
+    checkout = find_checkout(folder)
+    if not checkout or checkout.root == checkout.main:
+        return folder
+    return checkout.main / folder.resolve().relative_to(checkout.root)
+
+
+def _nearest_library(start: Path, default: Path) -> Path:
     for folder in _upwards(start):
         file = folder / SETTINGS
         if file.is_file() and isinstance(named := read_settings(file).get("library"), str):
             return folder / Path(named).expanduser()
         if _has_library(folder):
             return folder / LIBRARY
-    settings = find_settings(start)
-    return (settings.parent if settings else start) / LIBRARY
+    settings = _nearest_settings(start)
+    return (settings.parent if settings else default) / LIBRARY
 
 
 def find_settings(start: Path | None = None) -> Path | None:
-    """The nearest `memdose.toml`. One above the nearest library is another project's."""
-    for folder in _upwards(start or Path.cwd()):
+    """Find the nearest `memdose.toml`. A git worktree that has none uses the main checkout's."""
+    start = start or Path.cwd()
+    return _nearest_settings(start) or _nearest_settings(in_main_checkout(start))
+
+
+def _nearest_settings(start: Path) -> Path | None:
+    """One above the nearest library is another project's."""
+    for folder in _upwards(start):
         if (folder / SETTINGS).is_file():
             return folder / SETTINGS
         if _has_library(folder):
@@ -63,10 +93,12 @@ def redaction(start: Path) -> tuple[tuple[str, ...], bool]:
     return patterns, bool(settings.get("redact-personal"))
 
 
-def find_project(start: Path) -> Path:
-    """The nearest folder that is a repository or has Claude Code's settings, or else `start`."""
+def find_project(start: Path, marks: tuple[str, ...] = (".claude", ".codex", ".github")) -> Path:
+    """Find the nearest folder that is a checkout or has one of `marks`, or else return `start`."""
+    checkout = find_checkout(start)
     for folder in _upwards(start):
-        if folder != Path.home() and any((folder / mark).is_dir() for mark in (".claude", ".git")):
+        is_root = checkout and folder.resolve() == Path(checkout.root)
+        if is_root or (folder != Path.home() and any((folder / mark).is_dir() for mark in marks)):
             return folder
     return start
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from memdose_dosing.records import Guideline, Prescription, Scope
+from memdose_dosing.repository import find_checkout
 from memdose_dosing.text import without_home
 
 
@@ -115,31 +116,36 @@ def named_project(project: Project | None, known: Iterable[str]) -> str | None:
 def project_at(place: Path, known: Iterable[str]) -> str | None:
     """Find the project that a file or folder is in: a known one, or else any git repository."""
     place, known = place.resolve(), list(known)
+    checkout = find_checkout(place)
+    if checkout:  # a worktree, a renamed folder and a clone stand for the project's first folder
+        renamed = str(checkout.name() / place.relative_to(checkout.root))
+        if any(_within(renamed, name) for name in known):
+            return renamed
     for name in known:
         folder = Path(name).expanduser() if _in_home(name) else Path(name)
         if folder.is_absolute() and place.is_relative_to(real := folder.resolve()):
             return str(name / place.relative_to(real))
-    root = next((p for p in (place, *place.parents) if (p / ".git").exists()), None)
-    if root is None:
+    if not checkout:
         return None
-    config = root / ".git/config"
+    config = Path(checkout.git, "config")
     remotes = _REMOTE.findall(config.read_text(errors="replace")) if config.is_file() else []
-    cloned = (n for n in known for url in remotes if _parts(url)[-len(_parts(n)) :] == _parts(n))
-    return next(cloned, str(root))
+    cloned = (n for n in known for url in remotes if name_parts(url)[-len(name_parts(n)) :] == name_parts(n))
+    return next(cloned, checkout.name())
 
 
 def _within(place: str, project: str) -> bool:
-    parts = _parts(project)
-    return _parts(without_home(place) if _in_home(project) else place)[: len(parts)] == parts
+    parts = name_parts(project)
+    return name_parts(without_home(place) if _in_home(project) else place)[: len(parts)] == parts
 
 
 def _in_home(project: str) -> bool:
     """A pack writes a home folder as `~`, which then stands for anybody's."""
-    return _parts(project)[:1] == ["~"]
+    return name_parts(project)[:1] == ["~"]
 
 
-def _parts(name: str) -> list[str]:
-    """The same for a path with either slash, and for a repository's https and ssh addresses."""
+def name_parts(name: str) -> list[str]:
+    """Split a project's name, alike for either slash, either case of a drive, https and ssh."""
+    name = name[0].upper() + name[1:] if name[1:2] == ":" else name
     bare = re.sub(r"^\w+://(?:[^/@]*@)?|^\w+@|\.git/?$", "", name)
     return [part for part in re.split(r"[/\\:]", bare) if part]
 

@@ -1,1 +1,0 @@
-"""memdose inside Claude Code: advice through its hooks, and learning from its transcripts."""
