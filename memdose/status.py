@@ -1,8 +1,10 @@
 """Where a library stands, and what to run next."""
 
 import shlex
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 
 from memdose_distill.actions.gather import count_unread, follow_repositories
@@ -11,9 +13,25 @@ from memdose_distill.actions.tally import tally
 from memdose_distill.library.database import Database
 from memdose_distill.library.recorded import dosed_runs, unmined_ids
 from memdose_distill.library.store import Store
+from memdose_distill.records import Run
+from memdose_distill.replay import moments
+from memdose_dosing.checks import WARNING_MARK, History, is_warning
+from memdose_dosing.records import Guideline
 from memdose_eval.experiments.live import Live, compare_live, current
 
 _WAIT = 3.0  # seconds, for a program that has locked the whole file
+
+
+@dataclass(frozen=True, slots=True)
+class CheckCount:
+    """What came of one guideline's warnings, in the stored runs."""
+
+    id: str
+    text: str
+    fired: int
+    """The turns in which it held a call or a reply."""
+    changed_course: int
+    """Of those, the turns in which the agent went on and did not break it again."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,6 +51,8 @@ class Status:
     stale: Sequence[str] = ()
     """Models whose prescription was measured on other guidelines."""
     live: Mapping[str, Live] = field(default_factory=dict)
+    checks: Sequence[CheckCount] = ()
+    """The checks that have fired, the most frequent first."""
 
 
 def read_status(library: Path, logs: Sequence[str]) -> Status:
@@ -54,11 +74,62 @@ def read_status(library: Path, logs: Sequence[str]) -> Status:
             doses={p.model: p.dose for p in pack.prescriptions},
             stale=[p.model for p in pack.prescriptions if p.stale],
             live=current(compare_live(dosed_runs(store.database))),
+            checks=_count_warnings(store),
         )
 
 
-def next_step(status: Status, hooked: bool) -> tuple[str | None, str]:
-    """The command, if one is needed, and why."""
+def _count_warnings(store: Store) -> list[CheckCount]:
+    """Count from the runs themselves, so that it works wherever the checks ran."""
+    guidelines = [guideline for guideline in store.guidelines() if guideline.check]
+    sql = (
+        "SELECT id FROM transcripts WHERE instr(body, ?)"
+        " EXCEPT SELECT id FROM outgrown EXCEPT SELECT key FROM episodes"
+    )
+    ids = [id for (id,) in store.database.rows(sql, (WARNING_MARK,))] if guidelines else []
+    fired: Counter[str] = Counter()
+    changed: Counter[str] = Counter()
+    for run in store.runs(ids):
+        for (_, id), changed_course in _after_warnings(run, guidelines).items():
+            fired[id] += 1
+            changed[id] += changed_course
+    texts = {guideline.id: guideline.text for guideline in guidelines}
+    return [CheckCount(id, texts[id], count, changed[id]) for id, count in fired.most_common()]
+
+
+def _after_warnings(run: Run, guidelines: Sequence[Guideline]) -> dict[tuple[int, str], bool]:
+    """Say whether the agent changed course, for each turn and each guideline that warned in it.
+
+    It did if it went on, and the check fired at no later moment of the turn. So a call that is
+    repeated after the look-up that the warning asked for counts as a change.
+    """
+    went_on: set[tuple[int, str]] = set()
+    broke_again: set[tuple[int, str]] = set()
+    typed = (s.kind == "user" and not s.harness and not is_warning(s.text) for s in run.steps)
+    turns = list(accumulate(map(int, typed)))
+    warned = []
+    for turn, step in zip(turns, run.steps, strict=True):
+        if step.kind != "agent" and is_warning(step.text):
+            (alone := History()).add_user(step.text)
+            warned += [(turn, g.id) for g in guidelines if alone.warned_of(g.text)]
+    for position, history, call in moments(run):
+        for guideline in guidelines if history.warnings else ():
+            if guideline.check and history.warned_of(guideline.text):
+                went_on.add(key := (turns[position], guideline.id))
+                if guideline.check.fires(history, call):
+                    broke_again.add(key)
+    return {key: key in went_on and key not in broke_again for key in warned}
+
+
+def next_step(status: Status, hooked: Mapping[str, str]) -> tuple[str | None, str]:
+    """Return the command to run next, if one is needed, and why.
+
+    Args:
+        status: The library's state.
+        hooked: The coding agents that have hooks here, each with what is wrong with them, or "".
+    """
+    for agent, problem in hooked.items():
+        if problem:
+            return f"memdose install {agent}", f"mends the hooks: {problem}"
     if status.unmined or status.unread_logs:
         return "memdose mine", "learns from what is new"
     if status.to_review:
@@ -67,7 +138,7 @@ def next_step(status: Status, hooked: bool) -> tuple[str | None, str]:
         command = f"memdose calibrate --model {shlex.quote(status.stale[0])}"
         return command, "measures the dose again, on today's guidelines"
     if hooked:
-        return None, "Claude Code is advised, and learned from, as you work"
+        return None, f"the hooks of {' and '.join(hooked)} advise, check and learn as you work"
     if not status.guidelines:
         return "memdose mine PATH", "learns from logs; or run `memdose install claude-code`"
     if not status.doses:

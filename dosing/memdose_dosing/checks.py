@@ -25,6 +25,10 @@ from memdose_dosing.errors import InputError
 REPLY = "reply"
 """In `before`, the moment at which the agent is about to give its final reply of a turn."""
 
+SHELLS = ("Bash", "bash", "exec_command")
+"""The coding agents' names for their shell tool. A check on one is a check on all of them, and
+the command line is both `command` and `cmd`. Codex even has two names: in hooks, and in logs."""
+
 WARNING_MARK = "[memdose check]"
 MAX_WARNING_PREFIX = 200
 """A harness may put its own words before a warning, as in `Denied by preToolUse hook: `."""
@@ -63,12 +67,15 @@ def is_warning(text: str) -> bool:
 
 
 def short_name(tool: str) -> str:
-    """Return a tool's name without its module or its MCP server."""
-    return tool.rpartition(".")[2].rpartition("__")[2]
+    """Return a tool's name without its module or its MCP server. All `SHELLS` get one name."""
+    name = tool.rpartition(".")[2].rpartition("__")[2]
+    return SHELLS[0] if name in SHELLS else name
 
 
 def _is_tool(name: str, wanted: str) -> bool:
     """A name with no module or server, on either side, stands for any."""
+    if name in SHELLS and wanted in SHELLS:
+        return True
     shorter, longer = sorted((name, wanted), key=len)
     return longer == shorter or longer.endswith((f".{shorter}", f"__{shorter}"))
 
@@ -81,6 +88,13 @@ class Call:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     result: str = ""
     failed: bool = False
+
+    @cached_property
+    def inputs(self) -> Mapping[str, Any]:
+        """The arguments as a check reads them."""
+        given = self.arguments
+        line = given.get("command", given.get("cmd")) if self.name in SHELLS else None
+        return given if line is None else {"command": line, "cmd": line, **given}
 
     @cached_property
     def document(self) -> Any:
@@ -155,7 +169,7 @@ class History:
                 self._index(name, entry)
 
     def _index(self, name: str, entry: tuple[int, Call]) -> None:
-        for argument, value in entry[1].arguments.items():
+        for argument, value in entry[1].inputs.items():
             self._by_argument[name, argument, _text(value)].append(entry)
 
     def warned_of(self, advice: str) -> bool:
@@ -234,7 +248,7 @@ class _Test:
     def holds(self, history: History, call: Call | None) -> bool:
         if self.kind == "repeats":
             return _repeats(call, history.last_call) != self.negated
-        return self._is_true(history, call.arguments if call else {}) != self.negated
+        return self._is_true(history, call.inputs if call else {}) != self.negated
 
     def _is_true(self, history: History, arguments: Mapping[str, Any]) -> bool:
         match self.kind:
@@ -373,7 +387,7 @@ def _repeats(call: Call | None, last: Call | None) -> bool:
     """Whether a call is the same as the last one, which worked."""
     if call is None or last is None or last.failed:
         return False
-    return last.name == call.name and last.arguments == call.arguments
+    return _is_tool(last.name, call.name) and last.inputs == call.inputs
 
 
 def _read_tests(tests: Iterable[Any], before: tuple[str, ...], where: str) -> tuple[_Test, ...]:

@@ -3,7 +3,6 @@
 A hook runs this before every tool call, so it reads git's files with `os` alone: starting git, or
 importing `pathlib`, would cost more than the rest of that hook.
 """
-# ruff: noqa: PTH
 
 import os
 

@@ -129,7 +129,12 @@ def project_at(place: Path, known: Iterable[str]) -> str | None:
         return None
     config = Path(checkout.git, "config")
     remotes = _REMOTE.findall(config.read_text(errors="replace")) if config.is_file() else []
-    cloned = (n for n in known for url in remotes if name_parts(url)[-len(name_parts(n)) :] == name_parts(n))
+    cloned = (
+        n
+        for n in known
+        for url in remotes
+        if name_parts(url)[-len(name_parts(n)) :] == name_parts(n)
+    )
     return next(cloned, checkout.name())
 
 

@@ -5,7 +5,7 @@ import sys
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -21,11 +21,8 @@ from memdose.cli.options import (
     model_options,
     option_groups,
 )
-from memdose.home import find_library, find_project, nearby
+from memdose.home import find_library, nearby
 from memdose_dosing.errors import InputError
-
-if TYPE_CHECKING:
-    from memdose_distill.library.store import Store
 
 app = typer.Typer()
 
@@ -33,47 +30,59 @@ app = typer.Typer()
 @app.command()
 def install(
     context: typer.Context,
-    agent: Annotated[Literal["claude-code"], Argument(help="The coding agent.")],
+    agent: Annotated[
+        Literal["claude-code", "codex", "copilot"], Argument(help="The coding agent.")
+    ],
     project: Annotated[
         Path | None, Option(metavar="DIR", help="The project, if not this one.")
     ] = None,
-    undo: Annotated[bool, Option("--undo", help="Take the hooks out again.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Take the hooks and the skill out.")] = False,
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
-    """Add hooks that record a coding agent's work and advise it.
+    """Add hooks that record a coding agent's work, advise it and check its calls.
 
-    The hooks apply to one project, and --undo takes them out.
+    The hooks and the /memdose skill apply to one project, and --undo takes them out.
     """
-    from memdose.integrations.claude_code import settings
-    from memdose.integrations.claude_code.learning import embed
+    from memdose.integrations.coding_agents import install as hooks
+    from memdose.integrations.coding_agents.agents import AGENTS
+    from memdose.integrations.coding_agents.learning import embed
+    from memdose.integrations.coding_agents.state import project_root
     from memdose_distill.library.store import Store
 
-    folder = project.expanduser().resolve() if project else find_project(Path.cwd())
+    chosen = AGENTS[agent]
+    folder = (
+        project.expanduser().resolve() if project else hooks.default_project(chosen, Path.cwd())
+    )
     if not folder.is_dir():
         raise InputError(f"--project {project}: there is no such folder.")
     source = context.get_parameter_source("library")
     named = source is not None and source.name in ("COMMANDLINE", "ENVIRONMENT")
-    library = library.expanduser().resolve() if named else find_library(folder)
-    file = nearby(folder / settings.FILE)
+    if named:
+        library = library.expanduser().resolve()
+    else:
+        library = find_library(folder, default=project_root(folder))
+    file, steps = nearby(folder / chosen.settings_file), []
     if undo:
-        changed = settings.uninstall(folder)
-        lines = [f"Took memdose's hooks out of {file}. The library is kept."]
+        changed = hooks.uninstall(chosen, folder)
+        lines = [f"Took memdose's hooks out of {file}, and its skill. The library is kept."]
     else:
         with Store.open(library, create=True) as store:
-            changed = settings.install(folder, library if named else None)
+            done = hooks.install(chosen, folder, library, name_library=named)
             embed(store)
+        changed, steps = done.changed, done.user_steps
         lines = [
-            f"Added memdose's hooks to {file}, which you should not commit.",
-            f"Claude Code's conversations there now go into the library in {nearby(library)}.",
+            f"Added memdose's hooks to {file}, and its skill to {chosen.skills_folder}.",
+            f"{chosen.title}'s conversations here now go into the library in {nearby(library)}.",
             "`memdose status` shows how it goes, and --undo takes the hooks out.",
         ]
     if as_json:
-        print_json({"changed": changed, "settings": str(file), "library": str(library)})
-    elif changed:
-        say("\n".join(lines))
-    else:
-        say(f"{file} {'has none of' if undo else 'already has'} memdose's hooks.")
+        paths = {"settings": str(file), "library": str(library)}
+        print_json({"changed": changed, **paths, "user_steps": steps})
+        return
+    if not changed:
+        lines = [f"{file} {'has none of' if undo else 'already has'} memdose's hooks."]
+    say("\n".join([*lines, *(f"Your step: {step}" for step in steps)]))
 
 
 @app.command()
@@ -91,15 +100,13 @@ def suggest(
     Each has its context, and a RUN:STEP for `memdose add --cite`. The /memdose skill has your
     coding agent read them and write the guidelines. It calls no model and changes no guideline.
     """
-    from memdose_distill.library.caches import cached_embedder
+    from memdose_distill.library import mining
     from memdose_distill.library.store import Store
     from memdose_distill.miners.people.limits import MOMENTS_SHOWN
-    from memdose_distill.miners.people.moments import find_moments, format_moment
+    from memdose_distill.miners.people.moments import format_moment
 
     with Store.open(library) as store:
-        first_day = since.date().isoformat() if since else ""
-        runs = (run for run in store.runs(store.minable()) if (run.time or first_day) >= first_day)
-        moments = find_moments(runs, cached_embedder(store), _decided_steps(store))
+        moments = mining.suggest(store, since.date().isoformat() if since else "")
     pages = math.ceil(len(moments) / MOMENTS_SHOWN)
     shown = moments[(page - 1) * MOMENTS_SHOWN : page * MOMENTS_SHOWN]
     if as_json:
@@ -117,21 +124,14 @@ def suggest(
         say(f"\nPage {page} of {pages}.{more}")
 
 
-def _decided_steps(store: "Store") -> set[tuple[str, int]]:
-    """Collect the steps that a guideline cites, unless it still waits for review."""
-    snapshot = store.snapshot()
-    return {
-        (citation.run, step)
-        for record in snapshot.entries.values()
-        if record.guideline and record.guideline.status != "candidate"
-        for source in (record.decision, *snapshot.lessons_of(record))
-        for citation in source.citations
-        for step in citation.steps
-    }
-
-
 @app.command()
 def hook(
+    agent: Annotated[
+        str, Option(metavar="NAME", help="The coding agent, as for `memdose install`.")
+    ] = "claude-code",
+    event: Annotated[
+        str | None, Option(metavar="NAME", help="The event, if the input does not name it.")
+    ] = None,
     dose: Annotated[
         str | None, Option("--dose", help="Use this dose, as for `memdose select`.")
     ] = None,
@@ -142,7 +142,7 @@ def hook(
 
     It reads the event from standard input, and always exits 0.
     """
-    from memdose.integrations.claude_code.hook import main
+    from memdose.integrations.coding_agents.hook import main
 
     main(sys.argv[1:])  # it reads its flags itself, so that a wrong one is only a logged fault
 

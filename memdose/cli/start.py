@@ -21,11 +21,10 @@ from memdose.cli.options import (
     model_options,
     option_groups,
 )
-from memdose.home import find_project
 from memdose_dosing.errors import InputError, MemdoseError
 
 if TYPE_CHECKING:
-    from memdose.integrations.claude_code.state import Fault
+    from memdose.integrations.coding_agents.state import Fault
     from memdose.status import Status
     from memdose_dosing.pack import Pack
     from memdose_eval.experiments.demo import Change
@@ -36,6 +35,8 @@ DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-1.7B-Instruct"
 """Small enough for a laptop's CPU, so that the demo needs no key."""
 MAX_FAULTS_SHOWN = 5
 """`status` shows only the latest few distinct hook faults. --json lists them all."""
+MAX_TEXT_SHOWN = 60
+"""Characters of a guideline beside its check's counts, so that each takes one line."""
 
 
 @app.command()
@@ -43,15 +44,19 @@ def status(
     context: typer.Context, library: LibraryDir = DEFAULT_LIBRARY, as_json: AsJson = False
 ) -> None:
     """Show the state of the library, and what to run next."""
-    from memdose.integrations.claude_code.settings import is_installed
-    from memdose.integrations.claude_code.state import recent_faults
+    from memdose.integrations.coding_agents.install import installed_agents
+    from memdose.integrations.coding_agents.state import recent_faults
     from memdose.status import Status, next_step, read_status
     from memdose_distill.library.database import FILE
 
     library = library.expanduser()
     logs = (context.find_root().default_map or {})["mine"].get("logs", [])
-    hooked, faults = is_installed(find_project(Path.cwd())), recent_faults(library)
-    hooks = {"hooks_installed": hooked, "hook_faults": [asdict(fault) for fault in faults]}
+    hooked, faults = installed_agents(Path.cwd()), recent_faults(library)
+    hooks = {
+        "hooks_installed": bool(hooked),
+        "agents": hooked,
+        "hook_faults": [asdict(fault) for fault in faults],
+    }
     exists = library.is_file() or (library / FILE).exists()
     try:
         found = read_status(library, logs) if exists else Status()
@@ -83,6 +88,11 @@ def _status_lines(found: "Status", library: Path) -> Iterator[str]:
     review = f"; {found.to_review:,} to review" if found.to_review else ""
     core = f", {found.core:,} in the core (which every task gets)" if found.guidelines else ""
     yield f"Guidelines: {found.guidelines:,} ready to use{core}{review}"
+    if found.checks:
+        yield "Checks that fired, and how often the agent then changed course:"
+    for count in found.checks:
+        text = textwrap.shorten(count.text, MAX_TEXT_SHOWN, placeholder="...")
+        yield f"  {count.id}  fired {count.fired:,}, changed {count.changed_course:,}  {text}"
     for model, dose in found.doses.items():
         stale = ", but stale: the guidelines have changed since" if model in found.stale else ""
         yield f"Calibrated for {model}: {dose}{stale}"
@@ -93,10 +103,10 @@ def _status_lines(found: "Status", library: Path) -> Iterator[str]:
 
 def _fault_lines(faults: Sequence["Fault"]) -> Iterator[str]:
     if faults:
-        yield f"Faults of Claude Code's hooks in the last week: {len(faults):,}"
+        yield f"Faults of the hooks in the last week: {len(faults):,}"
     latest = {fault.message: fault for fault in faults}
     for fault in sorted(latest.values(), key=lambda fault: fault.time)[-MAX_FAULTS_SHOWN:]:
-        yield f"  {fault.time} {fault.event}: {fault.message}"
+        yield f"  {fault.time} {fault.agent} {fault.event}: {fault.message}"
 
 
 @app.command()

@@ -60,7 +60,7 @@ def main():
                 taken, out = seconds(groups[0]["hooks"][0]["command"], folder, json.dumps(event))
                 times.append(taken)
                 found += json.dumps(guideline.text)[1:-1] in out
-                learning_done(folder)
+                learning_done(Path(folder))
             median = statistics.median(times)
             right = f"; the right guideline in {found} of {len(times)}" * (
                 name == "UserPromptSubmit"

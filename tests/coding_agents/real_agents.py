@@ -12,7 +12,7 @@ class ScriptedModel(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.script, self.requests = [], []
+        self.script, self.requests, self.whole_request = [], [], ""
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -23,6 +23,7 @@ class _Handler(BaseHTTPRequestHandler):
         step = "Done."
         if request.get("tools"):  # a request without them asks for a title or a summary
             self.server.requests.append(json.dumps(request.get("messages") or request["input"]))
+            self.server.whole_request = json.dumps(request)
             step = self.server.script.pop(0) if self.server.script else step
         stream = _STREAMS[self.path.partition("?")[0].rpartition("/")[2]]
         self.send_response(200)

@@ -102,7 +102,7 @@ def test_a_library_of_format_2_opens_whole(tmp_path):
         run = store.run("dosed")
         assert (run.dose, run.pack, run.feedback) == ("none", "f00", "The wrong seat.")
         assert run.expected[0].arguments == {"seat": "window"}
-        assert all(entry.guideline for entry in store.book().entries.values())
+        assert all(entry.guideline for entry in store.snapshot().entries.values())
     assert memdose.mine(library=tmp_path / "saved").runs == 2
 
 

@@ -1,9 +1,12 @@
 """`memdose status`, and the nightly recipe that it watches over."""
 
+import json
+
 import pytest
 
 import memdose
 from memdose_distill.library.store import Store
+from memdose_dosing.checks import format_warning
 from memdose_dosing.records import Prescription
 from tests.support.library import locker_record, seat_record, write_runs
 
@@ -82,3 +85,26 @@ def test_the_nightly_recipe_keeps_a_measured_pack_until_it_is_measured_again(cli
     status = cli("status", "--json").json
     assert status["stale"] == ["m"] and status["live"]["m"]["pack"] == pack.fingerprint
     assert list(library.verdicts()["model"]) == ["m"]
+
+
+def test_it_counts_warnings_and_changes_of_course_in_recorded_runs(cli, tmp_path):
+    rule = "Look the order up before you refund it."
+    check = {"before": "refund", "if": [{"called": "get_order", "not": True}]}
+    id = cli("add", rule, "--check", json.dumps(check), "--json").json["id"]
+    held, library = ("refund", format_warning([rule])), memdose.Library(tmp_path / ".memdose")
+    runs = {
+        "looked it up": [held, ("get_order", "Paid."), ("refund", "Refunded.")],
+        "insisted": [held, ("refund", "Refunded.")],
+        "was cut off": [held],
+        "needed no warning": [("get_order", "Paid."), ("refund", "Refunded.")],
+    }
+    for name, calls in runs.items():
+        messages = [{"role": "user", "content": "Refund order 7."}]
+        for n, (tool, result) in enumerate(calls):
+            call = {"id": f"c{n}", "function": {"name": tool, "arguments": '{"id": 7}'}}
+            messages += [{"role": "assistant", "tool_calls": [call]}]
+            messages += [{"role": "tool", "tool_call_id": f"c{n}", "content": result}]
+        library.record(messages, run_id=name)
+    counts = {"id": id, "text": rule, "fired": 3, "changed_course": 1}
+    assert cli("status", "--json").json["checks"] == [counts]
+    assert "fired 3, changed 1" in cli("status").out

@@ -11,21 +11,40 @@ import psutil
 SETTINGS = ".claude/settings.local.json"
 
 
+def git(folder, *arguments):
+    command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *arguments]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def new_repository(folder):
+    folder.mkdir(exist_ok=True)
+    git(folder, "init")
+    git(folder, "commit", "--allow-empty", "-m", "Start")
+    return folder
+
+
 def learning_done(project):
     """Waits for what the project's hooks have started in the background."""
     processes = psutil.process_iter(["cmdline"])
-    for process in [p for p in processes if str(project) in (p.info["cmdline"] or ())]:
+    for process in [p for p in processes if _learns_near(project, p.info["cmdline"] or ())]:
         _, alive = psutil.wait_procs([process], timeout=0)
         while alive and process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             _, alive = psutil.wait_procs([process], timeout=0.2)
 
 
+def _learns_near(project, command):
+    """A worktree's learning runs in the main checkout, which the tests put beside it."""
+    beside = f"{project.parent}/"
+    return any("learning" in word for word in command) and any(beside in word for word in command)
+
+
 class Session:
     """`told` is all that the hooks have added to its context."""
 
-    def __init__(self, project, day=1, source="startup"):
+    def __init__(self, project, day=1, source="startup", settings=None):
+        self.settings = (settings or project) / SETTINGS
         self.project, self.day, self.id, self.told = project, day, str(uuid.uuid4()), []
-        folder = project.parent / "transcripts" / re.sub(r"\W", "-", str(project))
+        folder = (settings or project).parent / "projects" / re.sub(r"\W", "-", str(project))
         folder.mkdir(parents=True, exist_ok=True)
         self.transcript, self._parent = folder / f"{self.id}.jsonl", None
         if source:
@@ -34,7 +53,7 @@ class Session:
     def fire(self, name, **fields):
         event = {"session_id": self.id, "transcript_path": str(self.transcript)}
         event |= {"cwd": str(self.project), "hook_event_name": name, **fields}
-        groups = json.loads((self.project / SETTINGS).read_text())["hooks"].get(name, [])
+        groups = json.loads(self.settings.read_text())["hooks"].get(name, [])
         context = ""
         for handler in (handler for group in groups for handler in group["hooks"]):
             done = subprocess.run(

@@ -2,7 +2,6 @@
 
 This is imported before every tool call, so it uses neither `typing`, `dataclasses` nor `pathlib`.
 """
-# ruff: noqa: PTH
 
 from __future__ import annotations
 
@@ -142,7 +141,7 @@ class ClaudeCode(Agent):
             return Event(name, "other", fields)  # Copilot runs these hooks, and drops the answers
         calls = fields.get("tool_calls")
         for call in calls if isinstance(calls, list) else ():
-            # A call that is refused as invalid, such as an edit of missing text, has no other event.
+            # An invalid call, such as an edit of text that is missing, has no other event.
             if _text(call, "tool_response").startswith("<tool_use_error>"):
                 error = call["tool_response"].partition(">")[2].removesuffix("</tool_use_error>")
                 fields = fields | call | {"error": error}

@@ -114,12 +114,11 @@ def _steps_before(place: Place, event: Event, call: Call | None) -> tuple[Step, 
 
 
 def _history(steps: Iterable[Step]) -> History:
-    """A script's prompt begins a turn here, though nothing may be learned from it."""
+    """The first prompt counts even if a script or another agent wrote it."""
     history = History()
     for step in steps:
         if step.kind == "call" and not step.rejected:
             history.add_call(Call(step.tool, step.arguments, step.text, step.error))
-        elif step.kind == "user" and not is_warning(step.text):
-            if not step.harness or not history.turn:
-                history.add_user(step.text)
+        elif step.kind == "user" and not (is_warning(step.text) or (step.harness and history.turn)):
+            history.add_user(step.text)
     return history

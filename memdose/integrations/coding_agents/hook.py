@@ -4,7 +4,6 @@ Most events are about a tool call on which memdose has nothing to say, and the a
 So this module imports next to nothing, and leaves all else to `loop`. Whatever happens, the exit
 code is 0 and the fault is logged: any other code may erase a prompt or block a tool.
 """
-# ruff: noqa: PTH
 
 from __future__ import annotations
 
@@ -19,8 +18,10 @@ from memdose_dosing.repository import find_checkout
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
     from typing import Any
+
+    Filters = dict[str, list[list[list[str]]]]
 
 DEADLINE = 10.0
 """Seconds after which the agent goes on without memdose. A person is waiting."""
@@ -51,12 +52,14 @@ class Request:
         self.agent = AGENTS[name]
         try:
             fields = json.loads(sys.stdin.buffer.read())
-            event = self.agent.read(self.flags.get("--event") or fields["hook_event_name"][:40], fields)
+            event = self.agent.read(
+                self.flags.get("--event") or fields["hook_event_name"][:40], fields
+            )
         except (ValueError, RecursionError, TypeError, KeyError, AttributeError):
             event = self.event
         if not event.session:
             raise InputError(
-                "Standard input is not a hook event: a JSON object that names an event and a session."
+                "Standard input is not a hook event: a JSON object with an event and a session."
             )
         if not (event.folder + event.transcript).isprintable():
             raise InputError(f"The {event.name} event names a folder or a file that cannot exist.")
@@ -114,22 +117,25 @@ def needs_answer(request: Request, library: str) -> bool:
         filters = saved["filters"] if saved["stamp"] == library_stamp(library) else None
     except (OSError, ValueError, KeyError):
         return True
-    if filters is None:
-        return True
-    tool = event.tool.rpartition(".")[2].rpartition("__")[2] if event.kind == "call" else "reply"
-    return any(_may_fire(tests, event.arguments) for tests in filters.get(tool, ()))
+    tool = event.tool if event.kind == "call" else "reply"
+    return filters is None or may_fire(filters, tool, event.arguments)
 
 
-def _may_fire(tests: list[list[str]], arguments: dict[str, Any]) -> bool:
-    """Each test is an argument's name, and a pattern that it must match for a check to fire."""
+def may_fire(filters: Filters, tool: str, arguments: Mapping[str, Any]) -> bool:
+    """Say whether a call passes one of the filters that `checking.make_filters` made."""
+    return any(
+        all(_may_match(pattern, arguments.get(name)) for name, pattern in tests)
+        for tests in filters.get(tool.rpartition(".")[2].rpartition("__")[2], ())
+    )
+
+
+def _may_match(pattern: str, value: Any) -> bool:
+    """Only text is tested here. Other values are left to the check itself."""
     import re2
 
-    values = ((arguments.get(name), pattern) for name, pattern in tests)
-    return all(
-        re2.search(pattern.encode(errors="replace"), value.encode(errors="replace"))
-        for value, pattern in values
-        if isinstance(value, str)
-    )
+    if not isinstance(value, str):
+        return True
+    return bool(re2.search(pattern.encode(errors="replace"), value.encode(errors="replace")))
 
 
 def library_stamp(library: str) -> list[int]:

@@ -108,7 +108,7 @@ def _read_transcripts(store: "Store", place: Place, going_on: str) -> None:
 
 
 def _logs_near(place: Place, transcripts: Iterable[Path]) -> list[Path]:
-    """List all of the agent's transcripts, in the folder where these ones show that it keeps them."""
+    """List all of the agent's transcripts. These ones show where it keeps them."""
     name, pattern = place.agent.logs
     searches = set()
     for path in transcripts:

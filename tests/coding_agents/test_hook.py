@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from memdose.integrations.claude_code import advice, hook
+from memdose.integrations.coding_agents import advice, dose, loop
 from memdose_distill.library.store import Store
 from memdose_dosing.records import Prescription
 from tests.support.library import take_in
@@ -26,8 +26,10 @@ def started(monkeypatch):
     """Each start of the learning, which is not run."""
     calls = []
     monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
-    for module in (hook, advice):
-        monkeypatch.setattr(module, "learn_in_background", lambda *given: calls.append(given))
+    for module in (loop, advice):
+        monkeypatch.setattr(
+            module, "learn_in_background", lambda *given, **named: calls.append(given)
+        )
     return calls
 
 
@@ -73,9 +75,55 @@ def test_a_decision_holds_from_the_next_event(fire, cli, tmp_path):
     assert CORE in told and "migrat" not in told
 
 
-def test_what_the_projects_rule_file_says_is_not_said_again(fire, tmp_path):
-    (tmp_path / "CLAUDE.md").write_text(f"- {CORE}\n- {RULE}")
-    assert fire("UserPromptSubmit", prompt=PROMPT) == ""
+@pytest.mark.parametrize(
+    ("agent", "name", "opening", "is_read"),
+    [
+        ("claude-code", "CLAUDE.md", "", True),
+        ("claude-code", "AGENTS.md", "", True),
+        ("claude-code", ".claude/rules/team/style.md", "---\nname: style\n---\n", True),
+        ("claude-code", ".claude/rules/api.md", "---\nname: api\npaths: api/**\n---\n", False),
+        ("codex", "AGENTS.md", "", True),
+        ("codex", "CLAUDE.md", "", False),
+    ],
+)
+def test_what_a_rule_file_of_the_agent_says_is_not_said_again(
+    fire, tmp_path, agent, name, opening, is_read
+):
+    for folder in (".git", "src", ".claude/rules/team"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / name).write_text(f"{opening}- {CORE}\n- {RULE}")
+    told = fire("UserPromptSubmit", "--agent", agent, prompt=PROMPT, cwd=str(tmp_path / "src"))
+    assert told == "" if is_read else CORE in told and RULE in told
+
+
+def test_each_sub_agent_gets_the_core(fire):
+    assert CORE in fire("SessionStart")
+    assert all(CORE in fire("SubagentStart", agent_id=id) for id in ("a1", "a2"))
+
+
+def test_a_call_that_is_refused_as_invalid_gets_advice(fire, cli):
+    fix = "When the string to replace is not found, read the file again before editing it."
+    cli("add", fix, "--when", "the string to replace is not found in the file")
+    fire("SessionStart")
+    call = {"tool_name": "Edit", "tool_input": {"file_path": "a.py"}}
+    assert fire("PostToolBatch", tool_calls=[call | {"tool_response": "Done."}]) == ""
+    refusal = "<tool_use_error>String to replace not found in file.</tool_use_error>"
+    assert fix in fire("PostToolBatch", tool_calls=[call | {"tool_response": refusal}])
+
+
+def test_claude_codes_hooks_are_silent_when_copilot_runs_them(fire, monkeypatch):
+    monkeypatch.setenv("COPILOT_CLI", "1")
+    assert fire("SessionStart", timestamp="2026-03-01T09:00:00Z") == ""
+    assert CORE in fire("SessionStart")  # a Claude Code that Copilot has started
+
+
+def test_advice_comes_once_when_the_librarys_folder_cannot_be_written(
+    fire, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MEMDOSE_CACHE", str(tmp_path / "cache"))
+    (tmp_path / ".memdose/claude-code").touch()  # a mode would not stop root
+    assert CORE in fire("SessionStart") and fire("SessionStart") == ""
+    assert "cannot be written" in faults(cli)[0]
 
 
 def test_a_prescription_or_a_setting_decides_the_dose(fire, tmp_path):
@@ -105,7 +153,7 @@ def test_a_long_dose_comes_in_whole_guidelines_over_several_events(fire, tmp_pat
 
 
 def test_a_prompt_does_not_wait_for_many_vectors(fire, started, monkeypatch):
-    monkeypatch.setattr(advice, "_EMBEDDED_AT_ONCE", 1)
+    monkeypatch.setattr(advice, "MAX_EMBEDDED", 1)
     assert RULE in fire("UserPromptSubmit", prompt=PROMPT) and len(started) == 1
 
 
@@ -128,9 +176,10 @@ def test_seeded_junk_never_fails(fire, cli, tmp_path):
     chance = random.Random(0)
     values = [None, 7, [], {}, {"a": [1]}, "", "\0", "\ud800", "../..", "x" * 5000, True, 1e400]
     names = ["SessionStart", "UserPromptSubmit", "PostToolUseFailure", "SessionEnd", "Stop"]
+    names += ["PreToolUse", "PostToolBatch", "SubagentStart"]
     for _ in range(40):
         sent = event(tmp_path, chance.choice(names), prompt="Hi", tool_name="Bash", error="No")
-        field = chance.choice([*sent, "source", "model", "tool_input", "agent_id"])
+        field = chance.choice([*sent, "source", "model", "tool_input", "agent_id", "tool_calls"])
         sent[field] = chance.choice([v for v in values if field != "cwd" or v != "../.."])
         text = json.dumps(sent)
         cut = text[: chance.randrange(len(text))]
@@ -155,7 +204,7 @@ def test_broken_settings_are_a_logged_fault_and_advice_goes_on(fire, cli, tmp_pa
 def test_a_writer_delays_nothing_and_a_locked_or_damaged_file_is_a_fault(
     fire, cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(advice, "_WAIT", 0.01)
+    monkeypatch.setattr(dose, "_WAIT", 0.01)
     file = tmp_path / ".memdose/library.db"
     with closing(sqlite3.connect(file, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
@@ -179,7 +228,7 @@ def test_the_command_survives_bytes_and_a_missing_model(fire, cli, tmp_path, mon
 
 
 def test_it_gives_up_on_input_that_never_ends(fire, cli, tmp_path):
-    code = "from memdose.integrations.claude_code import hook; hook.DEADLINE = 0.1; hook.main([])"
+    code = "from memdose.integrations.coding_agents import hook; hook.DEADLINE = 0.1; hook.main([])"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, cwd=tmp_path) as run:
         assert run.wait(60) == 0
     assert "No answer" in faults(cli)[0]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from memdose_distill.library.store import Store
-from tests.support.claude_code import Session, learning_done
+from tests.support.claude_code import Session, git, learning_done, new_repository
 from tests.support.library import bytes_of
 
 pytestmark = pytest.mark.slow
@@ -121,3 +121,33 @@ def test_a_failure_in_the_background_shows_in_status_and_is_caught_up_on(cli, pr
     learning_done(shop)
     recover(later)
     assert "make db-up" in "".join(later.told)
+
+
+def told_of_pnpm(folder, **options):
+    session = Session(folder, source=None, **options)
+    return "pnpm" in session.ask("Add zod and use it to check the order form")
+
+
+def test_one_repository_is_one_project(cli, tmp_path):
+    library = ("--library", tmp_path / "shared")
+    shop, blog = new_repository(tmp_path / "shop"), new_repository(tmp_path / "blog")
+    git(shop, "remote", "add", "origin", "https://example.com/team/shop.git")
+    git(shop, "worktree", "add", worktree := tmp_path / "fix")
+    git(tmp_path, "clone", shop, clone := tmp_path / "clone")
+    git(clone, "remote", "set-url", "origin", "git@example.com:team/shop")
+    (shop / "src").mkdir()
+    for folder in (shop, blog, clone):
+        cli("install", "claude-code", "--project", folder, *library)
+
+    earlier = Session(worktree, source=None)  # no hook hears of this conversation
+    earlier.fire = lambda *_, **__: ""
+    correct(earlier)
+    Session(shop).end()
+
+    assert all(map(told_of_pnpm, (shop, worktree, clone))) and not told_of_pnpm(blog)
+    assert told_of_pnpm(shop / "src", settings=shop)
+    store = shop.rename(tmp_path / "store")
+    assert told_of_pnpm(store)
+    for folder, holds in {store: True, clone: True, blog: False}.items():
+        chosen = cli("select", "Add zod", "--dose", "full", "--project", folder, *library).out
+        assert ("pnpm" in chosen) == holds
