@@ -103,7 +103,7 @@ def _status_lines(found: "Status", library: Path) -> Iterator[str]:
 
 def _fault_lines(faults: Sequence["Fault"]) -> Iterator[str]:
     if faults:
-        yield f"Faults of the hooks in the last week: {len(faults):,}"
+        yield f"Faults in the last week: {len(faults):,}"
     latest = {fault.message: fault for fault in faults}
     for fault in sorted(latest.values(), key=lambda fault: fault.time)[-MAX_FAULTS_SHOWN:]:
         yield f"  {fault.time} {fault.agent} {fault.event}: {fault.message}"

@@ -5,6 +5,7 @@ This shows that the advice and the warnings arrive, and not that a model heeds t
 
 import json
 import os
+import re
 import socket
 
 import pytest
@@ -128,10 +129,12 @@ def test_a_sub_agent_gets_the_core_and_is_checked(name, talk, memdose, shop):
 def test_it_finds_the_skill_and_hears_of_a_rule_file_once(name, talk, memdose, shop):
     memdose("add", CORE, "--pin")
     (shop / "AGENTS.md").write_text(f"- {CORE}\n")
-    (shop / "CLAUDE.md").write_text("- Be brief.\n")
-    talk(shop, "Hello")
-    assert times(CORE, talk.model.whole_request) == 1
-    assert "Turn what the user corrected" in talk.model.whole_request
+    for own_rules in ("", "- Be brief.\n", "@AGENTS.md\n")[: 3 if name == "claude-code" else 1]:
+        if own_rules:  # Claude Code then reads AGENTS.md only if this file names it
+            (shop / "CLAUDE.md").write_text(own_rules)
+        talk(shop, "Hello")
+        assert times(CORE, talk.model.whole_request) == 1
+    assert re.search(r"- memdose:|<name>memdose<", talk.model.whole_request)
 
 
 @pytest.mark.parametrize("name", ["claude-code"])

@@ -119,11 +119,16 @@ def _rule_files(place: Place) -> str:
     checkout, folder = find_checkout(place.folder), place.folder.resolve()
     top = Path(checkout.root) if checkout else folder
     folders = [above for above in (folder, *folder.parents) if above.is_relative_to(top)]
-    files = (
-        file for f in folders for pattern in place.agent.rule_files for file in f.glob(pattern)
-    )
-    texts = (file.read_text("utf-8-sig", "replace") for file in files if file.is_file())
-    return "\n".join(text for text in texts if not _FOR_SOME_FILES.match(text))
+
+    def read(*patterns: str) -> list[str]:
+        files = (file for above in folders for name in patterns for file in above.glob(name))
+        return [file.read_text("utf-8-sig", "replace") for file in files if file.is_file()]
+
+    texts = [text for text in read(*place.agent.rule_files) if not _FOR_SOME_FILES.match(text)]
+    replacements = read(*place.agent.replace_agents_md)
+    if not replacements or any("@AGENTS.md" in text.split() for text in replacements):
+        texts += read("AGENTS.md")
+    return "\n".join(texts)
 
 
 def _ends(text: str) -> str:

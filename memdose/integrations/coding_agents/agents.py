@@ -66,6 +66,8 @@ class Agent:
     skills_folder: str
     rule_files: tuple[str, ...]
     """Patterns of the files that it reads by itself, in each folder down to where it starts."""
+    replace_agents_md: tuple[str, ...] = ()
+    """It reads AGENTS.md too, unless it finds one of these."""
     logs: tuple[str, str]
     """The name of the folder that holds all its transcripts, and their pattern in it."""
     user_steps: tuple[str, ...] = ()
@@ -128,10 +130,8 @@ class ClaudeCode(Agent):
     events: ClassVar = _SHARED_EVENTS | {"PostToolUseFailure": "result", "PostToolBatch": "result"}
     settings_file = ".claude/settings.local.json"  # settings.json is shared with the team
     skills_folder = ".claude/skills"
-    rule_files = (
-        *("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"),
-        *(".claude/CLAUDE.md", ".claude/rules/**/*.md"),
-    )
+    replace_agents_md = ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md")
+    rule_files = (*replace_agents_md, ".claude/rules/**/*.md")
     logs = "projects", "*/*.jsonl"
     shares_settings = True
     batch_event = "PostToolBatch"
@@ -162,7 +162,7 @@ class Codex(Agent):
     events: ClassVar = _SHARED_EVENTS | {"PostToolUse": "result"}
     settings_file = ".codex/hooks.json"
     skills_folder = ".agents/skills"
-    rule_files = ("AGENTS.md", "AGENTS.override.md")
+    rule_files = replace_agents_md = ("AGENTS.override.md",)
     logs = "sessions", "*/*/*/*.jsonl"
     user_steps = (
         "In Codex, trust this folder, then type /hooks and trust memdose's. Until then none runs.",
@@ -206,7 +206,7 @@ class Copilot(Agent):
     }
     settings_file = ".github/hooks/memdose.json"
     skills_folder = ".github/skills"
-    rule_files = ("AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md")
+    rule_files = ("CLAUDE.md", ".github/copilot-instructions.md")
     logs = "session-state", "*/events.jsonl"
     user_steps = ("When Copilot CLI asks, trust this folder.", _WORKTREE_STEP)
     names_event = False

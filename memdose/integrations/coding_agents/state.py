@@ -180,9 +180,10 @@ def log_fault(place: Place, event: str, failure: BaseException | str) -> None:
 
 
 def recent_faults(library: Path, days: int = 7) -> list[Fault]:
-    """List the faults of every agent's hooks in the last `days`, oldest first."""
+    """List the faults of the hooks and the frameworks' adapters in the last `days`, oldest first."""
     faults = []
-    for path in (f / _FAULTS for agent in AGENTS.values() for f in _folders(library, agent)):
+    folders = [folder for agent in AGENTS.values() for folder in _folders(library, agent)]
+    for path in (folder / _FAULTS for folder in (*folders, library / "inbox")):
         for line in path.read_bytes().splitlines() if path.is_file() else ():
             with suppress(ValueError, TypeError):  # a line that a full disk cut short
                 faults.append(Fault(**json.loads(line)))
