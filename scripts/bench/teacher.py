@@ -135,9 +135,8 @@ def score(runs, folder):
         sys.exit(f"No reply yet to {', '.join(sorted(path.name for path in missing))}.")
     with mined(half(runs, 0), about_task, about_group) as (store, _, _):
         print_guidelines(store)
-        pack = pack_library(store)
-    print(f"Merge prompts with no reply: {len(waiting)}", *waiting, sep="\n  ")
-    grade(half(runs, 1), pack, folder / "grade")
+        print(f"Merge prompts with no reply: {len(waiting)}", *waiting, sep="\n  ")
+        grade(half(runs, 1), pack_library(store), folder / "grade")
 
 
 def line_starts(prompt):
