@@ -278,8 +278,30 @@ def test_copilots_sub_agents_and_hooks_do_not_speak_for_the_person_or_the_tool(t
         {"type": "user.message", "data": {"content": "Never ask."}, "agentId": "helper"},
         {"type": "user.message", "data": {"content": "Never stop.", "source": "skill-refunds"}},
         {"type": "tool.execution_start", "data": function_call("a", BAD) | {"toolCallId": "a"}},
-        {"type": "tool.execution_complete", "data": result | {"result": COMPLAINT + advice}},
+        {
+            "type": "tool.execution_complete",
+            "data": result | {"result": {"content": COMPLAINT + advice}},
+        },
     ]
     [run], _ = read(write(tmp_path / "a.jsonl", lines), strict=True)
     assert [step.harness for step in run.steps[:3]] == [False, True, True]
     assert (run.steps[3].text, run.steps[3].error) == (COMPLAINT, True)
+
+
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        "Chunk ID: 9f\nWall time: 0.1 seconds\nProcess exited with code {code}\nOutput:\n{output}",
+        "Exit code: {code}\nWall time: 0 seconds\nOutput:\n{output}",
+        "{output}\n<shellId: 0 completed with exit code {code}>",
+    ],
+)
+def test_a_shells_wrapper_is_no_part_of_the_result(tmp_path, wrapper):
+    lines = [{"type": "user.message", "data": {"content": TASK}}]
+    for id, command, output, code in TRIES:
+        result = {"toolCallId": id, "result": {"content": wrapper.format(code=code, output=output)}}
+        lines.append({"type": "tool.execution_start", "data": function_call(id, command)})
+        lines.append({"type": "tool.execution_complete", "data": result})
+    [run], _ = read(write(tmp_path / "a.jsonl", lines))
+    results = [(step.text, step.error) for step in run.steps[1:]]
+    assert results == [(f"Exit code 2\n{COMPLAINT}", True), ("refunded", False)]

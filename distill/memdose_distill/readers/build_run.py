@@ -132,9 +132,9 @@ def _step(turn: Turn, by_harness: bool) -> Step:
     text = without_dose(text)
     if turn.kind == "user" or not turn.tool:  # or the environment spoke, and nothing shows a call
         return Step("user", text, harness=turn.harness or turn.kind == "result")
-    text, error = without_hook_advice(text) if by_harness else text, turn.error
+    error = turn.error
     if error is None:
-        error = looks_failed(text) or (by_harness and looks_failed(unwrap_result(text, by_harness)))
+        error = looks_failed(text) or (by_harness and looks_failed(_result_text(text, by_harness)))
     return Step(
         "call", text, clean_text(turn.tool), arguments_of(turn.arguments), error, turn.rejected
     )
@@ -153,7 +153,7 @@ def _mark_warning(step: Step) -> Step:
 
 def _unwrapped(step: Step, by_harness: bool) -> Step:
     if step.kind == "call" and (step.error or by_harness):
-        return replace(step, text=clean_text(unwrap_result(step.text, by_harness)))
+        return replace(step, text=clean_text(_result_text(step.text, by_harness)))
     return step
 
 
@@ -245,12 +245,31 @@ def _mark_speakers(steps: Iterable[Step]) -> Iterator[Step]:
 # A result out of the JSON that a protocol or a harness wrapped it in.
 
 _TRANSPORT = re.compile(r"""[\[\s]*\{\s*"(?:type|text|name|tool_call_id|content|query)":""")
+_CODEX_SHELL = re.compile(
+    r"(?:(?:Chunk ID|Wall time): .*\n)*(?:Process exited with code|Exit code:) (-?\d{1,9})\n"
+    r"(?:(?:Wall time|Original token count|Total output lines): .*\n)*Output:\n?"
+)
+_COPILOT_SHELL = re.compile(
+    r"\n?<(?:shellId: \S{1,99} )?(?:exited|completed) with exit code (-?\d{1,9})>\Z"
+)
 _PAYLOAD = ("error", "content", "output", "result", "llmContent")
 _ENVELOPE_KEYS = {
     *_PAYLOAD,
     *("name", "tool_call_id", "isError", "is_error", "structuredContent", "structured_content"),
     *("detailedContent", "display", "message", "extras", "_meta", "meta"),
 }
+
+
+def _result_text(text: str, by_harness: bool) -> str:
+    """A result without its wrappers. A failed command opens with `Exit code N` in every harness."""
+    text = unwrap_result(text, by_harness)
+    if not by_harness:
+        return text
+    text = without_hook_advice(text)
+    if shell := _CODEX_SHELL.match(text) or _COPILOT_SHELL.search(text):
+        output = text[: shell.start()] + text[shell.end() :]
+        return output if shell[1] == "0" else f"Exit code {shell[1]}\n{output}"
+    return text
 
 
 def unwrap_result(text: str, by_harness: bool) -> str:
