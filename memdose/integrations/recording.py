@@ -1,11 +1,12 @@
-"""Recording runs as they happen: from Python, a framework, MCP or the proxy. Nothing here mines."""
+"""Recording whole runs and their outcomes: from Python, MCP or the proxy. Nothing here mines.
 
-import asyncio
-import logging
-import os
+`live_run` records a framework's run step by step instead.
+"""
+
 import threading
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass, replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -13,19 +14,18 @@ from enum import Enum
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
-from memdose.home import library_folder, redaction
-from memdose_dosing.errors import InputError, MemdoseError
+from memdose.home import redaction
+from memdose_dosing.errors import InputError
 from memdose_dosing.inject import remove_guidelines
 from memdose_dosing.storage import digest
 
 if TYPE_CHECKING:
-    from memdose_distill.library.store import Store
+    import sqlite3
+
     from memdose_distill.redaction.redact import Redactor
 
-log = logging.getLogger("memdose")
-
 _OPEN_CONVERSATIONS = 10_000
-_AGENTS_PATIENCE = 5.0  # seconds
+"""How many of the proxy's conversations are remembered, at about 200 bytes each."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,23 +36,34 @@ class Recording:
     source: str
     redact: tuple[str, ...] = ()
     redact_personal: bool = False
-    wait: float | None = None
 
-    def run(self, plain_run: Mapping[str, Any], append: bool = False) -> str:
-        """Stores a run without its dose, which must not be mined as part of the task."""
+    def run(self, plain_run: Mapping[str, Any]) -> str:
+        """Store a run without its dose, which must not be mined as part of the task.
+
+        If the library is busy, the run waits in its inbox, and the caller does not.
+        """
+        from memdose_distill.library.database import LibraryUnwritable
+        from memdose_distill.library.inbox import Entry, post
         from memdose_distill.library.runs import put_recorded
+        from memdose_distill.library.store import Store
         from memdose_distill.readers.plain import run_from_record
 
-        given = _plain({name: value for name, value in plain_run.items() if value is not None})
+        given = as_logged({name: value for name, value in plain_run.items() if value is not None})
         messages = given.get("messages")
         if not messages or not isinstance(messages, list):
             raise InputError("A run needs a list of messages, and this has none.")
         run = run_from_record(given | {"messages": remove_guidelines(messages)}, self.source)
         if run.dose and not run.time:  # the live comparison goes by it
-            run = replace(run, time=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"))
-        run = self._redactor().run(run)
-        with self._open() as store, store.database.writing() as connection:
-            put_recorded(connection, run, append)
+            run = replace(run, time=utc_now())
+        run = self.redactor().run(run)
+        with Store.open(self.library, create=True) as store:
+            try:
+                with store.database.writing(wait=False) as connection:
+                    put_recorded(connection, run)
+            except LibraryUnwritable as failure:
+                if not failure.busy:
+                    raise
+                post(self.library, Entry("whole", run))
         return run.id
 
     def outcome(self, run_id: object, known: Mapping[str, Any], elsewhere: bool = False) -> None:
@@ -65,15 +76,15 @@ class Recording:
         from memdose_distill.library.runs import get_current_run, put_late_outcome, replace_run
         from memdose_distill.readers.plain import run_from_record
 
-        given = _plain({name: value for name, value in known.items() if value is not None})
+        given = as_logged({name: value for name, value in known.items() if value is not None})
         if not given:
             raise InputError("An outcome needs `success`, `reward`, `expected` or `feedback`.")
-        stand_in = {"run_id": _plain(run_id), "messages": [{"role": "user", "content": "?"}]}
-        news, redactor = run_from_record(stand_in | given, self.source), self._redactor()
+        stand_in = {"run_id": as_logged(run_id), "messages": [{"role": "user", "content": "?"}]}
+        news, redactor = run_from_record(stand_in | given, self.source), self.redactor()
         names = [name for name in ("expected", "feedback") if name in given]
         if "success" in given or "reward" in given:
             names += ["success", "score"] if "reward" in given else ["success"]
-        with self._open() as store, store.database.writing() as connection:
+        with self._writing() as connection:
             run = get_current_run(connection, news.id) or get_current_run(
                 connection, redactor.run(news).id
             )
@@ -95,14 +106,19 @@ class Recording:
                 judged = replace(judged, expected=None, feedback="")
             replace_run(connection, run, redactor.run(judged))
 
-    def _open(self) -> "Store":
-        from memdose_distill.library.database import WAIT, Database
+    @contextmanager
+    def _writing(self) -> Iterator["sqlite3.Connection"]:
+        """Wait for the library, and write to it once all that was recorded is in it."""
+        from memdose_distill.library.inbox import take_in
         from memdose_distill.library.store import Store
 
-        return Store(self.library, Database(self.library, create=True, wait=self.wait or WAIT))
+        with Store.open(self.library, create=True) as store:
+            take_in(store.database, wait=True)
+            with store.database.writing() as connection:
+                yield connection
 
-    def _redactor(self) -> "Redactor":
-        """A server's working folder may be far from its library, so both projects have a say."""
+    def redactor(self) -> "Redactor":
+        """Make the redactor. A server may work far from its library, so both settings count."""
         from memdose_distill.redaction.redact import Redactor
 
         patterns, personal = list(self.redact), self.redact_personal
@@ -113,74 +129,31 @@ class Recording:
 
 
 def record(library: Path, plain_run: Mapping[str, Any], source: str) -> str:
+    """Store a plain run, and return its id. `source` says who recorded it."""
     return Recording(library, source).run(plain_run)
 
 
-class Recorder:
-    """Recording from inside an agent: a failure is logged, never raised, and nothing waits long."""
-
-    def __init__(self, library: str | os.PathLike[str] | None = None, *, source: str) -> None:
-        self._library, self._source = library, source
-
-    def record(
-        self,
-        messages: Sequence[Any] | Callable[[], Sequence[Any]],
-        run_id: Any = None,
-        **fields: Any,
-    ) -> str | None:
-        """The stored run's id. The same `run_id` again continues that run."""
-        try:
-            said = messages() if callable(messages) else messages
-            return self._recording().run(
-                {**fields, "run_id": run_id, "messages": said}, append=True
-            )
-        except Exception as failure:  # noqa: BLE001 (the agent's work matters more than its record)
-            log.error("memdose: a run was not recorded: %s", _explain(failure))
-            return None
-
-    async def arecord(
-        self,
-        messages: Sequence[Any] | Callable[[], Sequence[Any]],
-        run_id: Any = None,
-        **fields: Any,
-    ) -> str | None:
-        return await asyncio.to_thread(self.record, messages, run_id, **fields)
-
-    def outcome(
-        self, run_id: Any, success: bool | None = None, *, elsewhere: bool = False, **known: Any
-    ) -> bool:
-        """Whether it was stored. `known` may hold `reward`, `expected` and `feedback`."""
-        try:
-            self._recording().outcome(run_id, {"success": success, **known}, elsewhere)
-        except Exception as failure:  # noqa: BLE001 (likewise)
-            log.error("memdose: an outcome was not recorded: %s", _explain(failure))
-            return False
-        return True
-
-    def _recording(self) -> Recording:
-        plain = Recording(library_folder(self._library), self._source)
-        own = getattr(self._library, "_recording", plain)  # a `Library` may be told to hide more
-        return replace(own, source=self._source, wait=_AGENTS_PATIENCE)
+def utc_now() -> str:
+    """Return the time, as a run holds it."""
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _explain(failure: Exception) -> str:
-    return str(failure) if isinstance(failure, MemdoseError) else repr(failure)
-
-
-def _plain(value: Any) -> Any:
-    """A program's own values as a log would hold them."""
+def as_logged(value: Any) -> Any:
+    """Return a program's own values as a log would hold them."""
+    if isinstance(value, bytes):
+        return f"[{len(value):,} bytes]"
     if isinstance(value, Enum):
-        return _plain(value.value)
+        return as_logged(value.value)
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [as_logged(item) for item in value]
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {str(as_logged(key)): as_logged(item) for key, item in value.items()}
     if hasattr(value, "model_dump"):  # an SDK's message
-        return _plain(value.model_dump())
+        return as_logged(value.model_dump())
     if is_dataclass(value):
-        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+        return {field.name: as_logged(getattr(value, field.name)) for field in fields(value)}
     if hasattr(value, "tolist"):  # numpy's and torch's numbers and arrays
-        return _plain(value.tolist())
+        return as_logged(value.tolist())
     if isinstance(value, Decimal):
         return float(value)
     if isinstance(value, date):

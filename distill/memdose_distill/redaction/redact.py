@@ -52,9 +52,15 @@ class Redactor:
             text = replace_spans(text, ((span, MARK) for span in known.spans(text)))
         return self._hide(text, Echoes(self._secrets(text)))
 
-    def run(self, run: Run) -> Run:
-        """Redact all that a run holds. One with nothing to hide is given back as it is."""
-        return self._labels(self._redacted(run))
+    def run(self, run: Run, secrets: set[str] | None = None) -> Run:
+        """Redact all that a run holds. One with nothing to hide is given back as it is.
+
+        Args:
+            run: A run, or a part of one.
+            secrets: What `secrets_in` found, in this part and in the others.
+        """
+        found = self.secrets_in(run) if secrets is None else secrets
+        return self._labels(self._redacted(run, found))
 
     def _labels(self, run: Run) -> Run:
         """Names and ids are stored too. A hash keeps apart those that the mark would make equal."""
@@ -102,8 +108,7 @@ class Redactor:
             secrets |= self._in_instructions("\n".join(text for _, text in _leaves(run.tools)))
         return secrets
 
-    def _redacted(self, run: Run) -> Run:
-        secrets = self.secrets_in(run)
+    def _redacted(self, run: Run, secrets: set[str]) -> Run:
         if not (secrets or self._personal or self._patterns):
             return run
         # A password that is also a tool's allowed value goes only where it is named as one.

@@ -32,7 +32,9 @@ _REFUSAL = re.compile(
     r"|Rejected by the user|status\W+denied\W+(?:feedback|message\W+The user denied))",
     re.IGNORECASE,
 )
-_REASON = re.compile(r"(?:the user said:|following feedback:|User feedback:|<feedback>)", re.I)
+_REASON = re.compile(
+    r"(?:the user said:|following feedback:|User feedback:|<feedback>|` with reason:)", re.I
+)
 _CANCELLED = re.compile(
     r"(?:<tool_use_error>|\[)?(?:Cancelled: parallel tool call|Sibling tool call errored"
     r"|The user doesn't want to take this action|Request interrupted by user for tool use"
