@@ -18,10 +18,10 @@ from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar
 
 from memdose.home import library_folder
-from memdose.integrations.faults import explain, log_fault
+from memdose.integrations.faults import append_fault, explain
 from memdose.integrations.live_run import History, Message, RunWriter
 from memdose.integrations.recording import Recording
-from memdose_distill.library.inbox import FOLDER, Entry
+from memdose_distill.library.inbox import Entry, inbox_folder
 from memdose_distill.library.store import Store
 from memdose_dosing.dose import Dose, held_out, valid_share
 from memdose_dosing.errors import InputError
@@ -133,8 +133,8 @@ class Adapter:
                 with suppress(Exception):  # the fault may be that there is nowhere to write
                     recording = self._recording()
                     message = recording.redactor().text(explain(failure))
-                    if self._record or recording.library.is_dir():
-                        log_fault(recording.library / FOLDER, self._framework, consequence, message)
+                    folder = inbox_folder(recording.library)  # no library is made for a fault
+                    append_fault(folder, self._framework, consequence, message)
 
     def pack_for(self, messages: Sequence[Any]) -> Pack | None:
         """Return the pack for a conversation, which stays on the one that it began with."""

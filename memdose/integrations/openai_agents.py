@@ -268,7 +268,9 @@ class _Hooks(RunHooks[Any]):
             latest = {item["call_id"]: item for item in run.given if _is_result(item)}
             for id in waiting.keys() & latest.keys():
                 refused = context and context.is_tool_approved(waiting[id], id) is False
-                self._add_result(run, self._result(latest[id], "rejected" if refused else "returned"))
+                self._add_result(
+                    run, self._result(latest[id], "rejected" if refused else "returned")
+                )
 
     def _add_result(self, run: _Run, result: Message, call: Any = None) -> None:
         id = result["tool_call_id"]
@@ -296,10 +298,9 @@ class _Hooks(RunHooks[Any]):
         return self._errors.get(id) or result_message(id, item.get("output"), ending)
 
     def _with_exception(self, item: Any) -> Any:
-        if _is_result(item) and isinstance(item.get("output"), str):
-            if error := self._errors.get(item["call_id"]):
-                return {**item, "output": error["content"]}
-        return item
+        error = self._errors.get(item["call_id"]) if _is_result(item) else None
+        is_text = isinstance(item.get("output"), str)
+        return {**item, "output": error["content"]} if error and is_text else item
 
 
 def _as_shown(sent: Any, telling: Any, dosed: Any) -> Any:

@@ -253,7 +253,9 @@ def _words(item: Any) -> str:
 def _result(id: str, ending: Any) -> Message:
     """Make the result of a call from what it returned or raised."""
     if isinstance(ending, Exception):
-        cause = ending.__cause__ if isinstance(ending.__cause__, ModelRetry | ToolFailed) else ending
+        cause = (
+            ending.__cause__ if isinstance(ending.__cause__, ModelRetry | ToolFailed) else ending
+        )
         if isinstance(cause, ModelRetry | ToolFailed):
             return result_message(id, cause.message, "error")
         return error_message(id, ending)

@@ -1,6 +1,6 @@
 """The library: the local, versioned database of runs and guidelines, and the operations on it.
 
-Storage: `schema`, `database`, `versions`, `runs`, `store` (the entry point) and `caches`.
+Storage: `schema`, `database`, `versions`, `runs`, `inbox`, `store` (the entry point) and `caches`.
 Operations, which are functions that take a `Store`:
 
 - bringing things in: `ingest`, `outcomes`, `mining`, `importing`

@@ -20,6 +20,11 @@ WAIT = 120.0
 class LibraryUnwritable(MemdoseError):
     """A write failed, and changed nothing: the file is busy, read-only, or its disk is full."""
 
+    def __init__(self, message: str, *, busy: bool = False) -> None:
+        super().__init__(message)
+        self.busy = busy
+        """Another program is writing, so the same write can work later."""
+
 
 class Database:
     """One connection to a library's file, which threads share under a lock.
@@ -171,7 +176,8 @@ class Database:
             if code not in _REMEDIES:
                 raise
             raise LibraryUnwritable(
-                f"{self.path}: {error}. Its last version is intact. {_REMEDIES[code]}"
+                f"{self.path}: {error}. Its last version is intact. {_REMEDIES[code]}",
+                busy=code == sqlite3.SQLITE_BUSY,
             ) from error
 
 

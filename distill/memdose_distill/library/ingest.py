@@ -7,6 +7,7 @@ from pathlib import Path
 
 from memdose_distill.library.history import counted
 from memdose_distill.library.importing import follow_repositories
+from memdose_distill.library.inbox import take_in
 from memdose_distill.library.outcomes import with_late_outcomes
 from memdose_distill.library.runs import (
     StoredMarks,
@@ -37,6 +38,7 @@ def gather(store: Store, logs: Sequence[str] | None, how: ReadOptions, report: R
             the outcomes and the trust in `how` are for those logs alone.
     """
     store.database.check()
+    take_in(store.database, wait=True)
     follow_repositories(store)
     if how.redact or how.redact_personal:
         _redact_recorded(store, Redactor(how.redact, how.redact_personal), report)

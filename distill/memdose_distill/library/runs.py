@@ -227,18 +227,13 @@ def _fill_labels(run: Run, other: Run) -> Run:
 # Runs that an agent records as they happen
 
 
-def put_recorded(connection: sqlite3.Connection, run: Run, append: bool = False) -> None:
-    """Store a recorded run. If it continues a stored run, the two become one.
-
-    Args:
-        append: What to do with steps that share nothing with those stored under the same id:
-            add them at the end, instead of taking them for another attempt.
-    """
+def put_recorded(connection: sqlite3.Connection, run: Run) -> None:
+    """Store a recorded run. If it continues a stored run, the two become one."""
     earlier = get_run(connection, run.id) or _find_earlier(connection, run)
     if earlier:
         if run.success is not None:  # it is newer than any outcome that came alone
             _drop_outcome(connection, earlier.id, "late")
-        run = _join_recordings(earlier, run, append)
+        run = _join_recordings(earlier, run)
     if put_run(connection, run, given=False) != "forgotten" and earlier and earlier.id != run.id:
         _set_successor(connection, earlier.id, run.id)
         if not connection.execute("SELECT 1 FROM sources WHERE id = ?", (earlier.id,)).fetchone():
@@ -249,7 +244,7 @@ def replace_run(connection: sqlite3.Connection, old: Run, new: Run) -> None:
     """Put `new` in the place of `old`. It keeps how it arrived, and whether it is set aside."""
     if new.id != old.id:
         if earlier := get_run(connection, new.id):
-            new = _join_recordings(earlier, new, append=False)
+            new = _join_recordings(earlier, new)
         _delete(connection, new.id)
         connection.execute(
             "UPDATE outgrown SET successor = ? WHERE successor = ?", (new.id, old.id)
@@ -285,7 +280,7 @@ def _find_earlier(connection: sqlite3.Connection, run: Run) -> Run | None:
 
 def _continues(new: Run, old: Run) -> bool:
     size = len(old.steps)
-    if _step_keys(new.steps[:size]) != _step_keys(old.steps):
+    if step_keys(new.steps[:size]) != step_keys(old.steps):
         return False
     if any(a.text not in ("", b.text) for a, b in zip(old.steps, new.steps, strict=False)):
         return False
@@ -296,11 +291,11 @@ def _continues(new: Run, old: Run) -> bool:
     return old.success is None or (size < len(new.steps) and new.steps[size].kind == "user")
 
 
-def _join_recordings(earlier: Run, later: Run, append: bool) -> Run:
+def _join_recordings(earlier: Run, later: Run) -> Run:
     merged = replace(_fill_labels(later, earlier), time=earlier.time or later.time)
     if merged.tokens is None and later.steps == earlier.steps:
         merged = replace(merged, tokens=earlier.tokens)
-    steps = _join_steps(earlier.steps, later.steps, append)
+    steps = _join_steps(earlier.steps, later.steps)
     if steps == later.steps:
         return merged
     # `later` has lost its first steps, so the task and the ids made from them come from `earlier`.
@@ -317,35 +312,33 @@ def _join_recordings(earlier: Run, later: Run, append: bool) -> Run:
     )
 
 
-def _join_steps(
-    earlier: tuple[Step, ...], later: tuple[Step, ...], append: bool
-) -> tuple[Step, ...]:
+def _join_steps(earlier: tuple[Step, ...], later: tuple[Step, ...]) -> tuple[Step, ...]:
     """Return all that happened, when `later` may have dropped or summarised some of `earlier`."""
-    old, new = _step_keys(earlier), _step_keys(later)
+    old, new = step_keys(earlier), step_keys(later)
     if new[: len(old)] == old:
         return later
     if old[: len(new)] == new:
         return earlier
     # A compacted history keeps the latest steps. The new steps follow the longest such overlap.
     ends = range(len(new) + 1)
-    end = max(ends, key=lambda end: _overlap(old, new, end))
-    overlap, added = later[end - _overlap(old, new, end) : end], later[end:]
+    end = max(ends, key=lambda end: count_overlap(old, new, end))
+    overlap, added = later[end - count_overlap(old, new, end) : end], later[end:]
     from_user = [step.kind == "user" for step in overlap]
     # Two turns may end in the same words, so an overlap at the very end must include a request.
     if not all(from_user) and (added or any(from_user)):
         return (*earlier, *added)
-    if len(later) >= len(earlier) and not append:
+    if len(later) >= len(earlier):
         return later  # another attempt under the same id
     return (*earlier, *later[old[:1] == new[:1] :])
 
 
-def _overlap(old: Sequence[object], new: Sequence[object], end: int) -> int:
+def count_overlap(old: Sequence[object], new: Sequence[object], end: int) -> int:
     """Count the last items of `old` that are also the last items of `new[:end]`."""
     most = min(len(old), end)
     return next((n for n in range(most) if old[-1 - n] != new[end - 1 - n]), most)
 
 
-def _step_keys(steps: Sequence[Step]) -> list[object]:
+def step_keys(steps: Sequence[Step]) -> list[object]:
     """Identify steps without the calls' results, which may come later or be cleared for room."""
     return [(s.tool, s.arguments) if s.kind == "call" else (s.kind, s.text) for s in steps]
 

@@ -12,7 +12,8 @@ from tempfile import TemporaryDirectory
 from typing import Any, ParamSpec, Self, TypeVar
 
 from memdose_distill.library import versions
-from memdose_distill.library.database import FILE, Database
+from memdose_distill.library.database import FILE, Database, LibraryUnwritable
+from memdose_distill.library.inbox import take_in
 from memdose_distill.library.runs import (
     Added,
     get_run,
@@ -80,6 +81,9 @@ class Store:
             upgrade(self)
         if database.is_copy:  # a write would be lost with the copy
             database.rows("PRAGMA query_only = ON")
+        else:
+            with suppress(LibraryUnwritable):  # then the entries stay for the next opening
+                take_in(database, wait=False)
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str], create: bool = False) -> Self:

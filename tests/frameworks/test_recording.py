@@ -1,8 +1,6 @@
 """`Library.record` as a running agent uses it."""
 
-import asyncio
 import sqlite3
-import time
 import uuid
 from contextlib import closing
 
@@ -10,8 +8,6 @@ import numpy as np
 import pytest
 
 import memdose
-from memdose.integrations import recording
-from memdose.integrations.recording import Recorder
 from memdose_distill.library.store import Store
 from tests.support.library import bytes_of, seat_record
 
@@ -57,8 +53,7 @@ def test_what_a_library_is_told_to_hide_never_reaches_its_file(library):
     careful = memdose.Library(library.path, redact=r"ACME-\d+", redact_personal=True)
     id = careful.record(PRIVATE)
     careful.record_outcome(id, False, feedback="ACME-4471 was the wrong account.")
-    assert Recorder(careful, source="test").record(PRIVATE, run_id="second")
-    assert len(runs(library)) == 2 and hidden(library)
+    assert len(runs(library)) == 1 and hidden(library)
 
 
 def test_recording_obeys_the_redaction_in_the_settings(library, tmp_path, monkeypatch):
@@ -194,23 +189,11 @@ def test_a_held_out_run_takes_no_answer_key_later(library):
     assert [(run.success, run.expected) for run in runs(library)] == [(False, None)]
 
 
-def test_a_recorder_appends_the_new_items_of_a_conversation(library):
-    recorder = Recorder(library.path, source="test")
-    recorder.record(chat(1), "r")
-    assert asyncio.run(recorder.arecord(lambda: chat(2, 3), "r")) == "r"
-    assert recorder.outcome("r", True)
-    assert [(said(run), run.success) for run in runs(library)] == [(texts(chat(1, 2, 3)), True)]
-
-
-def test_a_recorder_logs_every_failure_and_raises_none(library, caplog, monkeypatch):
-    monkeypatch.setattr(recording, "_AGENTS_PATIENCE", 0.01)
-    recorder, began = Recorder(library, source="test"), time.monotonic()
-    failed = [recorder.record(bad) for bad in ([], "text", [object()], lambda: 1 / 0)]
-    failed += [recorder.record(SEAT, success="perhaps"), recorder.outcome("unknown", True)]
+def test_a_run_that_meets_a_busy_library_waits_in_the_inbox(library):
+    library.record(chat(1), run_id="r")
     with closing(sqlite3.connect(library.path / "library.db")) as other:
         other.execute("BEGIN IMMEDIATE")
-        failed.append(recorder.record(SEAT))
-    (library.path / "library.db").write_bytes(b"x" * 4096)
-    failed.append(recorder.record(SEAT))
-    assert not any(failed) and len(caplog.records) == len(failed)
-    assert time.monotonic() - began < 60  # it gave up, where a command would wait two minutes
+        assert library.record(chat(1, 2), run_id="r") == "r"
+        assert said(runs(library)[0]) == texts(chat(1))
+    library.record_outcome("r", True)
+    assert [(said(run), run.success) for run in runs(library)] == [(texts(chat(1, 2)), True)]
