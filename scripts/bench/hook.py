@@ -29,6 +29,11 @@ from tests.support.claude_code import SETTINGS, learning_done, new_repository
 MAX_QUIET_RATIO = 4
 MAX_MEGABYTES = 200
 MEMDOSE = shlex.join([sys.executable, "-m", "memdose"])
+WITHOUT_DEADLINE = (
+    "from memdose.integrations.coding_agents import hook; hook.DEADLINE = 600;"
+    "import sys; sys.argv[1:] = ['hook']; from memdose.__main__ import main; main()"
+)
+"""The deadline is in wall time, so on a busy machine it would cut the measurement short."""
 
 
 def measure(command: str, folder: Path, given: str = "") -> tuple[float, float, str]:
@@ -48,6 +53,8 @@ def measure(command: str, folder: Path, given: str = "") -> tuple[float, float, 
 def fire(project: Path, name: str, session: str = "s", **fields) -> tuple[float, float, str]:
     """Send one event to the command that `install` wrote."""
     command = json.loads((project / SETTINGS).read_text())["hooks"][name][0]["hooks"][0]["command"]
+    if "transcript_path" in fields:
+        command = shlex.join([sys.executable, "-P", "-c", WITHOUT_DEADLINE])
     event = {"session_id": session, "cwd": str(project), "hook_event_name": name, **fields}
     return measure(command, project, json.dumps(event))
 
@@ -63,7 +70,9 @@ def set_up(project: Path, guidelines: list[str], checks: int) -> None:
         tests = [{"arg": "command", "matches": rf"(^|[;&|])\s*tool{number} (add|install)\b"}]
         tests += [{"called": "Lint", "not": True}] * (number == 0)
         check = shlex.quote(json.dumps({"before": "Bash", "if": tests}))
-        measure(f"{MEMDOSE} add 'Do not use tool{number}.' --when adding --check {check}", project)
+        measure(
+            f"{MEMDOSE} add 'Do not use tool{number}.' --when adding --check {check} 2>&1", project
+        )
     measure(f"{MEMDOSE} install claude-code", project)
 
 
@@ -113,7 +122,7 @@ def long_transcript_fits(project: Path, megabytes: float) -> bool:
         seconds, peak, output = fire(project, name, name, transcript_path=str(transcript), **fields)
         print(f"{label}, {megabytes:.0f} MB of transcript: {seconds:.1f} s, {peak:.0f} MB")
         if expected not in output:
-            sys.exit("It gave no answer. On a busy machine, the deadline may have passed.")
+            sys.exit("It gave no answer.")
         fits &= seconds < DEADLINE / 2 and peak < MAX_MEGABYTES
     learning_done(project)
     return fits
