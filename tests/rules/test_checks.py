@@ -217,3 +217,16 @@ def test_a_new_kind_needs_no_change_to_the_engine():
     (mined,) = RuleMiner([NoSundays]).mine(MemoryCorpus(runs), SILENT).lessons
     assert mined.check == NoSundays.checks[0]
     assert [citation.run for citation in mined.citations] == ["r0", "r2", "r4"]
+
+
+@pytest.mark.parametrize("name", ["plan", "reply", " "])
+@pytest.mark.parametrize("path", ["filter[tier]", "tier`", 'the "tier"', "étage", "tier[][0]"])
+def test_any_name_in_a_log_gives_a_working_check_or_none(name, path):
+    def call(value, error=""):
+        return Step("call", error or "ok", name, {path: value}, bool(error))
+
+    refused = call("top", "'top' is not one of ['gold', 'silver']")
+    (lesson,) = mine([run(n, refused, call("gold")) for n in range(3)])
+    assert (lesson.check is not None) == (name == "plan")
+    if lesson.check:
+        assert fires(lesson.check, call("tin")) and not fires(lesson.check, call("silver"))

@@ -119,6 +119,7 @@ def trials(seed, passes):
         yield run(number, *steps, task_id=f"t{task}", scenario=f"t{task}", success=success)
 
 
+@pytest.mark.slow
 def test_chance_habits_and_easy_tasks_give_no_rule():
     found = [texts(list(trials(s, lambda task, _: 0.8 if task % 2 else 0.2))) for s in range(12)]
     assert sum(map(bool, found)) <= 1, found

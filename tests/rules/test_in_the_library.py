@@ -21,6 +21,7 @@ def log(tmp_path):
     return write
 
 
+@pytest.mark.slow
 def test_mining_in_steps_equals_mining_at_once_and_reads_no_old_run(cli, log, monkeypatch):
     runs = list(generate(KENNEL, 120))
     cli("mine", log("all.jsonl", runs), "--library", "once")

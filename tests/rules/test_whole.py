@@ -22,6 +22,7 @@ def test_planted_rules_are_found_and_little_else(domain):
     assert not any(screen(lesson).doubt for lesson in lessons)
 
 
+@pytest.mark.slow
 def test_the_order_of_runs_changes_nothing():
     # Enough runs of one domain to overflow the samples.
     runs = [*generate(TUNED[0], 900), *generate(TUNED[1], 100), *generate(TUNED[2], 100)]

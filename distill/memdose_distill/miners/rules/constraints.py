@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from memdose_distill.tool_calls.records import Computed
+from memdose_dosing.checks import REPLY, Check
+from memdose_dosing.errors import InputError
 
 Values = Mapping[str, list[Any]]
 """A call's values by path: `size`, or `items[].size` with one value for each item."""
@@ -255,9 +257,9 @@ def to_jmespath(path: str) -> str:
     """Write one of our paths in JMESPath, which needs quotes around unusual names."""
     parts = []
     for part in path.split("."):
-        name, bracket, rest = part.partition("[")
+        name = re.sub(r"(?:\[\])+$", "", part)
         plain = name.isidentifier() and name.isascii()
-        parts.append(f"{name if plain else json.dumps(name)}{bracket}{rest}")
+        parts.append(f"{name if plain else json.dumps(name)}{part.removeprefix(name)}")
     return ".".join(parts)
 
 
@@ -293,6 +295,20 @@ def breach_tests(path: str, constraint: Constraint) -> list[dict[str, Any]]:
         # Of a list, this catches only the call in which every item is wrong.
         return [{"arg": values}, {"arg": values, "matches": pattern, "not": True}]
     return []
+
+
+def call_checks(tools: Iterable[str], tests: Sequence[Mapping[str, Any]]) -> list[Check]:
+    """Return a list with the one check on calls of these tools, or none if there can be none.
+
+    A tool may be called `reply`, which in a check means the agent's own reply.
+    """
+    names = sorted({name for name in tools if name.strip()} - {REPLY})
+    if not names or not tests:
+        return []
+    try:
+        return [Check.from_json({"before": names if names[1:] else names[0], "if": list(tests)})]
+    except InputError:  # a name from the log that the language cannot hold: the text must do
+        return []
 
 
 def _re2_pattern(constraint: Constraint) -> str:

@@ -9,7 +9,13 @@ from heapq import nsmallest
 from typing import Any
 
 from memdose_distill.miners.rules import limits
-from memdose_distill.miners.rules.constraints import ABSENT, Constraint, breach_tests, leaf
+from memdose_distill.miners.rules.constraints import (
+    ABSENT,
+    Constraint,
+    breach_tests,
+    call_checks,
+    leaf,
+)
 from memdose_distill.miners.rules.evidence import RuleOutcome
 from memdose_distill.miners.rules.index import IndexedCall, IndexedRun, RunIndex
 from memdose_distill.miners.rules.parsed_errors import ParsedError
@@ -100,7 +106,7 @@ class Claim:
         if not self.constraint or self.failures[0].call.form != "json":
             return None
         tests = breach_tests(self.path, self.constraint)
-        return Check.from_json({"before": self.tool, "if": tests}) if tests else None
+        return next(iter(call_checks([self.tool], tests)), None)
 
     @property
     def is_about_keywords(self) -> bool:

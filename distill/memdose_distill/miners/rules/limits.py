@@ -1,6 +1,7 @@
 """The rule miner's thresholds. Evidence is counted in distinct scenarios unless it says otherwise.
 
 After changing one under "Reading a run", raise `notes.NOTES`, so that stored runs are read again.
+After changing one under "Comparing failed calls with working ones", raise `saved_work.WORK`.
 """
 
 # Evidence for any rule

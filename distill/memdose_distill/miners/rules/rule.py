@@ -61,8 +61,8 @@ class Rule(ABC):
     def checks(self) -> Sequence[Check]:
         """Checks that fire on a call, or a reply, that is about to break the rule.
 
-        One of them ships with the lesson, if its replay supports it. The lesson's text is then the
-        warning, so it must say what to do.
+        Make them with `constraints.call_checks`. One ships with the lesson, if its replay supports
+        it. The lesson's text is then the warning, so it must say what to do.
         """
         return ()
 

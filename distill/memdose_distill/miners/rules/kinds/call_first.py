@@ -9,6 +9,7 @@ from functools import cached_property
 from memdose_distill.miners.rules.claims import ErrorAnalysis
 from memdose_distill.miners.rules.constraints import (
     REQUIRED,
+    call_checks,
 )
 from memdose_distill.miners.rules.evidence import Evidence, RuleOutcome
 from memdose_distill.miners.rules.failures import Claim
@@ -60,9 +61,10 @@ class CallFirstRule(Rule):
         for check in own:
             tools[json.dumps(check.to_json()["if"])].update(check.before)
         shared = (
-            Check.from_json({"before": sorted(names), "if": json.loads(tests)})
+            check
             for tests, names in tools.items()
             if len(names) > 1
+            for check in call_checks(names, json.loads(tests))
         )
         return [*shared, *own]
 

@@ -14,6 +14,7 @@ from memdose_distill.miners.rules.constraints import (
     Constraint,
     allows,
     breach_tests,
+    call_checks,
     forms_of,
     phrase,
 )
@@ -60,8 +61,7 @@ class ConventionRule(Rule):
         # Here a missing argument is needed only by some tasks, so its absence is no breach.
         if self.constraint == REQUIRED or self.wrong_calls[0].form != "json":
             return []
-        tests = breach_tests(self.path, self.constraint)
-        return [Check.from_json({"before": self.tool, "if": tests})] if tests else []
+        return call_checks([self.tool], breach_tests(self.path, self.constraint))
 
     @property
     def topics(self) -> Set[Key]:

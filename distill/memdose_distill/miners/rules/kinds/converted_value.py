@@ -7,7 +7,7 @@ from functools import cached_property
 
 from memdose_distill.miners.rules import limits
 from memdose_distill.miners.rules.claims import ErrorAnalysis
-from memdose_distill.miners.rules.constraints import to_jmespath
+from memdose_distill.miners.rules.constraints import call_checks, to_jmespath
 from memdose_distill.miners.rules.evidence import Evidence, RuleOutcome
 from memdose_distill.miners.rules.index import RunIndex, recurs
 from memdose_distill.miners.rules.kinds.value_source import source_topic, went_well
@@ -56,7 +56,7 @@ class ConvertedValueRule(Rule):
     def checks(self) -> Sequence[Check]:
         paths = f"[{', '.join(map(to_jmespath, self.paths))}]"
         test = {"seen": paths, "in": self.look_up, "not": True}
-        return [Check.from_json({"before": self.tool, "if": [test]})] if self.direct else []
+        return call_checks([self.tool], [test]) if self.direct else []
 
     @property
     def covers(self) -> Set[Key]:
@@ -69,7 +69,7 @@ class ConvertedValueRule(Rule):
             if all(path in call.values for path in self.paths):
                 # The index also knows a value that was rounded, or passed through a variable.
                 broken = any(call.origins.get(path) != self.look_up for path in self.paths)
-                if broken and self.direct:
+                if broken and self.checks:
                     broken = firings.fires(self.checks[0], call)
                 yield RuleOutcome(call, not broken, went_well(call, self.paths[0]))
 

@@ -9,6 +9,7 @@ from itertools import pairwise
 
 from memdose_distill.miners.rules import limits
 from memdose_distill.miners.rules.claims import ErrorAnalysis
+from memdose_distill.miners.rules.constraints import call_checks
 from memdose_distill.miners.rules.evidence import Evidence, RuleOutcome
 from memdose_distill.miners.rules.examples import (
     Example,
@@ -79,12 +80,8 @@ class ProcedureRule(Rule):
     @cached_property
     def checks(self) -> Sequence[Check]:
         condition = [{"user": rf"\b{self.word}", "turn": True}] if self.word else []
-        return [
-            Check.from_json(
-                {"before": self.goal, "if": [*condition, {"called": name, "not": True}]}
-            )
-            for name in self.look_ups
-        ]
+        tests = ([*condition, {"called": name, "not": True}] for name in self.look_ups)
+        return [check for each in tests for check in call_checks([self.goal], each)]
 
     def test(self, index: RunIndex, firings: Firings) -> Iterator[RuleOutcome]:
         return self.outcomes(index)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from memdose_distill.miners.rules import limits
 from memdose_distill.miners.rules.claims import ErrorAnalysis
-from memdose_distill.miners.rules.constraints import to_jmespath
+from memdose_distill.miners.rules.constraints import call_checks, to_jmespath
 from memdose_distill.miners.rules.evidence import Evidence, RuleOutcome
 from memdose_distill.miners.rules.failures import Failure, by_error
 from memdose_distill.miners.rules.index import IndexedCall, RunIndex, recurs
@@ -71,10 +71,10 @@ class RefusedStateRule(Rule):
     def checks(self) -> Sequence[Check]:
         test = {"result": self.look_up, "same": self.argument, "path": to_jmespath(self.field)}
         test["matches"] = f"^(?:{'|'.join(self.states)})$"
-        return [Check.from_json({"before": self.tool, "if": [test]})]
+        return call_checks([self.tool], [test])
 
     def test(self, index: RunIndex, firings: Firings) -> Iterator[RuleOutcome]:
-        for call in index.calls(self.tool):
+        for call in index.calls(self.tool) if self.checks else ():
             if (self.look_up, self.argument, self.field) in _states_before(call):
                 worked = None if call.retry_worked else call.worked
                 yield RuleOutcome(call, not firings.fires(self.checks[0], call), worked)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from memdose_distill.miners.rules import limits
 from memdose_distill.miners.rules.claims import ErrorAnalysis
+from memdose_distill.miners.rules.constraints import call_checks
 from memdose_distill.miners.rules.evidence import Evidence, RuleOutcome
 from memdose_distill.miners.rules.index import RunIndex
 from memdose_distill.miners.rules.rule import Key, Rule, lesson
@@ -36,12 +37,11 @@ class RepeatedChangeRule(Rule):
 
     @cached_property
     def checks(self) -> Sequence[Check]:
-        check = {"before": self.direct, "if": [{"repeats": True}]}
-        return [Check.from_json(check)] if self.direct else []
+        return call_checks(self.direct, [{"repeats": True}])
 
     def test(self, index: RunIndex, firings: Firings) -> Iterator[RuleOutcome]:
         for call in index.calls(*self.names):
-            if call.name in self.direct:
+            if self.checks and call.name in self.checks[0].before:
                 repeats = firings.fires(self.checks[0], call)
             else:
                 repeats = call.repeats is not None and call.repeats.worked

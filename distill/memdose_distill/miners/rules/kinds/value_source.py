@@ -7,7 +7,7 @@ from functools import cached_property
 
 from memdose_distill.miners.rules import limits
 from memdose_distill.miners.rules.claims import ErrorAnalysis
-from memdose_distill.miners.rules.constraints import leaf, to_jmespath
+from memdose_distill.miners.rules.constraints import call_checks, leaf, to_jmespath
 from memdose_distill.miners.rules.evidence import Evidence, RuleOutcome
 from memdose_distill.miners.rules.index import IndexedCall, RunIndex, recurs
 from memdose_distill.miners.rules.origins import GIVEN, MADE_UP, RECASED
@@ -82,14 +82,13 @@ class ValueSourceRule(Rule):
             nested = {to_jmespath(path) for _, path in direct if leaf(path) != path}
             paths = [_ADDRESSES, *sorted(nested)]
         test = {"seen": paths[0] if len(paths) == 1 else f"[{', '.join(paths)}]", "not": True}
-        tools = sorted({call.name for call, _ in direct})
-        return [Check.from_json({"before": tools, "if": [test]})] if direct else []
+        return call_checks((call.name for call, _ in direct), [test])
 
     def test(self, index: RunIndex, firings: Firings) -> Iterator[RuleOutcome]:
         for call, path in self.arguments:
             # The index also knows a value that was rounded, or passed through a variable.
             broken = call.made_up(path)
-            if broken and call.form == "json":
+            if broken and self.checks and call.name in self.checks[0].before:
                 broken = firings.fires(self.checks[0], call)
             yield RuleOutcome(call, not broken, went_well(call, path))
 
