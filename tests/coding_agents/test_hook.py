@@ -6,12 +6,14 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
-from memdose.integrations.coding_agents import advice, dose, loop
+from memdose.integrations.coding_agents import advice, dose, loop, transcript
 from memdose_distill.library.store import Store
 from memdose_dosing.records import Prescription
+from tests.support.claude_code import Session
 from tests.support.library import take_in
 
 pytestmark = pytest.mark.slow
@@ -163,6 +165,27 @@ def test_a_briefing_follows_a_compaction(fire, tmp_path):
     (tmp_path / "s.jsonl").write_text("\n".join(map(json.dumps, lines)))
     told = fire("SessionStart", source="compact")
     assert CORE in told and "8443" in told
+
+
+@pytest.mark.parametrize("limit", [{"MAX_TOOL_LINES": 3}, {"MAX_TOOL_BYTES": 1800}])
+def test_a_briefing_on_a_very_long_conversation_says_what_it_leaves_out(fire, tmp_path, limit):
+    session = Session(tmp_path, source=None, settings=tmp_path / "shop")
+    session.fire = lambda *_, **__: ""
+    for prompt, program in {
+        'Rename "tool_use" to call.': "first",
+        "Keep the old port.": "last",
+    }.items():
+        session.ask(prompt)
+        for number in range(3):
+            session.run(f"./{program}{number}")
+        session.say()
+    compacted = {"source": "compact", "transcript_path": str(session.transcript)}
+    whole = fire("SessionStart", **compacted)
+    assert "first0" in whole and "only its later" not in whole
+    with patch.multiple(transcript, **limit):
+        part = fire("SessionStart", **compacted)
+    assert "first0" not in part and "only its later" in part
+    assert all(text in part for text in ("Rename", "Keep the old port.", "last2"))
 
 
 def test_the_library_is_found_from_wherever_the_agent_has_gone(fire, tmp_path):

@@ -1,6 +1,5 @@
 """What a coding agent is told at the start, with a prompt, and after a tool has failed."""
 
-import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +14,6 @@ from memdose.integrations.coding_agents.learning import learn_in_background
 from memdose.integrations.coding_agents.state import Conversation, Place
 from memdose_distill.library.caches import cached_embedder
 from memdose_distill.library.packing import pack_library
-from memdose_dosing.errors import InputError
 from memdose_dosing.pack import Pack
 from memdose_dosing.records import Guideline
 from memdose_dosing.render import CORE_HEADING, render_part
@@ -23,8 +21,6 @@ from memdose_dosing.repository import find_checkout
 from memdose_dosing.retrieval.embedder import MODEL, Rows, load_embedder
 from memdose_dosing.scope import as_shown_in
 from memdose_dosing.selector import Advice, ResolvedDose
-
-log = logging.getLogger("memdose")
 
 MAX_ANSWER = 10_000
 """Characters in one answer. Claude Code shows only a preview of more."""
@@ -37,6 +33,7 @@ MAX_EMBEDDED = 30
 BRIEFING_TOKENS = range(250, 2001)
 """The sizes of a briefing. A shorter one says too little to be worth reading the transcript."""
 
+_IN_PART = "\n\nThe conversation is very long, so this covers only its later tool calls."
 _FOR_SOME_FILES = re.compile(r"---\s*\n(?:(?!---).*\n)*?paths:")
 
 
@@ -58,7 +55,7 @@ def advise(place: Place, event: Event, conversation: Conversation, dose: str | N
                 parts = _guidelines(pack, place, event, conversation, dose)
     if event.kind == "start" and event.source == "compact":
         room = MAX_ANSWER - sum(len(part) + 2 for part in parts)
-        parts.append(_briefing(conversation.transcript, room))
+        parts.append(_briefing(place, Path(conversation.transcript), room))
     return "\n\n".join(filter(None, parts))
 
 
@@ -137,17 +134,17 @@ def _ends(text: str) -> str:
     return f"{text[:SEARCHED_END]}\n{text[-SEARCHED_END:]}"
 
 
-def _briefing(transcript: str, room: int) -> str:
-    from memdose_distill.session.handoff import briefing_for
+def _briefing(place: Place, path: Path, room: int) -> str:
+    from memdose.integrations.coding_agents.transcript import read_transcript
+    from memdose_distill.session.handoff import write_briefing
 
-    tokens = min(BRIEFING_TOKENS[-1], room // 4)
-    if tokens not in BRIEFING_TOKENS or not Path(transcript).is_file():
+    tokens = min(BRIEFING_TOKENS[-1], (room - len(_IN_PART)) // 4)
+    if tokens not in BRIEFING_TOKENS or not path.is_file():
         return ""
-    try:
-        return briefing_for(transcript, tokens=tokens).text
-    except InputError as failure:
-        log.warning("No briefing followed a compaction: %s", failure)
+    transcript = read_transcript(place.agent, path)
+    if not transcript.run:
         return ""
+    return write_briefing(transcript.run, tokens).text + ("" if transcript.is_whole else _IN_PART)
 
 
 @contextmanager

@@ -94,17 +94,13 @@ def _identity(call: Call | None) -> str:
 
 def _steps_before(place: Place, event: Event, call: Call | None) -> tuple[Step, ...]:
     """Read the conversation so far. It may end with this call and its siblings, unanswered."""
-    from memdose_distill.readers.options import ReadOptions, ReadReport
-    from memdose_distill.readers.read import read_runs
+    from memdose.integrations.coding_agents.transcript import read_transcript
 
-    transcript = place.folder / Path(place.agent.own_transcript(event)).expanduser()
-    if not transcript.is_file():
-        raise FileNotFoundError(f"A check did not run, as there is no transcript at {transcript}.")
-    options = ReadOptions(format=place.agent.log_format, may_be_empty=True)
-    runs = list(read_runs([str(transcript)], options, ReadReport()))
-    if not runs:
-        return ()
-    steps, own = runs[-1].steps, _identity(call)
+    path = place.folder / Path(place.agent.own_transcript(event)).expanduser()
+    if not path.is_file():
+        raise FileNotFoundError(f"A check did not run, as there is no transcript at {path}.")
+    run = read_transcript(place.agent, path).run
+    steps, own = run.steps if run else (), _identity(call)
     for position, step in reversed(list(enumerate(steps))):
         if step.kind != "call":
             break

@@ -88,7 +88,8 @@ def _read_transcripts(store: "Store", place: Place, going_on: str) -> None:
     known = {Path(found.transcript): found.project for found in state.conversations(place)}
     heard = sorted(path for path, where in known.items() if where == project)
     # No hook has heard of some conversations, such as those from before installing.
-    unheard = [p for p in _logs_near(place, heard) if p not in known and _began_in(p, place)]
+    near = _logs_near(place, [*heard, Path(going_on)] if going_on else heard)
+    unheard = [p for p in near if p not in known and _began_in(p, place)]
     patterns, personal = redaction(Path.cwd())
     how = ReadOptions(format=place.agent.log_format, redact=patterns, redact_personal=personal)
 

@@ -16,16 +16,13 @@ from filelock import FileLock
 
 from memdose.home import find_project
 from memdose.integrations.coding_agents.agents import AGENTS, Agent, Event
-from memdose_dosing.errors import MemdoseError
+from memdose.integrations.faults import Fault as Fault
+from memdose.integrations.faults import append_fault, explain, read_faults
 from memdose_dosing.repository import find_checkout
 from memdose_dosing.storage import cache_dir, digest
 
 log = logging.getLogger("memdose")
 
-_FAULTS = "faults.jsonl"
-_MAX_FAULT_BYTES = 200_000
-"""About a thousand faults. A larger file is set aside, since every event may add to it."""
-_MAX_FAULT_CHARACTERS = 500
 _DAY = 86_400
 _KEPT_DAYS = 30
 """How long a conversation's file stays once its transcript is gone. Agents clear theirs by then."""
@@ -86,14 +83,6 @@ class Conversation:
     stamp: list[int] = field(default_factory=list)
     """The state of the library from which the filters were made."""
     saved: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Fault:
-    time: str
-    event: str
-    message: str
-    agent: str = "claude-code"
 
 
 def private_folder(folder: Path) -> Path:
@@ -166,30 +155,14 @@ def conversations(place: Place) -> Iterator[Conversation]:
 
 def log_fault(place: Place, event: str, failure: BaseException | str) -> None:
     """Note a fault for `memdose status`. `event` says what memdose was doing."""
-    explained = isinstance(failure, str | MemdoseError | OSError)
-    message = str(failure) if explained else f"unexpected {type(failure).__name__}: {failure}"
-    fault = Fault(_utc(time.time()), event, message[:_MAX_FAULT_CHARACTERS], place.agent.name)
     for folder in _folders(place.library, place.agent):
         with suppress(OSError):
-            path = private_folder(folder) / _FAULTS
-            if path.is_file() and path.stat().st_size > _MAX_FAULT_BYTES:
-                path.replace(path.with_suffix(".old"))
-            with path.open("a", encoding="utf-8") as file:
-                file.write(json.dumps(asdict(fault)) + "\n")
+            append_fault(private_folder(folder), place.agent.name, event, explain(failure))
             return
 
 
 def recent_faults(library: Path, days: int = 7) -> list[Fault]:
-    """List the faults of the hooks and the frameworks' adapters in the last `days`, oldest first."""
-    faults = []
+    """List the faults of the hooks and the frameworks' adapters in the last days, oldest first."""
     folders = [folder for agent in AGENTS.values() for folder in _folders(library, agent)]
-    for path in (folder / _FAULTS for folder in (*folders, library / "inbox")):
-        for line in path.read_bytes().splitlines() if path.is_file() else ():
-            with suppress(ValueError, TypeError):  # a line that a full disk cut short
-                faults.append(Fault(**json.loads(line)))
-    since = _utc(time.time() - days * _DAY)
-    return sorted((fault for fault in faults if fault.time >= since), key=lambda fault: fault.time)
-
-
-def _utc(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+    faults = (fault for f in (*folders, library / "inbox") for fault in read_faults(f, days))
+    return sorted(faults, key=lambda fault: fault.time)
