@@ -35,6 +35,8 @@ def teacher(lessons, openings):
                         groups.setdefault(lesson["group"], []).append(int(number))
             merges = [{"members": members} for members in groups.values()]
             return json.dumps({"merges": merges, "conflicts": []})
+        if "# The runs" not in prompt:  # The owner's corrections are asked about separately.
+            return json.dumps({"guidelines": []})
         task = next((task for task, words in openings.items() if words(prompt)), None)
         own = [lesson for lesson in lessons if lesson["task"] == task]
         return json.dumps({"lessons": [x | {"steps": cited(x, prompt)} for x in own]})

@@ -242,6 +242,7 @@ def test_a_long_run_fits_the_context_and_keeps_its_errors_and_its_end():
         assert words in prompt_text(request)
 
 
+@pytest.mark.slow
 def test_a_prompt_shrinks_for_a_context_that_was_not_known():
     refusal = Scripted("This model's maximum context length is 4096 tokens", status=400)
     with scripted(lambda r: refusal if prompt_tokens(r) > 3000 else GOOD) as (llm, server):
@@ -270,6 +271,7 @@ STEPS = st.builds(
 )
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.lists(STEPS, min_size=1, max_size=12), min_size=1, max_size=4),
     st.integers(1500, 6000),
@@ -362,6 +364,7 @@ def wordy_teacher(request):
     return json.dumps({"lessons": found})
 
 
+@pytest.mark.slow
 def test_the_tau_bench_sample_is_cheap_and_shows_every_kind_of_error(samples, tmp_path):
     runs = list(read_runs([samples / "tau-bench/gpt-4o-airline.json"], ReadOptions(), ReadReport()))
     with Store.open(tmp_path, create=True) as store, scripted(wordy_teacher) as (llm, server):
