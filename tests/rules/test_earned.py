@@ -97,10 +97,19 @@ def test_an_error_is_quoted_only_if_it_did_harm_and_the_prompt_does_not_say_it()
     assert texts(refusals(success=False, instructions=prompt)) == []
 
 
-@pytest.mark.parametrize(("name", "learned"), [("Patch", 0), ("mcp__wiki__patch", 1)])
-def test_a_harness_explains_its_own_tools_but_not_those_that_users_add(name, learned):
+@pytest.mark.parametrize(
+    ("agent", "name", "learned"),
+    [
+        ("claude-code", "Patch", 0),
+        ("claude-code", "mcp__wiki__patch", 1),
+        ("gemini-cli", "read_many_files", 0),
+        ("gemini-cli", "amend_page", 1),
+        ("copilot-cli", "wiki-patch", 1),
+    ],
+)
+def test_a_harness_explains_its_own_tools_but_not_those_that_users_add(agent, name, learned):
     steps = tool(name, "line must be an integer", line="4"), tool(name, line=4)
-    assert len(texts([run(n, *steps, agent="claude-code") for n in range(3)])) == learned
+    assert len(texts([run(n, *steps, agent=agent) for n in range(3)])) == learned
 
 
 def test_one_slip_that_cost_nothing_is_no_rule():

@@ -29,19 +29,30 @@ from memdose_distill.miners.rules.relabel import (
 from memdose_distill.records import Run, Step
 from memdose_distill.redaction.redact import MARKS
 from memdose_distill.replay import moments
-from memdose_distill.tool_calls.effects import only_reads
+from memdose_distill.tool_calls.effects import only_reads, words_of
 from memdose_distill.tool_calls.parse import calls_of
 from memdose_distill.tool_calls.records import Computed, ToolCall
 from memdose_dosing.checks import is_warning
 from memdose_dosing.text import content_words, split_sentences, without_home
 
-NOTES = "evidence 8"
+NOTES = "evidence 9"
 """Raise the number with any change to what is noted, the parsing of errors included."""
 
 Note = list[Any]
 """A call's note lists the fields of `IndexedCall` in order, and then the optional ones by name."""
 
 _HARNESSES = ("claude-code", "qwen-code", "codex", "gemini-cli", "opencode", "copilot-cli", "pi")
+_PREFIXING_HARNESSES = ("claude-code", "codex")
+"""These name each tool that a user adds after its server, as in `mcp__linear__search`."""
+_HARNESS_WORDS = frozenset(
+    words_of(
+        "activate agent apply ask bash code codesearch command content create directory edit editor"
+        " enter exit fetch file files find glob google grep intent list ls lsp many memory mode"
+        " multiedit patch plan powershell question read replace report run save search shell skill"
+        " stop str task todo todoread todos todowrite update user view web webfetch websearch write"
+    )
+)
+"""The other harnesses' own tools are named with these words alone."""
 _SIGNATURE = re.compile(r"^[ \t*`-]*(?:def )?([A-Za-z]\w*[._][\w.]*)\(([^()\n]*)\)", re.M)
 _PARAMETER = re.compile(r"(?:^|,)\s*(\w+)(?:[^,[]|\[[^]]*\])*")
 _STATE = re.compile(r"[A-Za-z][a-z]*(?:[ _-][a-z]+){0,2}|[A-Z]+(?:_[A-Z]+){0,2}")
@@ -189,8 +200,9 @@ def _shell(step: Step) -> list[str]:
 
 
 def _is_built_in(call: ToolCall, run: Run) -> bool:
-    """A harness names the tools that users add after their server, as in `mcp__linear__search`."""
-    return run.agent in _HARNESSES and call.form == "json" and "__" not in call.name
+    if run.agent not in _HARNESSES or call.form != "json" or "__" in call.name:
+        return False
+    return run.agent in _PREFIXING_HARNESSES or _HARNESS_WORDS.issuperset(words_of(call.name))
 
 
 def _portable(word: str, project: str) -> str:
