@@ -113,7 +113,7 @@ class Memdose(AgentMiddleware[Any, Any, Any]):
                     id = _thread_id(runtime) or (messages and messages[0].id) or uuid.uuid4()
                     opening = list(map(_message, messages))
                     run = self._adapter.start(id, opening, subagent=_runs_in_a_tool(runtime))
-                    if key:
+                    if key and run.history.waiting:
                         self._runs.put(key, run)
                     return run
             run.add_input(list(map(_message, messages[_last_response(messages) + 1 :])))
@@ -245,4 +245,5 @@ def _thread_id(runtime: Any) -> str | None:
 def _runs_in_a_tool(runtime: Any) -> bool:
     """Then the agent is a sub-agent, and a model wrote its prompt."""
     namespace = getattr(getattr(runtime, "execution_info", None), "checkpoint_ns", "")
-    return any(node.startswith("tools:") for node in namespace.split("|"))
+    *outer, _own = namespace.split("|")
+    return any(node.startswith("tools:") for node in outer)

@@ -8,16 +8,17 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, Literal
 
 from memdose.integrations.recording import Recording, as_logged, utc_now
 from memdose_distill.library.database import FILE
-from memdose_distill.library.inbox import Entry, post, step_hash
+from memdose_distill.library.inbox import Correction, Entry, post, step_hash
 from memdose_distill.library.store import Store
 from memdose_distill.readers.plain import run_from_record
 from memdose_distill.records import Run, Step
 from memdose_distill.redaction.spans import Echoes
-from memdose_dosing.dialects.messages import transcript_of
+from memdose_dosing.dialects.messages import role_of, transcript_of
 from memdose_dosing.dialects.transcript import Turn
 from memdose_dosing.inject import remove_guidelines
 
@@ -52,8 +53,8 @@ class History:
         """The ids of the latest response's calls that have no result yet."""
         self._calls: dict[str, Turn] = {}
         self._raised: set[str] = set()
-        self._input: Counter[str] = Counter()
-        """What has come since the latest response, apart from results."""
+        self._input = Counter(map(_key, takewhile(_is_input, reversed(opening))))
+        """What has come since the latest response."""
         self._expect_results(opening)
 
     def add_response(self, messages: Sequence[Message]) -> None:
@@ -70,8 +71,8 @@ class History:
                 if message["tool_call_id"] in self.waiting:
                     self.add_result(message)
                 continue
-            seen[text := json.dumps(message, default=str)] += 1
-            if seen[text] > self._input[text]:
+            seen[key := _key(message)] += 1
+            if seen[key] > self._input[key]:
                 self.messages.append(message)
         self._input |= seen
 
@@ -100,6 +101,14 @@ class History:
         calls = (turn for turn in transcript_of(messages).turns if turn.kind == "call")
         self._calls = {c.id: c for c in calls if c.id and not (c.answered or c.result_optional)}
         self.waiting, self._raised = set(self._calls), set()
+
+
+def _is_input(message: Message) -> bool:
+    return role_of(message) in ("user", "system", "tool")
+
+
+def _key(message: Message) -> str:
+    return json.dumps(message, default=str)
 
 
 class RunWriter:
@@ -153,7 +162,7 @@ class RunWriter:
             found |= self._redactor.secrets_in(ahead)
         new = found - self._secrets
         self._secrets |= new
-        corrections = self._redact_again(self._empty, new) if new and self._empty else {}
+        corrections = self._redact_again(self._empty, new) if new and self._empty else ()
         hidden = self._redactor.run(replace(part, tokens=tokens or None), self._secrets)
         entry = Entry("more" if self._empty else "opening", hidden, corrections)
         self._last_entry = post(self._recording.library, entry, after=self._last_entry)
@@ -173,14 +182,14 @@ class RunWriter:
         # With `stable_id`, the reader does not look for calls in the agent's text.
         return run_from_record(record | {"stable_id": True}, self._recording.source)
 
-    def _redact_again(self, empty: Run, new_secrets: set[str]) -> dict[str, Step]:
+    def _redact_again(self, empty: Run, new_secrets: set[str]) -> tuple[Correction, ...]:
         """Hide secrets that have only now been found in the steps that were written before."""
-        echoes, corrections = Echoes(new_secrets), {}
+        echoes, corrections = Echoes(new_secrets), []
         for position, (raw, written) in enumerate(self._steps):
             arguments = str(raw.arguments)  # with a backslash, an escape may disguise a secret
             if echoes.any_in(raw.text) or echoes.any_in(arguments) or "\\" in arguments:
                 (hidden,) = self._redactor.run(replace(empty, steps=(raw,)), self._secrets).steps
                 if hidden != written:
-                    corrections[step_hash(written)] = hidden
+                    corrections.append(Correction(step_hash(written), hidden))
                     self._steps[position] = raw, hidden
-        return corrections
+        return tuple(corrections)

@@ -51,6 +51,18 @@ def build_server(
             chosen = current().select(task, model or default_model)
         return chosen.text or "No guidelines apply to this task."
 
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True), structured_output=False)
+    def check_call(
+        messages: list[Any], call: dict[str, Any] | None = None, model: str | None = None
+    ) -> str:
+        """Test a tool call for known mistakes before it is made. This is advice, not permission.
+
+        Give the conversation so far as OpenAI or Anthropic messages, and the call as
+        {"name": ..., "arguments": ...}. Leave the call out to test your final reply.
+        """
+        with _explained():
+            return current().check(messages, call, model or default_model) or "No check fires."
+
     @server.tool(annotations=ToolAnnotations(destructive_hint=False), structured_output=False)
     def save_trajectory(
         trajectory_data: str | list[Any] | dict[str, Any],
@@ -100,7 +112,7 @@ class _LibraryPack:
         self._pack = build_pack(())
 
     def current(self) -> Pack:
-        from memdose_distill.actions.pack import pack_library
+        from memdose_distill.library.packing import pack_library
         from memdose_distill.library.store import Store
 
         with self._lock, Store.open(self._folder, create=True) as store:

@@ -9,6 +9,7 @@ from mcp import Client, StdioServerParameters
 
 from memdose_distill.library.store import Store
 from tests.packs.examples import PAYMENT_TASK
+from tests.support.checked import LOOK_FIRST
 
 TASK = "Open a ticket about the broken printer."
 
@@ -74,6 +75,19 @@ def test_a_pack_is_served_by_model_and_bad_input_is_explained(tmp_path, pack, pa
         assert await call("get_guidelines", task="x") == pack.select("x", "strong").text
 
     talk(tmp_path, conversation, "--pack", str(pack_file), "--model", "strong")
+
+
+def test_a_call_can_be_checked(tmp_path, cli):
+    check = json.dumps(LOOK_FIRST.check.to_json())
+    cli("add", LOOK_FIRST.text, "--check", check)
+    asked = [{"role": "user", "content": "Refund order 7."}]
+
+    async def conversation(call):
+        assert LOOK_FIRST.text in await call("check_call", messages=asked, call={"name": "refund"})
+        assert await call("check_call", messages=asked) == "No check fires."
+        assert "not a tool call" in await call("check_call", fails=True, messages=asked, call={})
+
+    talk(tmp_path, conversation)
 
 
 def test_a_missing_pack_stops_the_server_at_once(cli):

@@ -9,9 +9,9 @@ import os
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -34,6 +34,15 @@ _LABELS = ("instructions", "model", "agent", "dose", "pack", "project")
 
 
 @dataclass(frozen=True, slots=True)
+class Correction:
+    """An earlier step, redacted again since a value in it has proved to be a secret."""
+
+    old: str
+    """The `step_hash` of the step as it was written."""
+    new: Step
+
+
+@dataclass(frozen=True, slots=True)
 class Entry:
     """A run or a part of one, already redacted."""
 
@@ -42,8 +51,7 @@ class Entry:
     was started, whose first steps may be stored already. `more` holds only new steps."""
     run: Run
     """In an `opening` or `more`, `tokens` counts only those used since the last entry."""
-    corrections: Mapping[str, Step] = field(default_factory=dict)
-    """Earlier steps, by `step_hash`, redacted again since a value in them proved to be secret."""
+    corrections: tuple[Correction, ...] = ()
 
 
 def step_hash(step: Step) -> str:
@@ -151,9 +159,9 @@ def _extended(stored: Run | None, entry: Entry) -> Run:
     if stored is None:
         return part
     steps, task = stored.steps, stored.task or part.task
-    if entry.corrections:
-        steps = tuple(entry.corrections.get(step_hash(step), step) for step in steps)
-        asked = entry.corrections.get(step_hash(Step("user", task)))
+    if corrected := {correction.old: correction.new for correction in entry.corrections}:
+        steps = tuple(corrected.get(step_hash(step), step) for step in steps)
+        asked = corrected.get(step_hash(Step("user", task)))
         task = asked.text if asked else task
     added = part.steps[_count_stored(steps, part.steps) :] if entry.kind != "more" else part.steps
     return replace(
