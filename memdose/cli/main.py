@@ -23,6 +23,7 @@ from memdose.cli import (
     guidelines,
     mining,
     packs,
+    pull,
     review,
     runs,
     start,
@@ -34,6 +35,7 @@ from memdose_dosing.errors import InputError, MemdoseError
 MAIN_COMMANDS = ("mine", "calibrate", "export")
 JOBS = {
     "Get started": start.app,
+    "Fetch runs": pull.app,
     "Look at runs": runs.app,
     "Add guidelines": mining.app,
     "Read the guidelines": guidelines.app,

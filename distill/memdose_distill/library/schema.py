@@ -68,6 +68,19 @@ _THIRD_TABLES = (
     # Hashes that show when a fork repeats a conversation that was read or forgotten before.
     "CREATE TABLE session_marks (mark TEXT PRIMARY KEY, session TEXT NOT NULL,"
     " scenario TEXT NOT NULL) WITHOUT ROWID",
+    # What `pull` has fetched. `source` is a hash of the trace store's address and project, and
+    # `session` and `subject` are hashes too, since a session's id can name a person.
+    "CREATE TABLE pulls (source TEXT PRIMARY KEY, options TEXT NOT NULL, since REAL NOT NULL,"
+    " traces_until REAL NOT NULL, scores_until REAL NOT NULL)",
+    "CREATE TABLE pulled_traces (source TEXT NOT NULL, id TEXT NOT NULL, root TEXT NOT NULL,"
+    " session TEXT NOT NULL, start REAL NOT NULL, run TEXT NOT NULL, PRIMARY KEY (source, id))",
+    "CREATE TABLE pulled_scores (source TEXT NOT NULL, subject TEXT NOT NULL, time REAL NOT NULL,"
+    " success INTEGER, score REAL, PRIMARY KEY (source, subject)) WITHOUT ROWID",
+    # The packs that were made for use. `loss_accepted`: a proven loss of it stops no export.
+    "CREATE TABLE packs (fingerprint TEXT NOT NULL, version INTEGER NOT NULL,"
+    " loss_accepted INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (fingerprint, version))",
+    # The arguments of each model's latest `calibrate`, so that `status` can print the command.
+    "CREATE TABLE calibrations (model TEXT PRIMARY KEY, folder TEXT NOT NULL, body TEXT NOT NULL)",
     # Holds a row until upgrade.py has cleaned what an earlier release stored.
     "CREATE TABLE upgrade_due (due INTEGER NOT NULL)",
     "INSERT INTO upgrade_due SELECT 1"
