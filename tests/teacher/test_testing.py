@@ -15,7 +15,7 @@ from memdose_distill.merge.consolidate import consolidate
 from memdose_distill.merge.records import LibrarySnapshot, Source
 from memdose_distill.merge.replays import replay_checks
 from memdose_distill.merge.support import support_by_id
-from memdose_distill.records import Citation, Lesson
+from memdose_distill.records import Citation, Lesson, Step
 from memdose_dosing.checks import Check
 from tests.support.model_server import prompt_text
 from tests.support.teaching import FALSE, LOANS, TRUE, UNCHECKED, loan_check, loan_run, scripted
@@ -175,6 +175,16 @@ def test_the_teacher_is_sent_no_password_and_no_private_guideline(store):
     sent = json.dumps(server.requests)
     assert "Greet each borrower" in sent
     assert not re.search("mayor|hunter22|ann2031|482913|p@ssw0rd", sent)
+
+
+def test_nothing_about_an_owners_conversation_is_paid_for_forever(store):
+    run = loan_run(0, "open")
+    correction = Step("user", "No, that is wrong. Always ask me before you renew a loan.")
+    run = replace(run, steps=(*run.steps, correction, Step("agent", "Sorry.")), from_owner=True)
+    with scripted(lambda _: "I cannot say.") as (llm, _):
+        mined = [mine(store, [run], llm) for _ in range(3)]
+    assert [len(each.failed) for each in mined] == [2, 2, 0]
+    assert mined[-1].usage.calls == 0
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, TypedDict
 
 from memdose_distill.grounding.ground import screen, screen_quoted
+from memdose_distill.llm.attempts import is_given_up, record_failure
 from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.errors import BadReply, JobStopped, ModelError
 from memdose_distill.llm.messages import extract_json
@@ -81,6 +82,12 @@ def word_moments(
     """
     pages = list(_unread_pages(moments, llm, paid))
     failed, stopped = [], False
+    keys = (_key(moment, llm) for moment in moments[:MAX_MOMENTS_TAUGHT])
+    if given_up := sum(is_given_up(paid, key, llm.settings) for key in keys):
+        progress.note(
+            f"Not sent again, since {llm.settings.name} could not answer twice: {given_up} of the "
+            "moments in the owner's conversations. `memdose suggest` shows them."
+        )
     if pages:
         progress.start("Wording what the owner said", len(pages))
     for page in pages:
@@ -88,8 +95,11 @@ def word_moments(
             _save(page, _ask(page, llm), llm, paid)
         except (ModelError, JobStopped) as error:
             failed.append((f"{len(page)} moments of the owner's conversations", str(error)))
-            if stopped := isinstance(error, JobStopped):
+            if isinstance(error, JobStopped):
+                stopped = True
                 break
+            for moment in page:
+                record_failure(paid, _key(moment, llm), llm.settings, [moment.run], error)
         progress.advance()
     lessons = [
         _lesson(saved, moment, llm.settings.name)
@@ -120,7 +130,8 @@ def _unread_pages(
     """Split the best unread moments into requests that fit the model. Each is about one project."""
     by_project = defaultdict(list)
     for moment in moments[:MAX_MOMENTS_TAUGHT]:
-        if paid.paid(_key(moment, llm)) is None:
+        key = _key(moment, llm)
+        if paid.paid(key) is None and not is_given_up(paid, key, llm.settings):
             by_project[moment.project].append(moment)
     for unread in by_project.values():
         room = llm.max_prompt_tokens(REPLY_TOKENS_PER_MOMENT * MOMENTS_SHOWN)
