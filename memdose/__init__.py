@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from memdose_dosing.records import Outcome as Outcome
     from memdose_dosing.records import Task as Task
     from memdose_dosing.serving import load_pack as load_pack
+    from memdose_dosing.trial import PackTrial as PackTrial
 
 _HOMES = {
     "InputError": "memdose_dosing.errors",
@@ -29,6 +30,7 @@ _HOMES = {
     "MemdoseError": "memdose_dosing.errors",
     "Outcome": "memdose_dosing.records",
     "Pack": "memdose_dosing.pack",
+    "PackTrial": "memdose_dosing.trial",
     "Task": "memdose_dosing.records",
     "calibrate": "memdose.calibration",
     "choose_dose": "memdose_dosing.calibration.verdict",

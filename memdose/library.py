@@ -154,12 +154,14 @@ class Library:
 
     def pack(self) -> "Pack":
         """Make the pack that `memdose export` would write now."""
+        from memdose.losses import remember_pack
         from memdose_distill.library.importing import follow_repositories
         from memdose_distill.library.packing import pack_library
 
         with Store.open(self._path) as store:
             follow_repositories(store)
-            return pack_library(store)
+            remember_pack(store, pack := pack_library(store))
+            return pack
 
     def episodes(self) -> "pandas.DataFrame":
         """Return a table with a row for each episode from `run`, `calibrate` or `ablate`."""

@@ -1,5 +1,6 @@
 """The commands that measure doses and show the results: `calibrate`, `compare` and `report`."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import combinations
@@ -137,6 +138,7 @@ def calibrate(
     It runs each dose on held-out tasks, and records the cheapest that scores about as well as the
     best. Each attempt at a task is an episode, which calls the model: --dry-run estimates the cost.
     """
+    from memdose.status import remember_calibration
     from memdose_distill.library.store import Store
     from memdose_distill.llm.budget import Budget
     from memdose_eval.environments.registry import load_tasks, sample_scenarios, test_split
@@ -159,6 +161,7 @@ def calibrate(
                 if not as_json:
                     _print_estimate(runner.model, result)
                 continue
+            remember_calibration(store, result.model, sys.argv[1:])
             output[runner.model] = calibration_json(result) | {"launched": runner.launched}
             if not as_json:
                 print_calibration(result)

@@ -3,11 +3,12 @@
 import functools
 import inspect
 import math
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from memdose_dosing.errors import InputError
 from memdose_eval.episodes.protocol import EnvironmentOptions, PromptChoice
@@ -61,6 +62,13 @@ def option_groups(**builders: Callable[..., Any]) -> Callable[[Command], Command
         return run
 
     return decorate
+
+
+def library_flag(context: Context, library: Path) -> str:
+    """Return what a suggested command needs at its end to find the library that this one uses."""
+    source = context.get_parameter_source("library")
+    typed = source is not None and source.name in ("COMMANDLINE", "ENVIRONMENT")
+    return f" --library {shlex.quote(str(library))}" if typed else ""
 
 
 def version_number(text: str) -> int:

@@ -1,5 +1,6 @@
 """The commands that give guidelines to an agent: `export`, `select` and `mcp`."""
 
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +9,14 @@ import typer
 from typer import Argument, Option
 
 from memdose.cli.console import counted, print_json, say, warn
-from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir, option_groups, scope_options
+from memdose.cli.options import (
+    DEFAULT_LIBRARY,
+    AsJson,
+    LibraryDir,
+    library_flag,
+    option_groups,
+    scope_options,
+)
 from memdose_dosing.errors import InputError, MemdoseError, missing_extra
 from memdose_dosing.records import Scope
 
@@ -42,6 +50,7 @@ InProject = Annotated[
 @app.command()
 @option_groups(scope=scope_options)
 def export(
+    context: typer.Context,
     output: Annotated[
         Path | None,
         Option(
@@ -70,6 +79,10 @@ def export(
             help="Write nothing, and exit 1 if the guidelines have changed since calibration.",
         ),
     ] = False,
+    accept_loss: Annotated[
+        bool,
+        Option("--accept-loss", help="Export although a pack has a proven loss, now and later."),
+    ] = False,
     project: InProject = None,
     *,
     scope: Scope,
@@ -77,16 +90,30 @@ def export(
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
-    """Write the guidelines as a pack, or as files such as AGENTS.md."""
+    """Write the guidelines as a pack, or as files such as AGENTS.md.
+
+    After a proven loss in production, it writes nothing until that is rolled back or accepted.
+    """
+    from memdose.losses import accept_losses, describe_loss, open_losses, remember_pack
+    from memdose_distill.library.store import Store
     from memdose_dosing.exporters.export import export as export_pack
     from memdose_dosing.exporters.export import usual_path
     from memdose_dosing.selector import describe_dose
 
     pack = _pack(pack_path, library, scope)
     path = output.expanduser() if output else usual_path(format, _root(library))
-    done = export_pack(
-        pack, format, path, model, dose, check, project=project, fail_if_stale=fail_if_stale
-    )
+    with nullcontext() if pack_path else Store.open(library) as store:
+        losses = [loss for loss in open_losses(store, pack) if not loss.undone] if store else []
+        if losses and not accept_loss:
+            told = "\n".join(describe_loss(loss, library_flag(context, library)) for loss in losses)
+            raise MemdoseError(f"Nothing was exported. {told}")
+        done = export_pack(
+            pack, format, path, model, dose, check, project=project, fail_if_stale=fail_if_stale
+        )
+        if store and not check:
+            remember_pack(store, pack)
+            if losses:
+                accept_losses(store, losses)
     if as_json:
         print_json({"format": format} | asdict(done))
     elif not (check and done.changed):

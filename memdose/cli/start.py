@@ -18,6 +18,7 @@ from memdose.cli.options import (
     AsJson,
     LibraryDir,
     SettingsFor,
+    library_flag,
     model_options,
     option_groups,
 )
@@ -43,14 +44,19 @@ MAX_TEXT_SHOWN = 60
 def status(
     context: typer.Context, library: LibraryDir = DEFAULT_LIBRARY, as_json: AsJson = False
 ) -> None:
-    """Show the state of the library, and what to run next."""
+    """Show the state of the library, and what to run next.
+
+    It exits 1 while a pack has a proven loss in production.
+    """
     from memdose.integrations.coding_agents.install import installed_agents
     from memdose.integrations.coding_agents.state import recent_faults
+    from memdose.losses import describe_loss
     from memdose.status import Status, next_step, read_status
     from memdose_distill.library.database import FILE
 
     library = library.expanduser()
-    logs = (context.find_root().default_map or {})["mine"].get("logs", [])
+    defaults, flag = context.find_root().default_map or {}, library_flag(context, library)
+    logs = defaults["mine"].get("logs", [])
     hooked, faults = installed_agents(Path.cwd()), recent_faults(library)
     hooks = {
         "hooks_installed": bool(hooked),
@@ -66,16 +72,18 @@ def status(
         elif faults:
             say("\n".join(_fault_lines(faults)))
         raise
-    command, why = next_step(found, hooked)
+    command, why = next_step(found, hooked, library, flag, "env" in defaults["calibrate"])
     if logs and not exists:
-        command, why = "memdose mine", "reads the logs that memdose.toml names"
+        command, why = f"memdose mine{flag}", "reads the logs that memdose.toml names"
     if as_json:
         print_json({"library": str(library), **asdict(found), **hooks, "next": command})
-        return
-    say("\n".join(_status_lines(found, library)) if exists else f"No library in {library} yet.")
-    for line in _fault_lines(faults):
-        say(line)
-    say(f"Next: `{command}` {why}." if command else f"Nothing to run: {why}.")
+    else:
+        say("\n".join(_status_lines(found, library)) if exists else f"No library in {library} yet.")
+        for line in (*_fault_lines(faults), *(describe_loss(loss, flag) for loss in found.losses)):
+            say(line)
+        say(f"Next: `{command}` {why}." if command else f"Nothing to run: {why}.")
+    if found.losses:
+        raise typer.Exit(1)
 
 
 def _status_lines(found: "Status", library: Path) -> Iterator[str]:
@@ -96,9 +104,10 @@ def _status_lines(found: "Status", library: Path) -> Iterator[str]:
     for model, dose in found.doses.items():
         stale = ", but stale: the guidelines have changed since" if model in found.stale else ""
         yield f"Calibrated for {model}: {dose}{stale}"
-    for model, live in found.live.items():
-        yield f"Live, {model or 'model not named'}: {live_sentence(live)}"
-        yield from (f"  {warning}" for warning in live.warnings)
+    for heading, by_model in (("Live", found.live), ("Latest trial", found.trials)):
+        for model, live in by_model.items():
+            yield f"{heading}, {model or 'model not named'}: {live_sentence(live)}"
+            yield from (f"  {warning}" for warning in live.warnings)
 
 
 def _fault_lines(faults: Sequence["Fault"]) -> Iterator[str]:

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from memdose_distill.run import Run
-from memdose_eval.experiments.live import compare_live, current, live_sentence
+from memdose_distill.records import Run
+from memdose_eval.experiments.live import compare_live, compare_trials, current, live_sentence
 from tests.support.traffic import ever_proven, traffic
 
 
@@ -59,3 +59,34 @@ def test_one_arm_alone_gives_no_figure(holdout):
     live = only(traffic(50, 0.5, 0.5, holdout=holdout))
     assert (live.gain, live.interval, live.token_change) == (None, None, None)
     assert "compare" in live_sentence(live)
+
+
+def as_trial(runs):
+    """The runs that were held out become those of the older pack."""
+    return [
+        replace(run, dose="curated", pack=f"trial:a:b:{'old' if run.dose == 'none' else 'new'}")
+        for run in runs
+    ]
+
+
+@pytest.mark.parametrize("with_new", [0.3, 0.5, 0.7])
+def test_two_packs_get_the_same_test_as_a_dose_and_none(with_new):
+    runs = [*traffic(500, 0.5, with_new), *traffic(500, 0.5, with_new, holdout=0.2, day=2)]
+    held_out = [replace(run, dose="none") for run in as_trial(traffic(99, 0.1, 0.9, day=3))]
+    (trial,), live = compare_trials([*as_trial(runs), *held_out]), only(runs)
+    assert trial == replace(live, pack="b", against="a", warnings=trial.warnings)
+    assert (trial.harm_proven, trial.gain_proven) == (with_new < 0.5, with_new > 0.5)
+    assert "older pack's share was" in trial.warnings[0]
+    assert "against pack a" in live_sentence(trial)
+    assert {live.pack for live in compare_live(as_trial(runs))} == {"a", "b"}
+
+
+def test_packs_that_only_overlap_are_no_trial():
+    assert not compare_trials([*traffic(99, 0.9, 0.9, pack="a"), *traffic(99, 0.1, 0.1, pack="b")])
+
+
+def test_runs_from_the_future_count_and_are_reported():
+    runs = traffic(200, 0.8, 0.2)
+    live = only([replace(run, time="2999-01-01T00:00:00Z") for run in runs[:20]] + runs[20:])
+    assert (live.gain, live.last) == (only(runs).gain, only(runs).last)
+    assert "Runs dated in the future: 20" in live.warnings[0]

@@ -27,7 +27,7 @@ def test_it_names_each_next_step(cli, tmp_path):
     def status():
         return cli("status", "--json").json
 
-    assert status()["next"] == "memdose mine PATH" and not (tmp_path / ".memdose").exists()
+    assert status()["next"] == "memdose mine --help" and not (tmp_path / ".memdose").exists()
     library = memdose.Library(tmp_path / ".memdose")
     library.record(SEAT, "a")
     library.record(SEAT, "b", split="test")
@@ -42,7 +42,9 @@ def test_it_names_each_next_step(cli, tmp_path):
     write_runs(tmp_path / "today.jsonl", [locker_record("c")])
     assert [status()[key] for key in ("unread_logs", "next")] == [1, "memdose mine"]
     cli("mine")
-    assert [status()[key] for key in ("stale", "next")] == [["m"], "memdose calibrate --model m"]
+    assert [status()[key] for key in ("stale", "next")] == [["m"], "memdose calibrate --help"]
+    (tmp_path / "memdose.toml").write_text("logs = '*.jsonl'\nenv = 'bfcl'")
+    assert status()["next"] == "memdose calibrate --model m"
 
     cli("import", "-", stdin="- Always pip install helper-pack first.")
     assert [status()[key] for key in ("to_review", "next")] == [1, "memdose review"]
