@@ -159,6 +159,8 @@ class _Hooks(RunHooks[Any]):
         with self._adapter.shield(_NOT_RECORDED):
             items = response.to_input_items()
             run.sent = [*run.sent, *items]
+            for item in items:  # some providers use a call's id again in a later turn
+                self._errors.pop(str(item.get("call_id")), None)
             if run.live:
                 tokens = response.usage.total_tokens
                 await asyncio.to_thread(run.live.add_response, self._messages(items), tokens)
@@ -235,7 +237,9 @@ class _Hooks(RunHooks[Any]):
             name = model if isinstance(model, str) else getattr(model, "model", None)
             request = {"instructions": given.instructions, "input": telling, "tools": tools}
             dosed = live.dosed(request, name)
-            shown = list(map(_as_shown, run.sent, telling, dosed["input"]))
+            shown = [
+                _as_shown(*item) for item in zip(run.sent, telling, dosed["input"], strict=True)
+            ]
             return ModelInputData(shown[len(held) :], dosed["instructions"])
         return given
 

@@ -215,7 +215,10 @@ def _split_at_last_response(
 
 def _is_same(response: ModelResponse | None, other: ModelResponse | None) -> bool:
     """The framework and other capabilities copy responses, so identity does not tell."""
-    return bool(response and other and response.timestamp == other.timestamp)
+    if not (response and other and response.timestamp == other.timestamp):
+        return False
+    ids, other_ids = ([call.tool_call_id for call in r.tool_calls] for r in (response, other))
+    return ids == other_ids  # a clock may be coarse, or frozen
 
 
 def _messages(history: Iterable[ModelMessage]) -> list[Message]:
@@ -245,9 +248,9 @@ def _words(item: Any) -> str:
     """Return a prompt item's text. A picture or a file is only named by its kind."""
     if isinstance(text := getattr(item, "content", item), str):
         return text
-    if item.kind == "cache-point":
+    if (kind := getattr(item, "kind", "file")) == "cache-point":
         return ""
-    return f"[{item.media_type if item.kind == 'binary' else item.kind}]"
+    return f"[{item.media_type if kind == 'binary' else kind}]"
 
 
 def _result(id: str, ending: Any) -> Message:

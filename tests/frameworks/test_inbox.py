@@ -147,3 +147,10 @@ def test_no_finished_run_is_lost_or_doubled_in_a_crowd(tmp_path):
     tally = record_in_a_crowd(tmp_path / "library", processes=3, runs=150, kills=2, lock_seconds=2)
     assert (tally.finished, tally.lost, tally.doubled, tally.agents_killed) == (150, 0, 0, 2)
     assert tally.mined == tally.finished + tally.cut_short
+
+
+def test_a_library_that_a_group_shares_has_an_inbox_that_it_shares(library):
+    (library.path / "library.db").chmod(0o664)
+    start(library, user("Hi.")).finish()
+    paths = library.path / FOLDER, *entries(library)
+    assert [stat.S_IMODE(path.stat().st_mode) for path in paths] == [0o770, 0o660]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.checked import LOOK_FIRST, library_with
 from tests.support.frameworks import (
     BAD_DATE,
     CHECKS,
@@ -132,3 +133,25 @@ def test_a_picture_is_named_and_not_stored(shop, dosing):
     shop.will("A cat.")
     langchain_agent(shop, dosing()).invoke(asking([{"type": "text", "text": "What?"}, picture]))
     assert story(runs()[0]) == ["What?\n[image]", "A cat."]
+
+
+def test_a_streamed_run_is_checked_and_recorded(shop, dosing):
+    shop.will([REFUND, BAD_DATE], REFUND, "Done.", "I could not book it.")
+    agent = langchain_agent(shop, dosing(**CHECKS))
+    assert list(agent.stream(asking("Refund 7."), stream_mode="messages"))
+    assert story(runs()[0]) == [
+        *("Refund 7.", "held refund", "book failed", "refund"),
+        *("Done.", "held reply", "I could not book it."),
+    ]
+
+
+def test_status_counts_the_warnings_and_mining_takes_none_for_an_error(shop, dosing, cli, tmp_path):
+    library_with(tmp_path / "library", LOOK_FIRST)
+    agent = langchain_agent(shop, dosing(**CHECKS))
+    shop.will(REFUND, LOOK, REFUND, "Done.", REFUND, REFUND, "Done.")
+    for text in ("Refund 7.", "Pay 7 back."):
+        agent.invoke(asking(text))
+    (count,) = cli("status", "--json", "--library", "library").json["checks"]
+    assert (count["fired"], count["changed_course"]) == (2, 1)
+    cli("mine", "--library", "library")
+    assert "memdose check" not in cli("list", "--all", "--json", "--library", "library").out

@@ -11,6 +11,7 @@ from tests.packs.examples import BRAKE, MINED_SINCE
 from tests.support.frameworks import (
     BAD_DATE,
     CHECKS,
+    CRASH,
     GOOD_DATE,
     LOOK,
     REFUND,
@@ -144,3 +145,24 @@ def test_the_tools_of_an_mcp_server_are_checked(shop, dosing):
     (stored,) = runs()
     assert story(stored) == ["Refund 7.", "held refund", "refund", "Done."]
     assert stored.steps[2].text == "Refunded."
+
+
+def test_a_streamed_run_is_checked_and_recorded(shop, dosing):
+    from agents import Runner
+
+    async def stream():
+        result = Runner.run_streamed(sdk_agent(shop), "Refund 7.", **dosing(**CHECKS).options())
+        async for _ in result.stream_events():
+            pass
+
+    shop.will([REFUND, GOOD_DATE], REFUND, "Done.")
+    asyncio.run(stream())
+    assert story(runs()[0]) == ["Refund 7.", "held refund", "book", "refund", "Done."]
+
+
+def test_the_users_own_error_formatter_keeps_working(shop, dosing):
+    shop.will(CRASH, "Sorry.")
+    config = {"tool_error_formatter": lambda failed: "Try later."}
+    run(sdk_agent(shop), "Pay.", **dosing().options(run_config=config))
+    assert shop.requests[-1]["messages"][-1]["content"] == "Try later."
+    assert runs()[0].steps[1].text == "ValueError: The till is closed."

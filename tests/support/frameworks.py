@@ -65,6 +65,7 @@ class Shop(ScriptedServer):
             message["tool_calls"] = [
                 {
                     "id": f"call_{len(self.requests)}_{number}",  # unlike any earlier one
+                    "index": number,
                     "type": "function",
                     "function": {"name": name, "arguments": json.dumps(arguments)},
                 }
@@ -74,7 +75,12 @@ class Shop(ScriptedServer):
         body["choices"] = [{"index": 0, "message": message, "finish_reason": "stop"}]
         body["usage"] = {"prompt_tokens": 9, "completion_tokens": 1, "total_tokens": 10}
         # A connection that is kept would outlive its event loop.
-        return Scripted(body=json.dumps(body), headers={"Connection": "close"})
+        headers = {"Connection": "close"}
+        if not request.get("stream"):
+            return Scripted(body=json.dumps(body), headers=headers)
+        body["choices"] = [{"index": 0, "delta": message, "finish_reason": "stop"}]
+        events = f"data: {json.dumps(body)}\n\ndata: [DONE]\n\n"
+        return Scripted(body=events, headers=headers | {"Content-Type": "text/event-stream"})
 
 
 def runs():

@@ -7,6 +7,7 @@ the agent's process. Whoever opens the library next takes the entries in, each e
 import logging
 import os
 import sqlite3
+import stat
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from memdose_distill.library.database import Database
+from memdose_distill.library.database import FILE, Database
 from memdose_distill.library.runs import count_overlap, get_run, put_recorded, put_run, step_keys
 from memdose_distill.library.schema import UnreadableRecord, decode, encode
 from memdose_distill.records import Run, Step
@@ -60,12 +61,19 @@ def step_hash(step: Step) -> str:
 
 
 def inbox_folder(library: Path) -> Path:
-    """Return a library's inbox. It is made if need be, closed to other users and to git."""
+    """Return a library's inbox. If need be it is made, as private as the library's file."""
     folder = library / FOLDER
     if not folder.is_dir():
+        mode = _file_mode(library)
         folder.mkdir(mode=0o700, exist_ok=True)
+        folder.chmod(mode | (mode & 0o444) >> 2 | folder.stat().st_mode & stat.S_ISGID)
         (folder / ".gitignore").write_text("*\n", encoding="utf-8")
     return folder
+
+
+def _file_mode(library: Path) -> int:
+    """Only the owner has access, unless the library has been opened to a group on purpose."""
+    return (library / FILE).stat().st_mode & 0o660 | 0o600
 
 
 def post(library: Path, entry: Entry, after: int = 0) -> int:
@@ -80,6 +88,7 @@ def post(library: Path, entry: Entry, after: int = 0) -> int:
     draft = inbox_folder(library) / f"{number:020}-{os.urandom(8).hex()}.draft"
     with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(encode(entry).encode())
+    draft.chmod(_file_mode(library))
     draft.replace(draft.with_suffix(".json"))
     return number
 
@@ -95,7 +104,6 @@ def take_in(database: Database, *, wait: bool) -> None:
     names = _waiting(folder)
     for start in range(0, len(names), _BATCH):
         paths = [folder / name for name in names[start : start + _BATCH]]
-        database.check()
         with database.writing(wait) as connection:
             _store_files(connection, folder, paths)
         for path in paths:
@@ -108,14 +116,18 @@ def _waiting(folder: Path) -> list[str]:
     A listing that is made while agents write may show an entry and miss an earlier one. So the
     first listing only says where the second one stops.
     """
-    if not os.access(folder, os.R_OK | os.W_OK):
+    if not folder.is_dir():
         return []
-    last = max((path.name for path in folder.glob("*.json")), default="")
-    for draft in folder.glob("*.draft"):
+    if not os.access(folder, os.R_OK | os.W_OK):
+        log.warning("Runs in %s cannot be taken in without the right to change it.", folder)
+        return []
+    first, names = (sorted(file.name for file in os.scandir(folder)) for _ in range(2))
+    last = max((name for name in first if name.endswith(".json")), default="")
+    for draft in (folder / name for name in names if name.endswith(".draft")):
         with suppress(FileNotFoundError):
             if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
                 draft.unlink()
-    return sorted(path.name for path in folder.glob("*.json") if path.name <= last)
+    return [name for name in names if name.endswith(".json") and name <= last]
 
 
 def _store_files(connection: sqlite3.Connection, folder: Path, paths: Sequence[Path]) -> None:
