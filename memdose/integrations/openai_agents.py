@@ -327,8 +327,8 @@ _GUARDRAIL = ToolInputGuardrail[Any](_guard, name="memdose")
 
 def _add_guardrail(agent: Agent[Any]) -> None:
     """Only a tool or a server can have a guardrail. In a run without `options`, it does nothing."""
-    tools = (tool for tool in agent.tools if isinstance(tool, FunctionTool))
-    for holder in (*tools, *agent.mcp_servers):
+    tools: list[Any] = [tool for tool in agent.tools if isinstance(tool, FunctionTool)]
+    for holder in tools + agent.mcp_servers:
         theirs = getattr(holder, "tool_input_guardrails", None) or []
         if _GUARDRAIL not in theirs:
             holder.tool_input_guardrails = [*theirs, _GUARDRAIL]
