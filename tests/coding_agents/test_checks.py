@@ -18,7 +18,7 @@ PNPM = "Install packages with pnpm add."
 LINT = "Run make lint before you commit."
 FINISH = "Redo a failed command before you reply."
 CHECKS = {
-    PNPM: {"before": "Bash", "if": [{"arg": "command", "matches": "^npm install"}]},
+    PNPM: {"before": "Bash", "if": [{"arg": '"command"', "matches": "^npm install"}]},
     LINT: {
         "before": "exec_command",
         "if": [{"arg": "cmd", "matches": "^git commit"}, {"called": "Lint", "not": True}],
@@ -146,7 +146,7 @@ def test_a_call_that_no_check_fits_loads_next_to_nothing(send):
     assert "re2" in loaded and not loaded & {"sqlite3", "dataclasses", "logging", "filelock"}
 
 
-NAMES = st.sampled_from(["command", "cmd", "path"])
+NAMES = st.sampled_from(["command", "cmd", '"command"', '"cmd"', "path"])
 TOOLS = st.sampled_from(["Bash", "bash", "exec_command", "mcp__git__push", "push", "Edit"])
 TESTS = st.fixed_dictionaries(
     {"arg": NAMES | st.just("path[0]"), "matches": st.sampled_from(["^a", "b$", "(?i)A", "é|1"])},

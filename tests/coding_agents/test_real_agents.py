@@ -21,6 +21,7 @@ SCRIPTS = {
     "db-up": "touch up",
     "npm": "echo $2 >> installed",
     "pnpm": "",
+    "yarn": "touch ran; echo 'Error: this project uses pnpm' >&2; exit 1",
 }
 CORE = "Answer in French."
 PNPM = "Install packages with ./pnpm add."
@@ -105,6 +106,17 @@ def test_it_learns_in_one_conversation_and_is_advised_and_checked_in_the_next(ta
     }
     assert counts == {PNPM: (3, 1), FINISH: (2, 0)}
     assert "memdose check" not in json.dumps(memdose("list"))
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_mistake_of_two_conversations_is_held_in_the_third(talk, memdose, shop):
+    worktree = shop.with_name("fix")
+    talk(worktree, "Check the totals", "./yarn test", "./pnpm test")
+    talk(shop, "Mend the cart", "./yarn test", "./pnpm test")
+    (learned,) = memdose("list")
+    (worktree / "ran").unlink()
+    seen = talk(worktree, "Tidy the orders", "./yarn test", "./pnpm test")
+    assert times(f"did not run. {learned['text']}", seen) == 1 and not (worktree / "ran").exists()
 
 
 SUBAGENT_TOOLS = {

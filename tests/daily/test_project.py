@@ -149,7 +149,7 @@ def test_a_persons_own_rules_are_in_the_default_export(cli, tmp_path):
 
 
 def test_the_docs_name_claude_codes_folders_as_it_does():
-    pages = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    pages = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").rglob("*.md"))
     assert pages and not re.findall(r"\.claude/projects/\w\S*", pages)
 
 

@@ -1,8 +1,9 @@
 """Holding a coding agent's call, or its reply, once, when it would break a guideline's check."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from memdose.integrations.coding_agents.agents import Event
 from memdose.integrations.coding_agents.dose import open_library, resolve
@@ -62,9 +63,9 @@ def make_filters(
     filters = defaultdict(list)
     for check in dict.fromkeys(g.check for g in guidelines if g.check and g.id not in warned):
         tests = [
-            [test["arg"], test["matches"]]
+            [name, test["matches"]]
             for test in check.to_json()["if"]
-            if test.get("arg", "").isidentifier() and "matches" in test and not test.get("not")
+            if "matches" in test and not test.get("not") and (name := _whole_argument(test))
         ]
         for tool in {tool.rpartition(".")[2].rpartition("__")[2] for tool in check.before}:
             if tool in SHELLS:  # every agent's hook calls the command line `command`
@@ -74,6 +75,16 @@ def make_filters(
             else:
                 filters[tool].append(tests)
     return dict(filters)
+
+
+def _whole_argument(test: Mapping[str, Any]) -> str:
+    """Return the name of the argument that a test reads, unless it reads a part of one, or none."""
+    if "arg" not in test:
+        return ""
+    import jmespath
+
+    path = jmespath.compile(test["arg"]).parsed
+    return str(path["value"]) if path["type"] == "field" else ""
 
 
 def _fits_arguments(check: Check, call: Call | None) -> bool:
