@@ -1,7 +1,11 @@
-"""Run docs/tutorial.md, and write each command's output into it. A test checks that it is current.
+"""Run the examples of the tutorial, the guides and the README, and write their output into them.
 
-A `console` block's `$` lines run in a shell, in a new folder. A Python block is saved there under
-the name in its first line. A guideline's id in a command becomes the first id that was printed.
+    python scripts/tutorial.py [PAGE...]
+
+A page takes part if it has the comment `MARK`. Its examples run in a new folder that holds the
+sample log. In a `console` block, each `$` line runs in a shell. So does each `$` line inside a
+comment, whose output is not shown. A block whose first line is `# NAME.py` is saved under that
+name. `sh` blocks are not run, since they need a model or the reader's own files.
 """
 
 import os
@@ -15,14 +19,17 @@ from pathlib import Path
 from memdose_dosing.retrieval.embedder import load_embedder
 
 ROOT = Path(__file__).parents[1]
-PAGE = ROOT / "docs/tutorial.md"
-BLOCK = re.compile(r"^```(console|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-ID = re.compile(r"\b[0-9a-f]{10}\b")
+MARK = "<!-- scripts/tutorial.py writes the output on this page."
+BLOCK = re.compile(r"^```(?P<language>\w+)\n(?P<body>.*?)^```$|^<!--.*?-->", re.M | re.S)
+COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)", re.M)
+FILE_NAME = re.compile(r"# (\w+\.py)\n")
 
 
 class Terminal:
+    """A shell in one folder, in which `memdose` and `python` are this environment's."""
+
     def __init__(self, folder):
-        self.folder, self.printed = folder, ""
+        self.folder = folder
         self.variables = os.environ | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "PYTHONUNBUFFERED": "1",
@@ -31,8 +38,7 @@ class Terminal:
             self.variables.pop(name, None)
 
     def run(self, command):
-        if first := ID.search(self.printed):
-            command = ID.sub(first[0], command)
+        """Return a command and its output, as a terminal shows them."""
         done = subprocess.run(
             command,
             shell=True,
@@ -45,25 +51,33 @@ class Terminal:
         )
         if done.returncode:
             raise RuntimeError(f"`{command}` ended with {done.returncode}:\n{done.stdout}")
-        self.printed += done.stdout
         return f"$ {command}\n{done.stdout}"
 
-    def replay(self, block):
-        language, body = block.groups()
-        if language == "python":
-            (self.folder / body.splitlines()[0].removeprefix("# ")).write_text(body)
-            return block[0]
-        commands = re.findall(r"^\$ (.*)", body, re.MULTILINE)
-        return f"```console\n{''.join(map(self.run, commands))}```"
+    def update(self, block):
+        """Run or save a block, and return its new text."""
+        if block["language"] in ("console", None):
+            shown = "".join(map(self.run, COMMAND.findall(block[0])))
+            return f"```console\n{shown}```" if block["language"] else block[0]
+        if name := FILE_NAME.match(block["body"]):
+            (self.folder / name[1]).write_text(block["body"], encoding="utf-8")
+        return block[0]
 
 
-def page():
+def pages():
+    """List the pages that take part."""
+    every = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+    return [page for page in every if MARK in page.read_text(encoding="utf-8")]
+
+
+def updated(page):
+    """Return a page's text with the output that its examples print now."""
     load_embedder()  # a first download would show in the output
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "data").mkdir()
         shutil.copy(ROOT / "data/sample-runs.jsonl", Path(folder, "data"))
-        return BLOCK.sub(Terminal(Path(folder)).replay, PAGE.read_text(encoding="utf-8"))
+        return BLOCK.sub(Terminal(Path(folder)).update, page.read_text(encoding="utf-8"))
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for page in [Path(name) for name in sys.argv[1:]] or pages():
+        page.write_text(updated(page), encoding="utf-8")

@@ -67,6 +67,15 @@ def complete(model, chat, tokens):
     return reply["choices"][0]["message"]["content"] or ""
 
 
+def check(request, log, function):
+    """Ask memdose about a call that is about to run. It gives a warning, or None to go ahead."""
+    if "check" not in request:  # this dose has no checks
+        return None
+    body = json.dumps({"messages": log, "call": function}).encode()
+    with urllib.request.urlopen(request["check"], body) as response:
+        return json.load(response)["warning"]
+
+
 def attempt(request):
     task, orders = request["task"], Orders()
     # The guidelines come after the fixed prompt, so that the server can cache the prefix.
@@ -84,11 +93,15 @@ def attempt(request):
         except (ValueError, TypeError, KeyError):  # the model's fault, so the task fails
             log.append({"role": "assistant", "content": text})
             break
-        try:
-            answer, done = orders.call(tool, arguments), True
-        except RefusedError as refusal:
-            answer, done = f"Error: {refusal}", False
         function = {"name": tool, "arguments": json.dumps(arguments)}
+        # A held call uses a step, so nothing is held at the last one.
+        answer = check(request, log, function) if step + 1 < MAX_STEPS else None
+        done = False
+        if answer is None:
+            try:
+                answer, done = orders.call(tool, arguments), True
+            except RefusedError as refusal:
+                answer = f"Error: {refusal}"
         call = {"id": f"call_{step}", "type": "function", "function": function}
         log.append({"role": "assistant", "content": None, "tool_calls": [call]})
         log.append({"role": "tool", "tool_call_id": call["id"], "content": answer})

@@ -37,7 +37,8 @@ def scripted_reply(request):
 
 
 def guide_blocks():
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/own-agent.md").read_text(), re.S)
+    page = (ROOT / "docs/guides/calibrating.md").read_text()
+    blocks = [b for b in re.findall(r"```sh\n(.*?)```", page, re.S) if "examples/shop" in b]
     return [[shlex.split(line)[1:] for line in b.replace("\\\n", "").splitlines()] for b in blocks]
 
 
