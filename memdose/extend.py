@@ -1,6 +1,6 @@
 """What another package needs to add a reader, a miner, an environment or an exporter.
 
-docs/extending.md shows how. Like the names in `memdose`, these stay in every later release.
+docs/reference/python.md shows how. Like the names in `memdose`, these stay in every later release.
 """
 
 from memdose_distill.miners.protocol import Corpus, Findings, Miner

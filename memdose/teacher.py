@@ -1,6 +1,6 @@
 """The teacher's DSPy program, and what an optimiser needs to improve it.
 
-docs/model-miner.md shows how. Like the names in `memdose`, these stay in every later release.
+docs/reference/python.md shows how. Like the names in `memdose`, these stay in every later release.
 """
 
 import os

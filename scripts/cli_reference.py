@@ -13,8 +13,8 @@ from memdose.cli.main import app, sections
 PAGE = Path(__file__).parents[1] / "docs/reference/commands.md"
 HEAD = """# Commands
 
-`scripts/cli_reference.py` writes this page from the commands' own help. [Configuration](configuration.md)
-has the exit codes, and says how to set a default for any option.
+`scripts/cli_reference.py` writes this page from the commands' own help.
+[Configuration](configuration.md) has the exit codes, and says how to set a default for any option.
 """
 MIN_SHARED = 3
 """An option that is the same in this many commands is explained once, at the end of the page."""

@@ -1,4 +1,4 @@
-# The dev split. docs/practice-set.md explains the fields.
+# The dev split. docs/reference/formats.md explains the fields.
 
 # One call, signed in.
 - id: snooze-alarm

@@ -1,4 +1,4 @@
-# The train split. docs/practice-set.md explains the fields.
+# The train split. docs/reference/formats.md explains the fields.
 
 # One call, signed in.
 - id: class-alarm

@@ -1,6 +1,7 @@
 """The dose study. For each model: learn on train, calibrate on dev, and run each dose on test.
 
-Every episode is saved as it finishes, so the same command resumes. See docs/study.md.
+Every episode is saved as it finishes, so the same command resumes. See
+docs/guides/benchmarks.md.
 """
 
 import csv

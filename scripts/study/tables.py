@@ -1,4 +1,4 @@
-"""Make the study's tables and figure from its saved scores, and put them into docs/study.md.
+"""Make the study's tables and figure from its saved scores, and put them into docs/results.md.
 
 `--results FOLDER` prints the tables of another study instead.
 """
@@ -17,7 +17,7 @@ from memdose_eval.experiments.sentences import with_interval
 ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "eval/results/practice"
 BFCL = ROOT / "eval/results/bfcl-turns/HuggingFaceTB-SmolLM3-3B"
-PAGE = ROOT / "docs/study.md"
+PAGE = ROOT / "docs/results.md"
 FIGURE = ROOT / "docs/images/study.svg"
 COLOURS = {"none": "#8b949e", "curated": "#0072b2", "full": "#e69f00"}
 

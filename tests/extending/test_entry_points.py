@@ -78,6 +78,7 @@ def test_what_is_no_environment_is_refused(installed, cli, env, said):
 def test_the_guide_quotes_the_package_which_imports_only_the_public_module():
     source = (PACKAGE / "parcels.py").read_text()
     assert re.findall(r"^\s*(?:from|import) (\S+)", source, re.M) == ["memdose.extend"]
-    guide = (PACKAGE.parents[2] / "docs/extending.md").read_text()
+    page = (PACKAGE.parents[2] / "docs/reference/python.md").read_text()
+    guide = page.split("\n## Extending\n")[1].split("\n## ")[0]
     blocks = re.findall(r"```(?:python|toml)\n(.*?)```", guide, re.S)
     assert blocks and all(b in source + (PACKAGE / "pyproject.toml").read_text() for b in blocks)

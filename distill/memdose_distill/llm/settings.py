@@ -134,7 +134,7 @@ class Price:
 
 @dataclass(frozen=True, slots=True)
 class ModelSettings:
-    """Which model to call and how, as the user gave it. docs/models.md explains each flag."""
+    """Which model to call and how, as the user gave it. See docs/reference/configuration.md."""
 
     name: str
     api_base: str | None = None

@@ -127,7 +127,7 @@ def _keep_late_outcome(found: "FoundRun", options: ReadOptions, redactor: Redact
 
 
 def _nothing_read(paths: Sequence[str], skipped: list[tuple[str, str]]) -> InputError:
-    advice = "docs/logs.md lists the formats."
+    advice = "docs/reference/formats.md lists the formats."
     if not skipped:
         return InputError(f"{', '.join(map(str, paths[:3]))}: no runs were found. {advice}")
     more = f" ({len(skipped) - 1:,} more were skipped)" if skipped[1:] else ""

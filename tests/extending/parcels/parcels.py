@@ -1,4 +1,4 @@
-"""One of each extension, for a made-up parcel depot. docs/extending.md quotes this file."""
+"""One of each extension, for a made-up parcel depot. docs/reference/python.md quotes this file."""
 
 from memdose.extend import Citation, Files, Findings, Lesson, Task
 
