@@ -179,7 +179,7 @@ def test_the_teacher_is_sent_no_password_and_no_private_guideline(store):
 
 def test_nothing_about_an_owners_conversation_is_paid_for_forever(store):
     run = loan_run(0, "open")
-    correction = Step("user", "No, that is wrong. Always ask me before you renew a loan.")
+    correction = Step("user", "No, that is wrong, it was the other loan.")
     run = replace(run, steps=(*run.steps, correction, Step("agent", "Sorry.")), from_owner=True)
     with scripted(lambda _: "I cannot say.") as (llm, _):
         mined = [mine(store, [run], llm) for _ in range(3)]
