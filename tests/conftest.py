@@ -18,37 +18,12 @@ settings.load_profile("seeded")
 
 # AppWorld's engine, Chromium, the litellm proxy, a built wheel, and real public logs.
 SLOW_FIXTURES = {"practice", "browser", "proxy", "wheel", "samples"}
-# Kills, Ray, fuzzing, large inputs and long simulations, by id. Others carry the mark.
-SLOW_IDS = (
-    "tests/calibration/test_calibrate.py::test_an_unfinished_calibration",
-    "tests/calibration/test_calibrate.py::test_budget_stops_resume",
-    "tests/calibration/test_calibrate.py::test_mined_scenarios_are_refused",
-    "tests/calibration/test_calibrate.py::test_uses_of_the_test_split",
-    "tests/calibration/test_calibrate.py::test_what_cannot_work",
-    "tests/calibration/test_choose.py::test_no_dose_is_often_proven",
-    "tests/calibration/test_choose.py::test_simulated_models",
-    "tests/episodes/test_learning_and_ablation.py::test_a_proven_gain",
-    "tests/episodes/test_learning_and_ablation.py::test_proven_harm",
-    "tests/episodes/test_learning_and_ablation.py::test_the_ablation_tells",
-    "tests/episodes/test_study.py",
-    "tests/faults/",
-    "tests/llm/test_requests.py::test_litellm_prints_nothing",
-    "tests/library/test_faults.py::test_a_full_disk",
-    "tests/library/test_faults.py::test_kills",
-    "tests/library/test_faults.py::test_two_writers",
-    "tests/library/test_versions.py::TestLibrary",
-    "tests/own_agent/test_guide.py",
-    "tests/packs/test_mcp.py",
-    "tests/reading/test_mutations.py",
-    "tests/teacher/test_mining.py::test_a_long_run_fits",
-    "tests/teacher/test_mining.py::test_a_prompt_shrinks",
-)
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` reads the marks
 def pytest_collection_modifyitems(items):
     for item in items:
-        if SLOW_FIXTURES.intersection(item.fixturenames) or item.nodeid.startswith(SLOW_IDS):
+        if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 

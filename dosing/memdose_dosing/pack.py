@@ -220,8 +220,6 @@ class Pack:
                 log.warning("%s", warning)
         return resolved
 
-    regimen = resolve  # FORWARDER
-
     def _resolve(
         self, model: str | None, dose: str | None, project: str | None, tools: frozenset[str] | None
     ) -> ResolvedDose:
@@ -320,9 +318,6 @@ def restrict_pack(pack: Pack, ids: Collection[str], model: str) -> Pack:
         content_hash=digest(pack.content_hash, content_hash(guidelines)),
         vectors=pack.vectors(),
     )
-
-
-contents = Pack.newest  # FORWARDER
 
 
 def build_pack(

@@ -12,7 +12,7 @@ from memdose_distill.progress import Progress
 
 if TYPE_CHECKING:
     from memdose_distill.readers.options import ReadReport
-    from memdose_distill.usage import Usage
+    from memdose_distill.records import Usage
 
 MAX_WARNINGS_SHOWN = 10
 """Of one kind. More would push the result off the screen, and --json lists them all."""

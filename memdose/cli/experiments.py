@@ -39,7 +39,7 @@ from memdose.cli.options import (
 from memdose_dosing.errors import InputError, MemdoseError
 
 if TYPE_CHECKING:
-    from memdose_distill.usage import Usage
+    from memdose_distill.records import Usage
     from memdose_dosing.records import Guideline, Scope, Task
     from memdose_eval.episodes.jobs import Job
     from memdose_eval.episodes.metrics import Scores
@@ -88,7 +88,7 @@ def run(
 
     Each attempt at a task is an episode. Episodes are saved, so the same command resumes.
     """
-    from memdose_distill.actions.pack import pack_library
+    from memdose_distill.library.packing import pack_library
     from memdose_distill.library.store import Store
     from memdose_distill.llm.budget import Budget
     from memdose_distill.llm.errors import JobStopped
@@ -346,7 +346,7 @@ def ablate(
     It compares several ways of selecting guidelines. With --guidelines, it hides a random half of
     the guidelines in each episode, and estimates the effect of each one.
     """
-    from memdose_distill.actions.pack import pack_library
+    from memdose_distill.library.packing import pack_library
     from memdose_distill.library.store import Store
     from memdose_distill.llm.budget import Budget
     from memdose_dosing.dose import Dose

@@ -204,8 +204,8 @@ def _pack(path: Path | None, library: Path, scope: Scope) -> "Pack":
         if scope != Scope():
             raise InputError("The --from-* flags narrow a library. Leave them or --pack out.")
         return read_pack(path)
-    from memdose_distill.actions.gather import follow_repositories
-    from memdose_distill.actions.pack import pack_library
+    from memdose_distill.library.importing import follow_repositories
+    from memdose_distill.library.packing import pack_library
     from memdose_distill.library.store import Store
 
     with Store.open(library) as store:

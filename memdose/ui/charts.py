@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from memdose.cli.console import counted
-from memdose_dosing.prescription import Prescription
+from memdose_dosing.records import Prescription
 from memdose_eval.experiments.live import Live
 
 _PERCENT_TICKS = (0, 25, 50, 75, 100)

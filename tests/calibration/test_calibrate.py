@@ -71,6 +71,7 @@ def test_the_python_entry_records_a_prescription_that_goes_stale(library):
     assert pack_library(library).prescriptions[0].stale
 
 
+@pytest.mark.slow
 def test_budget_stops_resume_to_the_same_verdict_without_paying_twice(library):
     tasks, run = simulate(WORLDS["base"], MODELS["headroom"], seed=3, scenarios=20)
     tasks = [replace(task, instruction=REFUND) for task in tasks]
@@ -87,6 +88,7 @@ def test_budget_stops_resume_to_the_same_verdict_without_paying_twice(library):
     assert result.verdict == unbroken
 
 
+@pytest.mark.slow
 def test_an_unfinished_calibration_does_not_replace_a_finished_one(library):
     finished = calibrate(library, Agent(), refunds(20)).prescription
     again = calibrate(
@@ -202,6 +204,7 @@ def test_model_arguments_reach_the_agent_and_are_recorded(library):
 
 
 @pytest.mark.parametrize("task", [Task("new", "seen"), Task("seen_1", "new"), Task("far_2", "far")])
+@pytest.mark.slow
 def test_mined_scenarios_are_refused_unless_allowed_and_then_marked(library, task):
     agent, tasks = Agent(), [task, *refunds(2)]
     with pytest.raises(memdose.InputError, match="mined from"):
@@ -216,6 +219,7 @@ def test_only_two_named_environments_are_known_to_differ(library):
     assert mined_among(library, "tau", tasks) == ["far", "seen"]
 
 
+@pytest.mark.slow
 def test_what_cannot_work_is_refused_before_any_episode(library):
     agent = Agent()
     with pytest.raises(memdose.InputError, match="context"):
@@ -240,6 +244,7 @@ def test_rungs_of_the_ladder_that_show_the_same_text_run_once(library):
     assert verdict.doses["curated"].same_as == verdict.dose == "curated:core=0,top=1"
 
 
+@pytest.mark.slow
 def test_uses_of_the_test_split_are_counted_but_a_resume_is_not_one(library):
     def uses(dose):
         plan = {

@@ -54,6 +54,7 @@ def test_plain_cases_are_settled_early(passes, dose, pattern, tokens):
     assert verdict.episodes <= 252
 
 
+@pytest.mark.slow
 def test_simulated_models_mostly_get_the_right_dose_at_half_a_grid():
     verdicts = [
         (choose_dose(*simulate(WORLDS["base"], rates, seed), seed=seed), rates)
@@ -64,6 +65,7 @@ def test_simulated_models_mostly_get_the_right_dose_at_half_a_grid():
     assert fmean(v.episodes for v, _ in verdicts) <= 285  # 200 runs: 2 standard errors over 270
 
 
+@pytest.mark.slow
 def test_no_dose_is_often_proven_when_none_helps_however_long_the_rule_looks():
     verdicts = [
         choose_dose(*simulate(WORLDS["clustered"], (50, 50, 50), seed), confidence=0.99)

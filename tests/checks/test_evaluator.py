@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memdose_distill.records import Run, Step
 from memdose_distill.replay import replay
-from memdose_distill.run import Run, Step
 from memdose_dosing.checks import MAX_FULL_SEARCHES, Call, Check, History, format_warning
 from memdose_dosing.errors import InputError
 

@@ -49,6 +49,7 @@ def test_held_out_tasks_are_not_learned_from_and_mined_ones_are_not_measured_on(
     assert "mined from" in cli("ablate", *simulated, "--split", "train", code=2).err
 
 
+@pytest.mark.slow
 def test_the_ablation_tells_delivery_from_success(cli, simulated):
     cli("learn", *simulated, "--rounds", 1)  # which leaves the second error of `ship` unlearned
     limits = "--dose", "curated:top=1"
@@ -75,6 +76,7 @@ def test_an_ablation_that_makes_no_sense_is_refused(cli, simulated, flags):
     assert len(cli("ablate", *simulated, *flags, code=2).err.splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_proven_harm_withholds_a_guideline_from_that_model_alone(cli, simulated, tmp_path):
     (tmp_path / "advice.md").write_text("- Shout at everyone.\n- Keep the desk tidy.\n")
     cli("import", "advice.md")
@@ -86,6 +88,7 @@ def test_proven_harm_withholds_a_guideline_from_that_model_alone(cli, simulated,
     assert "Shout" in cli("select", "x", "--dose", "full", "--model", "other").out
 
 
+@pytest.mark.slow
 def test_a_proven_gain_validates_a_guideline(cli, simulated):
     cli("learn", *simulated, "--rounds", 1)
 

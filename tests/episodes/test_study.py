@@ -10,6 +10,8 @@ import pytest
 
 from memdose_distill.library.store import Store
 
+pytestmark = pytest.mark.slow
+
 SCRIPTS = Path(__file__).parents[2] / "scripts/study"
 
 

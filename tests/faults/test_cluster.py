@@ -11,6 +11,8 @@ import pytest
 from tests.support.model_server import Scripted, ScriptedServer
 from tests.support.scripted_solver import MODEL, solve
 
+pytestmark = pytest.mark.slow
+
 # The second keeps Ray on 127.0.0.1, where it would otherwise look for the machine's own address.
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 RUN = "run", "--env", "practice", "--split", "train", "--model", MODEL, "--json"

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import killing
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", ["mine", "run", "calibrate"])
 def test_after_a_kill_the_same_command_ends_as_an_unbroken_one(name, practice, tmp_path):

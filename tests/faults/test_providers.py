@@ -1,6 +1,10 @@
+import pytest
+
 from memdose_eval.environments.registry import sample_scenarios
 from tests.support.model_server import Scripted, ScriptedServer, prompt_text
 from tests.support.scripted_solver import MODEL, solve
+
+pytestmark = pytest.mark.slow
 
 RUN = "run", "--env", "practice", "--split", "train", "--model", MODEL, "--json"
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from memdose_distill.importers.read import read_guidelines
 from memdose_dosing.errors import InputError
 from memdose_dosing.exporters.export import EXPORTERS, export
-from memdose_dosing.guideline import Guideline, Scope
-from memdose_dosing.packs.file import write_pack
-from memdose_dosing.packs.pack import build_pack
+from memdose_dosing.pack import build_pack
+from memdose_dosing.pack_file import write_pack
+from memdose_dosing.records import Guideline, Scope
 
 TWO = ["Ask before you cancel.", "Give prices in €, café or not."]
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from memdose_distill.actions.init import check_sources
 from memdose_distill.importers.repository import scan_repository
+from memdose_distill.library.importing import check_sources
 from memdose_distill.library.store import Store
 from tests.support.model_server import ScriptedServer
 
@@ -98,7 +98,7 @@ def test_a_guideline_follows_its_source(cli, tmp_path):
     write(tmp_path, {"Makefile": "test:\n\tjest\n", "CONVENTIONS.md": f"\n\n{RULES}"})
     with Store.open(tmp_path / ".memdose") as store:
         check_sources(store)
-        now = [entry.guideline for entry in store.book().entries.values()]
+        now = [entry.guideline for entry in store.snapshot().entries.values()]
     assert {g.scope.projects for g in now} == {(str(tmp_path.resolve()),)}
     assert [("pytest" in g.text, g.deliverable) for g in now if g.stale] == [(True, False)]
     taken = cli("init", "--json").json["taken"]

@@ -47,6 +47,7 @@ def assert_whole(store):
     assert supports == ([len(book.sources)] if book.sources else [])
 
 
+@pytest.mark.slow
 def test_two_writers_and_a_reader_lose_nothing(tmp_path):
     folder = tmp_path / "new"
     with writer(folder, "left", 10) as left, writer(folder, "right", 10) as right:
@@ -72,6 +73,7 @@ def test_a_reader_does_not_wait_for_a_writer(store):
         assert pack_library(reader).select("book a seat with book_seat", dose="curated").retrieved
 
 
+@pytest.mark.slow
 def test_kills_lose_nothing_and_count_nothing_twice(tmp_path):
     folder, chance, finished = tmp_path / "killed", random.Random(0), 0
     for _ in range(3):
@@ -93,6 +95,7 @@ def test_kills_lose_nothing_and_count_nothing_twice(tmp_path):
         assert killed.guidelines() == unbroken.guidelines()
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_version_whole(store, tmp_path):
     mine(store, [seat_run("a")])
     before = store.guidelines()

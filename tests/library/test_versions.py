@@ -112,5 +112,5 @@ class Library(RuleBasedStateMachine):
             assert support == ([len(scenarios)] if scenarios else [])
 
 
-TestLibrary = Library.TestCase
+TestLibrary = pytest.mark.slow(Library.TestCase)
 TestLibrary.settings = settings(max_examples=30, stateful_step_count=20)

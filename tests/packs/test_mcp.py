@@ -5,11 +5,14 @@ import json
 import os
 import sys
 
+import pytest
 from mcp import Client, StdioServerParameters
 
 from memdose_distill.library.store import Store
 from tests.packs.examples import PAYMENT_TASK
 from tests.support.checked import LOOK_FIRST
+
+pytestmark = pytest.mark.slow
 
 TASK = "Open a ticket about the broken printer."
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from memdose_distill.actions.mine import mine
-from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.mining import mine
+from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
+from memdose_distill.records import Run, Step
 from memdose_distill.redaction.anonymise import anonymous_guideline, personal_data_in
-from memdose_distill.run import Run, Step
 from memdose_dosing.exporters.export import EXPORTERS, export
 from memdose_dosing.pack import build_pack
 from memdose_dosing.pack_file import read_pack, write_pack

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memdose_distill.actions.mine import mine
-from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.mining import mine
+from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
 from memdose_distill.readers.options import ReadOptions, ReadReport
 from memdose_distill.readers.read import read_runs

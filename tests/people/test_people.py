@@ -2,11 +2,10 @@ import random
 
 import pytest
 
-from memdose_distill.actions.forget import forget
-from memdose_distill.lesson import Lesson
-from memdose_distill.merge.book import Book
+from memdose_distill.library.forget import forget
 from memdose_distill.merge.consolidate import consolidate
-from memdose_distill.run import Step
+from memdose_distill.merge.records import LibrarySnapshot
+from memdose_distill.records import Lesson, Step
 from tests.people.conversations import PIP, edit, learned, run, shell
 from tests.support.library import write_runs
 
@@ -220,7 +219,7 @@ def test_an_owners_rule_is_a_rival_of_a_mined_rule_that_opposes_it():
     said = Lesson(text="Never squash commits.", origin="people", rule="a", verbatim=True)
     mined = Lesson(text="Always squash commits.", origin="evidence", rule="b")
     for first, second in ((said, mined), (mined, said)):
-        book = Book()
+        book = LibrarySnapshot()
         for lesson in (first, second):
             consolidate(book, [lesson], lambda: None)
         assert [len(entry.rivals) for entry in book.entries.values()] == [1, 1]

@@ -1,8 +1,8 @@
 import pytest
 
+from memdose_distill.tool_calls.error_text import error_template
 from memdose_distill.tool_calls.parse import calls_of, tools_used
 from memdose_distill.tool_calls.records import Computed
-from memdose_distill.tool_calls.templates import error_template
 from tests.support.evidence_runs import python, run, shell, tool
 
 

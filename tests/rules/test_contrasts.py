@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from memdose_distill.lesson import Citation
+from memdose_distill.records import Citation
 from tests.support.evidence_runs import mine, python, run, shell, texts, tool
 
 

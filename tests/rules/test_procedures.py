@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from memdose_distill.run import Step
+from memdose_distill.records import Step
 from tests.support.evidence_runs import mine, run, texts, tool
 
 RETIRE = "Call drain_tank, then scrap_van."

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from memdose_distill.lesson import Checked
+from memdose_distill.records import Checked
 from tests.support.evidence_runs import mine, run, shell, texts, tool
 
 

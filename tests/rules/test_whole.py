@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memdose_distill.grounding.checks import screen
+from memdose_distill.grounding.ground import screen
 from memdose_distill.readers.options import ReadOptions, ReadReport
 from memdose_distill.readers.read import read_runs
-from memdose_distill.run import Step
+from memdose_distill.records import Step
 from tests.support.evidence_runs import mine, run, texts
 from tests.support.planted import generate, score
 from tests.support.planted_domains import HARBOUR, TUNED

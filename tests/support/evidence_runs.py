@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from memdose_distill.miners.rules.miner import RuleMiner
 from memdose_distill.progress import SILENT
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 
 
 def run(number, *steps, **fields):

@@ -3,8 +3,8 @@
 import random
 from pathlib import Path
 
-from memdose_distill.actions.mine import mine
-from memdose_distill.actions.pack import pack_library
+from memdose_distill.library.mining import mine
+from memdose_distill.library.packing import pack_library
 from memdose_distill.llm.settings import ModelSettings, Price
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 from memdose_distill.records import Episode

@@ -7,8 +7,7 @@ import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from memdose_distill.lesson import Lesson
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Lesson, Run, Step
 
 OUTAGES = ("503 Service Unavailable", "upstream timed out", "Something went wrong")
 ONE_OFFS = ("ledger checksum drifted", "worker was evicted", "lease renewal raced")

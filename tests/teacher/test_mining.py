@@ -233,6 +233,7 @@ def long_task():
     return [replace(run("t", n, n == 0, middle), instructions=standing) for n in range(2)]
 
 
+@pytest.mark.slow
 def test_a_long_run_fits_the_context_and_keeps_its_errors_and_its_end():
     with scripted(lambda _: GOOD, context=8192) as (llm, server):
         mine_with_model([long_task()], llm, Paid())

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from memdose_distill.importers.markdown import read_markdown
 from memdose_distill.importers.records import Candidate, Skipped
-from memdose_dosing.exporters.ownership import BEGIN, END, GENERATED
-from memdose_dosing.guideline import Guideline
+from memdose_dosing.exporters.protocol import BEGIN, END, GENERATED
+from memdose_dosing.records import Guideline
 from memdose_dosing.render import render_line
 
 _ESCAPED = re.compile(

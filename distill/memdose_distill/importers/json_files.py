@@ -10,8 +10,8 @@ from typing import Any
 
 from memdose_distill.importers import ace, evolve
 from memdose_distill.importers.records import Candidate, Skipped, kind_from_label
-from memdose_distill.readers.sources import BadFile
-from memdose_dosing.guideline import DELIVERED
+from memdose_distill.readers.files import BadFile
+from memdose_dosing.records import DELIVERED
 
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")
 _LIST_KEYS = ("entities", "guidelines", "tips", "rules", "lessons")
@@ -79,11 +79,11 @@ def _read_item(item: Any, where: str) -> Candidate | Skipped:
 
 
 def _read_pack(path: Path | None) -> Iterator[Candidate]:
-    from memdose_dosing.packs.file import load_pack
+    from memdose_dosing.pack_file import read_pack
 
     if path is None:
         raise BadFile("a pack is imported from its file")
-    for guideline in load_pack(path).guidelines:
+    for guideline in read_pack(path).guidelines:
         facts = asdict(guideline)
         kept = ("id", "status", "confidence", "support", "against", "origins", "scope")
         yield Candidate(

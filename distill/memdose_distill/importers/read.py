@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from memdose_distill.grounding.checks import screen
+from memdose_distill.grounding.ground import screen
 from memdose_distill.importers import ace, evolve, exports
 from memdose_distill.importers.json_files import read_json
 from memdose_distill.importers.markdown import front_matter, read_markdown
 from memdose_distill.importers.records import MAX_GUIDELINE_LENGTH, Candidate, Skipped
 from memdose_distill.importers.rule_files import file_condition, limited_to
-from memdose_distill.readers.sources import BadFile, children, expand, open_bytes, text_chunks
+from memdose_distill.readers.files import BadFile, children, expand, open_bytes, text_chunks
 from memdose_distill.records import Lesson
 from memdose_distill.redaction.redact import Redactor
-from memdose_dosing.digest import digest
 from memdose_dosing.errors import InputError
+from memdose_dosing.storage import digest
 
 SOURCE_FILE_KEY = "from_file"
 """The key in `Lesson.imported` that tells apart files of the same name."""

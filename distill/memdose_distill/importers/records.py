@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from memdose_dosing.guideline import Kind
+from memdose_dosing.records import Kind
 
 MAX_GUIDELINE_LENGTH = 8000
 """Characters. Anything longer is a document, not one piece of advice."""

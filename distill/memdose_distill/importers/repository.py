@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from memdose_distill.grounding.checks import screen
+from memdose_distill.grounding.ground import screen
 from memdose_distill.importers import rule_files, tasks
 from memdose_distill.importers.commands import Command, choose_commands, purpose_of
 from memdose_distill.importers.records import (
@@ -15,7 +15,7 @@ from memdose_distill.importers.records import (
     Candidate,
     Skipped,
 )
-from memdose_distill.readers.sources import BadFile, open_bytes, text_chunks
+from memdose_distill.readers.files import BadFile, open_bytes, text_chunks
 from memdose_distill.records import Lesson
 from memdose_distill.redaction.redact import Redactor
 from memdose_dosing.errors import InputError

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from memdose_distill.importers.markdown import front_matter, read_markdown
 from memdose_distill.importers.records import Candidate, Skipped
-from memdose_dosing.exporters.ownership import BEGIN, END, GENERATED
+from memdose_dosing.exporters.protocol import BEGIN, END, GENERATED
 
 RULE_FILES_ANYWHERE = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 RULE_FILES_AT_TOP = (

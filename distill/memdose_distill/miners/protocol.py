@@ -79,6 +79,3 @@ class Miner(Protocol):
         An exception ends the mining, and leaves the guidelines as they were.
         """
         ...
-
-
-NotedCorpus = Corpus  # FORWARDER

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from memdose_distill.grounding.untrusted import addresses_the_agent
+from memdose_distill.grounding.injection import addresses_the_agent
 from memdose_distill.records import Step
 from memdose_distill.session import settings
-from memdose_distill.tool_calls.messages import messages_of
+from memdose_distill.tool_calls.error_text import messages_of
 from memdose_distill.tool_calls.shell import shell_calls
 from memdose_dosing.text import clip
 

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from memdose_distill.session import settings
-from memdose_dosing.text import split_sentences
-from memdose_dosing.words import content_words, identifiers, numbers
+from memdose_dosing.text import content_words, identifiers, numbers, split_sentences
 
 Speaker = Literal["user", "agent", "tool"]
 Kind = Literal["statement", "finding", "decision", "constraint", "question"]

@@ -15,8 +15,7 @@ from memdose_distill.session import actions, settings
 from memdose_distill.session.entries import closing_question, is_short
 from memdose_dosing.errors import InputError
 from memdose_dosing.render import without_dose
-from memdose_dosing.text import clip, clip_middle
-from memdose_dosing.tokens import estimate_tokens
+from memdose_dosing.text import clip, clip_middle, estimate_tokens
 
 if TYPE_CHECKING:
     from memdose_distill.session.teacher import Teacher

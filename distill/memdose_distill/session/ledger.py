@@ -13,7 +13,7 @@ from memdose_distill.session.recall import Recall, recall
 from memdose_distill.session.state import MemoryState
 from memdose_distill.session.storage import Addition, LedgerFile
 from memdose_dosing.errors import InputError
-from memdose_dosing.retrieval.embed import load_embedder
+from memdose_dosing.retrieval.embedder import load_embedder
 
 if TYPE_CHECKING:
     from memdose_distill.session.teacher import Teacher
@@ -27,6 +27,10 @@ class Ledger:
         model: A teacher, which labels entries and says which replace which. It cannot reword them.
         api_base: The address of the teacher's server.
     """
+
+    _position: Position
+    _additions: int
+    _uncommitted: bool
 
     def __init__(
         self,
@@ -118,9 +122,7 @@ class Ledger:
 
     def _reset(self) -> None:
         self._state, self._seen = MemoryState(load_embedder()), SeenMessages()
-        self._position: Position = Position()
-        self._additions: int = 0
-        self._uncommitted: bool = False
+        self._position, self._additions, self._uncommitted = Position(), 0, False
 
     def _read_new_additions(self) -> None:
         """Load what an earlier process, or another one, has written."""

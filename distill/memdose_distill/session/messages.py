@@ -9,9 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from memdose_distill.readers.actions import is_observation
-from memdose_distill.readers.fields import BadRecord, whole
-from memdose_distill.readers.messages import transcript_of
+from memdose_distill.readers.text_calls import is_observation
 from memdose_distill.records import Step
 from memdose_distill.session import settings
 from memdose_distill.session.entries import (
@@ -23,10 +21,12 @@ from memdose_distill.session.entries import (
     split_output,
 )
 from memdose_distill.session.state import MemoryState
-from memdose_dosing.digest import digest
+from memdose_dosing.dialects.fields import BadRecord, clean_text
+from memdose_dosing.dialects.messages import transcript_of
 from memdose_dosing.errors import InputError
+from memdose_dosing.messages import looks_failed
 from memdose_dosing.render import without_dose
-from memdose_dosing.tool_errors import looks_failed
+from memdose_dosing.storage import digest
 
 if TYPE_CHECKING:
     from memdose_distill.session.teacher import Teacher
@@ -135,7 +135,7 @@ def _read(messages: Sequence[Any], index: int) -> Message:
         raise InputError(f"Message {index + 1} cannot be read: {why}. Nothing was added.") from None
     steps, content = [], []
     for event in events:
-        text = whole(RECALLED_LINE.sub("", without_dose(event.text))).strip()
+        text = clean_text(RECALLED_LINE.sub("", without_dose(event.text))).strip()
         # The hash is saved, so what goes into it must not change.
         content.append((event.kind, text, event.tool, event.id, repr(event.arguments)))
         if event.kind == "agent" or (event.kind == "user" and not is_observation(text)):

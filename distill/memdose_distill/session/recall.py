@@ -21,8 +21,7 @@ from memdose_distill.session.entries import (
     search_terms,
 )
 from memdose_distill.session.state import MemoryState
-from memdose_dosing.tokens import estimate_tokens
-from memdose_dosing.words import content_words, identifiers
+from memdose_dosing.text import content_words, estimate_tokens, identifiers
 
 _WORDS_FOR_KIND: dict[Kind, set[str]] = {
     "decision": content_words("decide decision"),

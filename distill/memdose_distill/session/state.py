@@ -18,7 +18,7 @@ from memdose_distill.session.entries import (
     proper_names,
     search_terms,
 )
-from memdose_dosing.retrieval.embed import Embedder, Rows
+from memdose_dosing.retrieval.embedder import Embedder, Rows
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -2,7 +2,7 @@
 
 import shlex
 
-from memdose_distill.run import Run, Step
+from memdose_distill.records import Run, Step
 from memdose_distill.tool_calls.effects import words_of
 from memdose_distill.tool_calls.python_code import Namespace, python_calls
 from memdose_distill.tool_calls.records import ToolCall

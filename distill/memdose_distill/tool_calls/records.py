@@ -45,6 +45,3 @@ class ToolCall:
     @property
     def failed(self) -> bool:
         return self.status == "failed"
-
-
-Call = ToolCall  # FORWARDER

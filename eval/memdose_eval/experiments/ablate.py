@@ -15,7 +15,7 @@ from memdose_dosing.calibration.comparison import compare_arms, tail_for
 from memdose_dosing.calibration.results import Interval
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError
-from memdose_dosing.pack import Pack, contents
+from memdose_dosing.pack import Pack
 from memdose_dosing.records import Guideline, Selection, Task
 from memdose_dosing.render import render
 from memdose_dosing.text import estimate_tokens
@@ -74,8 +74,8 @@ def select_by_policy(
 ) -> dict[str, Selection]:
     """Return what each policy would show for the task."""
     retriever, allowed = (
-        contents(pack).retriever(),
-        contents(pack).regimen(model, dose.name).allowed,
+        pack.retriever(),
+        pack.resolve(model, dose.name).allowed,
     )
     scores = retriever.scores(task.instruction)
     similarity = scores.words if retriever.words_only else scores.meaning

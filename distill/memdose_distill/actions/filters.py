@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_distill.library.browse import Filter as Filter

@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_distill.library.caches import StoredCorpus as StoredCorpus

@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_distill.merge.judge import ModelJudge as ModelJudge

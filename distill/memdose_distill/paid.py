@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_distill.records import PaidWork as PaidWork

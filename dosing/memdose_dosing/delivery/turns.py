@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_dosing.inject import inject as deliver_turns

@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_dosing.storage import digest as digest

@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_dosing.records import Prescription as Prescription

@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_dosing.records import Selection as Selection

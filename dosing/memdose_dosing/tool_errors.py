@@ -1,2 +1,0 @@
-# FORWARDER
-from memdose_dosing.messages import looks_failed as looks_failed
