@@ -40,6 +40,9 @@ def pull(
         str | None,
         Option("--since", metavar="DATE", help="How far back to go, in UTC.  [default: 30 days]"),
     ] = None,
+    again: Annotated[
+        bool, Option("--again", help="Fetch everything since --since, and not only what is new.")
+    ] = False,
     score: Annotated[
         str | None, Option("--score", metavar="NAME", help="Which score says whether a run passed.")
     ] = None,
@@ -73,7 +76,7 @@ def pull(
         closing(pulling.connect(name, url, project)) as source,
         Store.open(library, create=True) as store,
     ):
-        done = pulling.pull(store, source, how, report, start)
+        done = pulling.pull(store, source, how, report, start, again)
     warn_about_reading(report)
     counts = {
         "runs": len(done.new),

@@ -123,6 +123,8 @@ class Phoenix(Server):
             items = [{"session_id": id, "end_time": iso(ends[id])} for id in reversed(ends)]
         else:
             kind = what.removesuffix("_annotations")
+            there = {id for span in self.spans for id in (span.id, span.session)}
+            require(there.intersection(lists[f"{kind}_ids"]), 404)
             items = [
                 {
                     f"{kind}_id": s["subject"],

@@ -140,6 +140,16 @@ def test_going_further_back_keeps_a_conversation_one_run(server, pull, stored):
     assert requests_and_calls(stored()[later]) == ["Early", "get_order", "Late", "get_order"]
 
 
+def test_very_late_traces_need_again_and_deleted_ones_stay(server, pull, stored):
+    server.turn(NOW - HOUR, "On time")
+    pull()
+    server.turn(NOW - 2 * DAY, "Sent two days late")
+    assert changes(pull()) == (0, 0, 0)
+    assert changes(pull("--again", "--since", iso(NOW - 3 * DAY))) == (1, 0, 0)
+    server.spans.clear()
+    assert changes(pull()) == (0, 0, 0) and len(stored()) == 2
+
+
 def test_the_score_can_be_chosen_later_and_a_label_outlasts_it(cli, server, pull, stored):
     ids = [server.turn(NOW - DAY * n, f"Question {n}") for n in (3, 2, 1)]
     for id, value in zip(ids, (0.9, 0.2, 0.1), strict=True):

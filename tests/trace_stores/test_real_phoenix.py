@@ -104,10 +104,16 @@ def test_traces_are_pulled_mined_reviewed_and_exported(cli, phoenix, tmp_path, m
     assert "0 new runs, 0 updated, 1 new outcome" in run(*pull)
     assert runs()[-1].success is False
 
+    phoenix.delete(f"/v1/traces/{late['trace']}").raise_for_status()
+    assert "nothing new" in cli(*pull, "--again").out and len(runs()) == 12
+
     run("show", first.id[:8])
     run("mine")
     run("review")
     assert "verify_customer" in run("list")
+    first_id = cli("list", "--json").json[0]["id"]
+    run("why", first_id)
+    run("edit", first_id, "--text", "Call verify_customer for the order before you refund it.")
     run("export")
     assert (
         "verify_customer" in memdose.load_pack(tmp_path / "pack.json").select("", dose="full").text

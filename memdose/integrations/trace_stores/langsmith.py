@@ -89,7 +89,7 @@ class LangSmith:
     def _runs(self, start: float, end: float, **query: Any) -> Iterator[dict[str, Any]]:
         while start < end:
             until = min(end, start + LONGEST_QUERY)
-            asked = query | {
+            asked: dict[str, Any] = query | {
                 "min_start_time": as_datetime(start),
                 "max_start_time": as_datetime(until),
             }

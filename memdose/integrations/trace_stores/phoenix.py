@@ -111,6 +111,8 @@ class Phoenix:
             answer = retrying(lambda: self._client.get(path, params=query).raise_for_status())
         except httpx.HTTPStatusError as failure:
             refused = failure.response
+            if refused.status_code == 404 and path.endswith("_annotations"):
+                return {"data": []}  # Phoenix has deleted all that was asked about
             raise request_failed(self.label, refused.status_code, refused.text, keys) from None
         except httpx.HTTPError as failure:
             raise request_failed(self.label, None, failure, keys) from None

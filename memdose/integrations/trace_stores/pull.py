@@ -76,6 +76,7 @@ def pull(
     how: ReadOptions,
     report: ReadReport,
     since: float | None = None,
+    again: bool = False,
 ) -> Pulled:
     """Store the traces and scores that are new. After a failure, call it again to resume.
 
@@ -85,12 +86,13 @@ def pull(
         how: `how.score` names the score that is the outcome.
         report: Gets the traces that were skipped, and notes for the user.
         since: The Unix time to begin at. It matters only for the first pull, or to go further back.
+        again: Fetch all that began at `since` or later, even if it was fetched before.
     """
     if how.threshold is not None and not math.isfinite(how.threshold):
         raise InputError("--threshold must be a number, such as 0.5.")
     store.database.check()
     now, state = time.time(), PullState(store.database, source.identity)
-    position = _resume(state, how, since, now)
+    position = _resume(state, how, since, again, now)
     job = _Job(store, source, state, how, report, now)
     report.progress.start("Fetching spans")
     start = max(position.since, position.traces_until - LATE_SPANS.total_seconds())
@@ -110,13 +112,15 @@ def pull(
     return job.pulled
 
 
-def _resume(state: PullState, how: ReadOptions, since: float | None, now: float) -> Position:
+def _resume(
+    state: PullState, how: ReadOptions, since: float | None, again: bool, now: float
+) -> Position:
     """Go on from the last pull, unless this one goes further back or reads with other options."""
     last, options = state.position(), digest(repr(replace(how, strict=False)))
     if since is None:
         since = last.since if last else now - FIRST_PULL.total_seconds()
     if last and last.options == options and since >= last.since:
-        return last
+        return replace(last, traces_until=since, scores_until=since) if again else last
     if how.score:
         state.clear_verdicts()  # they may be those of another score
     return Position(options, since, since, since)
