@@ -78,6 +78,11 @@ class Run:
 
     The source of the log decides, or `--trust-users`. Otherwise they are the public's words.
     """
+    estimate: bool | None = None
+    """What `judge` takes `success` to be. It is dropped when the outcome is known or the run grows.
+
+    Only the runs that miners and replays are given have it copied into `success`.
+    """
 
     def __post_init__(self) -> None:
         stored: Any = self.expected

@@ -30,6 +30,9 @@ class ReplayLimits:
     """Where it fires, more than this share of runs must fail, however well the others went."""
 
 
+ESTIMATE_WEIGHT = 0.5
+"""What an estimated outcome counts for. At 75% accuracy, it carries half the signal."""
+
 DEFAULT_LIMITS = ReplayLimits()
 
 
@@ -44,6 +47,8 @@ class Firing:
     """The run's outcome."""
     call_failed: bool | None
     """Whether every call of the run on which it fires did fail; None for a reply."""
+    estimated: bool = False
+    """`success` is only an estimate."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +60,8 @@ class Replay:
     """The share of failures in the runs where it does not fire, each scenario counted once."""
 
     def counts(self) -> dict[str, int]:
-        """Count the runs in which the check fires, by their outcome."""
-        outcomes = Counter(firing.success for firing in self.firings)
+        """Count the runs in which the check fires, by their outcome. An estimate is `unknown`."""
+        outcomes = Counter(None if f.estimated else f.success for f in self.firings)
         return {"failed": outcomes[False], "passed": outcomes[True], "unknown": outcomes[None]}
 
     def verdict(self, limits: ReplayLimits = DEFAULT_LIMITS) -> Verdict:
@@ -68,7 +73,8 @@ class Replay:
         """
         if self.stops_failing_calls(limits) or self.marks_failing_runs(limits):
             return "holds"
-        return "contradicted" if any(firing.success for firing in self.firings) else "untested"
+        passed = _weight(firing for firing in self.firings if firing.success)
+        return "contradicted" if passed >= 1 else "untested"
 
     def stops_failing_calls(self, limits: ReplayLimits = DEFAULT_LIMITS) -> bool:
         shares = _shares((firing.scenario, firing.call_failed) for firing in self.firings)
@@ -76,15 +82,15 @@ class Replay:
         return enough and sum(shares) >= limits.min_failed_calls * len(shares)
 
     def marks_failing_runs(self, limits: ReplayLimits = DEFAULT_LIMITS) -> bool:
-        known = (firing for firing in self.firings if firing.success is not None)
+        known = [firing for firing in self.firings if firing.success is not None]
         shares = _shares((firing.scenario, not firing.success) for firing in known)
         other = self.other_failure_rate
-        if other is None or sum(share > 0 for share in shares) < limits.min_scenarios:
+        if other is None or _weight(f for f in known if not f.success) < limits.min_scenarios:
             return False
         rate = sum(shares) / len(shares)
         if rate <= limits.min_failure_rate:
             return False
-        standard_error = sqrt(other * (1 - other) / len(shares))
+        standard_error = sqrt(other * (1 - other) / _weight(known))
         return rate > other + limits.min_z * standard_error and rate * (
             1 - other
         ) >= limits.min_odds_ratio * other * (1 - rate)
@@ -125,7 +131,10 @@ def first_firings(checks: CheckIndex, run: Run) -> dict[Check, Firing]:
             if check not in found:
                 if check.fires(history, call):
                     failed = call.failed if call else None
-                    found[check] = Firing(run.id, position, run.scenario_key, run.success, failed)
+                    estimated = run.success is not None and run.estimate is not None
+                    found[check] = Firing(
+                        run.id, position, run.scenario_key, run.success, failed, estimated
+                    )
             elif (
                 found[check].call_failed and call and not call.failed and check.fires(history, call)
             ):
@@ -184,6 +193,15 @@ def _failure_shares(
 ) -> dict[ScenarioKey, float]:
     known = ((s, outcomes[s, False], outcomes[s, True]) for s in scenarios)
     return {s: failed / (failed + passed) for s, failed, passed in known if failed + passed}
+
+
+def _weight(firings: Iterable[Firing]) -> float:
+    """Count the scenarios. One whose outcomes are all estimates counts for less."""
+    weights: dict[ScenarioKey, float] = {}
+    for firing in firings:
+        weight = ESTIMATE_WEIGHT if firing.estimated else 1
+        weights[firing.scenario] = max(weight, weights.get(firing.scenario, 0))
+    return sum(weights.values())
 
 
 def _shares(answers: Iterable[tuple[ScenarioKey, bool | None]]) -> list[float]:

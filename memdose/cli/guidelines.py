@@ -350,6 +350,11 @@ def _check_facts(explanation: "Explanation") -> dict[str, str]:
     }
 
 
+def outcome_words(success: bool | None, estimate: bool | None) -> str:
+    """Name a run's outcome, and mark one that is only an estimate."""
+    return OUTCOME_WORDS[success] if estimate is None else f"{OUTCOME_WORDS[estimate]} (estimated)"
+
+
 def describe_replay(replay: "Replay") -> str:
     """Say in which runs a check fires, and how they and the other runs went."""
     if not replay.firings:
@@ -358,6 +363,9 @@ def describe_replay(replay: "Replay") -> str:
     outcomes = ", ".join(f"{n:,} {names[name]}" for name, n in replay.counts().items() if n)
     scenarios = counted(len({firing.scenario for firing in replay.firings}), "scenario")
     text = f"It fires in {counted(len(replay.firings), 'run')} of {scenarios}: {outcomes}."
+    if estimates := [firing.success for firing in replay.firings if firing.estimated]:
+        text += f" Of those with no outcome, {estimates.count(False):,} are estimated to have"
+        text += f" failed and {estimates.count(True):,} to have passed."
     if failed := sum(bool(firing.call_failed) for firing in replay.firings):
         text += f" The call that it would have held failed in {failed:,}."
     if replay.other_failure_rate is not None:
@@ -392,7 +400,7 @@ def evidence_lines(
         shown = f"{len(runs)} of " if len(runs) < total else ""
         yield f"{title}: {shown}{counted(total, 'run')}" + (hint if shown else "")
     for run in runs:
-        yield f"  run {run.run}, task {run.task_id}, {OUTCOME_WORDS[run.success]}"
+        yield f"  run {run.run}, task {run.task_id}, {outcome_words(run.success, run.estimate)}"
         if run.source:
             yield f"    from {run.source}"
         yield _wrapped(f"asked: {_short(run.task, whole)}", 4, 2)

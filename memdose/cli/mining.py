@@ -1,6 +1,6 @@
 """The commands that add guidelines to the library: `mine`, `import` and `init`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import chain, islice
@@ -110,18 +110,19 @@ def mine(
         print_json(_mined_json(mined, dry_run, estimate) | read_report_json(report))
     else:
         say("\n".join([*_run_lines(mined, dry_run), *_result_lines(mined, dry_run, estimate)]))
-    _exit_if_failed(mined)
+    exit_if_failed(mined.failed, "Mining")
 
 
-def _exit_if_failed(mined: "Mined") -> None:
-    if not mined.failed:
+def exit_if_failed(failed: Sequence[tuple[str, str]], job: str) -> None:
+    """Report the work that a model could not finish, as pairs of where and why, and exit with 1."""
+    if not failed:
         return
     places: dict[str, list[str]] = {}
-    for where, why in mined.failed:
+    for where, why in failed:
         places.setdefault(why, []).append(where)
     for why, (first, *others) in islice(places.items(), 10):
         warn(f"Failed: {first}{f' and {len(others):,} more' if others else ''}: {why}")
-    warn("Mining is incomplete. Finished work is saved: run the same command again to resume.")
+    warn(f"{job} is incomplete. Finished work is saved: run the same command again to resume.")
     raise typer.Exit(1)
 
 
@@ -137,11 +138,13 @@ def _mined_json(mined: "Mined", dry_run: bool, estimate: "Usage | None") -> dict
         "lessons_refused": sum(mined.tally.refusals.values()),
         "lessons_doubted": mined.tally.doubted,
         "refusals": mined.tally.refusals,
-        **_usage_json(estimate or mined.usage),
+        **usage_json(estimate or mined.usage),
         "failed": len(mined.failed),
         "failures": [{"where": where, "why": why} for where, why in mined.failed],
         "failed_runs": mined.failures.failed,
         "addressed": mined.failures.addressed,
+        "without_outcome": mined.failures.unknown,
+        "estimated": mined.estimated,
         "why_nothing": mined.why_nothing or None,
         "dry_run": dry_run,
     }
@@ -166,12 +169,12 @@ def _result_lines(mined: "Mined", dry_run: bool, estimate: "Usage | None") -> It
             f"{tally.changed:,}, at no cost."
         )
         if estimate:
-            yield f"The model would take about {_usage_text(estimate)}."
+            yield f"The model would take about {usage_text(estimate)}."
             yield "Retries, and the calls that compare similar lessons, cost extra."
         yield "This was a dry run: nothing was stored or spent."
         return
     if mined.usage.calls:
-        yield f"The model took {_usage_text(mined.usage)}."
+        yield f"The model took {usage_text(mined.usage)}."
     if tally.refusals or tally.doubted:
         reasons = "; ".join(f"{number:,} {reason}" for reason, number in tally.refusals.items())
         yield (
@@ -184,9 +187,26 @@ def _result_lines(mined: "Mined", dry_run: bool, estimate: "Usage | None") -> It
     yield from tally_lines(tally)
     if mined.failures.failed:
         yield f"{share_addressed(mined.failures)} See `memdose failures`."
+    yield from _outcome_lines(mined)
 
 
-def _usage_json(usage: "Usage") -> dict[str, Any]:
+def _outcome_lines(mined: "Mined") -> Iterator[str]:
+    """Say what missing outcomes cost, if most runs lack one."""
+    if mined.estimated:
+        yield f"Outcomes estimated by `memdose judge`, which count half: {mined.estimated:,}."
+    elif mined.new_runs and 2 * mined.failures.unknown > mined.runs:
+        yield (
+            f"{mined.failures.unknown:,} of {counted(mined.runs, 'run')} had no outcome. Without "
+            "one, a mistake that caused no tool error and no correction is not found, and few "
+            "lessons can be tested."
+        )
+        yield (
+            "If you have the outcomes, add --outcomes FILE. If not, label some runs (`memdose "
+            "label --next 10`), and `memdose judge` estimates others."
+        )
+
+
+def usage_json(usage: "Usage") -> dict[str, Any]:
     return {
         "llm_calls": usage.calls,
         "prompt_tokens": usage.input,
@@ -196,7 +216,7 @@ def _usage_json(usage: "Usage") -> dict[str, Any]:
     }
 
 
-def _usage_text(usage: "Usage") -> str:
+def usage_text(usage: "Usage") -> str:
     cost = "cost unknown (set it with --price)" if usage.cost is None else f"${usage.cost:.4f}"
     tokens = f"{usage.input:,} prompt and {usage.output:,} output tokens"
     return f"{counted(usage.calls, 'call')}, {tokens}, {cost}"

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -24,7 +24,7 @@ from memdose.cli.console import (
     warn,
     warn_about_reading,
 )
-from memdose.cli.guidelines import OUTCOME_WORDS, step_lines
+from memdose.cli.guidelines import outcome_words, step_lines
 from memdose.cli.mining import share_addressed, tally_json, tally_lines
 from memdose.cli.options import DEFAULT_LIBRARY, AsJson, LibraryDir
 from memdose_dosing.errors import InputError
@@ -145,7 +145,7 @@ def _run_lines(run: "Run", shown: range, marked: int | None, whole: bool) -> Ite
         expected = "; ".join(calls) or "no call"
     facts = {
         "Run": run.id,
-        "Outcome": OUTCOME_WORDS[run.success].removeprefix("outcome "),
+        "Outcome": outcome_words(run.success, run.estimate).removeprefix("outcome "),
         "Score": "" if run.score is None else f"{run.score:g}",
         "Task": run.task_id,
         "Scenario": "" if run.scenario == run.task_id else run.scenario,
@@ -206,32 +206,6 @@ def dump(
         alone = f" and {counted(dumped.outcomes, 'outcome')} of other machines' runs"
         say(f"Wrote {counted(dumped.runs, 'run')}{alone if dumped.outcomes else ''} to {output}.")
         say(f"On any machine: memdose mine {shlex.quote(str(output))}")
-
-
-@app.command()
-def label(
-    run: Annotated[str, Argument(metavar="RUN", help="A run's id, or its first few characters.")],
-    outcome: Annotated[
-        Literal["pass", "fail", "none"], Argument(help="How it went. none removes your label.")
-    ],
-    library: LibraryDir = DEFAULT_LIBRARY,
-    as_json: AsJson = False,
-) -> None:
-    """Record whether a run passed or failed.
-
-    Your label overrides the outcome in the log, even when the log is read again. The next
-    `memdose mine` learns from it.
-    """
-    from memdose_distill.library import outcomes
-    from memdose_distill.library.store import Store
-
-    with Store.open(library) as store:
-        stored = outcomes.label(store, run, None if outcome == "none" else outcome == "pass")
-    if as_json:
-        print_json({"runs": [{"id": stored.id, "success": stored.success}]})
-        return
-    now = {True: "counts as passed", False: "counts as failed", None: "has no outcome"}
-    say(f"The run {stored.id} now {now[stored.success]}. Next: memdose mine")
 
 
 @app.command()

@@ -15,6 +15,7 @@ from memdose_distill.library import browse
 from memdose_distill.library.explain import explain, review_queue, to_review
 from memdose_distill.library.failures import failures as group_failures
 from memdose_distill.library.history import diff_versions
+from memdose_distill.library.judging import next_to_label
 from memdose_distill.library.outcomes import labelled_ids
 from memdose_distill.library.packing import pack_library
 from memdose_distill.library.runs import dosed_runs
@@ -180,10 +181,12 @@ def run_filter() -> dict[str, Any]:
 
 def listed_runs(offset: int, limit: int) -> browse.RunPage:
     """List some of the runs that the address asks for."""
-    chosen = run_filter()
-    return browse.list_runs(
-        library().store, offset, limit, outcome=chosen.get("outcome"), text=chosen.get("q", "")
-    )
+    chosen, store = run_filter(), library().store
+    outcome = chosen.get("outcome")
+    if outcome == "next" and "q" not in chosen:
+        return browse.summarise_runs(store, next_to_label(store, ROWS_PER_PAGE), offset, limit)
+    outcome = "unknown" if outcome == "next" else outcome  # a search covers all of them
+    return browse.list_runs(store, offset, limit, outcome=outcome, text=chosen.get("q", ""))
 
 
 @blueprint.get("/runs")

@@ -3,7 +3,7 @@
 Storage: `schema`, `database`, `versions`, `runs`, `inbox`, `store` (the entry point) and `caches`.
 Operations, which are functions that take a `Store`:
 
-- bringing things in: `ingest`, `outcomes`, `mining`, `importing`
+- bringing things in: `ingest`, `outcomes`, `judging`, `mining`, `importing`
 - changing them: `decisions`, `history`, `forget`, `redact`, `upgrade`
 - looking at them: `browse`, `explain`, `failures`
 - taking them out: `packing`, `dump`

@@ -1,6 +1,7 @@
 """Finding things in a library: guidelines by filter, runs by id, and pages of runs."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from memdose_distill.library.history import counted
@@ -71,6 +72,7 @@ class RunSummary:
     time: str
     split: str
     success: bool | None
+    estimate: bool | None
     steps: int
     errors: int
 
@@ -117,6 +119,11 @@ def list_runs(
         return RunPage(tuple(map(_summary, store.runs(ids))), total)
 
 
+def summarise_runs(store: Store, ids: Sequence[str], offset: int, limit: int) -> RunPage:
+    """List one page of the runs with these ids, in their order."""
+    return RunPage(tuple(map(_summary, store.runs(ids[offset : offset + limit]))), len(ids))
+
+
 def _summary(run: Run) -> RunSummary:
     return RunSummary(
         id=run.id,
@@ -127,6 +134,7 @@ def _summary(run: Run) -> RunSummary:
         time=run.time,
         split=run.split,
         success=run.success,
+        estimate=run.estimate,
         steps=len(run.steps),
         errors=sum(step.error for step in run.steps),
     )

@@ -35,10 +35,14 @@ class StoredCorpus:
     def runs(self, ids: Iterable[str] | None = None) -> Iterator[Run]:
         """Yield the runs with these ids, or all of them in the order of their ids."""
         wanted = sorted(self.sources) if ids is None else ids
-        return self.store.runs([id for id in wanted if id in self.sources])
+        return self.store.runs_to_mine([id for id in wanted if id in self.sources])
 
     def tasks(self) -> Iterator[list[Run]]:
-        """Yield the runs of each task. Each model's runs are a group of their own."""
+        """Yield the runs of each task. Each model's runs are a group of their own.
+
+        These are for the teacher, so they have only known outcomes. It would explain a wrong
+        estimate as readily as a right one, and be paid again whenever one changed.
+        """
         ids = defaultdict(list)
         for id, source in sorted(self.sources.items()):
             ids[source.task_key].append(id)
@@ -49,7 +53,7 @@ class StoredCorpus:
         miner, _, version = name.partition(" ")
         sql = "SELECT run, stamp FROM notes WHERE name = ?"
         stamps = dict(self.store.database.rows(sql, (miner,)))
-        return self.store.runs(
+        return self.store.runs_to_mine(
             [id for id in self.sources if stamps.get(id) != self._stamp(version, id)]
         )
 

@@ -62,7 +62,7 @@ def add(
     _set(draft, id, check=check or entry.decision.check, citations=citations)
     find_conflicts(draft, id)
     if check:
-        replay_checks(draft, store.runs)
+        replay_checks(draft, store.runs_to_mine)
     return _save(store, before, draft, f"add {id}", [id])[0]
 
 
@@ -104,7 +104,7 @@ def revert_edit(store: Store, id: str) -> Guideline:
         raise InputError(f"{entry.id} has no lessons left to take words from. Retire it.")
     if entry.decision.edit:
         _set(draft, entry.id, edit=None, validated_for=(), check=None, citations=())
-        replay_checks(draft, store.runs)
+        replay_checks(draft, store.runs_to_mine)
         find_conflicts(draft, entry.id)
     return _save(store, before, draft, f"undo the edit of {entry.id}", [entry.id])[0]
 
@@ -281,7 +281,10 @@ def _set(draft: LibrarySnapshot, id: str, **changes: Any) -> None:
 
 def _dismiss_doubts(draft: LibrarySnapshot, id: str) -> None:
     entry = draft.entries[id]
-    dismissed = {*entry.decision.approved, *map(doubt_id, lessons_to_approve(draft, entry))}
+    lessons = lessons_to_approve(draft, entry)
+    if any(source.estimated for source in draft.sources.values()):
+        lessons += usable_lessons(draft, entry)  # a rule may be held for resting on estimates
+    dismissed = {*entry.decision.approved, *map(doubt_id, lessons)}
     draft.entries[id] = replace(entry, resembles="")
     _set(draft, id, approved=tuple(sorted(dismissed)))
 

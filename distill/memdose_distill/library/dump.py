@@ -1,6 +1,7 @@
 """Writing a library's runs and outcomes as plain runs, which `mine` reads into any library.
 
 Each run keeps its id, so mining a dump twice, or dumps that overlap, stores nothing twice.
+An estimated outcome is in the field `estimate`. No reader takes it for a known one.
 """
 
 import json
@@ -35,7 +36,8 @@ def dump(store: Store, file: TextIO) -> Dumped:
     rows = store.database.rows(f"SELECT id, aside FROM runs WHERE {IS_CURRENT} ORDER BY rowid")
     runs = 0
     for run in store.runs(id for id, aside in rows if not aside):
-        file.write(json.dumps(record_from_run(run)) + "\n")
+        marked = {} if run.estimate is None else {"estimate": run.estimate}
+        file.write(json.dumps(marked | record_from_run(run)) + "\n")
         runs += 1
     outcomes = [json.dumps(record) + "\n" for record in _outcome_records(store)]
     file.writelines(outcomes)

@@ -31,6 +31,8 @@ class CitedRun:
     task: str
     model: str
     success: bool | None
+    estimate: bool | None = None
+    """What `judge` takes the outcome to be, if it is not known."""
     source: str
     steps: dict[int, Step]
     """By position in the run, from 0."""
@@ -152,6 +154,7 @@ def _explain(
             guideline.against,
             is_imported(standing.lessons),
             None if guideline.edited else checked(standing.backing),
+            standing.estimated,
         ),
         lessons=tuple(lessons),
         runs_for=len({citation.run for citation in backing}),
@@ -245,6 +248,7 @@ def _cited_runs(store: Store, steps: Mapping[str, Set[int]]) -> tuple[CitedRun, 
             task=run.task,
             model=run.model,
             success=run.success,
+            estimate=run.estimate,
             source=run.source,
             steps={at: run.steps[at] for at in sorted(steps[run.id]) if 0 <= at < len(run.steps)},
         )

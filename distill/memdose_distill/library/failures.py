@@ -74,6 +74,9 @@ def failures_in(
     snapshot: LibrarySnapshot, corpus: StoredCorpus, causes: Mapping[str, Cause | None]
 ) -> Failures:
     """Group the failed runs of a corpus, and match each cause to a guideline of `snapshot`."""
+    # An estimated failure is not reported as a failure.
+    estimated = (id for id, source in snapshot.sources.items() if source.estimated)
+    causes = {**causes, **dict.fromkeys(estimated)}
     citing: dict[str, list[tuple[Guideline, tuple[int, ...]]]] = defaultdict(list)
     taught: dict[str, list[Guideline]] = defaultdict(list)
     by_words: dict[str, Guideline] = {}

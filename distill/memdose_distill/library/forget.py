@@ -94,7 +94,7 @@ def _remove_runs(store: Store, removed: Set[str], cause: str, progress: Progress
         draft = rewritten.copy()
         if rules is not None:
             keep_only_rules(draft, rules)
-        consolidate(draft, rules or (), load_embedder, read_runs=store.runs)
+        consolidate(draft, rules or (), load_embedder, read_runs=store.runs_to_mine)
         draft.version = versions.write_version(connection, rewritten, draft, cause)
         store.erase(removed)
     edited = (id for id, entry in draft.entries.items() if id in touched and entry.decision.edit)
@@ -140,7 +140,7 @@ def _rewrite_history(
             for id in touched & snapshot.entries.keys():
                 if snapshot.entries[id].merged_into:  # holds the last words of a dropped lesson
                     del snapshot.entries[id]
-            replay_checks(snapshot, store.runs)  # drops the firings in the removed runs
+            replay_checks(snapshot, store.runs_to_mine)  # drops the firings in the removed runs
             derive(snapshot)
         versions.write_changes(connection, previous, snapshot, snapshot.version)
         previous = snapshot

@@ -15,6 +15,7 @@ from memdose_distill.library.history import (
     retire_rolled_back,
     summarise_change,
 )
+from memdose_distill.library.inbox import take_in
 from memdose_distill.library.runs import Added
 from memdose_distill.library.store import Store, retry_on_conflict
 from memdose_distill.merge.consolidate import (
@@ -51,6 +52,8 @@ class Mined:
     new_runs: int
     held_out: int = 0
     """Stored runs of a dev or test split, which are never mined."""
+    estimated: int = 0
+    """Mined runs whose outcomes are estimates. `failures.unknown` counts them too."""
     stored: Added = field(default_factory=Added)
     tally: ChangeSummary
     usage: Usage = field(default_factory=Usage)
@@ -93,6 +96,7 @@ def mine(
     """
     store.database.check()
     store.guidelines()  # finds damaged records before anything is written
+    take_in(store.database, wait=True)
     stored = store.add_runs(runs, redacted=redacted, given=True)
     spent_before = teacher.usage if teacher else Usage()
     with _one_miner_at_a_time(store, progress):
@@ -183,7 +187,7 @@ def _make_version(
         _drop_gone_runs(store, draft, gone, lessons)
     keep_only_rules(draft, lessons)
     failed += consolidate(
-        draft, lessons, lambda: cached_embedder(store), judge, progress, store.runs
+        draft, lessons, lambda: cached_embedder(store), judge, progress, store.runs_to_mine
     )
     retired = retire_rolled_back(store, before, draft)
 
@@ -200,6 +204,7 @@ def _make_version(
     mined = Mined(
         runs=len(draft.sources),
         new_runs=new_runs,
+        estimated=sum(source.estimated for source in draft.sources.values()),
         tally=summarise_change(before, draft),
         failures=failures_in(draft, corpus, {r: c for x in findings for r, c in x.causes.items()}),
         failed=tuple(failed),
@@ -274,6 +279,10 @@ def _update_sources(store: Store, draft: LibrarySnapshot, progress: Progress) ->
             project=run.project,
             passed=bool(run.success),
             since=draft.version + 1,
+            estimated=run.estimate is not None,
+            failed_calls=tuple(
+                at for at, step in enumerate(run.steps) if step.error and run.estimate is not None
+            ),
         )
     return len(draft.sources) - known
 

@@ -7,6 +7,7 @@ A run's stored outcome is the first of these that exists:
 3. the outcome in the run's log, or the one that was recorded with it.
 
 The first two are kept in the table `outcomes`, so reading the log again does not undo them.
+A run with none of the three may have an estimate: see `judging`.
 """
 
 from collections.abc import Iterable, Iterator

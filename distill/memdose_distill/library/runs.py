@@ -125,6 +125,8 @@ def run_digest(run: Run) -> str:
     for name in ("expected", "feedback", "dose", "pack", "project", "time", "tools"):
         if body[name] in (None, "", {}):
             del body[name]
+    if run.estimate is None:
+        del body["estimate"]
     if not run.from_owner:
         del body["from_owner"]
     for step in body["steps"]:
@@ -215,7 +217,8 @@ def _join_readings(earlier: Run, later: Run) -> Run:
     )
     older_copy = len(now) < len(was) and now == was[: len(now)]
     fuller = _fill_labels(earlier, later) if older_copy else _fill_labels(later, earlier)
-    return replace(fuller, from_owner=later.from_owner)
+    estimate = earlier.estimate if fuller.steps == earlier.steps else None
+    return replace(fuller, from_owner=later.from_owner, estimate=estimate)
 
 
 def _fill_labels(run: Run, other: Run) -> Run:
@@ -381,6 +384,15 @@ def put_late_outcome(
     return run is not None
 
 
+def put_estimate(
+    connection: sqlite3.Connection, id: str, content: str, estimate: bool | None
+) -> None:
+    """Set or remove a run's estimate, unless the run has changed since its hash was `content`."""
+    sql = "SELECT 1 FROM runs WHERE id = ? AND digest = ?"
+    if connection.execute(sql, (id, content)).fetchone() and (run := get_run(connection, id)):
+        _update(connection, id, replace(run, estimate=estimate))
+
+
 def _with_stored_outcome(connection: sqlite3.Connection, run: Run) -> Run:
     """Give a run its label or its late outcome, and keep the outcome that a label hides."""
     known = _outcomes(connection, run.id)
@@ -396,7 +408,7 @@ def _with_stored_outcome(connection: sqlite3.Connection, run: Run) -> Run:
         if run.success not in (None, label):  # one that agrees may be a copy of the label
             _set_outcome(connection, run.id, "own", run.success)
         run = replace(run, success=label)
-    return run
+    return run if run.success is None or run.estimate is None else replace(run, estimate=None)
 
 
 def _outcomes(

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, wraps
 from itertools import islice
 from pathlib import Path
@@ -203,6 +204,11 @@ class Store:
             with self.database.reading() as connection:
                 found = [get_run(connection, id) for id in batch]
             yield from filter(None, found)
+
+    def runs_to_mine(self, ids: Iterable[str]) -> Iterator[Run]:
+        """Like `runs`, but an estimate stands in for a missing outcome. Never store these."""
+        for run in self.runs(ids):
+            yield run if run.estimate is None else replace(run, success=run.estimate)
 
     def minable(self) -> dict[str, str]:
         """Map the id of each run that is neither held out nor set aside to its content hash."""

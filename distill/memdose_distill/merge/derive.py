@@ -116,6 +116,7 @@ def _guideline(
             against,
             is_imported(evidence.lessons),
             None if decision.edit else checked(evidence.backing),
+            evidence.estimated,
         ),
         support=evidence.support,
         against=against,

@@ -111,6 +111,10 @@ class Source:
     replayed: bool = False
     """Checks have been replayed over it. Until then `success` is not set."""
     success: bool | None = None
+    estimated: bool = False
+    """Its outcome is an estimate."""
+    failed_calls: tuple[int, ...] = ()
+    """If so, the steps that failed. They are evidence whatever the outcome was."""
 
     @property
     def scenario_key(self) -> tuple[str, str]:

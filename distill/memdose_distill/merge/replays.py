@@ -17,7 +17,7 @@ from memdose_distill.replay import DEFAULT_LIMITS, Baseline, Firing, ScenarioKey
 from memdose_dosing.checks import REPLY, Check, CheckIndex, short_name
 
 RunReader = Callable[[Sequence[str]], Iterable[Run]]
-"""Reads stored runs by their ids, as `Store.runs` does."""
+"""Reads stored runs by their ids, as `Store.runs_to_mine` does."""
 _OutcomeCounts = Counter[tuple[ScenarioKey, bool | None]]
 
 

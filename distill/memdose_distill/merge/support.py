@@ -25,6 +25,7 @@ from memdose_distill.merge.records import (
     is_from_teacher,
 )
 from memdose_distill.records import Checked, Citation, Lesson
+from memdose_distill.replay import ESTIMATE_WEIGHT
 from memdose_dosing.checks import Check
 
 
@@ -42,6 +43,8 @@ class Support:
     """The runs that speak for it."""
     support: int
     """The number of scenarios among those runs."""
+    estimated: int = 0
+    """Of those scenarios, how many speak for it only through an estimated outcome."""
     held: str = ""
     """Why it is not delivered, apart from conflicts."""
     refused: bool = False
@@ -179,6 +182,36 @@ def _hold_unproven(record: GuidelineRecord, found: Support) -> None:
         found.held = found.held or "it is untested, and only one scenario taught it"
 
 
+def _count_estimated(snapshot: LibrarySnapshot, record: GuidelineRecord, found: Support) -> int:
+    """Count the supporting scenarios that show nothing but an estimated outcome.
+
+    Only a mined rule and a replay read estimates. A failed call is evidence without one.
+    """
+    if not any(source.estimated for source in found.backers):
+        return 0
+    stated = [c for lesson in found.backing if not lesson.checked for c in lesson.citations]
+    cited = [c for lesson in found.backing for c in lesson.citations]
+    cited += found.replay.confirming if found.replay else []
+    failed_calls = (
+        citation
+        for citation in cited
+        if (source := snapshot.sources.get(citation.run))
+        and not set(source.failed_calls).isdisjoint(citation.steps)
+    )
+    firm = sources_of(snapshot, [*record.decision.citations, *stated, *failed_calls])
+    firm += (source for source in found.backers if not source.estimated)
+    return len({s.scenario_key for s in found.backers} - {s.scenario_key for s in firm})
+
+
+def _hold_estimated(record: GuidelineRecord, found: Support) -> None:
+    """Hold back a guideline that has enough scenarios only if estimates count in full."""
+    approved = any(doubt_id(lesson) in record.decision.approved for lesson in found.lessons)
+    weight = found.support - (1 - ESTIMATE_WEIGHT) * found.estimated
+    is_weak = found.estimated and weight < settings.MIN_SUPPORT_WITH_ESTIMATES
+    if is_weak and not (approved or is_protected(record)):
+        found.held = found.held or "it rests on estimated outcomes: label the runs that it cites"
+
+
 def _own_support(snapshot: LibrarySnapshot, record: GuidelineRecord) -> Support:
     """Weigh a guideline's evidence without its conflicts."""
     decision = record.decision
@@ -207,7 +240,9 @@ def _own_support(snapshot: LibrarySnapshot, record: GuidelineRecord) -> Support:
             found.refused = True
     elif record.resembles:
         found.held = f"it may be {record.resembles}, which is retired or private, in other words"
+    found.estimated = _count_estimated(snapshot, record, found)
     _hold_unproven(record, found)
+    _hold_estimated(record, found)
     reasons = [lesson.superseded for lesson in lessons or doubted if lesson.superseded]
     if record.withdrawn or reasons:
         found.superseded = "later runs no longer bear it out" if record.withdrawn else reasons[0]
@@ -266,7 +301,11 @@ def _in_different_places(a: Support, b: Support) -> bool:
 
 
 def confidence(
-    support: int, against: int, imported: bool = False, checked: Checked | None = None
+    support: int,
+    against: int,
+    imported: bool = False,
+    checked: Checked | None = None,
+    estimated: int = 0,
 ) -> float:
     """Score from 0 to 1 how well the runs support a guideline.
 
@@ -275,39 +314,51 @@ def confidence(
         against: The scenarios that speak against it.
         imported: It came from another tool's file.
         checked: How its rule did on the log, if it has one.
+        estimated: Of `support`, the scenarios that have only an estimated outcome to show.
     """
     if imported and not support:
         return round(settings.IMPORT_WEIGHT / (against + settings.PRIOR_AGAINST), 4)
-    weight = sum(_weights_in_favor(support, checked).values())
+    weight = sum(_weights_in_favor(support, checked, estimated).values())
     return round(weight / (weight + against + settings.PRIOR_AGAINST), 4)
 
 
 def explain_confidence(
-    support: int, against: int, imported: bool = False, checked: Checked | None = None
+    support: int,
+    against: int,
+    imported: bool = False,
+    checked: Checked | None = None,
+    estimated: int = 0,
 ) -> str:
     """Write out the sum that `confidence` works out from the same arguments."""
-    result, prior = f"{confidence(support, against, imported, checked):.2f}", settings.PRIOR_AGAINST
+    result, prior = (
+        f"{confidence(support, against, imported, checked, estimated):.2f}",
+        settings.PRIOR_AGAINST,
+    )
     if imported and not support:
         return (
             f"{settings.IMPORT_WEIGHT} / ({against} against + {prior}) = {result}: imported, and "
             "none of this library's runs speak for it"
         )
-    parts = _weights_in_favor(support, checked)
+    parts = _weights_in_favor(support, checked, estimated)
     weight = sum(parts.values())
-    detail = " + ".join(f"{number} {what}" for what, number in parts.items() if number)
+    detail = " + ".join(f"{number:g} {what}" for what, number in parts.items() if number)
     return (
-        f"{weight} for / ({weight} for + {against} against + {prior}) = {result}, "
+        f"{weight:g} for / ({weight:g} for + {against} against + {prior}) = {result}, "
         "counting distinct scenarios" + (f" ({detail})" if weight != support else "")
     )
 
 
-def _weights_in_favor(support: int, checked: Checked | None) -> dict[str, int]:
+def _weights_in_favor(support: int, checked: Checked | None, estimated: int) -> dict[str, float]:
     """A run that kept a rule and worked cannot prove it, so such runs at most double the weight."""
+    weights = {
+        "support": support - estimated,
+        f"for {estimated} with only an estimated outcome": ESTIMATE_WEIGHT * estimated,
+    }
     if not checked or not support:
-        return {"support": support}
-    return {
-        "support": support,
-        "that kept it and worked": min(checked.kept_worked, checked.broke_failed),
+        return weights
+    broke_failed = max(checked.broke_failed - (1 - ESTIMATE_WEIGHT) * estimated, 0)
+    return weights | {
+        "that kept it and worked": min(checked.kept_worked, broke_failed),
         "as the error says so": settings.STATED_RULE_WEIGHT * checked.stated,
     }
 
