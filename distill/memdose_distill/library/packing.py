@@ -8,15 +8,6 @@ from types import EllipsisType
 from memdose_distill.library.caches import cached_embedder
 from memdose_distill.library.store import Store
 from memdose_distill.merge.records import LibrarySnapshot, Source
-from memdose_distill.redaction.anonymise import (
-    MIN_SCENARIOS,
-    anonymous_guideline,
-    anonymous_task,
-    learn_vocabulary,
-    personal_data_in,
-    personal_data_in_check,
-    possible_ids_in_check,
-)
 from memdose_dosing.pack import Pack, build_pack
 from memdose_dosing.records import Guideline, Scope
 from memdose_dosing.retrieval.embedder import Embedder
@@ -51,7 +42,9 @@ def pack_library(
     chosen = [g for g in guidelines if g.deliverable and not g.private and in_scope(g, scope)]
     personal: dict[str, str] = {}
     unchecked: dict[str, str] = {}
-    if anonymise:
+    if anonymise:  # imported late, since a hook would wait for its patterns to compile
+        from memdose_distill.redaction.anonymise import anonymous_guideline, personal_data_in
+
         personal = {g.id: kind for g in chosen if not g.pinned and (kind := personal_data_in(g))}
         chosen = [g for g in chosen if g.id not in personal]
         unchecked = _private_checks(store, version, chosen)
@@ -87,6 +80,8 @@ def pack_library(
 
 def _private_checks(store: Store, version: int, guidelines: Sequence[Guideline]) -> dict[str, str]:
     """Map the id of each guideline whose check must stay in the library to the reason."""
+    from memdose_distill.redaction.anonymise import personal_data_in_check, possible_ids_in_check
+
     found = {g.id: kind for g in guidelines if (kind := personal_data_in_check(g))}
     doubtful = {
         g.id: words
@@ -107,6 +102,8 @@ def _private_checks(store: Store, version: int, guidelines: Sequence[Guideline])
 
 def _is_rare(store: Store, snapshot: LibrarySnapshot, word: str, cited: Set[str]) -> bool:
     """Say whether a word comes from the cited runs, and too few scenarios share it."""
+    from memdose_distill.redaction.anonymise import MIN_SCENARIOS
+
     sql = "SELECT 1 FROM transcripts WHERE id = ? AND instr(lower(body), lower(?))"
     stored = json.dumps(word)[1:-1]
     scenarios = set()
@@ -126,6 +123,8 @@ def anonymous_tasks(
     store: Store, sources: Sequence[Source], guidelines: Sequence[Guideline], unaided: Iterable[str]
 ) -> dict[str, str]:
     """Map each task that a pack embeds to a wording without personal words."""
+    from memdose_distill.redaction.anonymise import anonymous_task, learn_vocabulary
+
     tasks = {*unaided, *(task for g in guidelines for task in g.source_tasks)}
     if not tasks:
         return {}
