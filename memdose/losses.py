@@ -86,13 +86,19 @@ def _trace_loss(
     earlier = [(v, name) for v, name in exports if v < own[0] and name not in harmful]
     beaten_by = [v for v, name in earlier if name == live.against]
     good = max(beaten_by or [v for v, _ in earlier], default=0)
-    changes = _delivered(store, own[0]) - _delivered(store, good)
+    safe = _delivered(store, good)
+    changed = {id for id, *_ in _delivered(store, own[0]) - safe}
+
+    def suspects_in(version: int) -> list[str]:
+        # By id, so that a guideline stays a suspect when mining words it differently.
+        return sorted(id for id, *_ in _delivered(store, version) - safe if id in changed)
+
     later = (v for v, name in reversed(exports) if v > own[-1] and name not in harmful)
-    clean = next((v for v in later if changes.isdisjoint(_delivered(store, v))), None)
+    clean = next((v for v in later if not suspects_in(v)), None)
     same_pack = pack.fingerprint == live.pack
     if clean is not None and not same_pack:
         return None
-    suspects = sorted(id for id, *_ in changes & _delivered(store, pack.library_version))
+    suspects = suspects_in(pack.library_version)
     return Loss(
         model=live.model,
         pack=live.pack,
@@ -120,18 +126,19 @@ def describe_loss(loss: Loss, library_flag: str = "") -> str:
     """
     export, log = f"`memdose export{library_flag}`", f"`memdose log{library_flag}`"
     accept = f"`memdose export --accept-loss{library_flag}`"
-    model, pack = loss.model or "an unnamed model", loss.pack[:12] or "not named"
-    facts = f"Proven loss for {model}, pack {pack}: {loss.evidence}"
+    pack = f"pack {loss.pack[:12]}" if loss.pack else "the pack"
     if loss.undone:
-        return f"{facts}\n  The library no longer holds what that pack changed. Run {export}."
-    if loss.roll_back_to is None:
-        return (
-            f"{facts}\n  This library did not export that pack. Find an earlier version with "
-            f"{log}, roll back to it, and run {accept}."
+        advice = f"The library no longer holds what {pack} changed. Run {export}."
+    elif loss.roll_back_to is None:
+        advice = (
+            f"This library has no record of exporting {pack}. Find an earlier version with {log}, "
+            f"roll back to it, and run {accept}."
         )
-    changed = f"It added or changed {', '.join(loss.suspects)}. " if loss.suspects else ""
-    empty = "" if loss.roll_back_to else ", which leaves no guidelines"
-    return (
-        f"{facts}\n  {changed}Run `memdose rollback {loss.roll_back_to}{library_flag}`{empty}, "
-        f"then {export}. If you have mended it another way, run {accept}."
-    )
+    else:
+        changed = f"New in {pack}: {', '.join(loss.suspects)}. " if loss.suspects else ""
+        empty = "" if loss.roll_back_to else ", which leaves no guidelines"
+        advice = (
+            f"{changed}Run `memdose rollback {loss.roll_back_to}{library_flag}`{empty}, then "
+            f"{export}. If you have mended it another way, run {accept}."
+        )
+    return f"Proven loss for {loss.model or 'an unnamed model'}: {loss.evidence}\n  {advice}"

@@ -53,7 +53,7 @@ def pull(
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
-    """Store the traces and scores that are new in Phoenix, Langfuse or LangSmith.
+    """Fetch new traces and scores from a trace store.
 
     The traces of one session become one run, and a score becomes its outcome, even if it comes
     days later. Keys are read from PHOENIX_API_KEY, LANGFUSE_PUBLIC_KEY and LANGFUSE_SECRET_KEY, or

@@ -72,8 +72,14 @@ def calibration_charts(prescription: Prescription) -> list[Chart]:
 
 
 def live_charts(live: Live) -> list[Chart]:
-    """Chart the pass rates of the runs with a dose and of those held out, and the gain."""
-    arms = (("held out", live.none, "plain"), (live.dose, live.dosed, ""))
+    """Chart the pass rates of the runs with a dose and of those held out, and the gain.
+
+    In a trial, the two arms are the new pack and the older one.
+    """
+    tried, baseline, others = live.dose, "held out", "the held-out runs"
+    if live.against:
+        tried, baseline, others = "new pack", "older pack", "the older pack"
+    arms = ((baseline, live.none, "plain"), (tried, live.dosed, ""))
     rates = [
         Row(
             label,
@@ -85,10 +91,10 @@ def live_charts(live: Live) -> list[Chart]:
         if arm.scored
     ]
     colour = _colour(live.gain_proven, live.harm_proven)
-    gains = [] if live.gain is None else [Row(live.dose, live.gain, live.interval, colour)]
+    gains = [] if live.gain is None else [Row(tried, live.gain, live.interval, colour)]
     return _not_empty(
         Chart("Percent of runs passed", rates),
-        Chart("Gain over the held-out runs, in points", gains, of_gains=True),
+        Chart(f"Gain over {others}, in points", gains, of_gains=True),
     )
 
 

@@ -40,6 +40,5 @@ for loss, share, every in (
 ):
     nights = [n for seed in range(streams) if (n := alarm_night(loss, share, every, seed))]
     night = median(nights) if loss and nights else "-"
-    print(
-        f"{loss * 100:9.0f}  {share:8.0%}  {every:9} days  {len(nights) / streams:20.1%}  {night:>12}"
-    )
+    alarms = len(nights) / streams
+    print(f"{loss * 100:9.0f}  {share:8.0%}  {every:9} days  {alarms:20.1%}  {night:>12}")

@@ -86,8 +86,13 @@ def test_a_simulated_month_has_no_false_alarm_and_stops_a_harmful_pack(cli, tmp_
     service = Service(tmp_path, cli, trial)
     mistakes = {1: seat_record, 8: locker_record, 25: size_record}
     alarms, changed = [], []
+
+    def shown():
+        pack = service.packs[1]
+        return sorted(g.text for g in pack.guidelines), sorted(pack.resolve("m").core)
+
     for day in range(1, 31):
-        before = service.packs[1].fingerprint
+        before, (words, core) = service.packs[1].fingerprint, shown()
         service.day(mistake=mistakes.get(day), clock_error={4: 365, 16: -365}.get(day, 0))
         if day == 15:
             cli("add", HARMFUL)
@@ -101,9 +106,11 @@ def test_a_simulated_month_has_no_false_alarm_and_stops_a_harmful_pack(cli, tmp_
             service.follow_status()
         elif day % 7 == 0:
             service.promote()
-        if service.packs[1].fingerprint != before:
+        # The live count restarts only if the words change, or those that every task gets.
+        assert (service.packs[1].fingerprint != before) == (shown() != (words, core))
+        if shown()[0] != words:
             changed.append(day)
-    print(f"Alarms on days {alarms}. The pack changed on days {changed}.")
+    print(f"Alarms on days {alarms}. The guidelines changed on days {changed}.")
     assert len(alarms) == 1 and 15 < alarms[0] <= 20
     assert changed == [1, 8, 15, alarms[0], 25]
     assert [len(pack.guidelines) for pack in service.packs] == [3, 3]
@@ -143,6 +150,8 @@ def test_a_loss_outlasts_later_changes_and_a_later_pack(cli, losing, tmp_path):
     assert (tmp_path / "pack.json").read_bytes() == shipped
 
     (loss,) = cli("status", "--json", code=1).json["losses"]
+    cli("edit", *loss["suspects"], "--text", "Do not ask a customer to confirm.")
+    cli("export", code=1)
     cli("retire", *loss["suspects"])
     cli("export")
     assert cli("status", "--json").json["losses"] == []
@@ -186,6 +195,18 @@ def test_a_trial_is_stable_independent_of_the_holdout_and_recorded_as_it_is(cli,
     assert memdose.PackTrial(new, library.pack()).assign(1)[1] == new.fingerprint
     with pytest.raises(memdose.InputError, match="between 0 and 1"):
         memdose.PackTrial(old, new, share=50)
+
+
+def test_a_trial_is_shown_by_status_and_the_report(cli, tmp_path):
+    runs = [
+        run | {"dose": "curated", "pack": f"trial:a:b:{'old' if run['success'] else 'new'}"}
+        for run in lost_runs("any")
+    ]
+    write_runs(tmp_path / "runs.jsonl", runs)
+    cli("mine", "runs.jsonl")
+    cli("report", "--output", "report.html")
+    for shown in (cli("status", code=1).out, (tmp_path / "report.html").read_text()):
+        assert "pack b scores -100.0 points" in shown and "against pack a, a proven loss" in shown
 
 
 @pytest.mark.slow

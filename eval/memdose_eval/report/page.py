@@ -21,7 +21,7 @@ from memdose_distill.records import Citation, Episode, Step
 from memdose_dosing.records import Guideline
 from memdose_dosing.storage import write_atomically
 from memdose_eval.environments.registry import saved_environment
-from memdose_eval.experiments.live import compare_live, current
+from memdose_eval.experiments.live import compare_live, compare_trials, current, live_sentence
 from memdose_eval.experiments.sentences import with_interval
 from memdose_eval.report.charts import cost_chart, models_chart
 from memdose_eval.report.sections import gather_sections, is_dose, shared_episodes
@@ -51,7 +51,8 @@ def write_report(store: Store, path: str | Path) -> None:
         return _shorten(run.task) if run else ""
 
     sections = gather_sections(pack.prescriptions, episodes, store.mined_scenarios())
-    live = compare_live(dosed_runs(store.database))
+    dosed = dosed_runs(store.database)
+    live = compare_live(dosed)
     template = _templates().get_template("page.html")
     page = template.render(
         prescriptions=pack.prescriptions,
@@ -59,6 +60,7 @@ def write_report(store: Store, path: str | Path) -> None:
         chart=models_chart(sections),
         live=live,
         in_use=current(live),
+        trials=[(trial, live_sentence(trial)) for trial in compare_trials(dosed)],
         sections=sections,
         guidelines=_list_guidelines(store, shown),
         waiting=sum(found.status == "candidate" and not found.private for found in guidelines),
