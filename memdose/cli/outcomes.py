@@ -224,14 +224,11 @@ def _method_lines(name: str, method: "Method") -> Iterator[str]:
     elif not method.estimates:
         yield f"{name} passed its test, but was sure of no other run."
     else:
+        yield f"{name} made {made}. Expect at least {test.stated:.0%} of them to be right."
         yield (
-            f"{name} made {made}. Expect about {test.value:.0%} to be right (90% interval: "
-            f"{test.low:.0%} to {test.high:.0%}). Always guessing the commoner outcome gives "
-            f"{test.guess:.0%}."
-        )
-        yield (
-            f"It was tested on {counted(test.runs, 'known run')} of "
-            f"{counted(test.scenarios, 'scenario')}, with no outcome from the same scenario."
+            f"That is a 90% lower bound. Its test gave {test.measured:.0%}, on "
+            f"{counted(test.runs, 'known run')} of {counted(test.scenarios, 'scenario')} that it "
+            f"had not learned from. Always guessing the commoner outcome gives {test.guess:.0%}."
         )
 
 
@@ -240,8 +237,8 @@ def _why_not(test: "Accuracy") -> str:
 
     if test.may_be_luck:
         return "in its test, it told passed from failed runs no better than luck could"
-    if test.value <= test.guess:
+    if test.measured <= test.guess:
         bar = f"always guessing the commoner outcome gives {test.guess:.0%}"
     else:
         bar = f"{MIN_ACCURACY:.0%} is needed"
-    return f"its test gives an accuracy of about {test.value:.0%}, and {bar}"
+    return f"its test gives an accuracy of about {test.measured:.0%}, and {bar}"

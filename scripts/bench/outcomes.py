@@ -98,10 +98,13 @@ def report_accuracy(runs, arguments):
     print(f"Decided: {len(decided)} of {total} runs ({len(decided) / total:.1%}).")
     if not used:
         return
-    stated = sum(len(right) * accuracy.value for right, accuracy in used) / len(decided)
-    print(f"Right: {fmean(decided):.1%}. Stated: {stated:.1%}.")
-    below = sum(fmean(right) < accuracy.low for right, accuracy in used)
-    print(f"Seeds in which the truth was below the stated interval: {below} of {len(used)}.")
+    stated = sum(len(right) * accuracy.stated for right, accuracy in used) / len(decided)
+    tested = sum(len(right) * accuracy.measured for right, accuracy in used) / len(decided)
+    print(
+        f"Right: {fmean(decided):.1%}. Stated: at least {stated:.1%}. Its test gave {tested:.1%}."
+    )
+    below = sum(fmean(right) < accuracy.stated for right, accuracy in used)
+    print(f"Seeds in which the truth was below the stated bound: {below} of {len(used)}.")
     met = sum(len(right) >= n / 5 and fmean(right) >= 0.85 for n, right, _ in trials)
     print(f"Seeds that decided a fifth and were right on 85%: {met} of {len(trials)}.")
 

@@ -29,7 +29,7 @@ def test_each_run_is_paid_for_once_and_a_dry_run_gives_the_cost(store, cli):
 
         for id in list(truth)[:12]:
             outcomes.label(store, id, truth[id])
-        assert 0.9 < judge_with(cli, server).json["accuracy"] < 1
+        assert 0.8 < judge_with(cli, server).json["accuracy"] < 1
         assert len(server.requests) == 14
         assert judge_with(cli, server, "--dry-run").json["llm_calls"] == 0
 
@@ -38,7 +38,7 @@ def test_a_model_that_fails_its_test_is_not_paid_for_the_other_runs(store, cli):
     fill(store, labels=12, runs=30)
     with ScriptedServer(lambda _: verdict("pass")) as server:
         found = judge_with(cli, server).json
-    assert len(server.requests) == 12 and found["model"]["test"]["value"] == 0.5
+    assert len(server.requests) == 12 and found["model"]["test"]["measured"] == 0.5
     assert {run["success"] for run in found["runs"]} == {None}
 
 

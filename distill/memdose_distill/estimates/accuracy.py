@@ -6,9 +6,6 @@ from math import sqrt
 
 from memdose_distill.estimates import settings
 
-_Z = 1.645
-"""Standard errors on each side of a 90% interval."""
-
 
 @dataclass(frozen=True, slots=True)
 class Known:
@@ -23,11 +20,10 @@ class Known:
 class Accuracy:
     """The result of a test."""
 
-    value: float
-    """The share of estimates expected to be right. Few scenarios pull it toward a half."""
-    low: float
-    high: float
-    """A 90% interval, in which each scenario counts once."""
+    measured: float
+    """The share of answers that were right. Few scenarios pull it toward a half."""
+    stated: float
+    """The share to count on: a lower bound, in which each scenario counts once."""
     runs: int
     scenarios: int
     """What the test covered."""
@@ -39,7 +35,7 @@ class Accuracy:
     @property
     def is_useful(self) -> bool:
         """Whether it is high enough, and better than giving every run the commoner outcome."""
-        is_high = self.value >= settings.MIN_ACCURACY and self.value > self.guess
+        is_high = self.measured >= settings.MIN_ACCURACY and self.measured > self.guess
         return is_high and not self.may_be_luck
 
 
@@ -59,21 +55,18 @@ def measure(
     right = sum(run.success == estimate for run, estimate in answers) / len(answers)
     scenarios = min(len({run.scenario for run, _ in answers}), round(runs))
     # Laplace's rule: ten of ten is no promise of 100%. A scenario's runs tend to be wrong together.
-    value = (right * scenarios + 1) / (scenarios + 2)
-    low, high = _wilson_interval(value, scenarios)
+    measured = (right * scenarios + 1) / (scenarios + 2)
     passed = sum(run.success for run in known) / len(known)
     return Accuracy(
-        value=value,
-        low=low,
-        high=high,
+        measured=measured,
+        stated=_wilson_lower_bound(right, scenarios),
         runs=round(runs),
         scenarios=scenarios,
         guess=max(passed, 1 - passed),
     )
 
 
-def _wilson_interval(share: float, count: int) -> tuple[float, float]:
-    centre = share + _Z**2 / (2 * count)
-    margin = _Z * sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2)
-    scale = 1 + _Z**2 / count
-    return (centre - margin) / scale, (centre + margin) / scale
+def _wilson_lower_bound(share: float, count: int) -> float:
+    z = settings.STATED_Z
+    margin = z * sqrt(share * (1 - share) / count + (z / (2 * count)) ** 2)
+    return max((share + z**2 / (2 * count) - margin) / (1 + z**2 / count), 0.0)

@@ -36,6 +36,8 @@ class _Description:
     measures: tuple[float, ...]
     words: str
     last_words: str
+    agent_words: str
+    tool_names: str
 
 
 def feature_matrix(runs: Iterable[Run]) -> Any:
@@ -49,9 +51,11 @@ def feature_matrix(runs: Iterable[Run]) -> Any:
     blocks = [
         StandardScaler().fit_transform(measures) * settings.MEASURE_WEIGHT,
         StandardScaler().fit_transform(list(_agreement(described))) * settings.AGREEMENT_WEIGHT,
-        OneHotEncoder().fit_transform([[run.model] for run in described]) * settings.WORD_WEIGHT,
-        _tf_idf(run.words for run in described) * settings.WORD_WEIGHT,
-        _tf_idf(run.last_words for run in described) * settings.WORD_WEIGHT,
+        OneHotEncoder().fit_transform([[run.model] for run in described]),
+        _tf_idf(run.words for run in described),
+        _tf_idf(run.last_words for run in described),
+        _tf_idf(run.agent_words for run in described),
+        _tf_idf(run.tool_names for run in described),
     ]
     return hstack([csr_matrix(block) for block in blocks], format="csr")
 
@@ -82,6 +86,8 @@ def _describe(run: Run) -> _Description:
         measures=tuple(map(float, measures)),
         words=_words(run.steps),
         last_words=_words(run.steps[-settings.LAST_STEPS :]),
+        agent_words=_words([step for step in run.steps if step.kind == "agent"]),
+        tool_names=" ".join(step.tool for step in calls),
     )
 
 

@@ -20,10 +20,10 @@ MIN_PROBABILITY = 0.8
 """It abstains unless one outcome is at least this likely."""
 REGULARISATION = 1.0
 """scikit-learn's `C`. At 2 it was too sure of itself, on two public logs."""
-MEASURE_WEIGHT = 0.25
-AGREEMENT_WEIGHT = 0.4
-WORD_WEIGHT = 0.8
-"""The three scales of the features. Agreement between runs carries over best to new scenarios."""
+MEASURE_WEIGHT = 0.2
+AGREEMENT_WEIGHT = 0.3
+"""The scales of the numbers, beside each group of words at 1. Words told most in long
+conversations, and agreement between runs in short tasks."""
 MAX_WORDS = 20_000
 """The size of the vocabulary, which bounds memory."""
 STEP_CHARACTERS = 2000
@@ -41,8 +41,11 @@ MIN_TESTED_SHARE = 1 / 3
 adds are harder than those that get an estimate, so the figure is steadier and errs low."""
 MIN_TESTED = 10
 """The fewest answers from which an accuracy is stated."""
+STATED_Z = 1.28
+"""The stated accuracy is this many standard errors low: a bound that holds 9 times in 10. A test
+that is passed was often lucky, and its own figure was up to 11 points too high on a public log."""
 MIN_ACCURACY = 0.7
-"""Below this nothing is estimated: about every third estimate would mislead the miners."""
+"""If the test gives less, nothing is estimated: every third estimate would mislead the miners."""
 MAX_P_VALUE = 0.05
 """The classifier must rank passed runs above failed ones better than luck would. Otherwise a log
 with nothing to learn now and then passes the test, with an accuracy that is far too high."""

@@ -65,9 +65,9 @@ class Judged:
 
     @property
     def accuracy(self) -> float | None:
-        """The share of the estimates expected to be right, if all of them were tested."""
+        """A lower bound on the share of right estimates, if all of them were tested."""
         used = [method for method in (self.classifier, self.model) if method and method.estimates]
-        tested = [(len(m.estimates), m.accuracy.value) for m in used if m.accuracy]
+        tested = [(len(m.estimates), m.accuracy.stated) for m in used if m.accuracy]
         if not used or len(tested) < len(used):
             return None
         return sum(count * value for count, value in tested) / sum(count for count, _ in tested)
