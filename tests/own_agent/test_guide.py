@@ -7,6 +7,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import pytest
+
 import memdose
 from memdose_eval.environments.own_agent.task_file import read_tasks
 from tests.support.measured import ROOT, SAMPLE_RUNS
@@ -54,6 +56,7 @@ def walk(commands, cli, tmp_path):
             cli(*command, env={"PATH": path, "MEMDOSE_EMBEDDER": "none"})
 
 
+@pytest.mark.slow
 def test_the_sample_runs_lead_to_a_prescription(cli, tmp_path):
     walk(guide_blocks()[0], cli, tmp_path)
     (prescription,) = memdose.load_pack(tmp_path / "pack.json").prescriptions
@@ -61,6 +64,7 @@ def test_the_sample_runs_lead_to_a_prescription(cli, tmp_path):
     assert f"Dose: {prescription.dose}" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_agents_own_runs_can_be_mined(cli, tmp_path):
     walk(guide_blocks()[1], cli, tmp_path)
     assert any("two-letter" in found["text"] for found in cli("list", "--json").json)
