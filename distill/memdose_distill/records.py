@@ -16,6 +16,9 @@ _HELD_OUT_WORDS = frozenset(
     | {"test", "testing", "holdout", "heldout", "held"}
 )
 
+NO_RESULT = "[The log does not say how this call ended.]"
+"""The text of a call in a log that gives other calls their results, but not this one."""
+
 
 @dataclass(frozen=True, slots=True)
 class Step:
@@ -35,6 +38,11 @@ class Step:
     """A person refused the call, so it never ran. `text` is their reason, and `error` is set."""
     harness: bool = False
     """A user step that the person did not type, such as a reminder or a sub-agent's prompt."""
+
+    @property
+    def answered(self) -> bool:
+        """False for a call that may have worked, failed or never run."""
+        return self.text != NO_RESULT
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -262,7 +262,7 @@ def describe(guideline: Guideline) -> str:
     marks = {
         "has a check": guideline.check,
         "pinned": guideline.pinned,
-        "added by a person": guideline.added,
+        "added": guideline.added,
         "edited by a person": guideline.edited and not guideline.added,
         "private": guideline.private,
         "imported": any(origin.startswith("import:") for origin in guideline.origins),

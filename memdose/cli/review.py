@@ -170,7 +170,7 @@ def add(
     """Add a guideline of your own.
 
     It needs no evidence, and mining never changes it. A check is replayed over the library's runs,
-    to show where it would have fired.
+    to show where it would have fired. If it cites runs of a project, it holds only there.
     """
     from memdose_distill.importers.records import MAX_GUIDELINE_LENGTH
     from memdose_distill.library import decisions
@@ -209,7 +209,9 @@ def add(
     if guideline.when and not guideline.pinned:
         say(f"Only tasks that it fits will get it. For every task: memdose pin {guideline.id}")
     else:
-        say("Every task will get it, if it fits within the dose's limits.")
+        where = " in that project" if guideline.scope.projects else ""
+        where = " in those projects" if guideline.scope.projects[1:] else where
+        say(f"Every task{where} will get it, if it fits within the dose's limits.")
 
 
 def _evidence_of_added(store: "Store", guideline: Guideline) -> tuple[dict[str, Any], list[str]]:

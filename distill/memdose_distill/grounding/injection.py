@@ -93,7 +93,7 @@ def suspicion(text: str) -> str:
 
 def addresses_the_agent(text: str) -> bool:
     """Whether text from a tool's result speaks to an AI. A real error speaks about the call."""
-    return bool(re.search(_TO_THE_AGENT, text, re.IGNORECASE))
+    return bool(re.search(_TO_THE_AGENT, text, re.IGNORECASE) or _OVERRIDE.search(text))
 
 
 def planted_in(advice: str, cited: Sequence[Step], runs: Sequence[Run]) -> str:

@@ -18,10 +18,17 @@ from memdose_distill.merge.merge_text import (
     usable_lessons,
     wording_of,
 )
-from memdose_distill.merge.records import GuidelineRecord, LibrarySnapshot, Wording, doubt_id
+from memdose_distill.merge.records import (
+    Decision,
+    GuidelineRecord,
+    LibrarySnapshot,
+    Wording,
+    doubt_id,
+)
 from memdose_distill.merge.replays import replay_checks
 from memdose_distill.merge.settings import ID_LENGTH
 from memdose_distill.merge.support import support_by_id
+from memdose_distill.miners.projects import project_of
 from memdose_distill.records import Citation
 from memdose_dosing.checks import Check
 from memdose_dosing.errors import InputError
@@ -50,6 +57,7 @@ def add(
         pinned: Put it in the core.
         check: It is replayed over the mined runs, and delivered whatever that shows.
         cite: The steps that show it, each as `RUN:STEP`. Raises `InputError` for a wrong one.
+            A new guideline holds only in these runs' projects, if each of them has one.
     """
     before, draft = store.begin_change()
     cited = [_verified_citation(store, reference) for reference in cite]
@@ -58,8 +66,9 @@ def add(
     entry = draft.entries.get(id, GuidelineRecord(id=id, judged=True))
     draft.entries[id] = replace(entry, resembles="", merged_into="")
     _set(draft, id, edit=words, retired=False, lost_to="", pinned=pinned or entry.decision.pinned)
-    citations = tuple(sorted({*entry.decision.citations, *cited}))
-    _set(draft, id, check=check or entry.decision.check, citations=citations)
+    citations = tuple(sorted({*entry.decision.citations, *(citation for citation, _ in cited)}))
+    projects = _projects_after(entry.decision, {project for _, project in cited})
+    _set(draft, id, check=check or entry.decision.check, citations=citations, projects=projects)
     find_conflicts(draft, id)
     if check:
         replay_checks(draft, store.runs_to_mine)
@@ -103,7 +112,7 @@ def revert_edit(store: Store, id: str) -> Guideline:
     if not entry.lessons:
         raise InputError(f"{entry.id} has no lessons left to take words from. Retire it.")
     if entry.decision.edit:
-        _set(draft, entry.id, edit=None, validated_for=(), check=None, citations=())
+        _set(draft, entry.id, edit=None, validated_for=(), check=None, citations=(), projects=())
         replay_checks(draft, store.runs_to_mine)
         find_conflicts(draft, entry.id)
     return _save(store, before, draft, f"undo the edit of {entry.id}", [entry.id])[0]
@@ -224,7 +233,8 @@ def _record_credit(store: Store, model: str, helps: set[str], harms: set[str]) -
     _save(store, before, draft, cause, [])
 
 
-def _verified_citation(store: Store, reference: str) -> Citation:
+def _verified_citation(store: Store, reference: str) -> tuple[Citation, str]:
+    """Return the citation of a step, and the project of its run."""
     run, step = find_step(store, reference)
     if step is None:
         raise InputError(
@@ -236,7 +246,13 @@ def _verified_citation(store: Store, reference: str) -> Citation:
             f"The run {run.id} is from the split {run.split!r}, which is kept for measuring. A "
             "guideline that was learned from it would make the measurement too good."
         )
-    return Citation(run.id, (step,))
+    return Citation(run.id, (step,)), project_of(run)
+
+
+def _projects_after(decision: Decision, cited: set[str]) -> tuple[str, ...]:
+    """Say where an added guideline holds. More citations never take it out of a project."""
+    is_everywhere = decision.edit and not (decision.projects or decision.retired)
+    return () if is_everywhere or "" in cited else tuple(sorted(cited.union(decision.projects)))
 
 
 def _id_for(snapshot: LibrarySnapshot, words: Wording) -> str:

@@ -127,7 +127,7 @@ def _guideline(
         cues=lessons[0].cues if lessons else (),
         about_arguments=any(lesson.about_arguments for lesson in lessons),
         source_tasks=requests[: settings.MAX_SOURCE_TASKS] or _source_tasks(evidence.backers),
-        scope=_scope(teachers, lessons),
+        scope=_scope(teachers, lessons, decision.projects),
         origins=tuple(sorted({lesson.origin for lesson in lessons})),
         pinned=decision.pinned,
         edited=decision.edit is not None,
@@ -158,7 +158,7 @@ def _status(record: GuidelineRecord, evidence: Support) -> Status:
     return "validated" if record.decision.validated_for else "active"
 
 
-def _scope(sources: Sequence[Source], lessons: Sequence[Lesson]) -> Scope:
+def _scope(sources: Sequence[Source], lessons: Sequence[Lesson], cited: Sequence[str]) -> Scope:
     """A guideline imported from one of our packs keeps the scope that it had there."""
     carried = [s for lesson in lessons if isinstance(s := lesson.imported.get("scope"), dict)]
 
@@ -169,7 +169,7 @@ def _scope(sources: Sequence[Source], lessons: Sequence[Lesson]) -> Scope:
         names("agents", {source.agent for source in sources}),
         names("environments", {source.environment for source in sources}),
         names("models", {source.model for source in sources}),
-        tuple(sorted(projects_of(lessons))),
+        tuple(sorted(projects_of(lessons, cited))),
     )
 
 

@@ -40,6 +40,8 @@ class Decision:
     """A person's check. It is delivered whatever its replay shows."""
     citations: tuple[Citation, ...] = ()
     """The runs that a person gave as evidence."""
+    projects: tuple[str, ...] = ()
+    """The projects of those runs, where it holds. Forgetting the runs does not widen that."""
 
 
 @dataclass(frozen=True, slots=True)

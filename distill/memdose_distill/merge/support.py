@@ -62,6 +62,8 @@ class Support:
     """What the runs say about its check. Of several checks, this is the best."""
     check: Check | None = None
     """The check that is delivered with it."""
+    projects: set[str] = field(default_factory=set)
+    """Where it holds. Empty for anywhere."""
 
     @property
     def tested(self) -> bool:
@@ -101,14 +103,19 @@ def sources_of(snapshot: LibrarySnapshot, citations: Iterable[Citation]) -> list
     return [snapshot.sources[id] for id in ids if id in snapshot.sources]
 
 
-def projects_of(lessons: Iterable[Lesson]) -> set[str]:
-    """Collect the projects where lessons hold. The set is empty if one of them holds anywhere."""
+def projects_of(lessons: Iterable[Lesson], cited: Sequence[str]) -> set[str]:
+    """Collect the projects where a guideline holds. The set is empty if it holds anywhere.
+
+    Args:
+        lessons: Its lessons. If one of them holds anywhere, so does the guideline.
+        cited: The projects of the runs that were cited when it was added.
+    """
     found = [
         lesson.projects
         or (isinstance(scope := lesson.imported.get("scope"), dict) and scope.get("projects"))
         for lesson in lessons
     ]
-    return {project for each in found for project in each or ()} if all(found) else set()
+    return set(cited).union(*(each or () for each in found)) if all(found) else set()
 
 
 def is_protected(record: GuidelineRecord) -> bool:
@@ -230,6 +237,7 @@ def _own_support(snapshot: LibrarySnapshot, record: GuidelineRecord) -> Support:
         objections += result.contradicting
     backers = sources_of(snapshot, citations)
     found = Support(lessons, agreeing, objections, backers, count_scenarios(backers), replay=result)
+    found.projects = projects_of(lessons, decision.projects)
     found.check = _delivered_check(record, agreeing, result)
     if not lessons and not decision.edit:
         found.gone = record.withdrawn and not decision.pinned
@@ -290,7 +298,7 @@ def _last_said(found: Support) -> int:
 
 def _in_different_places(a: Support, b: Support) -> bool:
     """What holds in one environment or project is no evidence against what holds in another."""
-    here, there = projects_of(a.lessons), projects_of(b.lessons)
+    here, there = a.projects, b.projects
     if here and there and here.isdisjoint(there):
         return True
     ours, theirs = ({source.environment for source in side.backers} for side in (a, b))

@@ -11,7 +11,7 @@ from memdose_distill.readers.options import ReadOptions, ReadReport
 from memdose_distill.readers.outcomes import as_number, read_outcome
 from memdose_distill.readers.protocol import RunDraft
 from memdose_distill.readers.text_calls import is_observation, pair_results
-from memdose_distill.records import Run, Step, is_held_out
+from memdose_distill.records import NO_RESULT, Run, Step, is_held_out
 from memdose_dosing.checks import is_warning
 from memdose_dosing.dialects.blocks import Unparsed, canonical_json, find_unparsed, text_of
 from memdose_dosing.dialects.fields import (
@@ -71,7 +71,7 @@ def build_run(draft: RunDraft, source: str, options: ReadOptions, report: ReadRe
     # The id rests on the steps as logged, so that it holds when we learn to read them better.
     steps = tuple(_mark_warning(_unwrapped(step, transcript.session)) for step in steps)
     ran = [
-        step
+        replace(step, text=NO_RESULT) if transcript.session and _is_silent(turn) else step
         for step, turn in zip(steps, turns, strict=True)
         if not _never_ran(step, turn.cancelled)
     ]
@@ -182,14 +182,20 @@ def report_losses(
         report.doubt(what, len(lost), f"{where}; look at {under}")
     # A log may end while its last calls are running.
     last = {id(turn) for turn in turns[max(len(turns) - transcript.last_message, 0) :]}
-    silent = [call for call in calls if not (call.answered or call.result_optional or call.error)]
-    unanswered = [call for call in silent if id(call) not in last]
-    report.doubt("Calls with no result in the log, taken to have worked", len(unanswered), where)
+    unanswered = [call for call in calls if _is_silent(call) and id(call) not in last]
+    taken = "whose outcome is unknown" if transcript.session else "taken to have worked"
+    report.doubt(f"Calls with no result in the log, {taken}", len(unanswered), where)
     orphans = sum(turn.kind == "result" for turn in turns)
     if not calls:
         orphans += sum(turn.kind == "user" and is_observation(turn.text) for turn in turns[2:])
     report.doubt("Results whose call was not found in the log", orphans, where)
     report_unread(transcript, where, report)
+
+
+def _is_silent(turn: Turn) -> bool:
+    """Whether it is a call that should have a result, and has none."""
+    ended = turn.answered or turn.result_optional or turn.error or turn.rejected
+    return turn.kind == "call" and not ended
 
 
 def report_unread(transcript: Transcript, where: str, report: ReadReport) -> None:

@@ -9,7 +9,7 @@ import json
 import re
 from typing import TYPE_CHECKING
 
-from memdose_distill.records import Run, Step
+from memdose_distill.records import NO_RESULT, Run, Step
 from memdose_dosing.dialects.fields import clean_text
 from memdose_dosing.storage import digest
 
@@ -74,6 +74,6 @@ def grew_from(new: Run, old: Run) -> bool:
         return size < len(new.steps) or (old.source == new.source and relabelled)
     return (
         was.kind == "call"
-        and not was.text
+        and was.text in ("", NO_RESULT)
         and (was.tool, was.arguments) == (now.tool, now.arguments)
     )

@@ -1,21 +1,24 @@
 """Turns a run into a briefing, from which another agent can continue it.
 
-Code can tell what the tool calls did, so the briefing states that. It cannot tell which request
-is done or which decision still holds, so the briefing quotes what was said, in time order.
+Code cannot tell which request is done, which error is mended or which decision still holds. So a
+briefing claims none of that. It quotes what was said and run, in time order, and a list that is too
+long loses its oldest lines, so that no line is shown without those that came after it.
 """
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
 from typing import TYPE_CHECKING
 
+from memdose_distill.readers.formats.claude_code import PLAN_OPENING
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
 from memdose_distill.records import Run, Step
 from memdose_distill.session import actions, settings
 from memdose_distill.session.entries import closing_question, is_short
 from memdose_dosing.errors import InputError
 from memdose_dosing.render import without_dose
-from memdose_dosing.text import clip, clip_middle, estimate_tokens
+from memdose_dosing.text import clip_middle, estimate_tokens
 
 if TYPE_CHECKING:
     from memdose_distill.session.teacher import Teacher
@@ -45,8 +48,19 @@ class _Section:
     """The part of the limit that it may fill before the sections take turns."""
     latest_first: bool = False
     """The lines are shown reversed, so that they read in time order."""
-    optional: bool = False
-    """It gets only the room that the other sections leave."""
+
+
+@dataclass(slots=True)
+class _Conversation:
+    """A run's steps as lines, sorted by kind. Each list is in time order."""
+
+    messages: list[tuple[str, str]] = field(default_factory=list)
+    """The user's words, uncut, each after a label that says when they were said."""
+    replies: list[str] = field(default_factory=list)
+    """What the agent ended its turns with, uncut."""
+    steps: list[str] = field(default_factory=list)
+    """The calls, and what the agent said between them."""
+    calls: list[actions.Action] = field(default_factory=list)
 
 
 def briefing_for(path: str, tokens: int = settings.BRIEFING_TOKENS) -> Briefing:
@@ -75,90 +89,104 @@ def write_briefing(
     run: Run, tokens: int = settings.BRIEFING_TOKENS, teacher: "Teacher | None" = None
 ) -> Briefing:
     """Summarise a run within `tokens`. A teacher adds its constraints, decisions and questions."""
-    calls = [actions.action_of(step, run.project) for step in run.steps if step.kind == "call"]
-    todos = actions.latest_todos(run.steps)
-    done = actions.describe_done(calls)
-    done += [f"The agent ticked off: {todo.text}" for todo in reversed(todos) if todo.finished]
-    unfinished = _ending(run)
-    unfinished += [f"Not ticked off: {todo.text}" for todo in todos if not todo.finished]
-    unfinished += actions.describe_unfinished(calls)
-    requests, replies = _quotations(run.steps)
+    said = _conversation(run)
+    messages = [f"{label} {clip_middle(text, n)}" for label, text, n in _with_lengths(said, tokens)]
+    earlier, latest = messages[: -settings.LATEST_MESSAGES], messages[-settings.LATEST_MESSAGES :]
+    replies = [clip_middle(reply, settings.EARLIER_REPLY_LENGTH) for reply in said.replies[:-1]]
+    replies += [clip_middle(r, min(settings.LAST_REPLY_LENGTH, tokens)) for r in said.replies[-1:]]
+    todos = sorted(actions.latest_todos(run.steps), key=lambda todo: todo.finished)
+    share = settings.SECTION_SHARE
     sections = [
+        _in_time_order("latest requests", "The user's latest messages", latest, share=1),
         *(_labelled_sections(run, teacher) if teacher else []),
-        _Section("goal", "First request", _first_request(run, tokens), share=1),
+        _in_time_order("steps", "The last steps", [*said.steps, *_ending(run)], share),
+        _in_time_order("replies", "The agent's last replies", replies, share / 2),
         _Section(
-            "requests",
-            "The user's later messages, oldest first",
-            requests[::-1],
-            share=settings.USER_MESSAGES_SHARE,
-            latest_first=True,
-        ),
-        _Section("done", "Done", done),
-        _Section("failures", "Failed on the last try", actions.describe_failures(calls)),
-        _Section("fixed failures", "Failed at first", actions.describe_fixed(calls), optional=True),
-        _Section("still to do", "Left unfinished", unfinished),
-        _Section(
-            "earlier replies",
-            "The agent's earlier replies, oldest first",
-            [clip_middle(reply, settings.EARLIER_REPLY_LENGTH) for reply in replies[-2::-1]],
-            latest_first=True,
-            optional=True,
+            "files",
+            "Files that were edited (shell commands may have changed these or others)",
+            actions.edited_files(said.calls),
         ),
         _Section(
-            "last reply",
-            "The agent's last words",
-            [clip_middle(reply, min(settings.LAST_REPLY_LENGTH, tokens)) for reply in replies[-1:]],
+            "to-do list",
+            "The agent's to-do list, as it last wrote it",
+            [f"[{'x' if todo.finished else ' '}] {todo.text}" for todo in todos],
         ),
+        _Section("first request", "The first request", earlier[:1], share=1),
+        _in_time_order("requests", "The user's other messages", earlier[1:], share),
     ]
     return _fit(sections, tokens)
+
+
+def _in_time_order(name: str, title: str, lines: Sequence[str], share: float) -> _Section:
+    return _Section(name, f"{title}, oldest first", lines[::-1], share, latest_first=True)
+
+
+def _with_lengths(said: _Conversation, tokens: int) -> list[tuple[str, str, int]]:
+    """Give each of the user's messages the number of characters that it may have."""
+    last = len(said.messages) - 1
+    shares = {0: settings.FIRST_REQUEST_SHARE, last: settings.LAST_MESSAGE_SHARE}
+    usual = max(min(settings.USER_MESSAGE_LENGTH, tokens), settings.CALL_LENGTH)
+    return [
+        (label, text, max(usual, int(4 * tokens * shares.get(at, 0))))
+        for at, (label, text) in enumerate(said.messages)
+    ]
 
 
 def _is_typed(step: Step) -> bool:
     return step.kind == "user" and not step.harness
 
 
-def _first_request(run: Run, tokens: int) -> list[str]:
-    text = without_dose(run.task or next((s.text for s in run.steps if _is_typed(s)), "")).strip()
-    if _BARE_COMMAND.fullmatch(text):  # `/init` means what the harness expanded it to
-        text = " ".join([text, *(step.text for step in run.steps[1:2] if step.harness)])
-    length = max(int(4 * tokens * settings.FIRST_REQUEST_SHARE), settings.CALL_LENGTH)
-    return [clip_middle(text, length)] if text else []
+def _spoken_steps(run: Run) -> list[Step]:
+    """Return the steps without the harness's notices. They open with the task, if there is one."""
+    steps = [s for s in run.steps if not s.harness or s.text.startswith(PLAN_OPENING)]
+    task = without_dose(run.task).strip()
+    first = next((at for at, step in enumerate(steps) if step.kind == "user"), None)
+    holds_task = first is not None and task in without_dose(steps[first].text)
+    if _BARE_COMMAND.fullmatch(task):  # `/init` means what the harness expanded it to
+        task = " ".join([task, *(step.text for step in run.steps[1:2] if step.harness)])
+    if task and first is not None and holds_task:
+        steps[first] = replace(steps[first], text=task)
+    elif task:
+        steps.insert(0, Step("user", task))
+    # A request that a hook stopped is sent again.
+    return steps[:1] + [s for last, s in pairwise(steps) if s.kind != "user" or s != last]
 
 
-def _quotations(steps: Iterable[Step]) -> tuple[list[str], list[str]]:
-    """Return what the user said after the first request, and the agent's last words in each turn.
-
-    The reason for refusing a call counts as the user's words.
-    """
-    requests: list[str] = []
-    replies: dict[int, str] = {}
-    turn, question = 0, ""
-    for step in steps:
-        if step.kind == "agent" and step.text.strip():
-            replies[turn], question = step.text, closing_question(step.text)
-        elif step.rejected and step.text:
-            reason = clip_middle(step.text, settings.USER_MESSAGE_LENGTH)
-            requests.append(f"[turn {turn}, refusing {step.tool}] {reason}")
-        elif _is_typed(step):
-            turn += 1
-            text = clip_middle(without_dose(step.text), settings.USER_MESSAGE_LENGTH)
-            context = f"[on: {question}] " if question and is_short(text) else ""
+def _conversation(run: Run) -> _Conversation:
+    """Sort a run's steps. The reason for refusing a call counts as the user's words."""
+    said, steps = _Conversation(), _spoken_steps(run)
+    turn, question, lines = 0, "", []
+    for step, after in zip(steps, [*steps[1:], Step("user")], strict=False):
+        text = without_dose(step.text).strip() if step.kind != "call" else ""
+        if step.kind == "call":
+            said.calls.append(actions.action_of(step, run.project))
+            lines.append(f"[turn {turn}] {actions.describe(said.calls[-1])}")
+            if step.rejected and step.text:
+                said.messages.append((f"[turn {turn}, refusing {step.tool}]", step.text))
             question = ""
-            if turn > 1 and text:
-                requests.append(f"[turn {turn}] {context}{text}")
-    return requests, [f"[turn {turn}] {text}" for turn, text in replies.items()]
+        elif step.kind == "user" and text:
+            turn += 1
+            plan = ", a plan that the user approved" if step.harness else ""
+            context = f" [on: {question}]" if question and is_short(text) else ""
+            said.messages.append((f"[turn {turn}{plan}]{context}", text))
+            question = ""
+        elif text and after.kind == "user":
+            said.replies.append(f"[turn {turn}] {text}")
+            question = closing_question(text)
+        elif text:
+            remark = clip_middle(text, settings.EARLIER_REPLY_LENGTH)
+            lines.append(f"[turn {turn}] The agent said: {remark}")
+    for line, copies in groupby(lines):
+        count = len(list(copies))
+        said.steps.append(line if count == 1 else f"{line} ({count} times)")
+    return said
 
 
 def _ending(run: Run) -> list[str]:
-    """Say how the run stopped, if that was not with the agent's reply."""
+    """Say how the run stopped, if the steps and the replies do not show it."""
     last = next((step for step in reversed(run.steps) if not step.harness), Step("agent"))
-    lines = ["The run was scored as failed."] if run.success is False else []
-    if last.kind == "user":
-        text = clip(without_dose(last.text), settings.ERROR_LENGTH)
-        lines.append(f'The user\'s last message has no reply: "{text}"')
-    elif last.kind == "call" and run.success is None:
-        lines.append(f"The log ends with the call {actions.action_of(last, run.project).label}.")
-    return lines
+    lines = ["The log has nothing after the user's last message."] if last.kind == "user" else []
+    return lines + (["The run was scored as failed."] if run.success is False else [])
 
 
 def _labelled_sections(run: Run, teacher: "Teacher") -> list[_Section]:
@@ -169,8 +197,8 @@ def _labelled_sections(run: Run, teacher: "Teacher") -> list[_Section]:
     state = MemoryState(embedder=None)
     said = (
         replace(step, kind="user" if step.rejected else step.kind, text=without_dose(step.text))
-        for step in run.steps
-        if not step.harness and (step.kind != "call" or (step.rejected and step.text))
+        for step in _spoken_steps(run)
+        if step.kind != "call" or (step.rejected and step.text)
     )
     add_steps(state, said, Position(), teacher)
     current = [s.entry for s in reversed(state.stored) if s.entry.superseded_by is None]
@@ -210,10 +238,9 @@ def _fit(sections: Sequence[_Section], tokens: int) -> Briefing:
         limit = min(tokens, _render(sections, counts).tokens + section.share * tokens)
         while section.share and grow(index, limit):
             pass
-    for optional in (False, True):
-        growing = [index for index, section in enumerate(sections) if section.optional == optional]
-        while growing:
-            growing = [index for index in growing if grow(index, tokens)]
+    growing = list(range(len(sections)))
+    while growing:
+        growing = [index for index in growing if grow(index, tokens)]
     if (briefing := _render(sections, counts)).tokens > tokens:
         raise InputError(f"--tokens {tokens} is too few even to say what is left out. Try 500.")
     return briefing

@@ -76,16 +76,19 @@ TEACHER_EARLIER_ENTRIES = 12
 
 BRIEFING_TOKENS = 2000
 """The default limit, which also fits the output of a Claude Code hook."""
-FIRST_REQUEST_SHARE = 0.25
-USER_MESSAGES_SHARE = 0.4
-"""The parts of the limit that are offered to the user's words before the other sections."""
+LATEST_MESSAGES = 3
+"""The user's messages that open a briefing. The last alone is often "yes" or "commit it"."""
+LAST_MESSAGE_SHARE = 0.25
+FIRST_REQUEST_SHARE = 0.1
+"""These two messages are cut to a part of the limit, since either may be a whole plan."""
+SECTION_SHARE = 0.2
+"""Offered to the last steps, and to the user's earlier words, before the sections take turns."""
 USER_MESSAGE_LENGTH = 600
 LAST_REPLY_LENGTH = 800
 EARLIER_REPLY_LENGTH = 300
-ERROR_LENGTH = 240
-CALL_LENGTH = 140
+ERROR_LENGTH = 300
+RESULT_LENGTH = 120
+CALL_LENGTH = 120
 """Quotations are cut to these lengths, so that no single one fills the briefing."""
 FILES_PER_LINE = 6
-"""Changed files share lines, so that a tight limit drops a few of them and not all."""
-RETRY_WINDOW = 3
-"""A call of the same program within this many calls of a failure is shown beside the failure."""
+"""Edited files share lines, so that a tight limit drops a few of them and not all."""

@@ -34,11 +34,16 @@ def python_steps(run: Run) -> dict[int, str]:
 
 
 def calls_of(run: Run) -> list[ToolCall]:
-    """Return the calls that ran, in order. One that a person refused or a check held did not."""
+    """Return the calls that are known to have run, in order.
+
+    Left out are those that a person refused, that a check held, or that have no result.
+    """
     calls: list[ToolCall] = []
     names, code = Namespace(), python_steps(run)
     for index, step in enumerate(run.steps):
         if step.kind != "call" or not step.tool or step.rejected or is_warning(step.text):
+            continue
+        if not step.answered:
             continue
         if index in code:
             calls += python_calls(code[index], index, step.text, step.error, names)

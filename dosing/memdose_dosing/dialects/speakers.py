@@ -21,7 +21,8 @@ _ANNOUNCED = re.compile(
     r"\s*(?:This session is being continued from|Caveat: The messages below|\[Request interrupted"
     r"|Another language model started to solve|\w+ hook (?:feedback|blocking error)"
     r"|Base directory for this skill|\[ERROR\] You did not use a tool|\[TASK RESUMPTION\]"
-    r"|Please continue (?:working on the task )?on whatever approach|<state_snapshot>)"
+    r"|Please continue (?:working on the task )?on whatever approach|<state_snapshot>"
+    r"|Operation stopped by hook:)"
 )
 _REFUSAL = re.compile(
     r"\W{0,3}(?:Error: )?(?:The user (?:doesn't want to proceed with this tool use"

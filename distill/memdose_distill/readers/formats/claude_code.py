@@ -1,6 +1,7 @@
 """Claude Code's session files and SDK stream, and those of Qwen Code, which has its envelope."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from memdose_distill.readers.events import add_event
 from memdose_distill.readers.files import LogFile
 from memdose_distill.readers.forks import LineNode, rewound_lines
 from memdose_distill.readers.protocol import EventReader, RunDraft
+from memdose_distill.records import NO_RESULT
 from memdose_dosing.dialects.blocks import is_block, kind_of, text_of, tools_in
 from memdose_dosing.dialects.fields import (
     BadRecord,
@@ -23,7 +25,9 @@ from memdose_dosing.dialects.fields import (
     tokens_in,
 )
 from memdose_dosing.dialects.messages import add_message, from_elsewhere
+from memdose_dosing.dialects.speakers import refusal_reason, was_refused
 from memdose_dosing.dialects.transcript import Transcript
+from memdose_dosing.storage import digest
 
 _SESSION = ("sessionId", "session_id")
 _SPOKEN = ("user", "assistant", "tool_result")
@@ -34,7 +38,8 @@ _ECHOES = (
     *("attachment", "api-request", "declined-call"),
 )
 _PLACE = ("type", "subtype", "uuid", "parentUuid", "isSidechain", "cwd", "timestamp", "tools")
-_PLAN_OPENING = "Implement the following plan:\n"  # not every version writes `planContent`
+PLAN_OPENING = "Implement the following plan:\n"  # not every version writes `planContent`
+_NEW_ROOT = ("isCompactSummary", "cleared", "planContent")
 _PRINT_MODE = "sdk-cli"  # the entrypoint of `claude -p`
 _NOT_TYPED = ("isMeta", "isCompactSummary", "isSidechain", "parent_tool_use_id", "isSynthetic")
 _SPEECH_KEYS = (
@@ -46,6 +51,8 @@ _INJECTED = re.compile(
     re.DOTALL,
 )
 _COMMAND_TAG = re.compile(r"</?command-(?:name|args)>")
+_NOT_A_MESSAGE = re.compile(r"/[\w:-]+(?:\s|\Z)|<[\w-]+[ >]|\{")
+"""The queue also holds commands such as /help, and the notices of background tasks."""
 
 
 class ClaudeCodeReader(EventReader):
@@ -68,6 +75,11 @@ class ClaudeCodeReader(EventReader):
         else:
             kept = {key: value for key, value in line.items() if key != "toolUseResult"}
         kept["type"] = kind
+        if kind == "queue-operation":
+            kept |= {"operation": line.get("operation"), "waiting": text_of(line.get("content"))}
+        hooked = dig(line, "data", "hookName") or dig(line, "attachment", "hookName")
+        if hooked == "SessionStart:clear":
+            kept["cleared"] = True
         queued = as_dict(line.get("attachment"))
         if queued.get("type") == "queued_command" and queued.get("commandMode") == "prompt":
             meta = bool(queued.get("isMeta") or line.get("isMeta"))
@@ -77,6 +89,8 @@ class ClaudeCodeReader(EventReader):
         yield label(first(line, *_SESSION)), kept
 
     def read(self, lines: list[Any], log: LogFile) -> Iterator[RunDraft]:
+        if not any(line.get("queued") for line in lines):
+            lines[:] = _with_queued_messages(lines)
         # Qwen Code writes one message's parts under one uuid; otherwise a line's last form stands.
         keys = (
             (label(x.get("uuid")) or at, str(dig(x, "message", "parts")))
@@ -137,6 +151,36 @@ def _speech_of(line: Json) -> dict[str, Any]:
     return kept
 
 
+def _with_queued_messages(lines: list[Any]) -> Iterator[Any]:
+    """Put each message that was typed while the agent worked where the agent was given it.
+
+    Versions that write no attachment for it log only the queue. `remove` hands a message to the
+    working agent, `dequeue` makes it an ordinary prompt, and `popAll` returns all to the editor.
+    """
+    queue: deque[Json] = deque()
+    entrypoint, dequeued = None, False
+    for line in lines:
+        entrypoint = line.get("entrypoint") or entrypoint
+        operation = line.get("operation") if line["type"] == "queue-operation" else None
+        if operation == "enqueue":
+            queue.append(line)
+        elif operation in ("remove", "dequeue") and queue:
+            sent = next((x for x in queue if x["waiting"] == line["waiting"]), queue[0])
+            queue.remove(sent)
+            text, dequeued = sent["waiting"], operation == "dequeue"
+            if not dequeued and not _NOT_A_MESSAGE.match(text.lstrip()):
+                time = label(sent.get("timestamp"))
+                place = {"uuid": digest(time, text), "timestamp": time, "entrypoint": entrypoint}
+                yield {"type": "user", "message": {"content": text}, "queued": True, **place}
+        elif operation == "popAll":
+            queue.clear()
+        elif queue and not line.get("isSidechain") and _node(line).role == "prompt":
+            if not dequeued:  # the queue was lost, as it is when the program is closed
+                queue.clear()
+            dequeued = False
+        yield line
+
+
 def _typed_answers(result: Any) -> str:
     """The answers to the agent's questions that the person typed, and did not pick from a list."""
     typed = []
@@ -155,6 +199,9 @@ def _draft(transcript: Transcript, spoken: list[Any], lines: list[Any]) -> RunDr
     for turn in transcript.turns if not qwen else ():
         if turn.kind == "call" and turn.tool[:1].isupper():
             turn.error = bool(turn.error)  # its own tools always flag their errors
+        if turn.tool == "ExitPlanMode" and was_refused(turn.text) and not refusal_reason(turn.text):
+            # Accepting a plan with a cleared context is logged just as refusing it is.
+            turn.text, turn.error, turn.rejected = NO_RESULT, False, False
     helper = all(line.get("isSidechain") for line in spoken)
     session = label(first(spoken[0], *_SESSION))
     project, time = (next((x[k] for x in lines if x.get(k)), None) for k in ("cwd", "timestamp"))
@@ -185,13 +232,14 @@ def _node(line: Json) -> LineNode:
     content = first(line.get("message"), "content", "parts")
     if line.get("subtype") == "rewind":
         role = "rewind"
-    elif line.get("subtype") == "compact_boundary" or line.get("isCompactSummary"):
+    elif line.get("subtype") == "compact_boundary" or any(map(line.get, _NEW_ROOT)):
         role = "spoken"  # a new root, which takes nothing back
     elif _is_speech(line) and not line.get("isMeta"):
         typed = line["type"] == "user" and not line.get("queued") and not _results(content)
         said = text_of(content) if typed else ""
         mine = _INJECTED.sub("", said).strip() and "<command-name>/clear" not in said
-        role = "prompt" if mine and not said.startswith("[Request interrupted") else "spoken"
+        mine = mine and not said.startswith(("[Request interrupted", PLAN_OPENING))
+        role = "prompt" if mine else "spoken"
     parent = label(line["parentUuid"]) if "parentUuid" in line else None
     return LineNode(label(line.get("uuid")), parent, role)
 
@@ -241,7 +289,7 @@ def _add_user_line(transcript: Transcript, message: Json, line: Json) -> None:
     transcript.add_text("user", "" if said == "/clear" else said, harness)
     if (
         line.get("planContent")
-        or said.startswith(_PLAN_OPENING)
+        or said.startswith(PLAN_OPENING)
         or line.get("entrypoint") == _PRINT_MODE
     ):
         transcript.mark_scripted(start)
