@@ -40,7 +40,7 @@ def install(
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
-    """Add hooks that record a coding agent's work, advise it and check its calls.
+    """Add hooks that record, advise and check a coding agent.
 
     The hooks and the /memdose skill apply to one project, and --undo takes them out.
     """

@@ -22,7 +22,7 @@ from memdose_distill.library.runs import dosed_runs
 from memdose_distill.library.store import Store
 from memdose_distill.records import Run, Step
 from memdose_eval.environments.registry import saved_environment
-from memdose_eval.experiments.live import compare_live, live_sentence
+from memdose_eval.experiments.live import compare_live, compare_trials, live_sentence
 
 T = TypeVar("T")
 
@@ -255,9 +255,10 @@ def results() -> str:
         (each, _caveat(each.environment), calibration_charts(each))
         for each in pack_library(store, embedder=None).prescriptions
     ]
+    dosed = dosed_runs(store.database)
     comparisons = [
         (live, live_sentence(live), live_charts(live))
-        for live in reversed(compare_live(dosed_runs(store.database)))
+        for live in reversed([*compare_live(dosed), *compare_trials(dosed)])
     ]
     return _render("results.html", calibrations=calibrations, comparisons=comparisons)
 

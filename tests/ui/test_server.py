@@ -2,6 +2,7 @@
 
 import re
 import socket
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import httpx
@@ -9,6 +10,7 @@ import pytest
 
 from memdose_distill.library import decisions
 from memdose_distill.records import Run, Step
+from tests.support.traffic import traffic
 from tests.ui.libraries import CONFLICTING, DOUBTFUL, MARKUP, TOKEN, id_of, status_of
 
 PAGES = ("", "guidelines", "failures", "runs", "results", "history")
@@ -178,3 +180,14 @@ def test_a_benchmarks_sealed_runs_are_not_shown_one_by_one(client, store):
     listed = client(f"/{TOKEN}/runs").text
     assert "Task of dev" in listed and "Task of test" not in listed
     assert client(f"/{TOKEN}/run?id=test_normal").status_code == 403
+
+
+@pytest.mark.parametrize("store", ["empty"], indirect=True)
+def test_the_results_chart_a_trial_of_two_packs(client, store):
+    store.add_runs(
+        replace(run, dose="curated", pack=f"trial:a:b:{'old' if run.dose == 'none' else 'new'}")
+        for run in traffic(200, 0.8, 0.2)
+    )
+    page = client(f"/{TOKEN}/results").text
+    assert "trial of a new pack" in page and "loss proven" in page
+    assert "Gain over the older pack" in page
