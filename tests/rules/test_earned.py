@@ -97,6 +97,30 @@ def test_an_error_is_quoted_only_if_it_did_harm_and_the_prompt_does_not_say_it()
     assert texts(refusals(success=False, instructions=prompt)) == []
 
 
+def test_an_error_that_names_a_state_is_quoted_only_with_a_way_to_foresee_it():
+    def loaded(n, *first):
+        full = tool("load", f"not enough room in van V-{n}1", van=f"V-{n}1")
+        steps = *first, full, tool("load", van=f"V-{n}2")
+        return run(n, *steps, success=False, task="Load it." if first else f"V-{n}1 or V-{n}2")
+
+    assert texts([loaded(n) for n in range(3)]) == []
+    (text,) = texts([loaded(n, tool("list_vans", result=f"V-{n}1 V-{n}2")) for n in range(3)])
+    assert "check `van` against the result of list_vans" in text
+
+
+def test_an_error_that_comes_of_a_made_up_value_is_left_to_the_rule_on_its_source():
+    def guessed(n):
+        step = tool("admit", "Wrong badge. Please use a badge of the staff", badge_id=f"B-{n}00")
+        return run(n, step, success=False)
+
+    def looked_up(n):
+        steps = tool("find_badge", result=f"B-{n}77"), tool("admit", badge_id=f"B-{n}77")
+        return run(n, *steps, success=True)
+
+    (text,) = texts([*map(guessed, range(4)), *map(looked_up, range(4, 8))])
+    assert text.startswith("Never make up `badge_id`")
+
+
 @pytest.mark.parametrize(
     ("agent", "name", "learned"),
     [

@@ -138,3 +138,13 @@ def test_a_number_in_another_currency_is_to_be_converted(as_given_is_right):
     found = texts([capped(n) for n in range(6)])
     assert any("another unit or currency" in text for text in found) != as_given_is_right
     assert not any("Never make up" in text for text in found)
+
+
+@pytest.mark.parametrize("joined", [True, False])
+def test_a_call_that_does_the_work_of_two_shows_no_form(joined):
+    def mailed(n):
+        right = [f"{name}@inn.test" for name in GUESTS[2 * n : 2 * n + 1 + joined]]
+        made = tool("mail", to=", ".join(right) if joined else GUESTS[2 * n])
+        return keyed(n, [made], [tool("mail", to=address) for address in right])
+
+    assert any("full email address" in text for text in texts(map(mailed, range(4)))) != joined

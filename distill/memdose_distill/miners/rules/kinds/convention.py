@@ -9,7 +9,6 @@ from memdose_distill.miners.rules import limits
 from memdose_distill.miners.rules.claims import ErrorAnalysis
 from memdose_distill.miners.rules.constraints import (
     FORM_KINDS,
-    REQUIRED,
     VERBATIM,
     Constraint,
     allows,
@@ -58,8 +57,7 @@ class ConventionRule(Rule):
 
     @cached_property
     def checks(self) -> Sequence[Check]:
-        # Here a missing argument is needed only by some tasks, so its absence is no breach.
-        if self.constraint == REQUIRED or self.wrong_calls[0].form != "json":
+        if self.wrong_calls[0].form != "json":
             return []
         return call_checks([self.tool], breach_tests(self.path, self.constraint))
 
@@ -87,10 +85,8 @@ class ConventionRule(Rule):
         return evidence.harm_recurs() and not evidence.broke_worked
 
     def describe(self, evidence: Evidence, index: RunIndex) -> Lesson:
-        verb, how = "pass", "where the task calls for it"
-        if self.constraint != REQUIRED:
-            left_out = all(self.path not in call.values for call in self.wrong_calls)
-            verb, how = "always pass" if left_out else "pass", phrase(self.constraint)
+        left_out = all(self.path not in call.values for call in self.wrong_calls)
+        verb, how = "always pass" if left_out else "pass", phrase(self.constraint)
         text = (
             f"In {self.tool}, {verb} {show_path(self.path)} {how}: otherwise the call works, but "
             "the task fails."
@@ -98,7 +94,10 @@ class ConventionRule(Rule):
         return lesson(text, f"calling {self.tool}", [self.tool])
 
     def _explains(self, wrong: IndexedCall) -> bool:
-        """A unit cannot be seen in one value, but a call with a wrong value has missed it."""
+        """Say whether keeping the constraint would have put a wrong call right."""
+        if self.constraint.kind in FORM_KINDS and wrong.name in wrong.run.missing:
+            return False  # it may do the work of several expected calls, and no form mends that
+        # A unit cannot be seen in one value, but a call with a wrong value has missed it.
         return self.constraint.kind == "said" or self._kept_by(wrong) is False
 
     def _kept_by(self, call: IndexedCall) -> bool | None:
@@ -123,4 +122,3 @@ def _constraints(path: str, calls: Sequence[IndexedCall]) -> Iterator[Constraint
     words = None if several or is_identity(path) else vocabulary_of(right)
     if words and words.kind == "one_of" and len(dict(right)) >= limits.MIN_SCENARIOS_UNSTATED:
         yield words
-    yield REQUIRED

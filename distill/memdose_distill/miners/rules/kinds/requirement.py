@@ -33,8 +33,8 @@ class RequirementRule(Rule):
     """The rule is what the error says. Only the error shows a breach, so no call can refute it."""
 
     failures: tuple[Failure, ...]
-    look_up: str
-    """The tool that gives working calls the value that the error blames, if there is one."""
+    what_to_check: str
+    """Empty where the error states a rule, and so says by itself what to do."""
 
     @classmethod
     def propose(cls, index: RunIndex, errors: ErrorAnalysis) -> Iterator["RequirementRule"]:
@@ -52,9 +52,9 @@ class RequirementRule(Rule):
             lost = count_runs(failure for failure in harmed if failure.run.success is False)
             enough = recurs(harmed) or (stated and GAP not in template and lost > 1)
             if enough and 2 * len(harmed) >= len(failures):
-                working = errors.samples.working(failures[0].call.name)
-                source = source_of(working, failures[0].error.argument)
-                yield cls(tuple(failures), source if index.is_look_up(source) else "")
+                what = "" if stated else _what_to_check(failures, index, errors)
+                if stated or what:
+                    yield cls(tuple(failures), what)
 
     @property
     def key(self) -> Key:
@@ -94,20 +94,28 @@ class RequirementRule(Rule):
         if self.is_stated:
             text = f"When calling {tools}, keep to its rule: {quote}."
         else:
-            what = self._what_to_check()
+            what = self.what_to_check
             text = f"Before calling {tools}, check {what}, so that it does not fail with {quote}."
         is_order = any(gives_an_order(sentence, failures) for sentence in words.split(". "))
         related = _is_about_call(words, failures) or any(f.recovered for f in failures)
         doubt = _UNRELATED if is_order or (self.is_stated and not related) else ""
         return lesson(text, f"calling {tools}", self.names, [self.template], doubt=doubt)
 
-    def _what_to_check(self) -> str:
-        argument, *others = {failure.error.argument for failure in self.failures}
-        if others or not argument:
-            return "what you pass"
-        return show_path(argument) + (
-            f" against the result of {self.look_up}" if self.look_up else ""
-        )
+
+def _what_to_check(failures: Sequence[Failure], index: RunIndex, errors: ErrorAnalysis) -> str:
+    """Say how an agent can foresee an error that only names a state, if the log shows a way.
+
+    The state of a thing that the error names can be known only from a look-up. Any other error must
+    have been got past by changing the argument that it blames, and nothing else.
+    """
+    argument, *others = {failure.error.argument for failure in failures}
+    if others or not argument:
+        return ""
+    source = source_of(errors.samples.working(failures[0].call.name), argument)
+    if source and index.is_look_up(source):
+        return f"{show_path(argument)} against the result of {source}"
+    mended = [f for f in failures if f.recovered and f.changes == {argument} and not f.error.echoes]
+    return show_path(argument) if recurs(mended) else ""
 
 
 def _did_harm(failed: IndexedCall) -> bool:

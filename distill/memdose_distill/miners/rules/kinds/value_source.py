@@ -11,7 +11,7 @@ from memdose_distill.miners.rules.constraints import call_checks, leaf, to_jmesp
 from memdose_distill.miners.rules.evidence import Evidence, RuleOutcome
 from memdose_distill.miners.rules.index import IndexedCall, RunIndex, recurs
 from memdose_distill.miners.rules.origins import GIVEN, MADE_UP, RECASED
-from memdose_distill.miners.rules.rule import Key, Rule, lesson, order_topic
+from memdose_distill.miners.rules.rule import Key, Rule, error_topic, lesson, order_topic
 from memdose_distill.miners.rules.saved_work import Firings
 from memdose_distill.miners.rules.wording import list_names
 from memdose_distill.records import Lesson
@@ -37,6 +37,7 @@ class ValueSourceRule(Rule):
     """Each use of such a value, in the tools that the rule is about, that the user did not give."""
     looked_up: tuple[_Argument, ...]
     """Those that came from a result and went well."""
+    index: RunIndex
 
     @classmethod
     def propose(cls, index: RunIndex, errors: ErrorAnalysis) -> Iterator["ValueSourceRule"]:
@@ -58,7 +59,8 @@ class ValueSourceRule(Rule):
             if name != _ADDRESS:
                 arguments = [(call, path) for call, path in arguments if call.name in tools]
             if tools:
-                yield cls(name, tuple(arguments), tuple(a for a in looked_up if a[0].name in tools))
+                looked_up = [(call, path) for call, path in looked_up if call.name in tools]
+                yield cls(name, tuple(arguments), tuple(looked_up), index)
 
     @property
     def key(self) -> Key:
@@ -72,7 +74,10 @@ class ValueSourceRule(Rule):
     def covers(self) -> Set[Key]:
         """Taking a value from a look-up is a procedure of two steps already."""
         sources = Counter(sorted(call.origins[path] for call, path in self.looked_up))
-        return {order_topic(call.name, sources.most_common(1)[0][0]) for call, _ in self.arguments}
+        source = sources.most_common(1)[0][0]
+        return {
+            order_topic(call.name, source) for call, _ in self.arguments
+        } | self._errors_caused()
 
     @cached_property
     def checks(self) -> Sequence[Check]:
@@ -113,6 +118,18 @@ class ValueSourceRule(Rule):
             (error.template for call in broken if call.failed for error in call.errors),
             about_arguments=True,
         )
+
+    def _errors_caused(self) -> set[Key]:
+        """Return the errors that come of making the value up. To quote one would add nothing."""
+        guesses = {
+            c for c, path in self.arguments if c.made_up(path) and went_well(c, path) is False
+        }
+        counts = Counter((c.name, e.template) for c in guesses if c.failed for e in c.errors)
+        return {
+            error_topic(tool, template)
+            for (tool, template), count in counts.items()
+            if count >= limits.MOST * len(self.index.failed_calls([tool], template))
+        }
 
     def _where_to_get_it(self, index: RunIndex) -> tuple[str, list[str]]:
         """Name only look-ups. The call that made a thing must not be made again to get its id."""
