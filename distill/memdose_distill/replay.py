@@ -24,6 +24,8 @@ class ReplayLimits:
     """The odds of failing where the check fires, against the odds in the other runs."""
     min_z: float = 1.0
     """Standard errors between the two rates. Raise it where many checks are tried at once."""
+    min_z_if_common: float = 1.645
+    """For a check that fires in more scenarios than not: a false one would hold up most runs."""
     min_failed_calls: float = 0.8
     """The share of stopped calls that must have failed, since holding a good call costs a turn."""
     min_failure_rate: float = 0.0
@@ -58,6 +60,8 @@ class Replay:
     firings: tuple[Firing, ...]
     other_failure_rate: float | None
     """The share of failures in the runs where it does not fire, each scenario counted once."""
+    other_scenarios: int = 0
+    """The number of scenarios that this share rests on."""
 
     def counts(self) -> dict[str, int]:
         """Count the runs in which the check fires, by their outcome. An estimate is `unknown`."""
@@ -84,16 +88,24 @@ class Replay:
     def marks_failing_runs(self, limits: ReplayLimits = DEFAULT_LIMITS) -> bool:
         known = [firing for firing in self.firings if firing.success is not None]
         shares = _shares((firing.scenario, not firing.success) for firing in known)
-        other = self.other_failure_rate
-        if other is None or _weight(f for f in known if not f.success) < limits.min_scenarios:
+        other, others = self.other_failure_rate, self.other_scenarios
+        if other is None or not others:
+            return False
+        if _weight(f for f in known if not f.success) < limits.min_scenarios:
             return False
         rate = sum(shares) / len(shares)
         if rate <= limits.min_failure_rate:
             return False
-        standard_error = sqrt(other * (1 - other) / _weight(known))
-        return rate > other + limits.min_z * standard_error and rate * (
-            1 - other
-        ) >= limits.min_odds_ratio * other * (1 - rate)
+        if rate <= other or rate * (1 - other) < limits.min_odds_ratio * other * (1 - rate):
+            return False
+        count = _weight(known)
+        pooled = (rate * count + other * others) / (count + others)
+        standard_error = sqrt(pooled * (1 - pooled) * (1 / count + 1 / others))
+        if len(shares) <= others:
+            return rate - other > limits.min_z * standard_error
+        # The others are given half a failure more, so that a few passes prove little.
+        min_z = max(limits.min_z, limits.min_z_if_common)
+        return rate - other - 0.5 / others > min_z * standard_error
 
 
 def moments(run: Run) -> Iterator[tuple[int, History, Call | None]]:
@@ -185,7 +197,7 @@ class Baseline:
         count = len(self._shares) - len(changed) + len(left)
         total = fsum([self._total, *left.values(), *(-self._shares[s] for s in changed)])
         # Rounded, so that the subtraction cannot leave a rate just outside 0 to 1.
-        return Replay(firings, abs(round(total / count, 9)) if count else None)
+        return Replay(firings, abs(round(total / count, 9)) if count else None, count)
 
 
 def _failure_shares(

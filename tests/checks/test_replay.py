@@ -56,3 +56,24 @@ def test_a_check_holds_only_if_it_lets_the_working_retry_through(test, verdict):
     result = replay([check], map(retried, "abc"))[check]
     assert result.verdict() == verdict
     assert [firing.step for firing in result.firings] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("failed", "passed", "others", "holds"),
+    [
+        (30, 20, 1, False),
+        (30, 20, 3, False),
+        (10, 40, 10, False),
+        (30, 20, 8, True),
+        (2, 0, 2, True),
+    ],
+)
+def test_a_few_other_runs_that_all_passed_prove_little(failed, passed, others, holds):
+    asked, _, call = retried("").steps
+    kinds = [((asked, call), False)] * failed + [((asked, call), True)] * passed
+    runs = [
+        replace(retried(str(n)), steps=steps, success=success)
+        for n, (steps, success) in enumerate(kinds + [((asked,), True)] * others)
+    ]
+    check = Check.from_json({"before": "set_country", "if": []})
+    assert (replay([check], runs)[check].verdict() == "holds") == holds

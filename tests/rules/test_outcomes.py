@@ -121,8 +121,9 @@ def test_a_rule_about_a_tool_has_the_words_by_which_requests_ask_for_it():
 
 def test_one_of_several_expected_calls_shows_no_constant():
     pages = [tool("list_rooms", floor=floor) for floor in range(3)]
-    found = texts([keyed(n, [tool("list_rooms")], pages) for n in range(6)])
-    assert found and not any("as 0" in text for text in found)
+    assert texts([keyed(n, [tool("list_rooms")], pages) for n in range(6)]) == []
+    (text,) = texts([keyed(n, [tool("list_rooms")], pages[:1]) for n in range(6)])
+    assert "always pass `floor` as 0" in text
 
 
 @pytest.mark.parametrize("as_given_is_right", [False, True])

@@ -31,8 +31,7 @@ def test_a_limit_with_failures_and_successes_on_its_two_sides_gives_both():
 @pytest.mark.parametrize("error", ["Not enough room in the jug", "Cannot pour that much"])
 def test_an_error_that_names_a_state_gives_no_limit(error):
     runs = [run(n, tool("pour", error, ml=600 + n), tool("pour", ml=490 - n)) for n in range(9)]
-    (text,) = texts([replace(each, success=False) for each in runs])
-    assert "490" not in text
+    assert "490" not in "".join(texts([replace(each, success=False) for each in runs]))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,10 @@ ONE_OFFS = ("ledger checksum drifted", "worker was evicted", "lease renewal race
 @dataclass(frozen=True)
 class Rule:
     kind: str
-    """`argument`, `first`, `refusal` or `futile` give errors; `habit` does not."""
+    """`argument`, `first`, `refusal` or `futile` give errors; `habit` does not.
+
+    Nothing in the runs shows a way past a `refusal`, so a guideline on one counts as extra.
+    """
     tool: str
     words: Sequence[str]
     """Patterns that a guideline must all match, beside the tool's name, to have found it."""
@@ -154,7 +157,8 @@ def score(domain: Domain, lessons: Sequence[Lesson]) -> Score:
         (x.text, tuple(re.split(", then | and ", s))) for x, s in zip(lessons, said, strict=True)
     ]
     texts, missed = [text for text, sequence in steps if sequence not in jobs], []
-    for rule in domain.rules:
+    rules = [rule for rule in domain.rules if rule.kind != "refusal"]
+    for rule in rules:
         if rule.kind == "habit":  # a procedure has to name the step, and then the tool
             order = f"{re.escape(rule.subject)}.*, then .*{re.escape(rule.tool)}"
             naming = [x.text for x in lessons if x.by_request and re.search(order, x.text)]
@@ -168,4 +172,4 @@ def score(domain: Domain, lessons: Sequence[Lesson]) -> Score:
             texts.remove(matching[0])
         else:
             missed.append(rule)
-    return Score(len(domain.rules) - len(missed), missed, texts)
+    return Score(len(rules) - len(missed), missed, texts)
