@@ -3,6 +3,7 @@
 import pytest
 
 from memdose_distill.library import decisions
+from memdose_distill.library.explain import review_queue
 from memdose_distill.library.mining import mine
 from memdose_distill.library.store import Store
 from tests.people.conversations import run
@@ -34,10 +35,11 @@ def test_it_holds_where_the_cited_runs_were(store, additions, projects):
     assert added.scope.projects == projects
 
 
-def test_opposite_advice_for_another_project_is_no_evidence_against(store):
+@pytest.mark.parametrize("other", ["blog", "shop"])
+def test_opposite_advice_is_disputed_only_in_the_same_project(store, other):
     decisions.add(store, "Always sign commits.", cite=["shop:1"])
-    assert not decisions.add(store, "Never sign commits.", cite=["blog:1"]).against
-    assert decisions.add(store, "Never sign commits.", cite=["shop:1"]).against
+    decisions.add(store, "Never sign commits.", cite=[f"{other}:1"])
+    assert bool(review_queue(store)) == (other == "shop")
 
 
 def test_forgetting_the_run_does_not_spread_it(cli, store):
