@@ -224,9 +224,9 @@ def _method_lines(name: str, method: "Method") -> Iterator[str]:
     elif not method.estimates:
         yield f"{name} passed its test, but was sure of no other run."
     else:
-        yield f"{name} made {made}. Expect at least {test.stated:.0%} of them to be right."
+        yield f"{name} made {made}. Expect about {test.stated:.0%} or more to be right."
         yield (
-            f"That is a 90% lower bound. Its test gave {test.measured:.0%}, on "
+            f"That allows for luck in its test, which gave {test.measured:.0%} on "
             f"{counted(test.runs, 'known run')} of {counted(test.scenarios, 'scenario')} that it "
             f"had not learned from. Always guessing the commoner outcome gives {test.guess:.0%}."
         )

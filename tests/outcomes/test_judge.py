@@ -20,7 +20,7 @@ def test_it_estimates_what_the_labels_teach_and_never_promises_certainty(store, 
 
     assert found["runs"] == [{"id": id, "success": truth[id]} for id in list(truth)[60:]]
     assert dry["runs"] == found["runs"] and 0.9 < found["accuracy"] < 1
-    assert "Expect at least" in cli("judge").out
+    assert "or more to be right" in cli("judge").out
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -79,13 +79,18 @@ def classify(runs: Iterable[Run], known: Sequence[Known]) -> Classified:
     if not (accuracy and accuracy.is_useful and rows):
         return Classified(accuracy)
     chances = _chances_of_passing(features, outcomes, matrix[list(rows.values())])
-    estimates = {id: bool(p > 0.5) for id, p in zip(rows, chances, strict=True) if _is_sure(p)}
-    easy = (run.id for run, p in zip(known, mean, strict=True) if _is_sure(p))
+    usual = np.quantile(_certainty(mean), 1 - settings.MIN_DECIDED_SHARE)
+    bar = np.clip(usual, settings.MIN_PROBABILITY, settings.SURE_PROBABILITY)
+    estimates = {
+        id: bool(p > 0.5) for id, p in zip(rows, chances, strict=True) if _certainty(p) >= bar
+    }
+    easy = (run.id for run, p in zip(known, mean, strict=True) if _certainty(p) >= bar)
     return Classified(accuracy, estimates, frozenset(easy))
 
 
-def _is_sure(chance: float) -> bool:
-    return max(chance, 1 - chance) >= settings.MIN_PROBABILITY
+def _certainty(chance: Any) -> Any:
+    """Turn a chance of passing, or an array of them, into the chance of the likelier outcome."""
+    return abs(chance - 0.5) + 0.5
 
 
 def _chances_of_passing(features: Any, outcomes: Any, wanted: Any) -> Any:
@@ -115,6 +120,7 @@ def _cross_validate(features: Any, outcomes: Any, known: Sequence[Known], seed: 
 
 def _surest(known: Sequence[Known], chances: Sequence[float]) -> list[tuple[Known, bool]]:
     """Choose the answers to score. The choice never looks at whether they are right."""
-    count = max(sum(map(_is_sure, chances)), ceil(settings.MIN_TESTED_SHARE * len(known)))
-    ranked = sorted(zip(known, chances, strict=True), key=lambda pair: -abs(pair[1] - 0.5))
+    sure = sum(_certainty(chance) >= settings.SURE_PROBABILITY for chance in chances)
+    count = max(sure, ceil(settings.MIN_TESTED_SHARE * len(known)))
+    ranked = sorted(zip(known, chances, strict=True), key=lambda pair: -_certainty(pair[1]))
     return [(run, bool(chance > 0.5)) for run, chance in ranked[:count]]

@@ -1,5 +1,5 @@
-"""The thresholds for estimating outcomes. None of them is fitted to a user's labels, since a
-threshold that is chosen on the test's own folds makes the stated accuracy too high."""
+"""The thresholds for estimating outcomes. None depends on which answers of a test were right, since
+a threshold that is chosen so makes the stated accuracy too high."""
 
 # How many known outcomes it takes
 
@@ -16,8 +16,13 @@ MAX_KNOWN = 2000
 
 # The classifier
 
-MIN_PROBABILITY = 0.8
-"""It abstains unless one outcome is at least this likely."""
+SURE_PROBABILITY = 0.8
+"""A run gets an estimate if one outcome is at least this likely."""
+MIN_DECIDED_SHARE = 0.25
+"""With few labels, few runs reach that. The bar is then lowered until this share of the known runs
+would reach it. It is less than `MIN_TESTED_SHARE`, so the test covers the lower bar."""
+MIN_PROBABILITY = 0.65
+"""The bar is never lower than this."""
 REGULARISATION = 1.0
 """scikit-learn's `C`. At 2 it was too sure of itself, on two public logs."""
 MEASURE_WEIGHT = 0.2
@@ -42,7 +47,7 @@ adds are harder than those that get an estimate, so the figure is steadier and e
 MIN_TESTED = 10
 """The fewest answers from which an accuracy is stated."""
 STATED_Z = 1.28
-"""The stated accuracy is this many standard errors low: a bound that holds 9 times in 10. A test
+"""The stated accuracy is this many standard errors low, as in a one-sided 90% bound. A test
 that is passed was often lucky, and its own figure was up to 11 points too high on a public log."""
 MIN_ACCURACY = 0.7
 """If the test gives less, nothing is estimated: every third estimate would mislead the miners."""
