@@ -169,6 +169,11 @@ def test_a_rule_from_few_estimates_waits_for_a_person(store, are_estimates):
         assert decisions.approve_many(store, [found.id])[0].deliverable
 
 
+def test_an_estimate_never_holds_back_a_rule_that_a_label_supports(store):
+    store.add_runs([order_run(40, 2, success=False)], redacted=True)
+    assert mine_repeats(store, 2, are_estimates=True).deliverable
+
+
 def test_a_rule_that_tool_errors_show_loses_nothing_to_estimates(store):
     runs = [replace(seat_run(task), success=None) for task in "abc"]
     store.add_runs(runs)

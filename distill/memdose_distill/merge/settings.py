@@ -23,8 +23,8 @@ MAX_WARNING_LENGTH = 450
 
 MIN_UNTESTED_SCENARIOS = 2
 """Scenarios that must each teach a lesson that the log cannot test, unless a person approves it."""
-MIN_SUPPORT_WITH_ESTIMATES = 2
-"""Two scenarios with known outcomes, or four with estimates, which tend to be wrong together."""
+MIN_ESTIMATED_SCENARIOS = 4
+"""For a guideline with no other evidence. Four estimates weigh as much as two known outcomes."""
 MIN_PASSING_SCENARIOS = 2
 """A check that fires only in failed runs holds if this many passing scenarios used its tool."""
 TEACHER_CHECK_LIMITS = ReplayLimits(min_odds_ratio=3, min_failure_rate=0.5)

@@ -192,11 +192,17 @@ def _hold_unproven(record: GuidelineRecord, found: Support) -> None:
 def _count_estimated(snapshot: LibrarySnapshot, record: GuidelineRecord, found: Support) -> int:
     """Count the supporting scenarios that show nothing but an estimated outcome.
 
-    Only a mined rule and a replay read estimates. A failed call is evidence without one.
+    Only a mined rule and a replay read estimates. A failed call is evidence without one, and so is
+    breaking a rule that an error states.
     """
     if not any(source.estimated for source in found.backers):
         return 0
-    stated = [c for lesson in found.backing if not lesson.checked for c in lesson.citations]
+    independent = [
+        c
+        for lesson in found.backing
+        if not lesson.checked or lesson.checked.stated
+        for c in lesson.citations
+    ]
     cited = [c for lesson in found.backing for c in lesson.citations]
     cited += found.replay.confirming if found.replay else []
     failed_calls = (
@@ -205,16 +211,15 @@ def _count_estimated(snapshot: LibrarySnapshot, record: GuidelineRecord, found: 
         if (source := snapshot.sources.get(citation.run))
         and not set(source.failed_calls).isdisjoint(citation.steps)
     )
-    firm = sources_of(snapshot, [*record.decision.citations, *stated, *failed_calls])
+    firm = sources_of(snapshot, [*record.decision.citations, *independent, *failed_calls])
     firm += (source for source in found.backers if not source.estimated)
     return len({s.scenario_key for s in found.backers} - {s.scenario_key for s in firm})
 
 
 def _hold_estimated(record: GuidelineRecord, found: Support) -> None:
-    """Hold back a guideline that has enough scenarios only if estimates count in full."""
+    """Hold back a guideline that nothing but a few estimated outcomes speaks for."""
     approved = any(doubt_id(lesson) in record.decision.approved for lesson in found.lessons)
-    weight = found.support - (1 - ESTIMATE_WEIGHT) * found.estimated
-    is_weak = found.estimated and weight < settings.MIN_SUPPORT_WITH_ESTIMATES
+    is_weak = 0 < found.estimated == found.support < settings.MIN_ESTIMATED_SCENARIOS
     if is_weak and not (approved or is_protected(record)):
         found.held = found.held or "it rests on estimated outcomes: label the runs that it cites"
 
@@ -352,7 +357,7 @@ def explain_confidence(
     detail = " + ".join(f"{number:g} {what}" for what, number in parts.items() if number)
     return (
         f"{weight:g} for / ({weight:g} for + {against} against + {prior}) = {result}, "
-        "counting distinct scenarios" + (f" ({detail})" if weight != support else "")
+        "counting distinct scenarios" + (f" ({detail})" if weight != support or estimated else "")
     )
 
 
