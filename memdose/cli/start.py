@@ -106,7 +106,9 @@ def _status_lines(found: "Status", library: Path) -> Iterator[str]:
         yield f"Calibrated for {model}: {dose}{stale}"
     for heading, by_model in (("Live", found.live), ("Latest trial", found.trials)):
         for model, live in by_model.items():
-            yield f"{heading}, {model or 'model not named'}: {live_sentence(live)}"
+            of_two = model in found.trials and not live.against
+            pack = f", pack {live.pack[:12]}" if of_two else ""
+            yield f"{heading}, {model or 'model not named'}{pack}: {live_sentence(live)}"
             yield from (f"  {warning}" for warning in live.warnings)
 
 

@@ -28,10 +28,12 @@ from memdose_dosing.errors import InputError
 from memdose_dosing.pack import Pack
 from memdose_dosing.scope import Project
 from memdose_dosing.serving import FollowedPack, conversation, dose_request
+from memdose_dosing.trial import PackTrial
 
 log = logging.getLogger("memdose")
 
-PackSource = Pack | str | os.PathLike[str] | None
+PackSource = Pack | PackTrial | str | os.PathLike[str] | None
+"""A pack, the path of one to follow, or a trial that divides conversations between two."""
 T = TypeVar("T")
 
 MAX_REMEMBERED = 2_000
@@ -101,7 +103,10 @@ class Adapter:
         self.model, self.project = model, project
         self.dose = Dose.parse(dose).name if dose else None
         self._framework, self._library, self._record = framework, library, record
-        self._pack = pack if pack is None or isinstance(pack, Pack) else Path(pack).absolute()
+        self._pack = Path(pack).absolute() if isinstance(pack, str | os.PathLike) else pack
+        self.compares = bool(holdout) or isinstance(pack, PackTrial)
+        """Runs are recorded with their dose and pack, for the live comparison."""
+        self._assigned: Recent[tuple[Pack, str]] = Recent()
         self._reported: Recent[float] = Recent()
         self._entries = count(1)
 
@@ -136,15 +141,22 @@ class Adapter:
                     folder = inbox_folder(recording.library)  # no library is made for a fault
                     append_fault(folder, self._framework, consequence, message)
 
-    def pack_for(self, messages: Sequence[Any]) -> Pack | None:
-        """Return the pack for a conversation, which stays on the one that it began with."""
+    def pack_for(self, conversation_id: object, messages: Sequence[Any]) -> tuple[Pack, str] | None:
+        """Return a conversation's pack, which is the one it began with, and the label to record."""
+        if isinstance(self._pack, PackTrial):
+            key = str(conversation_id)
+            assigned = self._assigned.get(key) or self._pack.assign(conversation_id)
+            self._assigned.put(key, assigned)
+            return assigned
         if isinstance(path := self._pack, Path):
             if not path.exists():  # as before the first export, so it is no fault
                 self._log("calls go through undosed", InputError(f"There is no pack at {path}."))
                 return None
             self._pack = FollowedPack(path)
-        pack = self._pack
-        return pack.pack_for(messages) if isinstance(pack, FollowedPack) else pack  # type: ignore[return-value]
+        if not isinstance(self._pack, Pack):
+            return None
+        pack = self._pack.pack_for(messages)
+        return pack, pack.fingerprint
 
     def note_written(self, entry: Entry) -> None:
         """Empty the inbox now and then, and at once if a secret has to be taken out of it."""
@@ -191,7 +203,7 @@ class LiveRun:
         self.labels: dict[str, Any] = {"project": adapter.project}
         """The other fields of the recorded run, as a plain run names them."""
         self._adapter, self._writer, self._subagent = adapter, writer, subagent
-        self._pack: Pack | None = None
+        self._assigned: tuple[Pack, str] | None = None
         self._tools: Any = None
         self._saved = 0
         self._lock = threading.Lock()
@@ -212,13 +224,14 @@ class LiveRun:
         self._tools = request.get("tools") or None
         with self._adapter.shield("calls go through undosed"):
             # A summary hides how the conversation began, so the run's own pack comes first.
-            newest = self._adapter.pack_for(conversation(request))
-            self._pack = pack = self._pack or newest
-            if pack:
+            newest = self._adapter.pack_for(self.conversation_id, conversation(request))
+            self._assigned = self._assigned or newest
+            if self._assigned:
+                pack, label = self._assigned
                 dose, served_by = self._dose(pack, model), model if mark_cache else None
                 changes = dose_request(pack, request, model, served_by, dose, self._adapter.project)
-                if self._adapter.holdout and not self._subagent:  # a conversation counts once
-                    self.labels |= {"dose": dose, "pack": pack.fingerprint}
+                if self._adapter.compares and not self._subagent:  # a conversation counts once
+                    self.labels |= {"dose": dose, "pack": label}
                 return {**request, **changes}
         return dict(request)
 
@@ -271,7 +284,8 @@ class LiveRun:
         adapter, messages = self._adapter, list(self.history.messages)
         with adapter.shield("calls go through unchecked"):
             # A run that goes on in a new process meets a call before any request to the model.
-            if pack := self._pack or adapter.pack_for(messages):
+            if assigned := self._assigned or adapter.pack_for(self.conversation_id, messages):
+                pack = assigned[0]
                 model = adapter.model or self.labels.get("model")
                 dose = self._dose(pack, model)
                 return pack.check(
@@ -281,7 +295,7 @@ class LiveRun:
 
     def _dose(self, pack: Pack, model: str | None) -> str | None:
         adapter = self._adapter
-        if not adapter.holdout:
+        if not adapter.compares:
             return adapter.dose
         if held_out(self.conversation_id, adapter.holdout):
             return "none"
