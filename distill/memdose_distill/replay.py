@@ -131,7 +131,8 @@ def moments(run: Run) -> Iterator[tuple[int, History, Call | None]]:
             history.add_call(Call(step.tool, step.arguments, step.text))
         elif not step.rejected:
             call = Call(step.tool, step.arguments, step.text, step.error)
-            yield position, history, call
+            if step.answered:  # otherwise it speaks neither for a check nor against one
+                yield position, history, call
             history.add_call(call)
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from memdose_distill.replay import moments
 from memdose_distill.tool_calls.parse import calls_of
 from tests.support.logs import read, write
 
@@ -101,6 +102,7 @@ def test_a_call_with_no_result_is_not_taken_to_have_worked(tmp_path, after):
     run, _ = session(tmp_path, user("Start."), call("a"), result("a", ""), call("b"), *after)
     assert [step.answered for step in run.steps[1:3]] == [True, False]
     assert [found.name for found in calls_of(run)] == ["a"]
+    assert [position for position, _, made in moments(run) if made] == [1]
 
 
 def test_a_hooks_notice_is_not_typed(tmp_path):

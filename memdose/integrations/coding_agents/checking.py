@@ -115,7 +115,8 @@ def _steps_before(place: Place, event: Event, call: Call | None) -> tuple[Step, 
     for position, step in reversed(list(enumerate(steps))):
         if step.kind != "call":
             break
-        if not step.text and _identity(Call(step.tool, step.arguments)) == own:
+        is_waiting = not (step.text and step.answered)
+        if is_waiting and _identity(Call(step.tool, step.arguments)) == own:
             return steps[:position]
     return steps
 
