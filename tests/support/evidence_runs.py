@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 
+from memdose_distill.grounding.ground import screen
 from memdose_distill.miners.rules.miner import RuleMiner
 from memdose_distill.progress import SILENT
 from memdose_distill.records import Run, Step
@@ -51,7 +52,7 @@ class MemoryCorpus:
 
 
 def mine(runs):
-    return RuleMiner().mine(MemoryCorpus(runs), SILENT).lessons
+    return list(map(screen, RuleMiner().mine(MemoryCorpus(runs), SILENT).lessons))
 
 
 def texts(runs):

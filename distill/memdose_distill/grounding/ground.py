@@ -50,7 +50,11 @@ def screen(lesson: Lesson) -> Lesson:
 
 def screen_quoted(lesson: Lesson) -> Lesson:
     """Screen a lesson that quotes tools' results, and hold it if a quote gives the agent orders."""
-    lesson = screen(lesson)
+    return hold_quoted_orders(screen(lesson))
+
+
+def hold_quoted_orders(lesson: Lesson) -> Lesson:
+    """Hold for review a lesson in which a quote from a tool's result gives the agent orders."""
     if not lesson.doubt and addresses_the_agent(f"{lesson.text}\n{lesson.when}"):
         return replace(lesson, doubt="repeats an instruction inside a tool's result")
     return lesson

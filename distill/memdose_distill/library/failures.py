@@ -77,6 +77,8 @@ def failures_in(
     # An estimated failure is not reported as a failure.
     estimated = (id for id, source in snapshot.sources.items() if source.estimated)
     causes = {**causes, **dict.fromkeys(estimated)}
+    if not any(causes.values()):
+        return Failures((), len(causes))
     citing: dict[str, list[tuple[Guideline, tuple[int, ...]]]] = defaultdict(list)
     taught: dict[str, list[Guideline]] = defaultdict(list)
     by_words: dict[str, Guideline] = {}

@@ -1,7 +1,8 @@
 """Mining: from the stored runs to the library's next version."""
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -95,11 +96,14 @@ def mine(
         program: An optimised program for the teacher, in place of the built-in one.
     """
     store.database.check()
-    store.guidelines()  # finds damaged records before anything is written
+    with _without_garbage_collection():
+        store.guidelines()  # finds damaged records before anything is written
     take_in(store.database, wait=True)
     stored = store.add_runs(runs, redacted=redacted, given=True)
     spent_before = teacher.usage if teacher else Usage()
-    with _one_miner_at_a_time(store, progress):
+    # A teacher may take hours, which is too long to go without.
+    pause = nullcontext() if teacher else _without_garbage_collection()
+    with _one_miner_at_a_time(store, progress), pause:
         mined, snapshot = _make_version(store, teacher, progress, cause, program)
     mined = replace(
         mined,
@@ -167,7 +171,8 @@ def _make_version(
     before, draft = store.begin_change()
     new_runs = _update_sources(store, draft, progress)
     corpus = StoredCorpus(store, draft.sources)
-    findings = mine_without_model(corpus, progress)
+    with _without_garbage_collection():
+        findings = mine_without_model(corpus, progress)
     judge = None
     if teacher:
         from memdose_distill.merge.judge import ModelJudge
@@ -321,6 +326,21 @@ def _one_miner_at_a_time(store: Store, progress: Progress) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Mining makes many small objects that all stay alive. Collecting garbage only slows it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():
+            gc.freeze()  # and back: that files the objects as old, which spares a collection now
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()
 
 
 def _why_nothing(store: Store, snapshot: LibrarySnapshot, mined: Mined, with_teacher: bool) -> str:

@@ -1,12 +1,10 @@
 """The engine: kinds propose rules, the log tests them, and those that hold become lessons."""
 
-import gc
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from memdose_distill.grounding.ground import screen_quoted
+from memdose_distill.grounding.ground import hold_quoted_orders
 from memdose_distill.miners.protocol import Corpus, Findings
 from memdose_distill.miners.rules import limits
 from memdose_distill.miners.rules.causes import find_causes
@@ -50,16 +48,15 @@ class RuleMiner:
 
     def mine(self, corpus: Corpus, progress: Progress) -> Findings:
         progress.start("Testing rules against the runs")
-        with _without_garbage_collection():
-            indexes, work = load_indexes(corpus), SavedWork(corpus)
-            lessons = [
-                lesson
-                for environment, index in indexes.items()
-                for lesson in self._mine_environment(environment, index, corpus, work)
-            ]
-            work.save()
-            screened = list(map(screen_quoted, _join_repeats(lessons)))
-            return Findings(screened, causes=find_causes(indexes.values()))
+        indexes, work = load_indexes(corpus), SavedWork(corpus)
+        lessons = [
+            lesson
+            for environment, index in indexes.items()
+            for lesson in self._mine_environment(environment, index, corpus, work)
+        ]
+        work.save()
+        screened = list(map(hold_quoted_orders, _join_repeats(lessons)))
+        return Findings(screened, causes=find_causes(indexes.values()))
 
     def _mine_environment(
         self, environment: str, index: RunIndex, corpus: Corpus, work: SavedWork
@@ -215,18 +212,3 @@ def _join_repeats(lessons: Iterable[Lesson]) -> list[Lesson]:
             )
         by_text[key] = lesson
     return list(by_text.values())
-
-
-@contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """An index is many small objects that all stay alive. Collecting garbage doubles the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if not gc.get_freeze_count():
-            gc.freeze()  # and back: that files the objects as old, which spares a collection now
-            gc.unfreeze()
-        if was_enabled:
-            gc.enable()

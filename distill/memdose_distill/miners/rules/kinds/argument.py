@@ -22,10 +22,7 @@ from memdose_distill.miners.rules.contrast import vocabulary_of
 from memdose_distill.miners.rules.evidence import Evidence, RuleOutcome
 from memdose_distill.miners.rules.failures import Claim, Failure
 from memdose_distill.miners.rules.index import IndexedCall, RunIndex, count_runs, count_scenarios
-from memdose_distill.miners.rules.parsed_errors import (
-    CONDUCT,
-    is_identity,
-)
+from memdose_distill.miners.rules.parsed_errors import CONDUCT, is_identity
 from memdose_distill.miners.rules.rule import (
     Key,
     Rule,

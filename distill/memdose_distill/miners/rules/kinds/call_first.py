@@ -7,28 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from memdose_distill.miners.rules.claims import ErrorAnalysis
-from memdose_distill.miners.rules.constraints import (
-    REQUIRED,
-    call_checks,
-)
+from memdose_distill.miners.rules.constraints import REQUIRED, call_checks
 from memdose_distill.miners.rules.evidence import Evidence, RuleOutcome
 from memdose_distill.miners.rules.failures import Claim
-from memdose_distill.miners.rules.index import (
-    RunIndex,
-)
-from memdose_distill.miners.rules.rule import (
-    Key,
-    Rule,
-    lesson,
-    order_topic,
-)
+from memdose_distill.miners.rules.index import RunIndex
+from memdose_distill.miners.rules.rule import Key, Rule, lesson, order_topic
 from memdose_distill.miners.rules.saved_work import Firings
-from memdose_distill.miners.rules.wording import (
-    error_in_brackets,
-    list_names,
-    show_call,
-    show_path,
-)
+from memdose_distill.miners.rules.wording import error_in_brackets, list_names, show_call, show_path
 from memdose_distill.records import Lesson
 from memdose_distill.tool_calls.records import POSITIONAL
 from memdose_dosing.checks import Check
