@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from memdose_dosing.dialects.fields import as_dict, dicts_in, first, has, label, parse_json
@@ -60,10 +61,13 @@ def _code_was_run(transcript: Transcript) -> bool:
 def _with_written_actions(logged: Sequence[Turn], tools: Sequence[str]) -> list[Turn]:
     turns: list[Turn] = []
     waiting: list[Turn] = []
-    for turn in logged:
+    refused = _refused_replies(logged)
+    for number, turn in enumerate(logged):
         if turn.kind == "agent" and waiting and turn.text.startswith(LISTED_CALLS):
             continue  # smolagents lists again the code that was just written
-        if turn.kind == "agent":
+        if number in refused or number - 1 in refused:
+            turns.append(replace(turn, harness=turn.kind == "user"))
+        elif turn.kind == "agent":
             words, actions = tagged_actions(turn.text)
             if tools and not actions:
                 words, actions = code_actions(words, tools)
@@ -81,6 +85,18 @@ def _with_written_actions(logged: Sequence[Turn], tools: Sequence[str]) -> list[
         else:
             turns.append(turn)
     return turns
+
+
+def _refused_replies(turns: Sequence[Turn]) -> set[int]:
+    """mini-swe-agent runs no block of a reply that has several, and so gives no return code."""
+    ran = [turn.text.startswith("<returncode>") for turn in turns]
+    return {
+        number
+        for number, (turn, answer) in enumerate(pairwise(turns) if any(ran) else ())
+        if (turn.kind, answer.kind) == ("agent", "user")
+        and not ran[number + 1]
+        and has_several_commands(turn.text)
+    }
 
 
 def _is_from_cline(text: str) -> bool:
@@ -225,6 +241,11 @@ def code_actions(
     if "python" in tools and (code := _CODE_TAG.findall(text)):
         return _CODE_TAG.sub("", text), [("python", {"code": "\n".join(code).strip()})]
     return text, []
+
+
+def has_several_commands(text: str) -> bool:
+    """Say whether a reply holds more than one block of shell commands."""
+    return sum(name.lower() in _LANGUAGES["bash"][0] for name, _ in _FENCE.findall(text)) > 1
 
 
 def tools_by_use(replies: Sequence[str]) -> list[str]:

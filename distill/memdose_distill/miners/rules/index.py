@@ -44,6 +44,8 @@ class IndexedRun:
     """Changes when the run does."""
     replies: Sequence[int]
     """The steps at which the agent gave its final reply of a turn."""
+    refused_replies: Sequence[int]
+    """The steps at which the harness refused a reply for holding several blocks of code."""
     order: int = 0
     """Its place in time among the runs of its environment."""
     turns: list["Turn"] = field(default_factory=list)

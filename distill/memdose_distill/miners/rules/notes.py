@@ -10,6 +10,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from memdose_distill.miners.projects import project_of
@@ -26,6 +27,7 @@ from memdose_distill.miners.rules.relabel import (
     mark_silent_errors,
     result_kind,
 )
+from memdose_distill.readers.text_calls import has_several_commands
 from memdose_distill.records import Run, Step
 from memdose_distill.redaction.redact import MARKS
 from memdose_distill.replay import moments
@@ -35,7 +37,7 @@ from memdose_distill.tool_calls.records import Computed, ToolCall
 from memdose_dosing.checks import is_warning
 from memdose_dosing.text import content_words, split_sentences, without_home
 
-NOTES = "evidence 9"
+NOTES = "evidence 10"
 """Raise the number with any change to what is noted, the parsing of errors included."""
 
 Note = list[Any]
@@ -86,6 +88,7 @@ def take_note(run: Run) -> Note:
         json.dumps(result_fields),
         _hash(repr((NOTES, run.task, run.steps, run.scenario, run.success, run.expected))),
         [step for step, _, call in moments(run) if call is None],
+        _refused_replies(run) if run.agent == "mini-swe-agent" else [],
     ]
     return [run.environment, head, _note_turns(run, requests, values, notes), notes, corrected]
 
@@ -191,6 +194,15 @@ def _note_expected(
     failed = {call.name: position for position, call in enumerate(calls) if call.failed}
     corrected = [[failed[name], _encode(right)] for name, right in missing if name in failed]
     return [name for name, _ in expected], [name for name, _ in missing], corrected
+
+
+def _refused_replies(run: Run) -> list[int]:
+    """A reply that ran is read as a call, so one that still holds its blocks did not."""
+    return [
+        number
+        for number, (step, answer) in enumerate(pairwise(run.steps))
+        if step.kind == "agent" and answer.harness and has_several_commands(step.text)
+    ]
 
 
 def _shell(step: Step) -> list[str]:

@@ -15,6 +15,7 @@ from memdose_distill.miners.rules.kinds.refused_state import RefusedStateRule
 from memdose_distill.miners.rules.kinds.repeated_change import RepeatedChangeRule
 from memdose_distill.miners.rules.kinds.repeated_look_up import RepeatedLookUpRule
 from memdose_distill.miners.rules.kinds.requirement import RequirementRule
+from memdose_distill.miners.rules.kinds.several_blocks import SeveralBlocksRule
 from memdose_distill.miners.rules.kinds.unconverted_number import UnconvertedNumberRule
 from memdose_distill.miners.rules.kinds.unfinished_turn import UnfinishedTurnRule
 from memdose_distill.miners.rules.kinds.unknown_tool import UnknownToolRule
@@ -38,6 +39,7 @@ KINDS: tuple[type[Rule], ...] = (
     RepeatedLookUpRule,
     RepeatedChangeRule,
     UnfinishedTurnRule,
+    SeveralBlocksRule,
     # What outcomes and expected calls show
     ForgottenToolRule,
     ProcedureRule,
