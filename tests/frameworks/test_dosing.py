@@ -200,6 +200,16 @@ def test_a_held_out_conversation_gets_no_dose_and_is_recorded_as_that(server, fr
     assert {run.pack for run in runs()} == {pack.fingerprint}
 
 
+@each_framework
+def test_a_trial_gives_each_conversation_one_of_two_packs_and_records_which(server, framework):
+    trial = memdose.PackTrial(build_pack([]), memdose.load_pack("pack.json", follow=True))
+    chat, ids = framework(server.url, trial), {trial.assign(f"t{n}")[1]: f"t{n}" for n in range(19)}
+    for label, id in ids.items():
+        chat(id, PAYMENT_TASK)
+        assert ("Guidelines" in prompt_text(server.requests[-1])) == label.endswith(":new")
+    assert len(ids) == 2 and {run.pack: run.id for run in runs() if run.dose} == ids
+
+
 def test_langchain_runs_asynchronously_too(server):
     def run(agent, *given):
         return asyncio.run(agent.ainvoke(*given))

@@ -5,6 +5,7 @@ scripts/test-phoenix installs Phoenix and runs this. With -s it prints each comm
 
 import json
 import os
+import shlex
 import subprocess
 import time
 from pathlib import Path
@@ -59,7 +60,7 @@ def phoenix(tmp_path_factory):
 def test_traces_are_pulled_mined_reviewed_and_exported(cli, phoenix, tmp_path, monkeypatch):
     def run(*arguments):
         done = cli(*arguments)
-        print(f"$ memdose {' '.join(arguments)}\n{done.err}{done.out}", end="")
+        print(f"$ memdose {shlex.join(arguments)}\n{done.err}{done.out}", end="")
         return done.out
 
     def score(chat, kind):
