@@ -7,7 +7,7 @@ from itertools import product
 from math import fsum, sqrt
 from typing import Literal
 
-from memdose_distill.run import Run
+from memdose_distill.records import Run
 from memdose_dosing.checks import Call, Check, CheckIndex, History, is_warning
 
 Verdict = Literal["holds", "contradicted", "untested"]

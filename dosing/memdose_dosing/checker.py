@@ -12,7 +12,7 @@ from memdose_dosing.checks import Call, Check, CheckIndex, History, is_warning
 from memdose_dosing.dialects.fields import BadRecord
 from memdose_dosing.dialects.messages import add_call, add_message
 from memdose_dosing.dialects.speakers import typed_words, was_cancelled, was_refused
-from memdose_dosing.dialects.transcript import Transcript, Turn, arguments_of
+from memdose_dosing.dialects.transcript import Transcript, TranscriptItem, arguments_of
 from memdose_dosing.errors import InputError
 from memdose_dosing.messages import as_json, is_code_result, looks_failed
 from memdose_dosing.records import Guideline
@@ -69,7 +69,7 @@ class Checker:
         return self.broken_in(history, proposed)
 
 
-def _read_call(call: Any) -> Turn:
+def _read_call(call: Any) -> TranscriptItem:
     transcript, item = Transcript(), as_json(call)
     if isinstance(item, dict):
         add_call(transcript, item)
@@ -81,7 +81,9 @@ def _read_call(call: Any) -> Turn:
     return transcript.turns[0]
 
 
-def _before(messages: Sequence[Any], asked: Turn | None) -> tuple[list[Turn], list[Turn]]:
+def _before(
+    messages: Sequence[Any], asked: TranscriptItem | None
+) -> tuple[list[TranscriptItem], list[TranscriptItem]]:
     """Return the turns that the model had seen, and the calls that it made just before `asked`.
 
     The messages may or may not end with the one that makes the call.
@@ -123,7 +125,7 @@ def _plain_message(message: Any) -> Any:
     return message
 
 
-def _history(turns: Iterable[Turn]) -> tuple[History, list[Call]]:
+def _history(turns: Iterable[TranscriptItem]) -> tuple[History, list[Call]]:
     """Return the history, and the calls that were held in its last turn."""
     history, acted = History(), False
     held: list[Call] = []
@@ -143,7 +145,7 @@ def _history(turns: Iterable[Turn]) -> tuple[History, list[Call]]:
     return history, held
 
 
-def _ran(turn: Turn) -> bool:
+def _ran(turn: TranscriptItem) -> bool:
     """A call that a person refused, or a harness cancelled, neither worked nor failed.
 
     A framework may report a held call in the same way, and that one has to be remembered.
@@ -152,7 +154,7 @@ def _ran(turn: Turn) -> bool:
     return not stopped or is_warning(turn.text)
 
 
-def _call(turn: Turn) -> Call:
+def _call(turn: TranscriptItem) -> Call:
     result = without_dose(turn.text)
     failed = looks_failed(result) if turn.error is None else turn.error
     return Call(turn.tool, arguments_of(turn.arguments), result, failed)

@@ -90,7 +90,7 @@ def remove_guidelines(messages: Sequence[Any], known: KnownCores | None = None) 
     # The innermost first, as taking out a block moves those after it.
     for slot in sorted(slots, key=lambda slot: -len(slot.route)):
         if slot.role != "reply":
-            edges = partial(without_turn_advice, front=slot.role == "user")
+            edges = partial(without_turn_advice, also_front=slot.role == "user")
             bare = _strip(bare, slot, anywhere if slot.route in opening else edges)
     return bare
 

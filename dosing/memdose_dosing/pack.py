@@ -340,9 +340,10 @@ def build_pack(
         prescriptions: One that was measured on other guidelines is marked stale.
         library_version: The version of the library that they come from.
         embedder: By default the built-in one. None makes a pack without vectors.
-        unaided: Tasks that were passed with no need of any guideline.
+        unaided: Tasks that were passed with no guideline. Similar tasks need none.
         unaided_within: The same, for each scope that a prescription was measured on.
-        embed_as: The words to embed in place of a task's own. A task with none is left out.
+        embed_as: The words to embed in place of a task's own. A task that is mapped to an empty
+            string is left out, and one that is not listed keeps its words.
         warnings: Warnings from the making of the pack. They are not saved with it.
     """
     kept = ranked(g for g in guidelines if g.deliverable and not g.private)

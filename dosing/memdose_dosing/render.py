@@ -88,11 +88,11 @@ def without_dose(text: str, known: KnownCores | None = None) -> str:
     return text
 
 
-def without_turn_advice(text: str, front: bool) -> str:
-    """Remove only what a dose puts behind a text, or in `front` of it. A quoted dose stays."""
+def without_turn_advice(text: str, also_front: bool) -> str:
+    """Remove what a dose puts after a text and, if asked, before it. A quoted dose stays."""
     if _HEADING_START not in text:
         return text
-    return (_EDGES if front else _BEHIND).sub("", text)
+    return (_EDGES if also_front else _BEHIND).sub("", text)
 
 
 def _length(part: str, known: KnownCores) -> int:

@@ -250,7 +250,7 @@ def share_addressed(found: "Failures") -> str:
     return (
         f"The guidelines address the likely cause of {found.addressed:,} of {found.failed:,} "
         f"failed run{'s' * (found.failed != 1)} ({found.addressed / found.failed:.0%})."
-    )
+    ) + (f" The cause of {found.unexplained:,} is unknown." if found.unexplained else "")
 
 
 @app.command("import")

@@ -142,8 +142,8 @@ def demo(
 
     It runs the model, mines its runs, calibrates the dose, and exports a pack.
     """
-    from memdose_distill.actions.mine import mine
-    from memdose_distill.actions.pack import pack_library
+    from memdose_distill.library.mining import mine
+    from memdose_distill.library.packing import pack_library
     from memdose_distill.library.store import Store
     from memdose_distill.llm.budget import Budget
     from memdose_distill.llm.client import LLMClient

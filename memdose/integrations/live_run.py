@@ -19,7 +19,7 @@ from memdose_distill.readers.plain import run_from_record
 from memdose_distill.records import Run, Step
 from memdose_distill.redaction.spans import Echoes
 from memdose_dosing.dialects.messages import role_of, transcript_of
-from memdose_dosing.dialects.transcript import Turn
+from memdose_dosing.dialects.transcript import TranscriptItem
 from memdose_dosing.inject import remove_guidelines
 
 Message = dict[str, Any]
@@ -51,7 +51,7 @@ class History:
         self.messages = list(opening)
         self.waiting: set[str] = set()
         """The ids of the latest response's calls that have no result yet."""
-        self._calls: dict[str, Turn] = {}
+        self._calls: dict[str, TranscriptItem] = {}
         self._raised: set[str] = set()
         self._input = Counter(map(_key, takewhile(_is_input, reversed(opening))))
         """What has come since the latest response."""

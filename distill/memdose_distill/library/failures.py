@@ -51,6 +51,12 @@ class Failures:
     def addressed(self) -> int:
         return sum(len(group.runs) for group in self.groups if group.guideline)
 
+    @property
+    def unexplained(self) -> int:
+        """The failed runs whose cause is unknown, and which no guideline addresses."""
+        unknown = (group for group in self.groups if group.summary.startswith("Unknown:"))
+        return sum(len(group.runs) for group in unknown if not group.guideline)
+
 
 def save_diagnoses(corpus: StoredCorpus, diagnoses: Iterable[Diagnosis]) -> None:
     """Keep the teacher's first diagnosis of each run, for `failures` to show."""

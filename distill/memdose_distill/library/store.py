@@ -155,8 +155,6 @@ class Store:
                 raise VersionConflict
             draft.version = versions.write_version(connection, before, draft, cause)
 
-    book = snapshot  # FORWARDER
-
     def sources(self) -> list[Source]:
         """List the runs that the latest version has mined. It is quicker than `snapshot`."""
         with self.database.reading() as connection:

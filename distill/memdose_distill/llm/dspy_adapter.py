@@ -197,11 +197,15 @@ class _Adapter(dspy.Adapter):  # type: ignore[misc]
         fields = signature.output_fields
         reply = extract_json(completion, fields.keys())
         if isinstance(reply, list):  # A bare list is the first field that its items fit.
-            fitting = (n for n, f in fields.items() if any(map(_is_valid, _validate(reply, f))))
+            fitting = (
+                n for n, f in fields.items() if any(map(_is_valid, _parse_valid_items(reply, f)))
+            )
             reply = {next(fitting, next(iter(fields))): reply}
         if not any(isinstance(reply.get(name), list) for name in fields):
             raise BadReply(f"the reply has no list named {' or '.join(map(repr, fields))}")
-        parsed = {name: _validate(reply.get(name) or [], field) for name, field in fields.items()}
+        parsed = {
+            name: _parse_valid_items(reply.get(name) or [], field) for name, field in fields.items()
+        }
         items = [item for each in parsed.values() for item in each]
         if items and not any(map(_is_valid, items)):
             raise BadReply("no item of the reply has the fields that were asked for")
@@ -212,7 +216,7 @@ def _is_valid(item: Any) -> bool:
     return isinstance(item, pydantic.BaseModel)
 
 
-def _validate(value: Any, field: Any) -> list[Any]:
+def _parse_valid_items(value: Any, field: Any) -> list[Any]:
     (item_class,) = get_args(field.annotation)
     items = []
     for item in value if isinstance(value, list) else [value]:

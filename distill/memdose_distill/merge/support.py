@@ -357,12 +357,12 @@ def explain_confidence(
     detail = " + ".join(f"{number:g} {what}" for what, number in parts.items() if number)
     return (
         f"{weight:g} for / ({weight:g} for + {against} against + {prior}) = {result}, "
-        "counting distinct scenarios" + (f" ({detail})" if weight != support or estimated else "")
+        "in distinct scenarios" + (f" ({detail})" if weight != support or estimated else "")
     )
 
 
 def _weights_in_favor(support: int, checked: Checked | None, estimated: int) -> dict[str, float]:
-    """A run that kept a rule and worked cannot prove it, so such runs at most double the weight."""
+    """Runs that obeyed a rule and worked cannot prove it, so they at most double the weight."""
     weights = {
         "support": support - estimated,
         f"for {estimated} with only an estimated outcome": ESTIMATE_WEIGHT * estimated,
@@ -371,8 +371,11 @@ def _weights_in_favor(support: int, checked: Checked | None, estimated: int) -> 
         return weights
     broke_failed = max(checked.broke_failed - (1 - ESTIMATE_WEIGHT) * estimated, 0)
     return weights | {
-        "that kept it and worked": min(checked.kept_worked, broke_failed),
-        "as the error says so": settings.STATED_RULE_WEIGHT * checked.stated,
+        "that obeyed it and worked, counted up to the number that broke it and failed": min(
+            checked.kept_worked, broke_failed
+        ),
+        "as a bonus, because the tool's error states it": settings.STATED_RULE_WEIGHT
+        * checked.stated,
     }
 
 

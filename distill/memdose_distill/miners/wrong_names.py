@@ -122,7 +122,11 @@ def _blamed(call: ToolCall, names: dict[str, str]) -> str:
     error = call.text[:MAX_ERROR]
     if not call.failed or is_warning(error) or not _MISSING.search(error):
         return ""
-    quoted = [a for a in names if re.search(rf"(?<![\w-]){_pattern(names[a])}(?![\w-])", error)]
+    quoted = [
+        a
+        for a in names
+        if re.search(rf"(?<![\w-]){_regex_with_any_numbers(names[a])}(?![\w-])", error)
+    ]
     paths = [a for a in names if "/" in str(call.arguments[a]).replace("\\", "/")]
     suspects = quoted or (paths if _NOTHING_THERE.search(error) else [])
     is_outside = len(suspects) == 1 and re.match(r"[/~]|\w:/", names[suspects[0]])
@@ -169,7 +173,7 @@ def _check(miss: _Miss, right: str) -> Check:
 
     def test(name: str) -> dict[str, Any]:
         start = r"""(^|[\s"'/\\])""" if miss.is_shell or right else "^"
-        return {"arg": f'"{miss.field}"', "matches": start + _pattern(name) + end}
+        return {"arg": f'"{miss.field}"', "matches": start + _regex_with_any_numbers(name) + end}
 
     tests = [test(miss.name)]
     if right.endswith(f"/{miss.name}"):
@@ -177,7 +181,7 @@ def _check(miss: _Miss, right: str) -> Check:
     return Check.from_json({"before": miss.tool, "if": tests})
 
 
-def _pattern(name: str) -> str:
+def _regex_with_any_numbers(name: str) -> str:
     return r"\d+".join(map(re.escape, name.split(_GAP))).replace("/", r"[/\\]")
 
 

@@ -33,7 +33,7 @@ from memdose_dosing.dialects.speakers import (
     was_refused,
     without_hook_advice,
 )
-from memdose_dosing.dialects.transcript import Transcript, Turn, arguments_of
+from memdose_dosing.dialects.transcript import Transcript, TranscriptItem, arguments_of
 from memdose_dosing.messages import looks_failed, task_within
 from memdose_dosing.render import without_dose
 from memdose_dosing.storage import digest
@@ -124,7 +124,7 @@ def _check_size(transcript: Transcript) -> None:
             raise BadRecord(f"step {number:,} is over the limit of {most:,} characters")
 
 
-def _step(turn: Turn, by_harness: bool) -> Step:
+def _step(turn: TranscriptItem, by_harness: bool) -> Step:
     text = clean_text(turn.text)
     if turn.kind == "agent":
         return Step("agent", text)
@@ -163,7 +163,7 @@ ADVICE = "write the log as plain runs"
 
 
 def report_losses(
-    draft: RunDraft, turns: Sequence[Turn], where: str, report: ReadReport, strict: bool
+    draft: RunDraft, turns: Sequence[TranscriptItem], where: str, report: ReadReport, strict: bool
 ) -> None:
     """Report what could not be read, and refuse the run if that is half of its calls."""
     transcript = draft.transcript
@@ -192,7 +192,7 @@ def report_losses(
     report_unread(transcript, where, report)
 
 
-def _is_silent(turn: Turn) -> bool:
+def _is_silent(turn: TranscriptItem) -> bool:
     """Whether it is a call that should have a result, and has none."""
     ended = turn.answered or turn.result_optional or turn.error or turn.rejected
     return turn.kind == "call" and not ended
@@ -204,7 +204,7 @@ def report_unread(transcript: Transcript, where: str, report: ReadReport) -> Non
         report.doubt(f"Items {what}, which memdose does not know and left out", 1, where)
 
 
-def _lost(unparsed: list[Unparsed], calls: list[Turn]) -> list[Unparsed]:
+def _lost(unparsed: list[Unparsed], calls: list[TranscriptItem]) -> list[Unparsed]:
     """Those that are not echoes: logs repeat a call in hooks, approvals and raw replies."""
     if not unparsed:
         return []

@@ -17,7 +17,7 @@ from memdose_dosing.dialects.fields import (
     tokens_in,
 )
 from memdose_dosing.dialects.messages import add_message, add_result, is_message, role_of, unwrap
-from memdose_dosing.dialects.transcript import Transcript, Turn
+from memdose_dosing.dialects.transcript import Transcript, TranscriptItem
 
 _ENVELOPES = ("payload", "data", "event", "message", "item", "part")
 
@@ -89,7 +89,7 @@ def _take_facts(transcript: Transcript, item: Any, type: str) -> None:
 _IN_A_SHELL = re.compile(r"\S*sh -l?c ")
 
 
-def codex_call(given: Json) -> Turn | None:
+def codex_call(given: Json) -> TranscriptItem | None:
     """Give the call that one of Codex's completed items reports, or None for other items."""
     item = {snake(key): value for key, value in given.items()}
     kind, status = snake(type_of(item)), keyword(item.get("status"))
@@ -110,7 +110,9 @@ def codex_call(given: Json) -> Turn | None:
         exit_code(item.get("exit_code")) or dig(item, "result", "isError")
     )
     error = failed or (False if "exit_code" in item else None)
-    ran = Turn("call", text_of(output), tool, arguments, label(item.get("id")), error, True)
+    ran = TranscriptItem(
+        "call", text_of(output), tool, arguments, label(item.get("id")), error, True
+    )
     ran.rejected = status == "declined"
     return ran
 

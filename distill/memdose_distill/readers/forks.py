@@ -15,7 +15,7 @@ from typing import Literal, Protocol
 from memdose_distill.readers.protocol import RunDraft
 from memdose_distill.readers.scratch import Scratch
 from memdose_dosing.dialects.blocks import canonical_json
-from memdose_dosing.dialects.transcript import Turn, is_random
+from memdose_dosing.dialects.transcript import TranscriptItem, is_random
 from memdose_dosing.storage import digest
 
 
@@ -133,7 +133,7 @@ def _session(draft: RunDraft) -> str:
     return name and digest(name)
 
 
-def _mark(turn: Turn) -> str:
+def _mark(turn: TranscriptItem) -> str:
     """The same for a turn and its copies, and for no other turn. Blank if there is no telling."""
     if is_random(turn.id):
         return digest(turn.id, turn.tool, canonical_json(turn.arguments))

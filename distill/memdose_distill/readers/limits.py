@@ -20,5 +20,5 @@ WRAPPER_DEPTH = 4
 """How many wrappers, such as `{"runs": [...]}`, may lie around a run. Real exports have two."""
 COMPANION_FILES = 2
 """Files beside the logs that stay in memory. AppWorld needs two for each task."""
-NOTES = 50
+MAX_NOTES = 50
 """Notes in one report. Nobody reads more."""

@@ -20,7 +20,7 @@ from memdose_dosing.dialects.fields import (
     total,
 )
 from memdose_dosing.dialects.messages import add_message, is_message, role_of, unwrap
-from memdose_dosing.dialects.transcript import Transcript, Turn
+from memdose_dosing.dialects.transcript import Transcript, TranscriptItem
 
 
 def request_transcript(request: Any) -> Transcript:
@@ -126,7 +126,7 @@ def _assembled(events: list[Any]) -> dict[str, Any]:
 TurnKey = tuple[str, str]
 
 
-def key_of(turn: Turn) -> TurnKey:
+def key_of(turn: TranscriptItem) -> TurnKey:
     """Give what a turn shares with its repeats in later requests."""
     if turn.kind == "call":
         return f"call {turn.tool}", canonical_json(turn.arguments)
@@ -138,10 +138,10 @@ class CallHistory:
 
     def __init__(self) -> None:
         self.transcript = Transcript()
-        self._by_key: dict[TurnKey, list[Turn]] = {}
-        self._by_id: dict[tuple[str, TurnKey], Turn] = {}
-        self._unrun: list[Turn] = []
-        self._from_tools: list[Turn] = []
+        self._by_key: dict[TurnKey, list[TranscriptItem]] = {}
+        self._by_id: dict[tuple[str, TurnKey], TranscriptItem] = {}
+        self._unrun: list[TranscriptItem] = []
+        self._from_tools: list[TranscriptItem] = []
 
     def model_call(self, request: Transcript, reply: Transcript, tokens: int | None = None) -> None:
         """Add what is new in one request and its reply."""
@@ -166,7 +166,7 @@ class CallHistory:
             merged.tokens.append(total(reply.tokens) if tokens is None else tokens)
 
     def _take(
-        self, turn: Turn, occurrences: Counter[TurnKey], sent: set[str] | None = None
+        self, turn: TranscriptItem, occurrences: Counter[TurnKey], sent: set[str] | None = None
     ) -> bool:
         """Add a turn unless it is known, and say whether it was new. `sent`: a request's calls."""
         if turn.kind == "result" and (call := self._awaiting(turn)):
@@ -192,18 +192,18 @@ class CallHistory:
             known.unknown_flag = turn.unknown_flag
         return known is None
 
-    def _awaiting(self, result: Turn) -> Turn | None:
+    def _awaiting(self, result: TranscriptItem) -> TranscriptItem | None:
         calls = (turn for turn in reversed(self.transcript.turns) if turn.kind == "call")
         return next((call for call in calls if result.id and call.id == result.id), None)
 
-    def _append(self, turn: Turn, key: TurnKey) -> None:
+    def _append(self, turn: TranscriptItem, key: TurnKey) -> None:
         self.transcript.turns.append(turn)
         self._by_key.setdefault(key, []).append(turn)
         if turn.kind == "call":
             self._by_id[turn.id, key] = turn
             self._unrun.append(turn)
 
-    def tool_ran(self, ran: Turn) -> None:
+    def tool_ran(self, ran: TranscriptItem) -> None:
         """Add a tool's own span, which may or may not have a call in a model's reply."""
         named = [turn for turn in self._unrun if turn.tool == ran.tool]
         if not named and (words := re.split(r"[\s:]+", ran.tool))[1:]:  # "running tool: search"

@@ -62,13 +62,13 @@ class ReadReport:
 
     def note(self, message: str) -> None:
         """Add a note for the user, once."""
-        if len(self.notes) >= limits.NOTES:
+        if len(self.notes) >= limits.MAX_NOTES:
             message = "There are more notes like these."
         if message not in self.notes:
             self.notes.append(message)
 
     def doubt(self, what: str, number: int, where: str) -> None:
         """Count `number` more cases of a loss that `what` describes, and keep the first place."""
-        if number and (what in self.doubts or len(self.doubts) < limits.NOTES):
+        if number and (what in self.doubts or len(self.doubts) < limits.MAX_NOTES):
             before, place = self.doubts.get(what, (0, where))
             self.doubts[what] = before + number, place

@@ -312,6 +312,8 @@ def _skipping(log: LogFile, where: str, format: str) -> Iterator[None]:
         raise
     except (BadRecord, BadFile) as failure:
         log.skip(where, str(failure))
+    except KeyError as failure:
+        log.skip(where, f"the {format} reader needs the field {failure}")
     except (ValueError, LookupError) as failure:
         log.skip(where, f"the {format} reader refused it ({failure!r})")
     except RecursionError:

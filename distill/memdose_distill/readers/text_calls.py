@@ -8,14 +8,14 @@ from itertools import pairwise
 from typing import Any
 
 from memdose_dosing.dialects.fields import as_dict, dicts_in, first, has, label, parse_json
-from memdose_dosing.dialects.transcript import Transcript, Turn
+from memdose_dosing.dialects.transcript import Transcript, TranscriptItem
 
 _HEADING = re.compile(r"^\[(\w+)(?: (?:(?!\n\[\w).){0,4000}?)?\] Result:\n?", re.M | re.S)
 _DETAILS = re.compile(r"<environment_details>.*?(?:</environment_details>|\Z)", re.DOTALL)
 _TYPED = re.compile(r"<(feedback|user_message)>((?:(?!<\1>).)*?)</\1>", re.DOTALL)
 
 
-def pair_results(transcript: Transcript) -> list[Turn]:
+def pair_results(transcript: Transcript) -> list[TranscriptItem]:
     """Give the turns with every call joined to its result, however the two were written."""
     turns = transcript.turns
     if transcript.structured_calls or any(turn.kind == "call" for turn in turns):
@@ -25,9 +25,9 @@ def pair_results(transcript: Transcript) -> list[Turn]:
     return _with_written_actions(turns, _tools_for_code(transcript))
 
 
-def _with_observations(logged: Sequence[Turn]) -> list[Turn]:
+def _with_observations(logged: Sequence[TranscriptItem]) -> list[TranscriptItem]:
     """Some frameworks send a structured call's result back as a user turn."""
-    turns: list[Turn] = []
+    turns: list[TranscriptItem] = []
     for turn in logged:
         waiting = turns and turns[-1].kind == "call" and not turns[-1].answered
         if waiting and turn.kind == "user" and is_observation(turn.text):
@@ -58,9 +58,11 @@ def _code_was_run(transcript: Transcript) -> bool:
     return any("```" in turn.text for turn in turns) and any(map(promises_to_run_code, prompts))
 
 
-def _with_written_actions(logged: Sequence[Turn], tools: Sequence[str]) -> list[Turn]:
-    turns: list[Turn] = []
-    waiting: list[Turn] = []
+def _with_written_actions(
+    logged: Sequence[TranscriptItem], tools: Sequence[str]
+) -> list[TranscriptItem]:
+    turns: list[TranscriptItem] = []
+    waiting: list[TranscriptItem] = []
     refused = _refused_replies(logged)
     for number, turn in enumerate(logged):
         if turn.kind == "agent" and waiting and turn.text.startswith(LISTED_CALLS):
@@ -71,8 +73,10 @@ def _with_written_actions(logged: Sequence[Turn], tools: Sequence[str]) -> list[
             words, actions = tagged_actions(turn.text)
             if tools and not actions:
                 words, actions = code_actions(words, tools)
-            waiting = [Turn("call", tool=tool, arguments=given) for tool, given in actions]
-            turns += [Turn("agent", words.strip())] if words.strip() else []
+            waiting = [
+                TranscriptItem("call", tool=tool, arguments=given) for tool, given in actions
+            ]
+            turns += [TranscriptItem("agent", words.strip())] if words.strip() else []
             turns += waiting
         elif waiting:
             parts = turn.text.split("<tool_response>")[1:] or [turn.text]
@@ -87,7 +91,7 @@ def _with_written_actions(logged: Sequence[Turn], tools: Sequence[str]) -> list[
     return turns
 
 
-def _refused_replies(turns: Sequence[Turn]) -> set[int]:
+def _refused_replies(turns: Sequence[TranscriptItem]) -> set[int]:
     """mini-swe-agent runs no block of a reply that has several, and so gives no return code."""
     ran = [turn.text.startswith("<returncode>") for turn in turns]
     return {
@@ -103,36 +107,40 @@ def _is_from_cline(text: str) -> bool:
     return "<environment_details>" in text or ("] Result:" in text and bool(_HEADING.match(text)))
 
 
-def _with_xml_actions(logged: Sequence[Turn]) -> list[Turn]:
+def _with_xml_actions(logged: Sequence[TranscriptItem]) -> list[TranscriptItem]:
     """Cline, Roo and their forks name a tag after the tool, and head its result with that name."""
-    turns: list[Turn] = []
-    waiting: list[Turn] = []
+    turns: list[TranscriptItem] = []
+    waiting: list[TranscriptItem] = []
     for turn in logged:
         if turn.kind == "agent":
             words, actions = xml_actions(turn.text)
-            waiting = [Turn("call", tool=tool, arguments=given) for tool, given in actions]
-            turns += [Turn("agent", words.strip())] * bool(words.strip()) + waiting
+            waiting = [
+                TranscriptItem("call", tool=tool, arguments=given) for tool, given in actions
+            ]
+            turns += [TranscriptItem("agent", words.strip())] * bool(words.strip()) + waiting
         else:
             turns += _after_answering(waiting, turn)
     return turns
 
 
-def _after_answering(waiting: list[Turn], turn: Turn) -> Iterator[Turn]:
+def _after_answering(
+    waiting: list[TranscriptItem], turn: TranscriptItem
+) -> Iterator[TranscriptItem]:
     """Gives each call its result, and yields what else the turn holds."""
     before, *headed = _HEADING.split(_DETAILS.sub("", turn.text))
     if not headed:
         yield turn
         return
     if before.strip():
-        yield Turn("user", before.strip())
+        yield TranscriptItem("user", before.strip())
     for tool, text in zip(headed[::2], headed[1::2], strict=True):
         call = next((c for c in waiting if c.tool == tool and not c.answered), None)
         if call is None:
-            yield Turn("result", text.strip(), tool)
+            yield TranscriptItem("result", text.strip(), tool)
             continue
         call.text, call.answered = text.strip(), True
         if "denied this operation" not in text[:80]:  # a refusal keeps its reason with it
-            yield from (Turn("user", typed.strip()) for _, typed in _TYPED.findall(text))
+            yield from (TranscriptItem("user", typed.strip()) for _, typed in _TYPED.findall(text))
     for call in waiting:
         call.cancelled = not call.answered and "was not executed because" in turn.text
 

@@ -27,7 +27,7 @@ from memdose_dosing.dialects.fields import (
     sort_time,
 )
 from memdose_dosing.dialects.messages import role_of, unwrap
-from memdose_dosing.dialects.transcript import Transcript, Turn
+from memdose_dosing.dialects.transcript import Transcript, TranscriptItem
 from memdose_dosing.messages import task_within
 
 
@@ -131,7 +131,9 @@ def join_traces(traces: list[RunDraft]) -> list[RunDraft]:
     return runs
 
 
-def _new_turns(earlier: list[Turn], turns: list[Turn]) -> Iterator[Turn]:
+def _new_turns(
+    earlier: list[TranscriptItem], turns: list[TranscriptItem]
+) -> Iterator[TranscriptItem]:
     """Give a trace's turns without the history that it repeats, which may have been trimmed."""
     known = Counter(map(key_of, earlier))
     waiting = {turn.id: turn for turn in earlier if turn.kind == "call" and not turn.answered}
@@ -167,7 +169,7 @@ def _repeats(span: Span, parent: Span | None) -> bool:
     return parent is not None and parent.kind == "tool" and parent.name == span.name
 
 
-def _tool_turn(span: Span) -> Turn:
+def _tool_turn(span: Span) -> TranscriptItem:
     arguments, output = parse_json(span.input), parse_json(span.output)
     if isinstance(arguments, dict) and arguments.keys() == {"input"}:
         arguments = arguments["input"]
@@ -183,7 +185,9 @@ def _tool_turn(span: Span) -> Turn:
         text = f"{span.error}\n{text}"
     id = span.call_id or label(message.get("tool_call_id"))
     answered = span.output is not None or failed
-    return Turn("call", text, span.name or "unknown", arguments, id, failed or None, answered)
+    return TranscriptItem(
+        "call", text, span.name or "unknown", arguments, id, failed or None, answered
+    )
 
 
 def _asked(given: Any) -> str:

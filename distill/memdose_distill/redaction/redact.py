@@ -91,7 +91,7 @@ class Redactor:
         texts, secrets = [run.task, run.feedback, answer], set[str]()
         for step in (*run.steps, *calls_due):
             texts.append(step.text)
-            texts.extend(_commands(step.arguments))
+            texts.extend(_joined_word_lists(step.arguments))
             secrets.update(named.labelled_in_arguments(step.arguments))
             for name, value in _leaves(step.arguments):
                 # A variable such as STRIPE_KEY is judged as it would be in a shell.
@@ -198,7 +198,7 @@ def _is_card(name: str, value: str) -> bool:
     return shapes.is_card_number(value) and not name.lower().endswith(("id", "ids"))
 
 
-def _commands(arguments: Mapping[str, Any]) -> Iterator[str]:
+def _joined_word_lists(arguments: Mapping[str, Any]) -> Iterator[str]:
     """A list of words may be a command, whose password is known by the words before it."""
     for value in arguments.values():
         if isinstance(value, list | tuple) and all(isinstance(word, str) for word in value):

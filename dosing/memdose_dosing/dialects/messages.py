@@ -36,7 +36,7 @@ from memdose_dosing.dialects.fields import (
     parse_json,
     tokens_in,
 )
-from memdose_dosing.dialects.transcript import Transcript, Turn
+from memdose_dosing.dialects.transcript import Transcript, TranscriptItem
 
 _ROLES = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
@@ -407,7 +407,7 @@ def _is_id(key: str) -> bool:
     return snake(str(key)).endswith("_id")
 
 
-def _read_status(turn: Turn, fields: Json, content: Any) -> None:
+def _read_status(turn: TranscriptItem, fields: Json, content: Any) -> None:
     """Take what the log's own fields say of how a call ended. If nothing, the text decides."""
     stated = (fields.get(key) for key in ("status", "state", "outcome", "type", "part_kind"))
     words = {snake(word) for word in stated if isinstance(word, str)}

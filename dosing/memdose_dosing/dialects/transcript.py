@@ -16,7 +16,7 @@ _DATA = ("value", "message", "data", "input", "arguments", "args", "output", "re
 
 
 @dataclass(slots=True)
-class Turn:
+class TranscriptItem:
     """A step while it is being read. Unlike a `Step`, it changes when its result arrives."""
 
     kind: Literal["user", "agent", "call", "result"]
@@ -46,7 +46,7 @@ class Turn:
 class Transcript:
     """The turns of one conversation, and a record of what could not be read."""
 
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[TranscriptItem] = field(default_factory=list)
     system: list[str] = field(default_factory=list)
     tokens: list[int | None] = field(default_factory=list)
     model: str = ""
@@ -66,8 +66,8 @@ class Transcript:
     unparsed: list[Unparsed] = field(default_factory=list)
     """Calls and results that lie where no reader looks."""
     _instructed: set[str] = field(default_factory=set)
-    _waiting: dict[str, list[Turn]] = field(default_factory=dict)
-    _latest: deque[Turn] = field(default_factory=deque)
+    _waiting: dict[str, list[TranscriptItem]] = field(default_factory=dict)
+    _latest: deque[TranscriptItem] = field(default_factory=deque)
 
     def check_length(self) -> None:
         """Refuse a run as soon as it has too many steps."""
@@ -83,7 +83,7 @@ class Transcript:
     def add_text(self, kind: Literal["user", "agent"], text: str, harness: bool = False) -> None:
         """Add what was said. `harness` marks a user turn that no person typed."""
         if text.strip():
-            self.turns.append(Turn(kind, text, harness=harness and kind == "user"))
+            self.turns.append(TranscriptItem(kind, text, harness=harness and kind == "user"))
             self.last_message = 1
 
     def mark_scripted(self, start: int = 0) -> None:
@@ -121,14 +121,14 @@ class Transcript:
         """Leave out an unknown event, and record it only if it holds text or calls."""
         self.skip_item(line, _WORDS)
 
-    def add_call(self, tool: str, arguments: Any, id: str = "") -> Turn:
+    def add_call(self, tool: str, arguments: Any, id: str = "") -> TranscriptItem:
         """Add a call. In a session, one that is logged again gives the earlier turn."""
         for earlier in self._waiting.get(id, ()) if self.session else ():
             again = not earlier.answered or is_random(id)
             if again and earlier.tool == tool and _agree(earlier.arguments, arguments):
                 earlier.arguments = arguments or earlier.arguments
                 return earlier
-        turn = Turn("call", tool=tool or "unknown", arguments=arguments, id=id)
+        turn = TranscriptItem("call", tool=tool or "unknown", arguments=arguments, id=id)
         if self.turns and (self.turns[-1].kind != "call" or self.turns[-1].answered):
             self._latest.clear()
         self.turns.append(turn)
@@ -151,7 +151,7 @@ class Transcript:
 
     def add_result(
         self, text: str, id: str = "", tool: str = "", error: bool | None = None
-    ) -> Turn:
+    ) -> TranscriptItem:
         """Give a result to its call, and return that turn.
 
         Ids can be missing or reused, so the latest calls are tried first, in their order.
@@ -166,7 +166,7 @@ class Transcript:
         else:
             free = (t for t in self._latest if not t.answered and not (id and t.id))
             if (oldest := next(free, None)) is None:
-                self.turns.append(Turn("result", text, tool, id=id, error=error))
+                self.turns.append(TranscriptItem("result", text, tool, id=id, error=error))
                 return self.turns[-1]
             named = (turn for turn in chain([oldest], free) if turn.tool == tool)
             call = next(named, oldest) if tool else oldest

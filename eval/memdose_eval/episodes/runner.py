@@ -73,7 +73,7 @@ class Runner:
 
         Args:
             jobs: The jobs. Equal ones are run once.
-            any_dose: See the class.
+            any_dose: Reuse an episode of another dose that showed the same text.
             label: The name of the progress bar.
 
         Returns:

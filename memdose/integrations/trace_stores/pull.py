@@ -25,8 +25,8 @@ from memdose.integrations.trace_stores.protocol import (
 from memdose.integrations.trace_stores.state import (
     Position,
     PullState,
+    ScoreOutcome,
     Trace,
-    Verdict,
     session_key,
 )
 from memdose_distill.library.runs import put_run
@@ -170,7 +170,7 @@ class _Job:
     def fetch_scores(self, since: float) -> None:
         """Store the scores with the chosen name. Without one, tell the user which there are."""
         roots = self._state.roots_since(since - LATE_SCORES.total_seconds())
-        verdicts: dict[str, Verdict] = {}
+        verdicts: dict[str, ScoreOutcome] = {}
         names = set()
         for score in self._source.scores(since, roots):
             names.add(score.name)
@@ -188,7 +188,7 @@ class _Job:
             if value is not None and not (earlier and earlier.time >= score.time):
                 success = passes(value, self._how.threshold, self._report)
                 number = None if isinstance(value, bool) else value
-                verdicts[subject] = Verdict(score.time, success, number)
+                verdicts[subject] = ScoreOutcome(score.time, success, number)
         self.pulled.scored |= self._state.save_verdicts(verdicts)
         listed = ", ".join(sorted(names)[:20])
         if names and not self._how.score:

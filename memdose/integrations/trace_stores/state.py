@@ -40,7 +40,7 @@ class Trace:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class ScoreOutcome:
     """What the score that was chosen as the outcome says about a trace, a span or a session."""
 
     time: float
@@ -95,7 +95,7 @@ class PullState:
             connection.executemany(sql, rows)
             return self._update_outcomes({trace.run for trace in traces})
 
-    def save_verdicts(self, verdicts: Mapping[str, Verdict]) -> set[str]:
+    def save_verdicts(self, verdicts: Mapping[str, ScoreOutcome]) -> set[str]:
         """Store verdicts by subject, and return the ids of the runs whose outcome changed."""
         sql = (
             "INSERT INTO pulled_scores VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE"

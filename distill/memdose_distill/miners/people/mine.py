@@ -17,7 +17,7 @@ from memdose_distill.miners.people.changes import (
 from memdose_distill.miners.people.habits import RunUses, Use, find_habits, uses_of
 from memdose_distill.miners.people.limits import MAX_COMPARED, MIN_HABIT_TASKS, MIN_TASKS
 from memdose_distill.miners.people.recurring import Said, add_habits, join_by_meaning, key_of
-from memdose_distill.miners.people.statements import Statement, Verdict, statements_of
+from memdose_distill.miners.people.statements import Intent, Statement, statements_of
 from memdose_distill.miners.people.turns import turns_of
 from memdose_distill.miners.projects import project_of
 from memdose_distill.miners.protocol import Corpus, Findings
@@ -89,7 +89,7 @@ class _Rule:
     said: list[Said] = field(default_factory=list)
     fate: Effect | None = None
     """What the owner's later words did to it."""
-    _tasks: defaultdict[Verdict, set[str]] = field(default_factory=lambda: defaultdict(set))
+    _tasks: defaultdict[Intent, set[str]] = field(default_factory=lambda: defaultdict(set))
     _all_tasks: set[str] = field(default_factory=set)
 
     def add(self, said: Said) -> None:

@@ -13,7 +13,7 @@ from memdose_distill.tool_calls.parse import calls_of
 from memdose_distill.tool_calls.records import ToolCall
 from memdose_dosing.text import content_words, identifiers
 
-Verdict = Literal["stands", "corrected", "wished", "mentioned", "withdraws", "permits"]
+Intent = Literal["stands", "corrected", "wished", "mentioned", "withdraws", "permits"]
 """What stands is delivered at once. What is corrected is delivered if it recurs, and what is wished
 if it recurs often. What is only mentioned gets no further than review, however often it recurs."""
 
@@ -32,7 +32,7 @@ class Statement:
 
     step: int
     text: str
-    verdict: Verdict
+    verdict: Intent
     instead_of: str = ""
     """The command that a heeded correction replaced, such as `pip install`."""
     doubt: str = ""
@@ -113,7 +113,7 @@ def _judge_hint(sentence: str, turn: Turn) -> Statement | None:
     signs = len(strong) + corrects + ("please" in sentence.casefold() and "prefers" not in cues)
     signs -= sentences.hedges(sentence) + ("?" in sentence and not corrects)
     signs -= "forbids" not in cues and _went_into_a_file(sentence, turn)
-    verdict: Verdict = "wished" if strong and is_plain and corrects else "mentioned"
+    verdict: Intent = "wished" if strong and is_plain and corrects else "mentioned"
     doubt = _ONE_TASK if strong and signs >= MIN_SIGNS else ""
     return Statement(turn.position, sentences.tidy(sentence), verdict, doubt=doubt)
 

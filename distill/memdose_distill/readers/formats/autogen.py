@@ -13,7 +13,7 @@ from memdose_distill.readers.text_calls import code_actions
 from memdose_dosing.dialects.blocks import text_of
 from memdose_dosing.dialects.fields import dicts_in, first, has, keyword, label
 from memdose_dosing.dialects.messages import add_message
-from memdose_dosing.dialects.transcript import Transcript, Turn
+from memdose_dosing.dialects.transcript import Transcript, TranscriptItem
 
 _EXIT_CODE = re.compile(r"exitcode: (-?\d{1,9}) \(execution \w+\)\s*(?:Code output: ?)?")
 _PEOPLE = ("user", "human", "admin", "user_proxy", "userproxy")
@@ -55,7 +55,7 @@ def _add_execution(transcript: Transcript, output: str, failed: bool) -> None:
         words, calls = code_actions(turn.text)
         if calls:
             transcript.turns[at : at + 1] = (
-                [Turn(turn.kind, words.strip())] if words.strip() else []
+                [TranscriptItem(turn.kind, words.strip())] if words.strip() else []
             )
             transcript.add_finished_call(*calls[0], output, failed)
             return

@@ -22,7 +22,7 @@ from memdose_dosing.dialects.fields import (
     tokens_in,
 )
 from memdose_dosing.dialects.messages import add_message, is_message
-from memdose_dosing.dialects.transcript import Transcript, Turn
+from memdose_dosing.dialects.transcript import Transcript, TranscriptItem
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 _STREAM = re.compile(r"thread\.started|item\.(?:started|updated|completed)")
@@ -46,7 +46,7 @@ class CodexReader(EventReader):
     def read(self, lines: list[Any], log: LogFile) -> Iterator[RunDraft]:
         transcript = Transcript(structured_calls=True, session=True)
         sessions: list[Json] = []
-        inside: dict[int, tuple[Turn, list[Turn]]] = {}
+        inside: dict[int, tuple[TranscriptItem, list[TranscriptItem]]] = {}
         tokens = None
         for line in dicts_in(lines):
             # The first versions wrote the session's facts and its items with no envelope.
@@ -200,7 +200,7 @@ def _add_item(transcript: Transcript, item: dict[str, Any]) -> None:
     transcript.add_text("user", "\n".join(said))
 
 
-def _open_script(script: Turn, ran: list[Turn]) -> None:
+def _open_script(script: TranscriptItem, ran: list[TranscriptItem]) -> None:
     """In code mode every call is a script that reports success, whatever its commands did."""
     failed = [call for call in ran if call.error]
     broke = script.text.startswith("Script failed")

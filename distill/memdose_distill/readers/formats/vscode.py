@@ -19,7 +19,7 @@ from memdose_dosing.dialects.fields import (
     has,
     label,
 )
-from memdose_dosing.dialects.transcript import Transcript, Turn
+from memdose_dosing.dialects.transcript import Transcript, TranscriptItem
 
 _START, _SET, _APPEND, _DELETE = range(4)
 """The kinds of line in a log of changes."""
@@ -115,7 +115,7 @@ def _add_request(transcript: Transcript, request: Json) -> None:
             transcript.add_text("agent", text_of(part.get("value")))
 
 
-def _read_status(call: Turn, shown: Json) -> None:
+def _read_status(call: TranscriptItem, shown: Json) -> None:
     code = dig(shown, "toolSpecificData", "terminalCommandState", "exitCode")
     if exit_code(code) or dig(shown, "resultDetails", "isError"):
         call.error = True

@@ -120,7 +120,7 @@ class AgentVersion:
     def check_folders(self) -> None:
         """Raise `InputError` now, before anything is paid for, if there are too many files."""
         for folder in self._folders:
-            list(_files_in(folder))
+            list(_tracked_paths(folder))
 
     def record_values(self, values: Mapping[str, object]) -> None:
         """At the end of the job, take the variables that have changed for outputs."""
@@ -178,7 +178,7 @@ class AgentVersion:
         if self._scanned:
             paths = [self._cwd / n for n in self._version.inputs if not n.startswith(_VALUE)]
         else:
-            paths = [path for folder in self._folders for path in _files_in(folder)]
+            paths = [path for folder in self._folders for path in _tracked_paths(folder)]
             paths = [p for p in paths if p not in self._ignored and not _is_our_output(p)]
             self._scanned = True
         return {(READ_OR_WRITE, str(path)) for path in paths}
@@ -264,7 +264,7 @@ def _is_tracked(path: Path) -> bool:
     return not (hidden or os.path.exists(path / "pyvenv.cfg"))  # noqa: PTH110
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
+def _tracked_paths(folder: Path) -> Iterator[Path]:
     """Yield the files and subfolders, apart from hidden folders and installed packages."""
     count = 0
     for parent, folders, files in os.walk(folder):
