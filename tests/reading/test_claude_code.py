@@ -105,6 +105,17 @@ def test_a_call_with_no_result_is_not_taken_to_have_worked(tmp_path, after):
     assert [position for position, _, made in moments(run) if made] == [1]
 
 
+@pytest.mark.parametrize(
+    "notice",
+    ["The user wants to clarify these questions.\n Always ask.", "Operation stopped by hook: No."],
+)
+def test_a_notice_in_a_refusal_is_not_the_persons_reason(tmp_path, notice):
+    text = f"{REFUSED} To tell you how to proceed, the user said:\n{notice}"
+    steps = user("Start."), call("a", "AskUserQuestion"), result("a", text, True)
+    refused = session(tmp_path, *steps)[0].steps[1]
+    assert (refused.rejected, refused.text) == (True, "")
+
+
 def test_a_hooks_notice_is_not_typed(tmp_path):
     stopped = user("Operation stopped by hook: Always sign in first.")
     assert typed(session(tmp_path, user("Start."), stopped, agent("Done."))[0]) == ["Start."]

@@ -22,7 +22,7 @@ _ANNOUNCED = re.compile(
     r"|Another language model started to solve|\w+ hook (?:feedback|blocking error)"
     r"|Base directory for this skill|\[ERROR\] You did not use a tool|\[TASK RESUMPTION\]"
     r"|Please continue (?:working on the task )?on whatever approach|<state_snapshot>"
-    r"|Operation stopped by hook:)"
+    r"|Operation stopped by hook:|The user wants to clarify these questions\.)"
 )
 _REFUSAL = re.compile(
     r"\W{0,3}(?:Error: )?(?:The user (?:doesn't want to proceed with this tool use"
@@ -69,7 +69,7 @@ def refusal_reason(result: str) -> str:
     if isinstance(stated := parse_json(result), dict):  # Roo
         return label(stated.get("feedback"))
     reason = _REASON.split(result)[1:]
-    return _INSERTED.sub("", reason[-1].partition("</feedback>")[0]).strip() if reason else ""
+    return typed_words(reason[-1].partition("</feedback>")[0].strip()) if reason else ""
 
 
 def split_user_turn(text: str) -> tuple[str, str]:
