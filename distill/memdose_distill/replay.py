@@ -10,7 +10,7 @@ from typing import Literal
 from memdose_distill.records import Run
 from memdose_dosing.checks import Call, Check, CheckIndex, History, is_warning
 
-Verdict = Literal["holds", "contradicted", "untested"]
+ReplayVerdict = Literal["holds", "contradicted", "untested"]
 ScenarioKey = tuple[str, str]
 
 
@@ -68,7 +68,7 @@ class Replay:
         outcomes = Counter(None if f.estimated else f.success for f in self.firings)
         return {"failed": outcomes[False], "passed": outcomes[True], "unknown": outcomes[None]}
 
-    def verdict(self, limits: ReplayLimits = DEFAULT_LIMITS) -> Verdict:
+    def verdict(self, limits: ReplayLimits = DEFAULT_LIMITS) -> ReplayVerdict:
         """Decide whether the log supports the check.
 
         It holds if the calls that it would have stopped did fail, or if the runs in which it fires

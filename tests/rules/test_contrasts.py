@@ -75,7 +75,7 @@ def test_repeating_is_waste_but_polling_is_not():
         steps = [tool("status", result=result, job="j") for result in ("wait",) * 3 + (last,)]
         return [run(n, *steps) for n in range(4)]
 
-    assert "a call to status that has just worked" in texts(thrice("wait"))[0]
+    assert "a call to status straight after it has worked" in texts(thrice("wait"))[0]
     assert texts(thrice("done")) == []
     assert texts([run(n, *[tool("status", job="j")] * 2) for n in range(4)]) == []
 

@@ -6,7 +6,7 @@ Libraries store these records as JSON, so renaming a field needs a migration.
 from dataclasses import dataclass, field
 
 from memdose_distill.records import Citation, Lesson
-from memdose_distill.replay import Replay, Verdict
+from memdose_distill.replay import Replay, ReplayVerdict
 from memdose_dosing.checks import Check
 from memdose_dosing.records import Guideline
 from memdose_dosing.storage import digest
@@ -50,7 +50,7 @@ class CheckResult:
 
     check: Check
     replay: Replay
-    verdict: Verdict
+    verdict: ReplayVerdict
     version: int
     """It covers the runs that were mined up to this version."""
 

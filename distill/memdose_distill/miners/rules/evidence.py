@@ -15,8 +15,10 @@ class RuleOutcome(NamedTuple):
 
     at: Location
     kept: bool
+    """The agent obeyed the rule here."""
     worked: bool | None
-    """None where what came of it says nothing about the rule."""
+    """The call succeeded or, for a mistake that gives no error, the run passed. None where what
+    came of it says nothing about the rule."""
 
 
 class Evidence:

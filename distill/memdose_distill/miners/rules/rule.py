@@ -51,7 +51,13 @@ class Rule(ABC):
 
     @abstractmethod
     def is_supported(self, evidence: Evidence) -> bool:
-        """Say whether the rule holds, and whether runs went worse for breaking it."""
+        """Say whether the rule holds, and whether runs went worse for breaking it.
+
+        Most kinds need `evidence.harm_recurs() and evidence.breaking_fails()`: the harm is more
+        than one slip, and breaking the rule seldom worked. Use `usually_kept()` in place of
+        `breaking_fails()` for a rule that may be broken with luck, as by a guess that is right.
+        For that, `test` must also yield the calls that keep the rule.
+        """
 
     @abstractmethod
     def describe(self, evidence: Evidence, index: RunIndex) -> Lesson | None:

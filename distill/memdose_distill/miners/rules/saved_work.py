@@ -7,7 +7,7 @@ from typing import Any
 
 from memdose_distill.miners.protocol import Corpus
 from memdose_distill.miners.rules.index import IndexedCall, IndexedRun, Location, RunIndex
-from memdose_distill.replay import Baseline, Firing, Verdict, moments
+from memdose_distill.replay import Baseline, Firing, ReplayVerdict, moments
 from memdose_dosing.checks import REPLY, Check, CheckIndex
 from memdose_dosing.storage import digest
 
@@ -97,7 +97,9 @@ class Firings:
         runs = {run for run, *_ in fired}
         return (check, len(runs)) if self._verdict(fired) == "holds" else None
 
-    def _verdict(self, fired: Iterable[tuple[IndexedRun, int, IndexedCall | None]]) -> Verdict:
+    def _verdict(
+        self, fired: Iterable[tuple[IndexedRun, int, IndexedCall | None]]
+    ) -> ReplayVerdict:
         """A run's held calls count as failed only if all of them did, with or without a flag."""
         by_run: dict[IndexedRun, Firing] = {}
         for run, step, call in fired:

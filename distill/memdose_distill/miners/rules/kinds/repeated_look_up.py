@@ -1,4 +1,4 @@
-"""Look-ups that the agent loops on: "Do not repeat a call that has just worked"."""
+"""Look-ups that the agent loops on: "Do not repeat a call straight after it has worked"."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -56,8 +56,8 @@ class RepeatedLookUpRule(Rule):
         names = () if self.is_habit else self.names
         call = f"call to {list_names(names)}" if names else "call"
         text = (
-            f"Do not repeat a {call} that has just worked: it gives the same result again. Use "
-            "that result, or reply if the request is done."
+            f"Do not repeat a {call} straight after it has worked: it gives the same result again. "
+            "Use that result, or reply if the request is done."
         )
         return lesson(text, f"a {call} has worked", names, [REPEATED], kind="optimisation")
 
