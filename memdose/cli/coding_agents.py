@@ -98,7 +98,8 @@ def suggest(
     """Show the moments in your conversations that may hold a lesson.
 
     Each has its context, and a RUN:STEP for `memdose add --cite`. The /memdose skill has your
-    coding agent read them and write the guidelines. It calls no model and changes no guideline.
+    coding agent read them and write the guidelines. This command calls no model and changes no
+    guideline.
     """
     from memdose_distill.library import mining
     from memdose_distill.library.store import Store

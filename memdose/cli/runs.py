@@ -237,7 +237,11 @@ def failures(
             say(f"  The teacher, on step {said['step']}: {said['cause']} {said['right_action']}")
         advice = group.guideline
         line = render_line(advice).removeprefix("- ") if advice else ""
-        say(f"  Guideline {advice.id}: {line}\n" if advice else "  No guideline.\n")
+        say(
+            f"  Guideline {advice.id}: {line}\n"
+            if advice
+            else "  No guideline addresses this cause.\n"
+        )
     if rest := sum(len(group.runs) for group in found.groups[len(shown) :]):
         say(f"--all shows {counted(rest, 'more run')}, in smaller groups.")
     say(share_addressed(found) if found.failed else "No mined run is known to have failed.")

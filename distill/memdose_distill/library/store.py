@@ -342,7 +342,7 @@ def resolve_id(prefix: str, ids: Collection[str], what: str = "guideline") -> st
     if len(matches) == 1:
         return matches[0]
     if not matches:
-        where = "`memdose list --all`" if what == "guideline" else "`memdose why ID`"
+        where = "`memdose list --all`" if what == "guideline" else "`memdose why GUIDELINE`"
         raise InputError(f"No {what} has an id that starts with {prefix!r}. {where} shows ids.")
     some = ", ".join(matches[:5]) + (", ..." if len(matches) > 5 else "")
     raise InputError(f"{prefix!r} starts {len(matches)} {what} ids ({some}). Give more of it.")

@@ -354,28 +354,27 @@ def explain_confidence(
         )
     parts = _weights_in_favor(support, checked, estimated)
     weight = sum(parts.values())
-    detail = " + ".join(f"{number:g} {what}" for what, number in parts.items() if number)
+    detail = "; ".join(f"{number:g} {what}" for what, number in parts.items() if number)
     return (
-        f"{weight:g} for / ({weight:g} for + {against} against + {prior}) = {result}, "
-        "in distinct scenarios" + (f" ({detail})" if weight != support or estimated else "")
+        f"{weight:g} for / ({weight:g} for + {against} against + {prior} for caution) = {result}"
+        + (f". For: {detail}" if weight != support or estimated else ", counted in scenarios")
     )
 
 
 def _weights_in_favor(support: int, checked: Checked | None, estimated: int) -> dict[str, float]:
     """Runs that obeyed a rule and worked cannot prove it, so they at most double the weight."""
     weights = {
-        "support": support - estimated,
+        "in support": support - estimated,
         f"for {estimated} with only an estimated outcome": ESTIMATE_WEIGHT * estimated,
     }
     if not checked or not support:
         return weights
     broke_failed = max(checked.broke_failed - (1 - ESTIMATE_WEIGHT) * estimated, 0)
     return weights | {
-        "that obeyed it and worked, counted up to the number that broke it and failed": min(
+        "obeyed it and worked (at most as many as broke it and failed)": min(
             checked.kept_worked, broke_failed
         ),
-        "as a bonus, because the tool's error states it": settings.STATED_RULE_WEIGHT
-        * checked.stated,
+        "bonus, as the tool's error states it": settings.STATED_RULE_WEIGHT * checked.stated,
     }
 
 

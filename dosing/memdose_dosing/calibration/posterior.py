@@ -123,9 +123,9 @@ def fit_posterior(
     """Combine the scores with the priors.
 
     Args:
-        scores: The scores so far, with the smallest dose in the first column.
+        scores: The scores so far, with one column for each dose. Column 0 is the baseline.
         margin: How far below the best a cheaper dose may score, as a fraction.
-        by_cost: The columns of `scores`, from the cheapest dose.
+        by_cost: The column numbers of `scores`, the cheapest dose first.
         share_done: If below 1, forecast the posterior after all the work, supposing that these
             scores are this share of it and that the measured gains stay as they are.
     """

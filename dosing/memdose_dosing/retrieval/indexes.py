@@ -111,8 +111,12 @@ class MeaningIndex:
         return scores
 
     def like_sources(self, query: str, tuning: Tuning) -> Rows:
-        """Mean cosine to each guideline's nearest source tasks, as one alone is often near by
-        chance. It is 0 where a task that needed no guideline is nearer than any of them."""
+        """Score each guideline by its mean cosine to its nearest source tasks.
+
+        One task can match by chance, so it counts alone only after `request_alone` is taken off.
+        The score is 0 if a task that needed no guideline is closer. A guideline that was not mined
+        is scored by its own text.
+        """
         own, sources, unaided = self._cosines(query)
         nearest = np.sort(sources, axis=0)[-tuning.request_neighbours :]
         known = nearest > -1

@@ -47,8 +47,9 @@ class Tuning:
     like_enough: float | None = None
     """A similarity to its source tasks that takes any other guideline over `floor`."""
     request_neighbours: int = 3
+    """Similarity to a request is the mean cosine to this many source tasks."""
     request_alone: float = 0.2
-    """Similarity is the mean cosine to this many source tasks, or the nearest one's less this."""
+    """The nearest source task counts alone if its cosine, minus this, is higher than that mean."""
 
     template_words: int = 3
     """The words that an error's template needs to be recognised when the tool is unknown."""

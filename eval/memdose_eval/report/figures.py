@@ -42,8 +42,8 @@ class Row:
     remark: str = ""
 
 
-def measure(arms: Arms) -> tuple[dict[str, Json], dict[str, Json]]:
-    """Return each arm's summary and its comparison with `none`, where there is no verdict."""
+def summarise_and_compare(arms: Arms) -> tuple[dict[str, Json], dict[str, Json]]:
+    """Return each arm's summary and comparison with `none`, for a report with no verdict."""
     tasks = _tasks(arms.values())
     outcomes = {name: _outcomes(episodes) for name, episodes in arms.items()}
     baseline = outcomes.get("none", {})

@@ -8,7 +8,15 @@ from memdose_distill.records import Episode
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError
 from memdose_dosing.records import Prescription
-from memdose_eval.report.figures import Arms, Json, Row, is_sealed, make_row, measure, shared_tasks
+from memdose_eval.report.figures import (
+    Arms,
+    Json,
+    Row,
+    is_sealed,
+    make_row,
+    shared_tasks,
+    summarise_and_compare,
+)
 
 _KINDS_BY_SIZE = ("none", "curated", "full")
 
@@ -157,7 +165,7 @@ def _with_verdict(
 
 def _without_verdict(series: Series, mined: set[tuple[str, str]]) -> Section:
     arms, first = series.arms(), series.episodes[0]
-    summaries, comparisons = measure(arms)
+    summaries, comparisons = summarise_and_compare(arms)
     dosed = {(e.environment, e.scenario) for e in series.episodes if e.delivered}
     return Section(
         kind="episodes",

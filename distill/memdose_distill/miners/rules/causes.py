@@ -43,7 +43,7 @@ def _cause(run: IndexedRun, index: RunIndex, feedback: Counter[str]) -> Cause:
         return Cause("No tool was called")
     if run.expected is None:
         return Cause(
-            "Unknown: no tool ended on an error, and there is no expected answer or feedback"
+            "Unknown: every tool worked in the end, and there is no expected answer or feedback"
         )
     return Cause("The expected changes were made, so the fault is in something else", "")
 

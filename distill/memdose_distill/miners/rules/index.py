@@ -81,10 +81,12 @@ class IndexedCall:
     name: str
     """The tool, with its subcommand in a shell: `git commit` where the tool is `git`."""
     form: Form
+    """How it was made: as JSON, in Python code or in a shell."""
     status: Status
     reads: bool
     """Going by its name, it changes nothing."""
     values: Values
+    """The arguments by path. Each is a list, even of one value: `{"body": ["Hi"]}`."""
     signature: str
     """Equal for equal calls."""
     result_kind: str

@@ -23,7 +23,7 @@ class Rule(ABC):
 
     The engine asks each kind to `propose` rules, runs `test` on each, keeps those for which
     `is_supported` is true, and has them `describe` themselves. To add a kind, write a subclass in
-    a file of `kinds/` and list it in `kinds.KINDS`. `kinds/extra_argument.py` is a short example,
+    a file of `kinds/` and list it in `kinds.KINDS`. `kinds/padded_text.py` is a short example,
     and `kinds/repeated_change.py` is one with a check.
     """
 

@@ -30,6 +30,7 @@ class FailedRepeatRule(Rule):
 
     @property
     def key(self) -> Key:
+        # Rule ids are made from keys, so this one stays as released libraries have it.
         return "refusal", "other", self.failures[0].error.template
 
     @property

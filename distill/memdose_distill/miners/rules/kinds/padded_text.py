@@ -37,14 +37,15 @@ class PaddedTextRule(Rule):
                 continue
             is_text = isinstance(given, str) and isinstance(right, str) and " " in right
             if is_text and right in call.turn.text and right in given:
-                yield RuleOutcome(call, given == right, given == right or call.run.success)
+                kept = given == right
+                yield RuleOutcome(call, kept=kept, worked=kept or call.run.success)
 
     def is_supported(self, evidence: Evidence) -> bool:
         return evidence.breaking_fails() and evidence.harm_recurs()
 
     def describe(self, evidence: Evidence, index: RunIndex) -> Lesson:
         text = (
-            f"In {self.tool}, where the request words {show_path(self.path)}, pass just those "
-            "words and add nothing."
+            f"In {self.tool}, if the request gives the text for {show_path(self.path)}, pass just "
+            "those words and add nothing."
         )
         return lesson(text, f"calling {self.tool}", [self.tool])
