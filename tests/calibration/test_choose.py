@@ -213,6 +213,7 @@ def test_partial_credit_alone_is_no_gain():
     assert choose_dose(tasks_in(56), run).dose == "none"
 
 
+@pytest.mark.slow
 def test_partial_credit_that_tracks_passes_saves_episodes():
     def episodes(keep):
         total = 0

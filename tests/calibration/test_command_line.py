@@ -30,6 +30,7 @@ def calibrate(cli, library, tmp_path):
     return lambda *more, **options: cli(*base, "--context", 8000, *more, **options)
 
 
+@pytest.mark.slow
 def test_each_model_gets_its_own_dose_and_a_second_run_is_free(calibrate, library, tmp_path):
     models = ("--model", "weak", "--model", "strong", "--confirm")
     result = calibrate(*models, "--json").json

@@ -73,6 +73,7 @@ def agent_that_needs(*needs, uses_check=True):
         (("prose", "checks"), "curated:checks=on", "counting the extra turns"),
     ],
 )
+@pytest.mark.slow
 def test_a_model_gets_the_cheapest_form_that_it_needs(folder, cli, tmp_path, needs, dose, words):
     agent, episodes = agent_that_needs(*needs)
 

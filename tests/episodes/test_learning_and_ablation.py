@@ -5,6 +5,7 @@ import pytest
 from memdose_distill.library.store import Store
 
 
+@pytest.mark.slow
 def test_a_later_round_learns_the_error_behind_the_first(cli, simulated):
     rounds = cli("learn", *simulated, "--json").json["rounds"]
 
@@ -26,6 +27,7 @@ def test_learning_says_when_it_is_cut_short_and_goes_on_from_there(cli, simulate
         )  # no dose, and two trials that also serve as rounds
 
 
+@pytest.mark.slow
 def test_learning_mines_episodes_that_were_saved_before(cli, simulated, tmp_path):
     cli("learn", *simulated, "--rounds", 1, "--limit", 4)
     cli("run", *simulated, "--split", "train")
@@ -71,6 +73,7 @@ def test_the_ablation_tells_delivery_from_success(cli, simulated):
 @pytest.mark.parametrize(
     "flags", [("--policy", "psychic"), ("--dose", "full"), ("--dose", "curated:recall=turn")]
 )
+@pytest.mark.slow
 def test_an_ablation_that_makes_no_sense_is_refused(cli, simulated, flags):
     cli("learn", *simulated, "--rounds", 1)
     assert len(cli("ablate", *simulated, *flags, code=2).err.splitlines()) == 1

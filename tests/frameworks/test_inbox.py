@@ -51,6 +51,7 @@ def wait_for_threads():
 
 
 @pytest.mark.parametrize("seed", range(25))
+@pytest.mark.slow
 def test_a_conversation_is_whole_however_its_history_is_cut_and_whenever_it_is_read(library, seed):
     rng, history, expected = random.Random(seed), [], []
     for _ in range(5):

@@ -77,7 +77,11 @@ def test_why_shows_the_steps_the_sum_and_the_history(run, filled):
     id = about(filled, "book_seat").id
     run("edit", id[:6], "--text", "Offer aisle or window.")
     shown = run("why", id[:6])
-    for part in ("edited by a person", "3 for / (3 for + 0 against + 2 for caution) = 0.60", 'seat="middle"'):
+    for part in (
+        "edited by a person",
+        "3 for / (3 for + 0 against + 2 for caution) = 0.60",
+        'seat="middle"',
+    ):
         assert part in shown
     found = run("why", id, "--json")
     assert [event["version"] for event in found["history"]] == [1, 3]

@@ -11,6 +11,7 @@ def delivered(cli):
 
 
 @pytest.mark.parametrize("again", ["same file", "recorded", "new runs"])
+@pytest.mark.slow
 def test_a_rolled_back_guideline_stays_away_until_it_is_restored(cli, tmp_path, again):
     records = [seat_record("a"), seat_record("b")]
     paths = [] if again == "recorded" else [write_runs(tmp_path / "runs.jsonl", records)]

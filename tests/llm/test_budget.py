@@ -117,6 +117,7 @@ def test_clients_share_a_budget():
         assert spend_all(llm, 2) == len(server.requests) == 0
 
 
+@pytest.mark.slow
 def test_a_request_that_timed_out_counts_as_spent():
     def reply(request):
         return Scripted("", delay=30 if "Hello" in prompt_text(request) else 0)

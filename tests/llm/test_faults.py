@@ -13,6 +13,8 @@ from memdose_distill.llm.settings import ModelSettings, RetryPolicy
 from tests.support.model_server import Scripted, prompt_text
 from tests.support.teaching import QUICK, in_turn, say, scripted
 
+pytestmark = pytest.mark.slow
+
 PASSING = {
     "500": Scripted(status=500),
     "503": Scripted(status=503),

@@ -85,6 +85,7 @@ def test_a_broken_agent_is_an_error_with_the_end_of_its_stderr(agent, body, said
     assert len(message) < 1000 and "\n" not in message
 
 
+@pytest.mark.slow
 def test_the_time_limit_ends_the_whole_group(agent, tmp_path):
     pids = tmp_path / "pids"
     with agent(family(pids), timeout=3) as env:

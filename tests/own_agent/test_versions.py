@@ -12,6 +12,8 @@ from memdose_distill.library.store import Store
 from memdose_eval.episodes import limits
 from tests.conftest import _in_this_process, _runner
 
+pytestmark = pytest.mark.slow
+
 RESULT = '{"success": %s}'
 WRITES = """
 import json, os, pathlib, sqlite3, subprocess, sys, tempfile, time, uuid

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import memdose
+
 ROOT = Path(__file__).parents[2]
 SHIPPED = {"memdose": "memdose", "distill/memdose_distill": "memdose_distill"}
 SHIPPED |= {"dosing/memdose_dosing": "memdose_dosing"}
@@ -38,17 +40,32 @@ def test_the_wheel_holds_every_file_and_no_stray_top_level_name(wheel):
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == wanted
 
 
-def test_the_wheel_mines_its_sample_runs_outside_the_checkout(wheel, cli_process, tmp_path):
+def test_the_wheel_does_all_three_jobs_beside_a_users_own_modules(wheel, cli_process, tmp_path):
     wheel.extractall(tmp_path / "site")
+    for name in ("distill", "dosing", "eval", "data"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('a module of the user')")
+    shutil.copy(ROOT / "tests/release/inputs/agent.py", tmp_path)
+    shutil.copy(ROOT / "examples/shop/tasks.jsonl", tmp_path)
     path = {"PYTHONPATH": str(tmp_path / "site")}
-    where = [sys.executable, "-c", "import distill; print(distill.__file__)"]
+    where = [sys.executable, "-c", "import memdose_distill; print(memdose_distill.__file__)"]
     assert str(tmp_path) in subprocess.check_output(
         where, cwd=tmp_path, env=os.environ | path, text=True
     )
 
     mined = cli_process("mine", "site/memdose_data/sample-runs.jsonl", "--json", env=path).json
+    agent = [
+        "--env",
+        "command",
+        "--tasks",
+        "tasks.jsonl",
+        "--command",
+        f"{sys.executable} agent.py",
+    ]
+    cli_process("calibrate", *agent, "--model", "scripted", env=path)
+    cli_process("export", "--output", "pack.json", env=path)
 
     assert mined["runs"] == 24 and mined["guidelines"] >= 3
+    assert memdose.load_pack(tmp_path / "pack.json").select("Hi", model="scripted").calibrated
 
 
 def test_help_imports_nothing_heavy():

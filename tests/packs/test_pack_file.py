@@ -58,6 +58,7 @@ def test_selecting_imports_nothing_heavy_and_stays_offline(pack_file):
     assert not {"litellm", "dspy", "pandas", "sklearn", "scipy", "memdose_distill"} & set(modules)
 
 
+@pytest.mark.slow
 def test_when_the_model_cannot_be_fetched_words_alone_work(pack_file, tmp_path):
     with ScriptedServer() as hub:  # it serves no files
         found, _, _, warnings = select_in_a_new_process(

@@ -112,6 +112,7 @@ def test_errors_and_cues_lose_names():
 
 
 @pytest.mark.parametrize("format", ["pack", *EXPORTERS])
+@pytest.mark.slow
 def test_no_export_holds_personal_data_unless_it_was_pinned(cli, tmp_path, format):
     cli("add", "Copy ilse.brandt@post.test on every release.")
     cli("add", "Test with /home/ilse/shop/bin/test.")

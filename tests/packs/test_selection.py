@@ -163,6 +163,7 @@ def test_without_vectors_words_alone_work_and_that_is_said(caplog):
     assert caplog.text.count("words alone") == 1
 
 
+@pytest.mark.slow
 def test_a_task_gets_the_one_of_10000_look_alikes_that_it_names():
     cases = [look_alike(n) for n in range(10_000)]
     pack = build_pack((guideline for guideline, _ in cases), embedder=None)
@@ -170,6 +171,7 @@ def test_a_task_gets_the_one_of_10000_look_alikes_that_it_names():
         assert pack.select(task, dose="curated:top=1").retrieved == (guideline.id,)
 
 
+@pytest.mark.slow
 def test_meaning_does_not_outvote_an_identifier():
     cases = [look_alike(n) for n in range(150)]
     pack = build_pack(guideline for guideline, _ in cases)

@@ -9,13 +9,22 @@ from tests.release import observing
 from tests.release.observing import HERE
 from tests.release.promises import RELEASES, broken_calls, broken_fields, records
 
+# Changes that were made on purpose, and have an upgrade step in CHANGELOG.md.
+CHANGED_FUNCTIONS = ["$.calibrate.doses.default was ['none', 'curated', 'full'] and is None"]
+CHANGED_COMMANDS = [
+    "$.memdose report.--output.default is gone",
+    "$.memdose report.-o.default is gone",
+]
+
 
 def allow_easing(saved, now):
-    """What was required may become optional, and a list of choices may grow or go."""
+    """What was required may become optional, one may become many, and choices may grow or go."""
     for name in saved.keys() & now.keys():
         for word in (saved[name] or {}).keys() & (now[name] or {}).keys():
             old, new = saved[name][word], now[name][word]
             new["required"] |= old["required"]
+            if old.get("many") is False and new.get("many"):
+                new["many"] = False
             if "choices" in old:
                 new["choices"] = [c for c in old["choices"] if c in new.get("choices", [c])]
     return saved, now
@@ -25,13 +34,13 @@ def allow_easing(saved, now):
 def test_python_names_and_their_signatures(tmp_path, release):
     observing.lay_out(tmp_path, HERE / release / "library")
     saved, now = records("python.json")[release], observing.python_names(tmp_path)
-    assert broken_calls(*allow_easing(saved, now)) == []
+    assert broken_calls(*allow_easing(saved, now)) == CHANGED_FUNCTIONS
 
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_commands_and_their_flags(release):
     saved, now = records("commands.json")[release], observing.commands()
-    assert broken_calls(*allow_easing(saved, now)) == []
+    assert broken_calls(*allow_easing(saved, now)) == CHANGED_COMMANDS
 
 
 @pytest.mark.parametrize("release", RELEASES)

@@ -15,6 +15,7 @@ from tests.support.planted_domains import HARBOUR, TUNED
 
 
 @pytest.mark.parametrize("domain", [*TUNED, HARBOUR], ids=lambda domain: domain.name)
+@pytest.mark.slow
 def test_planted_rules_are_found_and_little_else(domain):
     lessons = mine(list(generate(domain, 400)))
     result = score(domain, lessons)
@@ -55,6 +56,7 @@ STEPS = st.builds(
 
 
 @given(st.lists(st.lists(STEPS, max_size=4), max_size=4))
+@pytest.mark.slow
 def test_any_log_is_mined_and_citations_point_at_steps(logs):
     runs = {r.id: r for r in (run(n, *steps) for n, steps in enumerate(logs * 3))}
     for lesson in mine(list(runs.values())):
@@ -69,7 +71,8 @@ def read(path):
 
 def test_the_airline_sample_gives_rules_without_its_values(samples):
     found = texts(read(samples / "tau-bench"))
-    assert len(found) >= 5
+    assert any("certificate cannot be used" in text for text in found)
+    assert not any("check what you pass" in text for text in found)
     assert any("book_reservation" in text and "does not add up" in text for text in found)
     assert not any(character.isdigit() for text in found for character in text)
 

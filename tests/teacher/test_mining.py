@@ -117,6 +117,7 @@ def test_untidy_replies_keep_their_good_lessons(reply):
         Scripted('{"lessons": [1]}'),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_reply_is_retried_then_reported_and_asked_again(bad):
     paid = Paid()
     with scripted(lambda r: bad if "box t1" in prompt_text(r) else GOOD) as (llm, server):
@@ -181,6 +182,7 @@ def test_text_that_a_grammar_cut_short_is_refused():
         assert "cut off" in lessons(mine_with_model(tasks(1), llm, Paid()))[0].refused
 
 
+@pytest.mark.slow
 def test_a_teacher_that_never_makes_sense_is_not_paid_for_every_task():
     with scripted(lambda _: "Hello!", concurrency=1) as (llm, server):
         mined = mine_with_model(tasks(500), llm, Paid())
@@ -340,6 +342,7 @@ def test_a_sub_agent_and_a_rejection_are_shown_as_such():
     assert "a sub-agent starts here" in prompt and "REJECTED by the user: Not today." in prompt
 
 
+@pytest.mark.slow
 def test_a_tool_of_another_task_may_be_named_and_the_last_line_may_be_one_off(tmp_path):
     advice = LESSON | {"steps": [4], "text": "Call weigh_box before ship_box."}
     other = run("u", middle=[Step("call", "3", "weigh_box")])

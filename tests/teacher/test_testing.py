@@ -54,6 +54,7 @@ def find(store, lesson):
     return record.guideline, support_by_id(snapshot)[record.id]
 
 
+@pytest.mark.slow
 def test_the_log_decides_what_is_delivered(store):
     teach(store, LOANS, {0: [TRUE, FALSE, UNCHECKED]})
     true, evidence = find(store, TRUE)

@@ -84,6 +84,7 @@ def test_turns_join_a_second_pull_adds_nothing_and_a_late_score_arrives(server, 
     assert requests_and_calls(grown)[4:] == ["And order 8?", "get_order"] and len(stored()) == 2
 
 
+@pytest.mark.slow
 def test_pulling_at_any_moments_gives_the_same_runs_as_pulling_once(
     server, pull, stored, tmp_path, monkeypatch
 ):
