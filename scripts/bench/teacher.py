@@ -11,7 +11,7 @@ delivered checks over the odd tasks. It writes more questions, and uses the repl
 beside them, so run it again after each round:
 
     FOLDER/compare/   memdose's own prompts for merging. Without a reply, a group stays apart.
-    FOLDER/grade/     for a second model: was the lesson that came before a mistake the right one?
+    FOLDER/grade-DOSE/     for a second model: was the lesson that came before a mistake the right one?
 
 `planted` mines with saved lessons, some of them marked false, and lists what is delivered.
 `tokens` counts the prompt tokens for the whole log. All replies come from a scripted server, and
@@ -116,7 +116,7 @@ def prompts(runs, folder):
         print(f"{len(requests)} prompts, {sum(map(prompt_tokens, requests)):,} tokens, in {folder}")
 
 
-def score(runs, folder):
+def score(runs, folder, dose):
     waiting = []
 
     def about_task(task, prompt):
@@ -136,7 +136,7 @@ def score(runs, folder):
     with mined(half(runs, 0), about_task, about_group) as (store, _, _):
         print_guidelines(store)
         print(f"Merge prompts with no reply: {len(waiting)}", *waiting, sep="\n  ")
-        grade(half(runs, 1), pack_library(store), folder / "grade")
+        grade(half(runs, 1), pack_library(store), dose, folder / f"grade-{dose}")
 
 
 def line_starts(prompt):
@@ -154,7 +154,7 @@ def print_guidelines(store):
         )
 
 
-def grade(runs, pack, folder):
+def grade(runs, pack, dose, folder):
     """Count the false alarms, and the failed runs in which the right advice came in time."""
     checks = CheckIndex(g.check for g in pack.guidelines if g.check)
     warned, failed_by_task, fired = {}, defaultdict(list), Counter()
@@ -174,7 +174,7 @@ def grade(runs, pack, folder):
     for task, failed in ((task, failed) for task, failed in failed_by_task.items() if failed):
         parts, labelled = [GRADING, f"# The policy\n{failed[0].instructions}"], {}
         for label, run in zip("ABCDEFGH", failed, strict=False):
-            selection = pack.select(run.task, dose="curated")
+            selection = pack.select(run.task, dose=dose)
             at_start = {*selection.core, *selection.retrieved}
             # The grader is not told when or how each came. Code compares the steps.
             advice = "\n".join(f"{id}: {texts[id]}" for id in sorted({*at_start, *warned[run.id]}))
@@ -274,8 +274,11 @@ def main():
     parser.add_argument("command", choices=commands)
     parser.add_argument("log", type=Path)
     parser.add_argument("path", type=Path, metavar="FOLDER|LESSONS")
+    parser.add_argument("--dose", choices=["curated", "full"], default="curated", help="for score")
     options = parser.parse_args()
     runs = list(read_runs([options.log], ReadOptions(), ReadReport()))
+    if options.command == "score":
+        return score(runs, options.path, options.dose)
     return commands[options.command](runs, options.path)
 
 
