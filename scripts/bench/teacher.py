@@ -10,8 +10,8 @@ each in FOLDER/NN.reply.txt. `score` mines the even tasks with those replies, an
 delivered checks over the odd tasks. It writes more questions, and uses the replies that it finds
 beside them, so run it again after each round:
 
-    FOLDER/compare/   memdose's own prompts for merging. Without a reply, a group stays apart.
-    FOLDER/grade-DOSE/     for a second model: was the lesson that came before a mistake the right one?
+    FOLDER/compare/      memdose's own prompts for merging. Without a reply, a group stays apart.
+    FOLDER/grade-DOSE/   for a second model: was the lesson before a mistake the right one?
 
 `planted` mines with saved lessons, some of them marked false, and lists what is delivered.
 `tokens` counts the prompt tokens for the whole log. All replies come from a scripted server, and
