@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from memdose_distill.library.mining import mine
 from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
+from memdose_distill.llm.models import load_litellm
 from memdose_distill.readers.options import ReadOptions, ReadReport
 from memdose_distill.readers.read import read_runs
 from memdose_dosing.dose import Dose
@@ -278,8 +279,7 @@ def test_a_dated_prefixed_or_fallback_name_finds_its_prescription(asked, found):
     ],
 )
 def test_a_budget_holds_in_other_languages(text):
-    import litellm
-
+    litellm = load_litellm()
     guidelines = [Guideline(id=f"g{n}", text=text, pinned=True) for n in range(60)]
     core = build_pack(guidelines, embedder=None).select("", dose="curated:core=300,top=0").text
     assert 75 < litellm.token_counter(model="gpt-4o", text=core) < 1.15 * 300
