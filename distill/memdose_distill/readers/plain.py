@@ -209,7 +209,9 @@ def record_from_run(run: Run) -> dict[str, Any]:
 
 
 def _flags(step: Step) -> dict[str, bool]:
-    return {name: True for name in ("rejected", "harness") if getattr(step, name)}
+    flags = {name: True for name in ("rejected", "harness") if getattr(step, name)}
+    # Readers drop an empty message, but a check on the final reply is replayed at this step.
+    return flags | ({"wordless": True} if step.kind == "agent" and not step.text.strip() else {})
 
 
 class PlainReader(Reader):

@@ -221,6 +221,8 @@ def _add_turn(transcript: Transcript, message: Json, role: str, content: Any) ->
             if not (isinstance(block, str) or is_block(block)):
                 transcript.search_unparsed(block, "content")
     flush()
+    if not bare and message.get("wordless") is True:  # memdose's mark of a turn that just ended
+        transcript.turns.append(TranscriptItem("agent", ""))
     if not _READ.issuperset(message):
         _account_for(transcript, message, silent=len(transcript.turns) == start and not calls)
     if role != "agent":

@@ -10,6 +10,8 @@ MIN_SCENARIOS = 2
 """One scenario may have a wrong expected answer, or values of its own."""
 MIN_SCENARIOS_UNSTATED = 3
 """For what no error states, such as a habit or a constant. Two scenarios often agree by chance."""
+MIN_TOOLS_FOR_HABIT = 4
+"""A mistake that is made with this many tools is the agent's habit, and is expected with any."""
 MIN_FAILURE_RATIO = 4
 """Breaking a rule must have failed this many times as often as it worked."""
 MIN_FAILURE_RATIO_FOR_ORDER = 10

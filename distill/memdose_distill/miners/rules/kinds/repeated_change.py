@@ -21,7 +21,7 @@ class RepeatedChangeRule(Rule):
 
     names: tuple[str, ...]
     direct: tuple[str, ...]
-    """Those that the model calls itself, and has repeated. A check can watch these."""
+    """The tools that a check watches: those that were repeated, or all of them if many were."""
 
     @classmethod
     def propose(cls, index: RunIndex, errors: ErrorAnalysis) -> Iterator["RepeatedChangeRule"]:
@@ -29,7 +29,8 @@ class RepeatedChangeRule(Rule):
             tools = (name for name, calls in index.by_tool.items() if calls[0].form != "shell")
             names = tuple(sorted(name for name in tools if not index.is_look_up(name)))
             repeated = {call.name for call in index.calls(*names) if call.repeats}
-            yield cls(names, tuple(sorted(filter(index.is_direct, repeated))))
+            watched = names if len(repeated) >= limits.MIN_TOOLS_FOR_HABIT else repeated
+            yield cls(names, tuple(sorted(filter(index.is_direct, watched))))
 
     @property
     def key(self) -> Key:

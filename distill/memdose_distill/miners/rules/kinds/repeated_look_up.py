@@ -25,7 +25,7 @@ class RepeatedLookUpRule(Rule):
     is_habit: bool
     """The agent does it with many tools, and no tool is there to be polled."""
     direct: tuple[str, ...]
-    """Those of `names` that the model calls itself."""
+    """The tools that a check watches: for a habit, those that it has not yet looped on too."""
 
     @classmethod
     def propose(cls, index: RunIndex, errors: ErrorAnalysis) -> Iterator["RepeatedLookUpRule"]:
@@ -34,8 +34,10 @@ class RepeatedLookUpRule(Rule):
         polled = {name for name, own in evidence.items() if own.broke_worked}
         names = tuple(n for n, own in evidence.items() if own.broke_failed and n not in polled)
         if names:
-            is_habit = len(names) >= limits.MAX_NAMED_TOOLS and not polled
-            yield cls(names, is_habit, tuple(filter(index.is_direct, names)))
+            is_habit = len(names) >= limits.MIN_TOOLS_FOR_HABIT and not polled
+            yield cls(
+                names, is_habit, tuple(filter(index.is_direct, evidence if is_habit else names))
+            )
 
     @property
     def key(self) -> Key:

@@ -89,6 +89,8 @@ class RequirementRule(Rule):
         kinds = {constraint.kind for f in failures for constraint in f.error.constraints}
         if "one_of" in kinds or (kinds and GAP not in words):
             return None  # it was read as a constraint, and the log refuted that
+        if self.is_stated and words.rstrip(".").endswith(GAP):
+            return None  # what it demands is the part that was left out
         tools = list_names(failure.call.name for failure in failures)
         quote = in_quotes(words, limits.MAX_STATED_QUOTE)
         if self.is_stated:
