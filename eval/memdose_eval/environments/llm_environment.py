@@ -52,7 +52,7 @@ class LLMEnvironment(Environment):
         client = LLMClient(session.settings, session.budget, session.progress)
         self.llm = session.cleanup.enter_context(client)
         session.cleanup.callback(self.llm.report_spending)
-        self.concurrency = self.llm.concurrency
+        self.concurrency, self.costs_only_time = self.llm.concurrency, session.settings.is_local
         self._replies: dict[str, _TaskReplies] = {}
 
     def reprice(self, usage: Usage) -> Usage:

@@ -3,7 +3,7 @@
 The command line imports this module at start-up, so it must stay quick to import.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -157,6 +157,8 @@ class Environment(Protocol):
     """The seconds that it allows an episode. One that timed out is run again if this is raised."""
     runs_checks: bool | None = False
     """Whether its agent tests calls with `Job.checks`. `None` if only an episode can tell."""
+    costs_only_time: bool = False
+    """True if the model runs on this machine, so that no budget can stop a batch half way."""
     keeps_outputs: bool = False
     """True if it keeps a benchmark's own files for each episode under `options.experiment`."""
 
@@ -174,6 +176,10 @@ class Environment(Protocol):
     def check(self, job: "Job") -> None:
         """Raise `InputError` if the job cannot run, for example because its dose is too large."""
         return
+
+    def in_order(self, jobs: Sequence["Job"]) -> Sequence["Job"]:
+        """Return a batch of jobs in the order in which to run them."""
+        return jobs
 
     def lacks_outputs(self, job: "Job") -> bool:
         """Return whether a saved episode must run again, since the files to keep are missing."""

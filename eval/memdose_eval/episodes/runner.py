@@ -82,7 +82,7 @@ class Runner:
         Raises:
             JobStopped: The budget ran out, or too many episodes failed. Finished ones are saved.
         """
-        waiting = self.waiting(jobs, any_dose)
+        waiting = self.waiting(self.environment.in_order(jobs), any_dose)
         self.check(list(waiting.values()))
         if waiting:
             self.progress.start(label or f"{self.model}, episodes", len(waiting))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from scipy.special import bdtrc
@@ -44,6 +45,10 @@ class RoundRunner:
         """
         scenarios, crashing = {task.scenario for task in tasks}, set[str]()
         rounds = self.dose_jobs.rounds(tasks, rule)
+        if rule.grid and self.runner.environment.costs_only_time:
+            # All of it will run, and in one batch a local model reads each long prefix only once.
+            with suppress(JobStopped):  # the rounds stop for the same reason, and report it
+                self._run_jobs(self.dose_jobs.jobs(tasks, rule.doses), f"{self.runner.model}, grid")
         while not self._run_rounds(rounds) and not self.stopped:
             lost = {episode.scenario for episode in self.errors}
             if lost == scenarios or len(lost) > max(1, thresholds.MAX_LOST_SHARE * len(scenarios)):

@@ -105,6 +105,16 @@ class BfclEnvironment(LLMEnvironment):
         model = self.options.temperature, settings.api_base, settings.context, *settings.key_parts
         return digest(engine.VERSION, task.id, agent, model)
 
+    def in_order(self, jobs: Sequence[Job]) -> Sequence[Job]:
+        """Put like prompts together. A local model rereads all that differs from its last one."""
+
+        def prompt(job: Job) -> tuple[str, str, str, bool, int]:
+            system, advised = self._system_prompt(job.task.data["case"]), job.adviser is not None
+            turn = job.task.data["turns"].start
+            return system, job.selection.core_text, job.task.scenario, advised, turn
+
+        return sorted(jobs, key=prompt) if self.settings.is_local else jobs
+
     def check(self, job: Job) -> None:
         room = self.llm.max_prompt_tokens(self._format.reply_tokens)
         if room and self.opening_tokens(job) > room:
