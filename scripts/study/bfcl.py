@@ -1,34 +1,30 @@
 """The BFCL study: learn on train, choose a form of memory on dev, and measure it once on test.
 
     pip install '.[local]'
-    micromamba install -c conda-forge llama.cpp
     python scripts/study/bfcl.py --output bfcl-study
 
-Every episode is run by a `memdose` command, which is printed first. The same command resumes. The
-arms and the analysis are fixed in this file, so commit any change to it before the test stage.
+Every episode is run by a `memdose` command, which is printed first. The same command resumes, also
+on another machine, from the scores in `episodes.jsonl`. The arms and the analysis are fixed in this
+file, so commit any change to it before the test stage.
 """
 
 import argparse
 import csv
 import json
-import os
 import shlex
-import shutil
-import socket
 import subprocess
 import sys
-import time
 from collections import Counter
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
-
 import memdose
-from memdose_distill.llm.local import model_file
-from memdose_distill.llm.settings import LOCAL_CONTEXT
+from memdose_distill.library.schema import decode, encode
+from memdose_distill.library.store import Store
+from memdose_distill.records import Episode
 from memdose_dosing.checks import is_warning
 
+MODEL = "local/HuggingFaceTB/SmolLM3-3B"
 STAGES = ("learn", "dev", "test")
 BY_TURN, WHOLE = "bfcl-turns", "bfcl"
 FORMS = {
@@ -46,7 +42,6 @@ NEVER_USED = {
     )
 }
 """The 30 test tasks that no published study has run. They are also scored on their own."""
-SERVER_START_SECONDS = 600
 
 
 class Study:
@@ -81,21 +76,29 @@ class Study:
         """Refuse to mix the stages of two different studies in one folder."""
         settings = {"options": self.model, "rounds": self.options.rounds, "forms": FORMS}
         settings["teacher"] = self.options.teacher
+        settings["train_runs"] = self.options.train_runs and self.options.train_runs.name
         if (earlier := self.saved("settings")) not in (None, settings):
             sys.exit(f"{self.folder} holds a study with {earlier}. Use those, or a new --output.")
         self.save("settings", settings)
 
     def learn(self):
-        if self.saved("learn") is None:  # learning again would change the guidelines under dev
+        if (self.library / "learned").exists():  # again, it would change the guidelines under dev
+            return
+        teacher = self.options.teacher
+        if self.options.train_runs:
+            self.memdose("mine", self.options.train_runs, *(["--model", teacher] * bool(teacher)))
+        else:
             how = ["--dose", FORMS["both"], "--rounds", self.options.rounds]
-            how += ["--teacher", self.options.teacher] if self.options.teacher else []
+            how += ["--teacher", teacher] * bool(teacher)
             self.save("learn", self.memdose("learn", "--env", BY_TURN, *self.model, *how))
+        (self.library / "learned").touch()
 
     def dev(self):
         if self.saved("test-begun") is None:
             doses = [word for dose in FORMS.values() for word in ("--dose", dose)]
-            result = self.memdose("calibrate", "--env", BY_TURN, *self.model, *doses, "--grid")
-            self.save("dev", result[self.options.model])
+            limit = ["--limit", self.options.dev_limit] * bool(self.options.dev_limit)
+            how = "--env", BY_TURN, *self.model, *limit, *doses, "--grid"
+            self.save("dev", self.memdose("calibrate", *how)[self.options.model])
             self.memdose("export", "--output", self.folder / "pack.json")
 
     def test(self):
@@ -137,9 +140,9 @@ class Study:
             if row["environment"] == BY_TURN and row["success"] == "False"
         }
         causes = {arm: Counter() for arm in failed.values()}
-        for run in memdose.Library(self.library).runs():
-            if run.id in failed:
-                causes[failed[run.id]][failure_cause(run)] += 1
+        for key, row in save_episodes(self.folder).items():
+            if key in failed:
+                causes[failed[key]][row["cause"]] += 1
         self.save("test", {"dose": dose, "comparisons": results, "failed_turns": causes})
         print(summary(dose, results))
 
@@ -162,6 +165,42 @@ class Study:
             )[arm]
             for arm, base in pairs
         }
+
+
+def read_episodes(folder):
+    file = folder / "episodes.jsonl"
+    rows = map(json.loads, file.read_text().splitlines() if file.exists() else ())
+    return {row["episode"]["key"]: row for row in rows}
+
+
+def save_episodes(folder):
+    """Add the library's finished episodes to `episodes.jsonl`, without the benchmark's text."""
+    rows = read_episodes(folder)
+    with Store.open(folder / "library", create=True) as store:
+        for episode in store.episodes():
+            if not episode.error and episode.key not in rows:
+                cause = "" if episode.success else failure_cause(store.run(episode.key))
+                rows[episode.key] = {"episode": json.loads(encode(episode)), "cause": cause}
+    unfinished = folder / "episodes.part"
+    unfinished.write_text("".join(json.dumps(row) + "\n" for row in rows.values()))
+    unfinished.replace(folder / "episodes.jsonl")
+    return rows
+
+
+@contextmanager
+def kept_episodes(folder):
+    """Restore the dev and test episodes of another machine, and save the new ones at the end.
+
+    A train episode is run again, since mining needs its text.
+    """
+    with Store.open(folder / "library", create=True) as store:
+        for key, row in read_episodes(folder).items():
+            if row["episode"]["split"] != "train" and store.episode(key) is None:
+                store.save_episode(decode(Episode, json.dumps(row["episode"])))
+    try:
+        yield
+    finally:
+        save_episodes(folder)
 
 
 def failure_cause(run):
@@ -194,48 +233,6 @@ def summary(dose, results):
     return "\n".join(lines)
 
 
-@contextmanager
-def llama_server(study):
-    """Serve the model with llama.cpp for every command in the block."""
-    program = shutil.which(study.options.llama_server)
-    if program is None:
-        sys.exit(
-            f"There is no program {study.options.llama_server}. Install it with `micromamba "
-            "install -c conda-forge llama.cpp`, or give its path with --llama-server."
-        )
-    said = subprocess.run([program, "--version"], capture_output=True, text=True)
-    versions = [line for line in (said.stdout + said.stderr).splitlines() if "version" in line]
-    study.save("llama-cpp", sorted({*versions, *(study.saved("llama-cpp") or ())}))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    address, log = f"http://127.0.0.1:{port}", study.folder / "llama-server.log"
-    file = model_file(study.options.model.removeprefix("local/"))
-    # With one slot, no reply depends on which other requests were in its batch.
-    command = [program, "--model", file, "--ctx-size", LOCAL_CONTEXT, "--parallel", 1]
-    command += ["--host", "127.0.0.1", "--port", port]
-    with (
-        log.open("w") as output,
-        subprocess.Popen(list(map(str, command)), stdout=output, stderr=output) as server,
-    ):
-        try:
-            deadline = time.monotonic() + SERVER_START_SECONDS
-            while not is_ready(address):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    sys.exit(f"llama.cpp did not start. Its output is in {log}.")
-                time.sleep(0.2)
-            os.environ.update(MEMDOSE_LLAMA_SERVER=address, MEMDOSE_SLOTS="1")
-            yield
-        finally:
-            server.kill()
-
-
-def is_ready(address):
-    try:
-        return httpx.get(f"{address}/health", trust_env=False).is_success
-    except httpx.TransportError:
-        return False
-
-
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__,
@@ -244,12 +241,13 @@ def main():
         allow_abbrev=False,
     )
     parser.add_argument("--output", type=Path, required=True, help="a folder for this study alone")
-    parser.add_argument("--model", default="local/HuggingFaceTB/SmolLM3-3B")
+    parser.add_argument("--model", default=MODEL)
     parser.add_argument("--teacher", help="a model that also mines the train runs")
     parser.add_argument("--rounds", type=int, default=1, help="the most rounds of learning")
     parser.add_argument("--limit", help="use only this many tasks of each split")
+    parser.add_argument("--dev-limit", help="the same for dev alone; it may grow until test begins")
+    parser.add_argument("--train-runs", type=Path, help="mine this log, and run no train task")
     parser.add_argument("--through", choices=STAGES, default="test", help="the last stage to run")
-    parser.add_argument("--llama-server", default="llama-server", help="serves a local/ model")
     parser.add_argument("--budget", help="US dollars for each command; it may change on resuming")
     options, passed_on = parser.parse_known_args()
     options.output.mkdir(parents=True, exist_ok=True)
@@ -257,7 +255,7 @@ def main():
     study.check_settings()
     study.model += ["--budget", options.budget] if options.budget else []
     study.memdose("bfcl", "setup", library=False)
-    with llama_server(study) if options.model.startswith("local/") else nullcontext():
+    with kept_episodes(options.output):
         for stage in STAGES[: STAGES.index(options.through) + 1]:
             getattr(study, stage)()
 
