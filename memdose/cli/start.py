@@ -124,6 +124,7 @@ def _fault_lines(faults: Sequence["Fault"]) -> Iterator[str]:
 @option_groups(settings_for=model_options)
 def demo(
     *,
+    command: typer.Context,
     model: Annotated[
         str | None,
         Option("--model", help=f"{options.MODEL_HELP} It mines too. [default: SmolLM2-1.7B]"),
@@ -140,7 +141,8 @@ def demo(
 ) -> None:
     """Try the whole loop with a real model on a few practice tasks.
 
-    It runs the model, mines its runs, calibrates the dose, and exports a pack.
+    It runs the model, mines its runs, calibrates the dose, and exports a pack. The tasks were
+    chosen so that a guideline usually fixes one.
     """
     from memdose_distill.library.mining import mine
     from memdose_distill.library.packing import pack_library
@@ -161,18 +163,17 @@ def demo(
     from memdose_eval.report.page import write_report
 
     settings, tell = settings_for(model or DEFAULT_MODEL), warn if as_json else say
-    progress, cap, library = (
-        ConsoleProgress(every=20),
-        Budget(budget),
-        library or output / "library",
-    )
+    progress, cap = ConsoleProgress(every=20), Budget(budget)
+    # The project's own library, which is every other command's default, must not get these runs.
+    if library is None or not library_flag(command, library):
+        library = output / "library"
     if settings.is_local:
         require_extra()
     if output.is_file():
         raise InputError(f"--output {output} is a file. Name a folder.")
     set_up_appworld(progress=progress)
     setup = demo_setup(settings.is_local)
-    train, dev = demo_tasks(setup)
+    train, dev = demo_tasks(setup, "train"), demo_tasks(setup, "dev")
     with (
         Store.open(library, create=True) as store,
         open_runner(setup, settings, store, cap, progress) as runner,
@@ -222,7 +223,8 @@ def demo(
     else:
         print_calibration(result)
     tell(
-        f"\nSo few tasks prove little: each one is worth {100 / len(dev):.0f} points.\n"
+        f"\nThese {len(dev)} tasks were chosen because guidelines often fix them, so the scores "
+        "prove little about other tasks.\n"
         f"\n4. {_change_text(change, pack)}\n"
         f"\n5. Wrote the pack {pack_file} and the report {report_file}. Try:\n"
         f"   memdose list --library {library}"
@@ -236,11 +238,15 @@ def _change_text(change: "Change | None", pack: "Pack") -> str:
         return "No guideline changed the outcome of any dev task."
     shown = "\n".join(render_line(g) for g in pack.guidelines if g.id in change.guidelines)
     was, now = ("failed", "passed") if change.fixed else ("passed", "failed")
-    parts = {
-        "Task": change.task,
-        f"With no guidelines, it {was}": change.before,
-        "It was then shown": shown,
-        f"And it {now}": change.after,
+    parts = {}
+    if mistake := change.learned_from:
+        parts["In step 1 the model was asked"] = mistake.task
+        parts["It failed"] = f"{mistake.code}\n{mistake.error and f'-> {mistake.error}'}".strip()
+    parts |= {
+        "memdose learned": shown,
+        "A new task": change.task,
+        f"With no guidelines, the model {was}": change.before,
+        f"With what was learned, it {now}": change.after,
     }
     return (
         f"The dose {change.dose} fixed {counted(change.dose_fixed, 'task')} and broke "

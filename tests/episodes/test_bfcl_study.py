@@ -1,44 +1,23 @@
-"""The BFCL study's script, with a stand-in for llama.cpp and a scripted model behind it."""
+"""The BFCL study's script, with a scripted model in place of llama.cpp."""
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+from itertools import groupby
 from pathlib import Path
 
-import psutil
 import pytest
 
 from memdose_eval.environments.bfcl import engine
 from memdose_eval.environments.bfcl.dataset import SPLITS, read_cases
+from tests.support.logs import plain, write
 from tests.support.model_server import ScriptedServer
 
 pytestmark = pytest.mark.slow
 SCRIPT = Path(__file__).parents[2] / "scripts/study/bfcl.py"
 ADVICE = "Do the work before you end the turn."
-LLAMA_SERVER = """
-import json, os, sys, urllib.request
-from http.server import BaseHTTPRequestHandler, HTTPServer
-if "--version" in sys.argv:
-    sys.exit("version: scripted")
-given = dict(zip(sys.argv[1::2], sys.argv[2::2]))
-open("server.pid", "w").write(str(os.getpid()))
-class Handler(BaseHTTPRequestHandler):
-    def answer(self, body):
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(body)
-    def do_GET(self):
-        context = {"n_ctx": int(given["--ctx-size"])}
-        props = {"model_path": given["--model"], "default_generation_settings": context}
-        self.answer(json.dumps(props).encode())
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        self.answer(direct.open(os.environ["SCRIPTED_URL"] + "/chat/completions", body).read())
-HTTPServer((given["--host"], int(given["--port"])), Handler).serve_forever()
-"""
 
 
 def lazy_model(cases):
@@ -64,24 +43,31 @@ def test_the_study_runs_resumes_and_tests_only_one_pack(tmp_path, cli):
         pytest.importorskip(module)
     engine.setup()
     cases = [case for split in SPLITS for case in read_cases(split)]
-    program, results = tmp_path / "llama-server", tmp_path / "study"
-    program.write_text(f"#!{sys.executable} -S{LLAMA_SERVER}")
-    program.chmod(0o755)
+    results = tmp_path / "study"
     (tmp_path / "model.gguf").touch()
     library = "--library", results / "library"
-    cli("add", ADVICE, "--check", json.dumps({"before": "reply", "if": []}), *library)
+    check = "--check", json.dumps({"before": "reply", "if": []})
+    cli("add", ADVICE, *check, *library)
+    log = write(tmp_path / "train.json", plain())
 
     def study(*arguments, code=0):
-        at = "--model", "local/model.gguf", "--llama-server", program, "--output", results
-        variables = os.environ | {"SCRIPTED_URL": server.url, "MEMDOSE_EMBEDDER": "none"}
+        at = "--model", "local/model.gguf", "--output", results, "--train-runs", log
+        variables = os.environ | {"MEMDOSE_LLAMA_SERVER": server.url, "MEMDOSE_EMBEDDER": "none"}
         command = [sys.executable, SCRIPT, *at, "--limit", "2", *arguments]
         done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
         assert done.returncode == code, done.stderr
-        assert not psutil.pid_exists(int((tmp_path / "server.pid").read_text()))
         return done
 
     with ScriptedServer(lazy_model(cases)) as server:
+        server.props = {"model_path": "model.gguf", "default_generation_settings": {"n_ctx": 10**5}}
+        study("--through", "dev")
+        # Each set of tools comes once, though four doses ran: a local model reads it slowly.
+        openings = [key for key, _ in groupby(r["messages"][0]["content"] for r in server.requests)]
+        assert len(openings) == len(set(openings)) == 2
+
         printed, paid = study().stdout, len(server.requests)
+        shutil.rmtree(results / "library")  # as on another machine
+        cli("add", ADVICE, *check, *library)
         assert study().stdout == printed and len(server.requests) == paid
         assert "a new --output" in study("--rounds", "2", code=1).stderr
         cli("add", "Be quick.", *library)
@@ -99,3 +85,17 @@ def test_the_study_runs_resumes_and_tests_only_one_pack(tmp_path, cli):
     assert (whole["tasks"], whole["gain"]) == (2, 100) and whole["token_change"] > 0
     assert found["failed_turns"]["none"].keys() == {"made no call"}
     assert "| bfcl-all | prescribed against none | 2 |" in printed
+
+
+def test_the_study_learns_from_its_own_train_runs(tmp_path):
+    engine.setup()
+    cases = read_cases("train")
+    with ScriptedServer(lambda _: "Done.") as server:
+        model = "--model", "openai/scripted", "--api-base", server.url
+        command = [sys.executable, SCRIPT, *model, "--limit", "1", "--through", "learn"]
+        subprocess.run([*command, "--output", "study"], cwd=tmp_path, check=True)
+
+    rows = (tmp_path / "study/episodes.jsonl").read_text().splitlines()
+    assert {json.loads(row)["cause"] for row in rows} == {"made no call"}
+    assert not any(case.requests[0][:40] in row for case in cases for row in rows)
+    assert json.loads((tmp_path / "study/learn.json").read_text())["rounds"]

@@ -15,22 +15,24 @@ def test_the_demo_does_all_three_jobs(cli, practice, tmp_path):
     def reply(request):
         if "response_format" in request:
             return json.dumps({key: [] for key in _schema(request)["properties"]})
-        if "`volume`" in prompt_text(request):
+        if "`color`" in prompt_text(request):
             return solve(request)
-        return block("pass" if request["messages"][2:] else "apis.spotify.set_volume(volume=80)")
+        mistake = 'apis.todoist.create_project(name="Trip", color="Teal")'
+        return block("pass" if request["messages"][2:] else mistake)
 
     with ScriptedServer(reply) as server:
         done = cli("demo", "--model", MODEL, "--api-base", server.url, "--output", "out", "--json")
 
     doses = done.json["doses"]
-    assert {name: dose["episodes"] for name, dose in doses.items()} == dict.fromkeys(doses, 12)
+    assert {name: dose["episodes"] for name, dose in doses.items()} == dict.fromkeys(doses, 9)
     assert doses.keys() == {"none", "curated", "full"}
     assert (doses["none"]["tgc"], doses["full"]["tgc"]) == (0, 100)
     assert any("response_format" in request for request in server.requests)
-    assert "prove little" in done.err
+    assert "were chosen" in done.err and not (tmp_path / ".memdose").exists()
     change = done.json["change"]
     assert change["fixed"] and change["before"] != change["after"] and change["guidelines"]
     assert all(line in done.err for line in f"{change['before']}\n{change['after']}".splitlines())
+    assert "Teal" in change["learned_from"]["code"] and change["learned_from"]["error"] in done.err
     chosen = memdose.load_pack(tmp_path / done.json["pack"]).select("Set an alarm", model=MODEL)
     assert (chosen.dose, chosen.calibrated) == (done.json["dose"], True)
     assert "<svg" in (tmp_path / done.json["report"]).read_text()

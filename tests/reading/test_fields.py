@@ -1,5 +1,7 @@
 """What a run knows beside its steps, and who said what."""
 
+from dataclasses import replace
+
 import pytest
 
 from memdose_distill.library.schema import decode, encode
@@ -28,6 +30,14 @@ def test_the_fields_are_read_written_and_stored(given, expected):
     assert run.tools == {"a": SCHEMA | {"description": "A"}, "b": ""}
     assert run_from_record(record_from_run(run)) == decode(Run, encode(run)) == run
     assert Redactor().run(run) == run
+
+
+@pytest.mark.parametrize("reply", ["", "Done."])
+def test_a_final_reply_is_written_and_read_back_with_or_without_words(reply):
+    asked = run_from_record(plain())
+    turn = Step("user", "Go on."), Step("call", "Error: no", "a", error=True), Step("agent", reply)
+    run = replace(asked, steps=(*asked.steps, *turn, *turn))
+    assert run_from_record(record_from_run(run)).steps == run.steps
 
 
 def test_a_held_out_run_has_no_answer_key():

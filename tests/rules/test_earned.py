@@ -86,6 +86,22 @@ def refusals(**fields):
     return [run(n, tool("book", error, room=n), tool("book", room=9), **fields) for n in range(3)]
 
 
+def test_a_rule_is_not_quoted_without_what_it_demands():
+    errors = ["The room must be booked by Ann Lee", "The room must be booked by Bo Diaz"]
+    runs = [run(n, tool("book", error, room=n), success=False) for n, error in enumerate(errors)]
+    assert texts(runs) == []
+
+
+@pytest.mark.parametrize("verb", ["get", "send"])
+@pytest.mark.parametrize("looped, watches_all", [(3, False), (4, True)])
+def test_a_loop_on_many_tools_is_a_habit_and_every_tool_is_watched(verb, looped, watches_all):
+    names = [f"{verb}_{thing}" for thing in ("note", "card", "file", "order", "invoice")]
+    runs = [run(n, *[tool(names[n % looped], id=n)] * 3, success=False) for n in range(8)]
+    runs += [run(8 + n, tool(name, id=n), success=True) for n, name in enumerate(names)]
+    (check,) = (lesson.check for lesson in mine(runs) if lesson.check)
+    assert set(check.before) == set(names if watches_all else names[:looped])
+
+
 def test_an_error_is_quoted_only_if_it_did_harm_and_the_prompt_does_not_say_it():
     (lesson,) = mine(refusals(success=False))
     assert lesson.text == 'When calling book, keep to its rule: "Archived rooms cannot be booked".'

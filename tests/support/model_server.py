@@ -59,6 +59,7 @@ class ScriptedServer:
         self.check_reply = Scripted("OK", usage={"prompt_tokens": 1, "completion_tokens": 1})
         self.in_flight = self.peak = 0
         self.lists_models = False
+        self.props: dict = {}  # what a llama.cpp server says of itself
         self._lock = threading.Lock()
         self._closing = threading.Event()
 
@@ -110,9 +111,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
 
     def do_GET(self):
-        self.send_response(200 if self.server.script.lists_models else 404)
-        self.send_header("Content-Length", "0")
+        script = self.server.script
+        body = json.dumps(script.props).encode() if self.path == "/props" else b""
+        self.send_response(200 if body or script.lists_models else 404)
+        self.send_header("Content-Length", str(len(body)))
         self.end_headers()
+        self.wfile.write(body)
 
     def do_POST(self):
         length = int(self.headers["Content-Length"])

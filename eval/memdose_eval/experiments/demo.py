@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from memdose_distill.library.explain import explain
 from memdose_distill.library.store import Store
 from memdose_distill.records import Run
 from memdose_dosing.records import Task
+from memdose_eval.environments.appworld.practice import read_yaml
 from memdose_eval.environments.registry import load_tasks
 from memdose_eval.episodes.protocol import EnvironmentOptions
-from memdose_eval.experiments import thresholds
 
 
 def demo_setup(local: bool) -> EnvironmentOptions:
@@ -17,21 +18,20 @@ def demo_setup(local: bool) -> EnvironmentOptions:
     return EnvironmentOptions("practice", max_steps=1 if local else None)
 
 
-def demo_tasks(setup: EnvironmentOptions) -> tuple[list[Task], list[Task]]:
-    """Return one variant of each of the easiest train scenarios, and the shortest dev scenarios.
-
-    On a CPU most of the time goes on writing replies, and a short task has a short reply.
-    """
-    train = {task.scenario: task for task in reversed(_easiest(load_tasks(setup, "train")))}
-    dev, lengths = _easiest(load_tasks(setup, "dev")), Counter[str]()
-    for task in dev:
-        lengths[task.scenario] += len(task.instruction)
-    briefest = sorted(lengths, key=lengths.__getitem__)[: thresholds.DEMO_DEV_SCENARIOS]
-    return list(reversed(train.values())), [task for task in dev if task.scenario in briefest]
+def demo_tasks(setup: EnvironmentOptions, split: str) -> list[Task]:
+    """Return the tasks of `train` or `dev` that were chosen for the demo."""
+    chosen = read_yaml("demo.yaml")[split]
+    return [task for task in load_tasks(setup, split) if task.scenario in chosen]
 
 
-def _easiest(tasks: Sequence[Task]) -> list[Task]:
-    return [task for task in tasks if task.difficulty == 1]
+@dataclass(frozen=True, slots=True)
+class Mistake:
+    """A failed train task that a guideline was learned from."""
+
+    task: str
+    code: str
+    error: str
+    """The last line of the error, or empty if the code ran and did the wrong thing."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,6 +46,7 @@ class Change:
     after: str
     """The code that the agent ran, without guidelines and with them."""
     guidelines: tuple[str, ...]
+    learned_from: Mistake | None
     dose_fixed: int
     dose_broke: int
     """Of all the tasks, so that one example does not pass for the whole result."""
@@ -75,9 +76,20 @@ def find_change(store: Store, episode_keys: Mapping[str, Sequence[str]]) -> Chan
         before=_code(store.run(before.key)),
         after=_code(run),
         guidelines=after.delivered,
+        learned_from=_mistake_behind(store, after.delivered),
         dose_fixed=sum(outcomes),
         dose_broke=len(outcomes) - sum(outcomes),
     )
+
+
+def _mistake_behind(store: Store, guidelines: Sequence[str]) -> Mistake | None:
+    """Find the failed run that most of these guidelines cite."""
+    cited = (each for id in guidelines for each in explain(store, id, limit=None).evidence)
+    failed = Counter(sorted(each.run for each in cited if each.success is False))
+    if not failed or not (run := store.run(failed.most_common(1)[0][0])):
+        return None
+    error = next((step.text for step in run.steps if step.error), "")
+    return Mistake(run.task, _code(run), error.strip().rpartition("\n")[2])
 
 
 def _code(run: Run | None) -> str:

@@ -29,11 +29,6 @@ Taking out a smaller one would add more noise than it removes.
 FOLLOW_UPS_PER_TASK = 3
 """Episodes in one round to find which guideline broke a task. Halving eight takes three steps."""
 
-# The demo
-
-DEMO_DEV_SCENARIOS = 4
-"""A small model runs this many, under three doses, in a few minutes on two cores."""
-
 # Live comparison
 
 LIVE_ERROR_RATE = 0.05
