@@ -59,5 +59,8 @@ MAX_MOMENTS_TAUGHT = 4 * MOMENTS_SHOWN
 """How many of the best moments a teacher reads. Few lessons come after them."""
 REPLY_TOKENS_PER_MOMENT = 40
 """About one moment in three gives a guideline, which takes about 120 tokens with its citations."""
+MIN_SCORE = -0.5
+"""A plain request is shown last, even if it names its task, as most corrections of code do. A bare
+question, a pasted document and a "yes" score less, and are not shown."""
 MIN_OWN_SCORE = 2.0
 """A moment that scores this much is shown by itself, unless a better one says the very same."""

@@ -20,6 +20,7 @@ from memdose_distill.miners.people.limits import (
     MAX_QUOTE,
     MAX_REPEATS,
     MIN_OWN_SCORE,
+    MIN_SCORE,
     MIN_TASKS,
     MIN_WORDS,
     NEARBY_STEPS,
@@ -131,7 +132,8 @@ def find_moments(
     groups = [group for found in by_project.values() for group in _groups(found)]
     groups += [same for same in failed.values() if len({m.run for m in same}) >= MIN_TASKS]
     moments = [_join(g) for g in groups if (g[0].run, g[0].step) not in cited]
-    return sorted((m for m in moments if m.score >= 0), key=lambda m: (-m.score, m.run, m.step))
+    kept = (moment for moment in moments if moment.score >= MIN_SCORE)
+    return sorted(kept, key=lambda m: (-m.score, m.run, m.step))
 
 
 def _groups(found: Sequence[tuple[Moment, str]]) -> Iterator[list[Moment]]:
