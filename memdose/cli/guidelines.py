@@ -397,8 +397,8 @@ def evidence_lines(
 ) -> Iterator[str]:
     """Quote `runs`, of `total` in all, under a title. `hint` says how to see the rest."""
     if runs:
-        shown = f"{len(runs)} of " if len(runs) < total else ""
-        yield f"{title}: {shown}{counted(total, 'run')}" + (hint if shown else "")
+        shown = f", of which {len(runs)} shown{hint}" if len(runs) < total else ""
+        yield f"{title}: {counted(total, 'run')}{shown}"
     for run in runs:
         yield f"  run {run.run}, task {run.task_id}, {outcome_words(run.success, run.estimate)}"
         if run.source:
