@@ -1,16 +1,14 @@
 """How often checks that were mined with no model fire in the runs of other scenarios.
 
     python scripts/bench/mined_checks.py LOG [LOG ...]   # five folds, split by scenario
-    python scripts/bench/mined_checks.py --bfcl          # the study's train and test episodes
+    python scripts/bench/mined_checks.py --bfcl          # SmolLM3-3B's saved train and test runs
 
 A check is in time if it fires no later than the run's first change that the expected calls do not
 have. No agent is run again, so this shows that a mistake is spotted, and not that it is then fixed.
 """
 
 import argparse
-import gzip
 import hashlib
-import json
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -20,13 +18,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from memdose_distill.miners.rules.notes import load_indexes
 from memdose_distill.readers.read import ReadOptions, ReadReport, read_runs
-from memdose_distill.records import Run, Step
 from memdose_distill.replay import moments
-from memdose_eval.episodes.limits import LOCAL_STEPS_PER_TURN
 from tests.support.evidence_runs import MemoryCorpus, mine
 
 FOLDS = 5
-STUDY = Path(__file__).resolve().parents[2] / "eval/results/bfcl-turns/HuggingFaceTB-SmolLM3-3B"
+STUDY = Path(__file__).resolve().parents[2] / "eval/results/bfcl"
 
 
 def folds(runs):
@@ -44,14 +40,7 @@ def last_request(run):
 
 
 def episodes(split):
-    """The study saved no step for a wordless reply, so add one unless the steps had run out."""
-    with gzip.open(STUDY / f"{split}-episodes.jsonl.gz", "rt") as lines:
-        records = [json.loads(run) for _, run in map(json.loads, lines) if run]
-    for record in records:
-        run = Run(**record | {"steps": tuple(Step(**step) for step in record["steps"])})
-        if len(run.steps) - last_request(run) - 1 < LOCAL_STEPS_PER_TURN:
-            run = replace(run, steps=(*run.steps, Step("agent")))
-        yield run
+    return list(read_runs([STUDY / f"{split}-runs.jsonl.gz"], ReadOptions(), ReadReport()))
 
 
 def reference_calls(runs):
@@ -66,7 +55,7 @@ def reference_calls(runs):
 
 def bfcl_test_runs():
     """Add the expected calls. A last turn's are unknown, so any change there counts as wrong."""
-    runs = [run for run in episodes("test") if run.source.endswith("dose none")]
+    runs = episodes("test")
     reference = reference_calls(runs)
     for run in runs:
         earlier = tuple(step for step in run.steps[: last_request(run)] if step.kind == "call")
@@ -112,7 +101,7 @@ def main():
     parser.add_argument("--details", action="store_true", help="count the firings of each check")
     options = parser.parse_args()
     if options.bfcl:  # an episode's earlier turns are the reference solution's, not the model's
-        pairs = [(list(episodes("train")), list(bfcl_test_runs()))]
+        pairs = [(episodes("train"), list(bfcl_test_runs()))]
     else:
         pairs = folds(list(read_runs(options.logs, ReadOptions(), ReadReport())))
     totals, by_lesson = measure(pairs, last_turn_only=options.bfcl)

@@ -2,12 +2,11 @@
 
     python scripts/bench/turns.py
 
-The BFCL study's train episodes are mined, and each turn of its test split is a query, but for a
+SmolLM3-3B's saved BFCL train runs are mined, and each turn of its test split is a query, but for a
 task's last, whose solution the episodes do not hold. A procedure is right if the turn's reference
 solution calls all of its tools. No model runs, so this shows no gain.
 """
 
-import json
 import sys
 import tempfile
 from pathlib import Path
@@ -15,8 +14,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import memdose
-from memdose_distill.readers.plain import record_from_run
-from scripts.bench.mined_checks import episodes, last_request, reference_calls
+from scripts.bench.mined_checks import STUDY, episodes, last_request, reference_calls
 
 
 def held_out_turns():
@@ -33,9 +31,8 @@ def main():
     turns = list(held_out_turns())
     given = right = needing = reached = 0
     with tempfile.TemporaryDirectory() as folder:
-        log, library = Path(folder, "runs.jsonl"), memdose.Library(Path(folder, "library"))
-        log.write_text("\n".join(json.dumps(record_from_run(run)) for run in episodes("train")))
-        memdose.mine(log, library=library)
+        library = memdose.Library(folder)
+        memdose.mine(STUDY / "train-runs.jsonl.gz", library=library)
         pack = library.pack()
         steps = {g.id: set(g.tools) for g in pack.guidelines if g.is_procedure}
         for request, tools in turns:
