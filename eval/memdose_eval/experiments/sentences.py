@@ -37,8 +37,9 @@ def form_sentence(verdict: Verdict, forms: Mapping[str, Form]) -> str:
         for name, versus in compared.items()
     )
     text += (
-        f" Its dose has a {verdict.confidence:.0%} chance of being the cheapest that scores within "
-        f"{100 * verdict.margin:g} points of the best. Gains over {baseline}, in points: {scores}."
+        f" On the most cautious estimate, its dose has a {verdict.confidence:.0%} chance of being "
+        f"the cheapest that scores within {100 * verdict.margin:g} points of the best. Gains over "
+        f"{baseline}, in points: {scores}."
     )
     if chosen.versus is None:
         return text
