@@ -1,13 +1,13 @@
-"""Make the study's tables and figure from its saved scores, and put them into docs/results.md.
+"""Make the studies' tables from their saved scores, and put them into docs/results.md.
 
-`--results FOLDER` prints the tables of another study instead.
+`--results FOLDER` prints the tables of a study that `run.py` made instead.
 """
 
 import argparse
 import csv
 import json
 import re
-from html import escape
+from collections import Counter
 from pathlib import Path
 
 from memdose_dosing.calibration.comparison import compare_arms, summarise
@@ -15,11 +15,10 @@ from memdose_dosing.records import Outcome, Task
 from memdose_eval.experiments.sentences import with_interval
 
 ROOT = Path(__file__).parents[2]
-RESULTS = ROOT / "eval/results/practice"
-BFCL = ROOT / "eval/results/bfcl-turns/HuggingFaceTB-SmolLM3-3B"
+PRACTICE = ROOT / "eval/results/practice/SmolLM2-1.7B-test.csv"
+BFCL = ROOT / "eval/results/bfcl/SmolLM3-3B"
 PAGE = ROOT / "docs/results.md"
-FIGURE = ROOT / "docs/images/study.svg"
-COLOURS = {"none": "#8b949e", "curated": "#0072b2", "full": "#e69f00"}
+FORMS = "none", "prose", "checks", "both"
 
 
 def read_models(results):
@@ -85,64 +84,45 @@ def recall_table(model):
     return markdown(header + more, rows)
 
 
-def bfcl_arms(split):
-    arms = json.loads((BFCL / f"{split}.json").read_text())["arms"]
-    return {name.partition(":")[0]: arm for name, arm in arms.items()}
+def bfcl_arms():
+    """The saved rows of each arm of the dev stage, with those of the probe of examples."""
+    by_key = {}
+    for row in map(json.loads, (BFCL / "episodes.jsonl").read_text().splitlines()):
+        episode = row["episode"]
+        tokens = episode["usage"]["input"] + episode["usage"]["output"]
+        by_key[episode["key"]] = episode | {"cause": row["cause"], "tokens": tokens}
+    arms = json.loads((BFCL / "examples.json").read_text())["arms"]
+    return {name: [by_key[key] for key in keys] for name, keys in arms.items()}
 
 
-def bfcl_table():
-    rows = []
-    for split in ("test", "dev"):
-        for name, arm in bfcl_arms(split).items():
-            versus, tokens = arm["against"].get("none"), f"{arm['tokens_per_task']:,.0f}"
-            if versus:
-                gain = with_interval(versus["gain"], versus["interval"])
-                changes = f"{versus['fixed']} / {versus['broken']}"
-                tokens += f" ({versus['token_change']:+.0f}%)"
-                rows.append(["", name, arm["tgc"], gain, changes, arm["sgc"], tokens])
-            else:
-                size = f"{split}: {arm['scenarios']} tasks, {arm['tasks']} turns"
-                rows.append([size, name, arm["tgc"], "", "", arm["sgc"], tokens])
-    header = ["Split", "Dose", "Turns passed, %", "Gain (95%)", "Fixed / broken"]
-    return markdown([*header, "Tasks with every turn passed, %", "Tokens a turn"], rows)
+def gain_table(rows, unit):
+    """Compare each arm's rows with those of the first."""
+    baseline = next(iter(rows))
+    tasks = [Task(row["task_id"], row["scenario"]) for row in rows[baseline]]
+    arms = {
+        name: {row["task_id"]: [Outcome(row["success"], row["tokens"])] for row in own}
+        for name, own in rows.items()
+    }
+    lines, base = [], summarise(tasks, arms[baseline])
+    for name, arm in arms.items():
+        own, versus = summarise(tasks, arm), compare_arms(tasks, arms[baseline], arm)
+        cells = [name, f"{own.passes:.0f} of {own.tasks}", "", "", f"{own.tokens_per_task:,.0f}"]
+        if name != baseline:
+            cells[2] = with_interval(versus.gain, versus.interval)
+            cells[3] = f"{versus.fixed} / {versus.broken}"
+            cells[4] += f" ({own.tokens_per_task / base.tokens_per_task - 1:+.0%})"
+        lines.append(cells)
+    header = ["Arm", f"{unit.title()}s passed", "Gain, in points", "Fixed / broken"]
+    return markdown([*header, f"Tokens a {unit}"], lines)
 
 
 def failure_table():
-    failures = {name: arm["failures"] for name, arm in bfcl_arms("test").items()}
+    arms = bfcl_arms()
+    failures = {n: Counter(row["cause"] for row in arms[n] if not row["success"]) for n in FORMS}
     causes = sorted({cause for own in failures.values() for cause in own})
-    rows = [[cause, *(own.get(cause, 0) for own in failures.values())] for cause in causes]
-    total = ["all", *(sum(own.values()) for own in failures.values())]
+    rows = [[cause, *(own[cause] for own in failures.values())] for cause in causes]
+    total = ["all", *(own.total() for own in failures.values())]
     return markdown(["The failed turn", *failures], [*rows, total])
-
-
-def figure(models):
-    def text(x, y, words, anchor):
-        return f'<text x="{x:.0f}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
-
-    def x(tgc):
-        return 250 + 4.2 * tgc
-
-    height = 60 + 84 * len(models)
-    parts = [text(x(50), 18, "TGC on the test split, with 95% intervals", "middle")]
-    for tick in range(0, 101, 20):
-        parts.append(f'<path d="M{x(tick):.0f} 28V{height - 26}" stroke="#e4e7eb"/>')
-        parts.append(text(x(tick), height - 10, str(tick), "middle"))
-    for i, model in enumerate(models):
-        parts.append(text(10, 74 + 84 * i, model["name"], "start"))
-        for j, (dose, (own, _)) in enumerate(model["test"].items()):
-            y, (low, high), kind = 48 + 84 * i + 22 * j, own.tgc_interval, dose.split(":")[0]
-            parts += [
-                text(x(0) - 10, y + 4, kind, "end"),
-                f'<path d="M{x(low):.0f} {y}H{x(high):.0f}" stroke="{COLOURS[kind]}"/>',
-                f'<circle cx="{x(own.tgc):.0f}" cy="{y}" r="5" fill="{COLOURS[kind]}"/>',
-                text(x(high) + 8, y + 4, f"{own.tgc:.1f}", "start"),
-            ]
-    opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" '
-        'font-family="sans-serif" font-size="13" fill="#1f2328" stroke-width="2">'
-        '<rect width="100%" height="100%" fill="#fff"/>'
-    )
-    return "\n".join([opening, *parts, "</svg>\n"])
 
 
 def tables(models):
@@ -150,9 +130,22 @@ def tables(models):
     return {"doses": dose_table(models), "recall": "\n\n".join(map(recall_table, ablated))}
 
 
-def page(models):
-    text = PAGE.read_text()
-    blocks = tables(models) | {"bfcl": bfcl_table(), "failures": failure_table()}
+def practice_table():
+    rows = list(csv.DictReader(PRACTICE.read_text().splitlines()))
+    for row in rows:
+        row |= {"success": row["success"] == "1", "tokens": int(row["tokens"])}
+    arms = {dose: [row for row in rows if row["dose"] == dose] for dose in ("none", "curated")}
+    return gain_table(arms, "task")
+
+
+def page():
+    text, arms = PAGE.read_text(), bfcl_arms()
+    blocks = {
+        "bfcl": gain_table({name: arms[name] for name in FORMS}, "turn"),
+        "examples": gain_table({name: arms[name] for name in ("both", "request", "error")}, "turn"),
+        "failures": failure_table(),
+        "practice": practice_table(),
+    }
     for name, table in blocks.items():
         block = re.compile(rf"(<!-- {name} -->\n).*?(<!-- end -->)", re.S)
         text = block.sub(lambda found, table=table: f"{found[1]}{table}\n{found[2]}", text)
@@ -165,5 +158,4 @@ if __name__ == "__main__":
     if other := parser.parse_args().results:
         print("\n\n".join(tables(read_models(other)).values()))
     else:
-        PAGE.write_text(page(read_models(RESULTS)))
-        FIGURE.write_text(figure(read_models(RESULTS)))
+        PAGE.write_text(page())

@@ -43,12 +43,9 @@ def test_the_command_reference_is_current():
     assert read(script["PAGE"]) == script["page"](), "Run `python scripts/cli_reference.py`."
 
 
-def test_the_studys_tables_and_figure_come_from_its_results():
+def test_the_studies_tables_come_from_their_results():
     script = runpy.run_path(str(ROOT / "scripts/study/tables.py"))
-    models = script["read_models"](script["RESULTS"])
-    assert models
-    assert read(script["PAGE"]) == script["page"](models)
-    assert read(script["FIGURE"]) == script["figure"](models)
+    assert read(script["PAGE"]) == script["page"](), "Run `python scripts/study/tables.py`."
 
 
 def test_the_top_pages_links_lead_somewhere_and_the_readme_lists_every_page():
