@@ -61,6 +61,7 @@ def test_the_top_pages_links_lead_somewhere_and_the_readme_lists_every_page():
 def test_the_files_that_the_pages_name_exist():
     named = re.compile(
         r"(?<![\w/.-])(?:scripts|examples|data|tests|memdose|distill|dosing|eval)/[\w/.-]*\.(?:py|jsonl?|yaml|txt)\b"
+        r"(?:\.gz)?"
     )
     paths = {path for page in PAGES for path in named.findall(read(page))}
     assert paths and sorted(path for path in paths if not (ROOT / path).exists()) == []
