@@ -126,3 +126,20 @@ def test_an_episode_that_an_interruption_cuts_off_keeps_its_paid_replies(store, 
 
     assert (store.paid("first step"), notes) == ("a reply", [])
     assert [episode.success for episode in store.episodes()] == [True]
+
+
+def test_each_slot_of_a_local_model_gets_one_stretch_of_the_batch(store):
+    started, together = [], threading.Barrier(2, timeout=30)
+    tasks = [Task(f"t{number}") for number in range(8)]
+
+    def agent(request):
+        started.append(request["task"]["id"])
+        together.wait()
+        return {"success": True}
+
+    runner = runner_for(agent, store)
+    runner.environment.concurrency, runner.environment.costs_only_time = 2, True
+    runner.run(jobs(tasks=tasks))
+
+    pairs = [sorted(started[n : n + 2]) for n in range(0, 8, 2)]
+    assert pairs == [["t0", "t4"], ["t1", "t5"], ["t2", "t6"], ["t3", "t7"]]

@@ -34,7 +34,7 @@ def test_tool_calls_come_back_and_can_be_replayed_even_when_broken():
 def test_a_saved_reply_is_the_same_and_is_not_paid_for_again():
     journal = Paid()
     with scripted(lambda _: Scripted("On it.", calls=[("book", {})])) as (llm, server):
-        assert ask(llm, journal=journal, tools=TOOLS) == ask(llm, journal=journal)
+        assert ask(llm, journal=journal, tools=TOOLS) == ask(llm, journal=journal, tools=TOOLS)
     assert len(server.requests) == 1
 
 

@@ -1,5 +1,6 @@
 """One episode's calls to a model, with saved replies and Claude's prompt caching."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, Unpack
@@ -20,13 +21,15 @@ class Conversation:
     Args:
         llm: The client that makes the calls.
         saved: Keeps each reply, so that resuming an unfinished episode pays for none again.
-        episode: The episode's key.
+        episode: The episode's key. Forgetting its run deletes the replies that it paid for.
+        shared: Conversations with the same value here get the same reply to the same request.
     """
 
-    def __init__(self, llm: LLMClient, saved: PaidWork, episode: str) -> None:
+    def __init__(self, llm: LLMClient, saved: PaidWork, episode: str, shared: str = "") -> None:
         self.usage = Usage()
         self._llm, self._saved, self._episode = llm, saved, episode
-        self._reply_count = 0
+        self._shared = shared or episode
+        self._asked: Counter[str] = Counter()
         self._sent_histories: set[str] = set()
 
     def reply(
@@ -38,7 +41,8 @@ class Conversation:
         **options: Unpack[RequestOptions],
     ) -> Reply:
         """Get the saved reply, or call `LLMClient.answer`. Its `message` is for the history."""
-        key = digest(self._episode, self._reply_count, messages)
+        request = digest(self._shared, messages, max_tokens, options)
+        key = digest(request, self._asked[request])  # a request that is repeated gets a new reply
         if wants_cache_marks(self._llm.settings.name):
             messages = self._without_stale_thinking(messages, options.get("tools", ()))
             messages = _with_cache_marks(messages)
@@ -47,7 +51,7 @@ class Conversation:
         else:
             reply = self._llm.answer(messages, max_tokens=max_tokens, enough=enough, **options)
             self._saved.save_paid(key, asdict(reply), [self._episode])
-        self._reply_count += 1
+        self._asked[request] += 1
         self.usage += reply.usage
         return reply
 

@@ -2,43 +2,14 @@
 
 import threading
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 from memdose_distill.llm.client import LLMClient
 from memdose_distill.llm.conversation import Conversation
-from memdose_distill.records import PaidWork, Usage
+from memdose_distill.records import Usage
 from memdose_dosing.errors import InputError
 from memdose_dosing.storage import digest
 from memdose_eval.episodes.jobs import Job
 from memdose_eval.episodes.protocol import Attempt, Environment, EnvironmentSession, Request
-
-
-@dataclass
-class _TaskReplies:
-    """The replies of the finished episodes that had one task, trial and opening."""
-
-    by_key: dict[str, Any] = field(default_factory=dict)
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-
-@dataclass
-class _EpisodeReplies:
-    """One episode's replies. Each new one is saved in the library until the episode has ended."""
-
-    earlier: dict[str, Any]
-    library: PaidWork
-    episode: str
-    own: dict[str, Any] = field(default_factory=dict)
-
-    def paid(self, key: str) -> Any | None:
-        self.own[key] = self.earlier.get(key) or self.library.paid(key)
-        return self.own[key]
-
-    def save_paid(self, key: str, value: Any, runs: Sequence[str]) -> None:
-        self.own[key] = value
-        self.library.save_paid(key, value, [self.episode])
 
 
 class LLMEnvironment(Environment):
@@ -53,7 +24,7 @@ class LLMEnvironment(Environment):
         self.llm = session.cleanup.enter_context(client)
         session.cleanup.callback(self.llm.report_spending)
         self.concurrency, self.costs_only_time = self.llm.concurrency, session.settings.is_local
-        self._replies: dict[str, _TaskReplies] = {}
+        self._locks: dict[str, threading.Lock] = {}
 
     def reprice(self, usage: Usage) -> Usage:
         return self.llm.reprice(usage)
@@ -61,19 +32,16 @@ class LLMEnvironment(Environment):
     def attempt(self, request: Request) -> Attempt:
         """Run one episode. Each reply is saved, so resuming pays for none again.
 
-        Doses that open alike also share a reply for as long as their prompts are the same. A dose
-        with checks then costs nothing up to its first warning. Each dose still gets a fair sample
-        of the model's replies, and its usage counts the shared ones.
+        The episodes of one scenario and trial share a reply for as long as their prompts are the
+        same. A dose with checks then costs nothing up to its first warning. Each dose still gets a
+        fair sample of the model's replies, and its usage counts the shared ones.
         """
-        job = request.job
-        opening = job.selection.core_text, job.selection.retrieved_text
-        key = digest(self.name, self.fingerprint(job.task), self.settings.name, job.trial, opening)
-        shared = self._replies.setdefault(key, _TaskReplies())
-        replies = _EpisodeReplies(shared.by_key, self._store, request.key)
-        with shared.lock:  # side by side, both episodes would pay
-            attempt = self.run_agent(request, Conversation(self.llm, replies, key))
-            shared.by_key.update(replies.own)
-        return attempt
+        job, settings = request.job, self.settings
+        model = settings.name, settings.api_base, settings.context, *settings.key_parts
+        shared = digest(job.task.scenario, job.trial, model)
+        opening = digest(shared, job.task.id, job.selection.text)
+        with self._locks.setdefault(opening, threading.Lock()):  # side by side, both would pay
+            return self.run_agent(request, Conversation(self.llm, self._store, request.key, shared))
 
     @abstractmethod
     def run_agent(self, request: Request, conversation: Conversation) -> Attempt:

@@ -212,8 +212,11 @@ class Runner:
         # These do not count toward giving up. Otherwise broken tasks could block the rest.
         failed_before = {key for key, job in jobs.items() if self.recorded(job)}
         errors, batch = 0, _BatchState()
-        pool = ThreadPoolExecutor(self.environment.concurrency, "episode")
-        futures = {pool.submit(self._run_episode, job, batch): key for key, job in jobs.items()}
+        pools = self._pools()
+        futures = {
+            pools[place * len(pools) // len(jobs)].submit(self._run_episode, job, batch): key
+            for place, (key, job) in enumerate(jobs.items())
+        }
         try:
             for future in as_completed(futures):
                 episode = episodes[futures[future]] = future.result()
@@ -233,12 +236,27 @@ class Runner:
                     )
         except Exception:
             batch.stopped = True
-            pool.shutdown(cancel_futures=True)  # running episodes are paid for, so let them save
+            for future in futures:
+                future.cancel()
+            for pool in pools:
+                pool.shutdown()  # running episodes are paid for, so let them save
             raise
         finally:
             batch.interrupted = True  # only an interruption leaves any running here
-            pool.shutdown(wait=False, cancel_futures=True)
+            for pool in pools:
+                pool.shutdown(wait=False, cancel_futures=True)
         return episodes
+
+    def _pools(self) -> list[ThreadPoolExecutor]:
+        """Make the thread pools, each of which takes one stretch of the batch.
+
+        A local server's slot remembers only its last prompt. So each slot gets a thread of its own,
+        whose jobs are neighbours and have most of their prompt in common.
+        """
+        threads = self.environment.concurrency
+        if self.environment.costs_only_time:
+            return [ThreadPoolExecutor(1, "episode") for _ in range(threads)]
+        return [ThreadPoolExecutor(threads, "episode")]
 
     def _run_episode(
         self, job: Job, batch: _BatchState, tries: int = limits.TRIES_PER_EPISODE
@@ -353,7 +371,6 @@ class Runner:
             source=f"episode with the dose {episode.dose}",
         )
         self.store.save_episode(episode, run if attempt.steps else None)
-        self.store.drop_paid(episode.key)
         return episode
 
 
