@@ -11,6 +11,7 @@ nav:
       - guides/mining.md
       - guides/reviewing.md
       - guides/checks.md
+      - guides/examples.md
       - guides/calibrating.md
       - guides/exporting.md
       - guides/coding-agents.md

@@ -99,7 +99,7 @@ def calibrate(
     ):
         runner = Runner(environment, model, store)
         plan = Plan(
-            rule, allow_overlap=allow_overlap, model_args=settings.args, try_checks=doses is None
+            rule, allow_overlap=allow_overlap, model_args=settings.args, try_forms=doses is None
         )
         result = calibrate_model(runner, store, pack_library(store), held_out, plan)
     for note in result.notes:

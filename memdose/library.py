@@ -140,9 +140,12 @@ class Library:
         self._recording.outcome(run_id, known, elsewhere)
 
     def guidelines(self, *, all: bool = False) -> list[Guideline]:
-        """List the deliverable guidelines, the most confident first. `all` adds the rest."""
+        """List the deliverable guidelines, the most confident first.
+
+        `all` adds those that are not in use. Worked examples are in `pack().examples`.
+        """
         with Store.open(self._path) as store:
-            return [guideline for guideline in store.guidelines() if all or guideline.deliverable]
+            return [g for g in store.guidelines() if (all or g.deliverable) and not g.is_example]
 
     def runs(self) -> Iterator[Run]:
         """Yield every stored run, redacted, in the order of their ids. Held-out runs are included.

@@ -3,7 +3,7 @@
     python scripts/tutorial.py [PAGE...]
 
 A page takes part if it has the comment `MARK`. Its examples run in a new folder that holds the
-sample log. In a `console` block, each `$` line runs in a shell. So does each `$` line inside a
+`LOGS`. In a `console` block, each `$` line runs in a shell. So does each `$` line inside a
 comment, whose output is not shown. A block whose first line is `# NAME.py` is saved under that
 name. `sh` blocks are not run, since they need a model or the reader's own files.
 """
@@ -19,6 +19,7 @@ from pathlib import Path
 from memdose_dosing.retrieval.embedder import load_embedder
 
 ROOT = Path(__file__).parents[1]
+LOGS = "data/sample-runs.jsonl", "eval/results/bfcl/train-runs.jsonl.gz"
 MARK = "<!-- scripts/tutorial.py writes the output on this page."
 BLOCK = re.compile(r"^```(?P<language>\w+)\n(?P<body>.*?)^```$|^<!--.*?-->", re.M | re.S)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)", re.M)
@@ -73,8 +74,9 @@ def updated(page):
     """Return a page's text with the output that its examples print now."""
     load_embedder()  # a first download would show in the output
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "data").mkdir()
-        shutil.copy(ROOT / "data/sample-runs.jsonl", Path(folder, "data"))
+        for log in LOGS:
+            Path(folder, log).parent.mkdir(parents=True)
+            shutil.copy(ROOT / log, Path(folder, log))
         return BLOCK.sub(Terminal(Path(folder)).update, page.read_text(encoding="utf-8"))
 
 

@@ -20,6 +20,7 @@ calibration. An owner who writes a check expects it to run.
 """
 
 _SIZES = ("core", "top", "budget")
+_OF_ANY_DOSE = ("checks", "examples")
 _SWITCHES = {"recall": ("task", "turn"), "checks": ("on", "off")}
 
 
@@ -38,6 +39,8 @@ class Dose:
     """Retrieve for each user turn and after each tool error, and not once for the task."""
     checks: bool | None = None
     """Whether checks run. None leaves that to `DEFAULT_CHECKS`."""
+    examples: int | None = None
+    """The most worked examples for one request. None gives none, but lets `learn` try them."""
 
     @classmethod
     def parse(cls, text: str) -> "Dose":
@@ -45,7 +48,9 @@ class Dose:
         name, colon, settings = str(text).replace(" ", "").lower().partition(":")
         pairs = [setting.partition("=")[::2] for setting in settings.split(",")] if colon else []
         given = dict(pairs)
-        keys = (*_SIZES, *_SWITCHES) if name == "curated" else ("checks",)
+        keys = [*_OF_ANY_DOSE, *_SIZES * (name == "curated")]
+        if name == "curated" or given.get("examples", "").strip("0"):
+            keys.append("recall")
         valid = len(given) == len(pairs) and all(
             key in keys
             and (value in _SWITCHES[key] if key in _SWITCHES else re.fullmatch("[0-9]{1,9}", value))
@@ -55,13 +60,14 @@ class Dose:
             raise InputError(
                 f"{text!r} is not a dose. Give none, full, curated, or curated with settings, as "
                 "in curated:core=300,top=3,budget=200,recall=turn (core and budget are tokens). "
-                "Any dose takes checks=on or checks=off, as in full:checks=on."
+                "Any dose takes checks=on or checks=off, and examples=N, as in "
+                "full:checks=on,examples=2. One with examples also takes recall=turn."
             )
         return cls(
             cast(DoseKind, name),
             by_turn=given.get("recall") == "turn",
             checks=given["checks"] == "on" if "checks" in given else None,
-            **{key: int(given[key]) for key in _SIZES if key in given},
+            **{key: int(given[key]) for key in (*_SIZES, "examples") if key in given},
         )
 
     def runs_check(self, from_owner: bool) -> bool:
@@ -70,6 +76,11 @@ class Dose:
             return self.checks
         by_default = DEFAULT_CHECKS == "on" or (DEFAULT_CHECKS == "owner" and from_owner)
         return by_default and self.kind != "none"  # a baseline or a holdout gets nothing
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it gives nothing, whatever the pack holds."""
+        return self.kind == "none" and not (self.checks or self.examples)
 
     @property
     def retrieves(self) -> bool:
@@ -81,11 +92,13 @@ class Dose:
         default = Dose(self.kind)
         settings = [
             f"{k}={getattr(self, k)}" for k in _SIZES if getattr(self, k) != getattr(default, k)
-        ] + ["recall=turn"] * self.by_turn
-        if self.kind != "curated":
-            settings = []
+        ] * (self.kind == "curated")
+        if self.by_turn and (self.kind == "curated" or self.examples):
+            settings.append("recall=turn")
         if self.checks is not None:
             settings.append(f"checks={'on' if self.checks else 'off'}")
+        if self.examples is not None:
+            settings.append(f"examples={self.examples}")
         return f"{self.kind}:{','.join(settings)}" if settings else self.kind
 
 

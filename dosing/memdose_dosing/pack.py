@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from operator import attrgetter
 from types import EllipsisType
 from typing import Any
@@ -15,8 +16,9 @@ from memdose_dosing.messages import tool_names
 from memdose_dosing.records import Guideline, Prescription, Scope, Selection
 from memdose_dosing.render import KnownCores
 from memdose_dosing.retrieval.embedder import LOADING, MODEL, Embedder, load_embedder
-from memdose_dosing.retrieval.indexes import MeaningIndex, Vectors, embed_guidelines
+from memdose_dosing.retrieval.indexes import MeaningIndex, Vectors, embed_guidelines, mask_values
 from memdose_dosing.retrieval.ranking import Retriever
+from memdose_dosing.retrieval.tuning import TUNING
 from memdose_dosing.scope import Project, in_scope, named_project, prescription_for
 from memdose_dosing.selector import (
     ResolvedDose,
@@ -56,6 +58,9 @@ class Pack:
         embedder: Embedder | EllipsisType | None = None,
         unaided: Sequence[str] = (),
         warnings: Sequence[str] = (),
+        examples: Sequence[Guideline] = (),
+        example_vectors: Vectors | None = None,
+        embed_as: Mapping[str, str] | None = None,
     ) -> None:
         """Takes `vectors`, or an `embedder` to make them. `build_pack` explains the rest."""
         self._guidelines = tuple(replace(g, source_tasks=()) for g in guidelines)
@@ -69,7 +74,11 @@ class Pack:
         self.projects = sorted({name for g in guidelines for name in g.scope.projects})
         self._vectors, self._embedder = vectors, embedder
         self._to_embed = () if embedder is None else guidelines
-        self._unaided = unaided
+        self._examples = tuple(replace(g, source_tasks=()) for g in examples)
+        self._example_vectors = example_vectors
+        self._example_requests = [g.source_tasks for g in examples]
+        self._examples_to_embed = () if embedder is None else examples
+        self._unaided, self._embed_as = unaided, embed_as
         self._retriever: Retriever | None = None
         self._resolved: dict[tuple[object, ...], ResolvedDose] = {}
         self._logged: set[str] = set()
@@ -80,14 +89,25 @@ class Pack:
         return self._guidelines
 
     @property
+    def examples(self) -> tuple[Guideline, ...]:
+        """The worked examples, which only a dose with `examples=N` gives."""
+        return self._examples
+
+    @property
     def prescriptions(self) -> tuple[Prescription, ...]:
         """The dose calibrated for each model."""
         return self._prescriptions
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the words that could be delivered, and when. Prescriptions are no part."""
+        """A hash of the words that could be delivered, and when."""
         return self._fingerprint
+
+    @property
+    def guidelines_digest(self) -> str:
+        """The fingerprint without its last part, which covers the worked examples if a
+        prescription gives them."""
+        return self._fingerprint[: 2 * _HALF]
 
     def select(
         self,
@@ -226,9 +246,8 @@ class Pack:
         prescription = prescription_for(self.prescriptions, model)
         prescribed = Dose.parse(prescription.dose if prescription else self.default_dose)
         chosen = prescribed if dose is None else Dose.parse(dose)
-        resolved = resolve_dose(
-            self.guidelines, model, chosen, prescription if dose is None else None, project, tools
-        )
+        resolve = partial(resolve_dose, project=project, tools=tools, examples=self.examples)
+        resolved = resolve(self.guidelines, model, chosen, prescription if dose is None else None)
         resolved = replace(resolved, warnings=(*resolved.warnings, *self.warnings))
         if dose is None and not prescription and self.prescriptions:
             known = ", ".join(p.model for p in self.prescriptions)
@@ -239,13 +258,14 @@ class Pack:
         if dose is not None and prescription and chosen == prescribed:
             # An explicit dose draws on the whole pack, so that a new calibration is not bound
             # by an old one's scope. It is the calibrated dose only where that changes nothing.
-            measured = resolve_dose(self.guidelines, model, chosen, prescription, project, tools)
-            return measured if (measured.allowed == resolved.allowed).all() else resolved
+            measured = resolve(self.guidelines, model, chosen, prescription)
+            same = (measured.allowed == resolved.allowed).all()
+            return measured if same and measured.examples == resolved.examples else resolved
         return resolved
 
     def selector(self, resolved: ResolvedDose) -> Selector:
         """Make the selector for one conversation."""
-        return Selector(self.guidelines, resolved, self.retriever)
+        return Selector(self.guidelines, resolved, self.retriever, self._examples_for)
 
     def inject(
         self, resolved: ResolvedDose, messages: Sequence[Any], model: str | None, **options: Any
@@ -271,19 +291,51 @@ class Pack:
             self._to_embed = ()
             return self._vectors
 
+    def example_vectors(self) -> Vectors | None:
+        """The same as `vectors`, for the worked examples."""
+        with LOADING:
+            if self._examples_to_embed and (embedder := self._load_embedder()):
+                self._example_vectors = embed_guidelines(
+                    self._examples_to_embed, embedder, embed_as=self._embed_as
+                )
+            self._examples_to_embed = ()
+            return self._example_vectors
+
+    @cached_property
+    def examples_hash(self) -> str:
+        """Like `content_hash`, for all that can affect which worked examples are given."""
+        return digest(examples_digest(self.examples), self._example_requests)
+
+    def _examples_for(self, request: str) -> list[Guideline]:
+        """Return the examples whose subtask most of the nearest past requests had, best first."""
+        if self._example_index is None:
+            return []
+        votes = self._example_index.votes(mask_values(request), TUNING)
+        order = (-votes).argsort(kind="stable")
+        return [self.examples[i] for i in order if votes[i] >= TUNING.example_votes]
+
+    @cached_property
+    def _example_index(self) -> MeaningIndex | None:
+        with LOADING:
+            index = self._meaning(self.example_vectors())
+        if index is None:
+            log.warning("Worked examples are retrieved by meaning alone, so none will be given.")
+        return index
+
     def retriever(self) -> Retriever:
         """Return the search index, which is built on first use."""
         if self._retriever is None:
             with LOADING:
-                self._retriever = self._retriever or Retriever(self.guidelines, self._meaning())
+                self._retriever = self._retriever or Retriever(
+                    self.guidelines, self._meaning(self.vectors())
+                )
         return self._retriever
 
     def _load_embedder(self) -> Embedder | None:
         given = self._embedder
         return load_embedder() if given is None or isinstance(given, EllipsisType) else given
 
-    def _meaning(self) -> MeaningIndex | None:
-        vectors = self.vectors()
+    def _meaning(self, vectors: Vectors | None) -> MeaningIndex | None:
         if vectors is None:
             if self.guidelines:
                 log.warning("This pack has no vectors, so retrieval works on words alone.")
@@ -306,17 +358,19 @@ class Pack:
 
 
 def restrict_pack(pack: Pack, ids: Collection[str], model: str) -> Pack:
-    """Return the same pack with every guideline but these withheld from `model`."""
-    guidelines = [
-        g if g.id in ids else replace(g, withheld_from=(*g.withheld_from, model))
-        for g in pack.guidelines
-    ]
+    """Return the same pack with all but these guidelines and examples withheld from `model`."""
+    guidelines, examples = (
+        [g if g.id in ids else replace(g, withheld_from=(*g.withheld_from, model)) for g in own]
+        for own in (pack.guidelines, pack.examples)
+    )
     return Pack(
         guidelines,
         library_version=pack.library_version,
         fingerprint=digest(pack.fingerprint, fingerprint(guidelines)),
         content_hash=digest(pack.content_hash, content_hash(guidelines)),
         vectors=pack.vectors(),
+        examples=examples,
+        example_vectors=pack.example_vectors(),
     )
 
 
@@ -346,12 +400,17 @@ def build_pack(
             string is left out, and one that is not listed keeps its words.
         warnings: Warnings from the making of the pack. They are not saved with it.
     """
-    kept = ranked(g for g in guidelines if g.deliverable and not g.private)
+    public = ranked(g for g in guidelines if g.deliverable and not g.private)
+    kept, examples = [g for g in public if not g.is_example], [g for g in public if g.is_example]
 
     def is_fresh(prescription: Prescription) -> bool:
         scope, measured = prescription.scope, prescription.guidelines_digest
         scoped = [guideline for guideline in kept if in_scope(guideline, scope)]
-        length = None if Dose.parse(prescription.dose).kind == "curated" else _HALF
+        dose = Dose.parse(prescription.dose)
+        given = [example for example in examples if in_scope(example, scope)]
+        if dose.examples and examples_digest(given) != prescription.examples_digest:
+            return False
+        length = 2 * _HALF if dose.kind == "curated" else _HALF
         return fingerprint(scoped)[:length] == measured[:length] or (
             # Before pack format 3, this was the fingerprint.
             content_hash(scoped, (unaided_within or {}).get(scope, unaided)) == measured
@@ -365,15 +424,21 @@ def build_pack(
     def reworded(tasks: Sequence[str]) -> tuple[str, ...]:
         return tuple(filter(None, ((embed_as or {}).get(task, task) for task in tasks)))
 
+    def voters(example: Guideline) -> tuple[str, ...]:
+        return tuple(task for task in example.source_tasks if reworded([task]))
+
+    gives_examples = any(Dose.parse(p.dose).examples for p in checked)
     return Pack(
         [replace(_portable(g), source_tasks=reworded(g.source_tasks)) for g in kept],
         [map_text(without_home, prescription) for prescription in checked],
         library_version=library_version,
-        fingerprint=fingerprint(kept),
+        fingerprint=fingerprint(kept) + examples_digest(examples) * gives_examples,
         content_hash=content_hash(kept, unaided),
         embedder=embedder,
         unaided=reworded(unaided),
         warnings=warnings,
+        examples=[replace(_portable(g), source_tasks=voters(g)) for g in examples],
+        embed_as=embed_as,
     )
 
 
@@ -411,6 +476,11 @@ def fingerprint(guidelines: Iterable[Guideline]) -> str:
     ]
     core = choose_core(by_id.values(), Dose("curated").core).guidelines
     return digest(shown, length=_HALF) + digest(sorted(g.id for g in core), length=_HALF)
+
+
+def examples_digest(examples: Iterable[Guideline]) -> str:
+    """Hash the words of worked examples, and the models that they are withheld from."""
+    return digest(sorted((g.id, g.text, sorted(g.withheld_from)) for g in examples), length=_HALF)
 
 
 def content_hash(guidelines: Iterable[Guideline], unaided: Iterable[str] = ()) -> str:

@@ -3,7 +3,7 @@
 import base64
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -49,13 +49,24 @@ def same_contents(a: Pack, b: Pack) -> bool:
 
 
 def _body(pack: Pack) -> dict[str, Any]:
-    order = sorted(range(len(pack.guidelines)), key=lambda i: pack.guidelines[i].id)
-    guidelines, vectors = [to_json(pack.guidelines[i]) for i in order], pack.vectors()
     body = {
         "library_version": pack.library_version,
         "fingerprint": pack.fingerprint,
         "default_dose": pack.default_dose,
         "prescriptions": to_json(pack.prescriptions),
+        **_section(pack.guidelines, pack.vectors()),
+    }
+    if pack.examples:
+        body["examples"] = _section(pack.examples, pack.example_vectors())
+    # Through JSON, so that the hash is of what a reader will see.
+    return dict(json.loads(json.dumps(body, allow_nan=False), object_hook=_tidy))
+
+
+def _section(own: Sequence[Guideline], vectors: Vectors | None) -> dict[str, Any]:
+    """Write the guidelines, or the worked examples, with their statistics and vectors."""
+    order = sorted(range(len(own)), key=lambda i: own[i].id)
+    guidelines = [to_json(own[i]) for i in order]
+    return {
         "guidelines": [
             {key: value for key, value in g.items() if key not in (*_LIBRARY_ONLY, *_STATISTICS)}
             for g in guidelines
@@ -63,8 +74,6 @@ def _body(pack: Pack) -> dict[str, Any]:
         "statistics": {key: [g[key] for g in guidelines] for key in _STATISTICS},
         "vectors": vectors and _vectors_json(_reordered(vectors, order)),
     }
-    # Through JSON, so that the hash is of what a reader will see.
-    return dict(json.loads(json.dumps(body, allow_nan=False), object_hook=_tidy))
 
 
 def _layout(value: Any, indent: str = "\n") -> str:
@@ -143,25 +152,13 @@ def _read(document: dict[str, Any]) -> Pack:
     # A member that an older format lacks takes its default.
     if (version := document["format_version"]) not in range(1, FORMAT_VERSION + 1):
         raise ValueError("its format version is unknown")
-    stored = from_json(tuple[Mapping[str, Any], ...], document["guidelines"], "guidelines")
-    for key in _STATISTICS if version >= 3 else ():
-        values = from_json(list, document["statistics"][key], f"statistics.{key}")
-        if len(values) != len(stored):
-            raise ValueError("its statistics do not match its guidelines")
-        stored = [guideline | {key: value} for guideline, value in zip(stored, values, strict=True)]
-    guidelines = from_json(tuple[Guideline, ...], list(stored), "guidelines")
+    guidelines, vectors = _read_section(document, version)
+    examples, example_vectors = (
+        _read_section(document["examples"], version) if "examples" in document else ([], None)
+    )
     prescriptions = from_json(tuple[Prescription, ...], document["prescriptions"], "prescriptions")
-    position = {guideline.id: i for i, guideline in enumerate(guidelines)}
-    if len(position) < len(guidelines):
-        raise ValueError("two guidelines have one id")
-    if not all(guideline.deliverable for guideline in guidelines):
-        raise ValueError("it holds a guideline that is not deliverable")
     for prescription in prescriptions:
         Dose.parse(prescription.dose)
-    guidelines, vectors = ranked(guidelines), document["vectors"]
-    if vectors is not None:
-        order = [position[guideline.id] for guideline in guidelines]
-        vectors = _reordered(_read_vectors(vectors, len(guidelines)), order)
     return Pack(
         guidelines,
         prescriptions,
@@ -172,7 +169,29 @@ def _read(document: dict[str, Any]) -> Pack:
         content_hash=document["hash"],
         vectors=vectors,
         default_dose=Dose.parse(document["default_dose"]).name,
+        examples=examples,
+        example_vectors=example_vectors,
     )
+
+
+def _read_section(document: dict[str, Any], version: int) -> tuple[list[Guideline], Vectors | None]:
+    stored = from_json(tuple[Mapping[str, Any], ...], document["guidelines"], "guidelines")
+    for key in _STATISTICS if version >= 3 else ():
+        values = from_json(list, document["statistics"][key], f"statistics.{key}")
+        if len(values) != len(stored):
+            raise ValueError("its statistics do not match its guidelines")
+        stored = [guideline | {key: value} for guideline, value in zip(stored, values, strict=True)]
+    guidelines = from_json(tuple[Guideline, ...], list(stored), "guidelines")
+    position = {guideline.id: i for i, guideline in enumerate(guidelines)}
+    if len(position) < len(guidelines):
+        raise ValueError("two guidelines have one id")
+    if not all(guideline.deliverable for guideline in guidelines):
+        raise ValueError("it holds a guideline that is not deliverable")
+    in_order = ranked(guidelines)
+    if document["vectors"] is None:
+        return in_order, None
+    order = [position[guideline.id] for guideline in in_order]
+    return in_order, _reordered(_read_vectors(document["vectors"], len(guidelines)), order)
 
 
 def _read_vectors(stored: dict[str, Any], count: int) -> Vectors:
@@ -218,7 +237,7 @@ def _delivered(pack: Pack) -> dict[str, dict[str, Any]]:
     return {
         g.id: {key: value for key, value in to_json(g).items() if key not in _STATISTICS}
         | {"in_core": g.id in core}
-        for g in pack.guidelines
+        for g in (*pack.guidelines, *pack.examples)
     }
 
 
@@ -245,7 +264,7 @@ def describe_changes(changes: Iterable[Change]) -> str:
         sign = {"added": "+", "removed": "-", "changed": "~"}[change.change]
         lines.append(f"{sign} {change.what} {change.name}: {change.summary}".rstrip())
         for field, (old, new) in change.fields.items():
-            bulky = field in ("evidence", "guidelines_digest")
+            bulky = field in ("evidence", "guidelines_digest", "examples_digest")
             lines.append(f"    {field} changed" if bulky else f"    {field}: {old!r} -> {new!r}")
     return "\n".join(lines) or "No differences."
 

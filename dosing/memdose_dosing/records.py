@@ -42,7 +42,7 @@ class Outcome:
     """US dollars, where the price is known."""
 
 
-Kind = Literal["strategy", "recovery", "optimisation"]
+Kind = Literal["strategy", "recovery", "optimisation", "example"]
 Status = Literal["candidate", "active", "validated", "superseded", "retired"]
 
 DELIVERED: tuple[Status, ...] = ("active", "validated")
@@ -114,6 +114,11 @@ class Guideline:
         return self.status in DELIVERED
 
     @property
+    def is_example(self) -> bool:
+        """It is a worked example: the calls for one subtask, given only by a dose's `examples`."""
+        return self.kind == "example"
+
+    @property
     def is_procedure(self) -> bool:
         return self.by_request and not self.about_arguments
 
@@ -148,7 +153,9 @@ class Prescription:
     environment: str
     library_version: int
     guidelines_digest: str
-    """`Pack.fingerprint` of what was measured. When it differs, the prescription is stale."""
+    """`Pack.guidelines_digest` of what was measured. When it differs, the prescription is stale."""
+    examples_digest: str = ""
+    """The same for the worked examples, if the dose gives any."""
     scope: Scope = Scope()
     """The guidelines were limited to this scope."""
     pattern: str = ""

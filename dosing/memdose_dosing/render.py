@@ -11,6 +11,7 @@ CORE_HEADING = "Guidelines learned from earlier runs:"
 RETRIEVED_HEADING = "Guidelines learned for tasks like the next one:"
 REQUEST_HEADING = "Guidelines learned for this request:"
 ERROR_HEADING = "Guidelines learned for this error:"
+EXAMPLE_HEADING = "How one part of such a request was done before:"
 _CLOSING = "(End of learned guidelines.)"
 """Ends a part only where a guideline has several lines, so that the part's end can be found."""
 
@@ -18,13 +19,14 @@ _SAID_ALREADY = 0.7
 """`when` is left out once the text has this share of its words."""
 _CONDITION = re.compile(r"(when(ever)?|if|before|after|while|on|for|in|during|once)\b", re.I)
 
-_HEADINGS = (CORE_HEADING, RETRIEVED_HEADING, REQUEST_HEADING, ERROR_HEADING)
-_HEADING_START = "Guidelines learned "
-"""Every heading begins so, and most texts need no closer look."""
+_HEADINGS = (CORE_HEADING, RETRIEVED_HEADING, REQUEST_HEADING, ERROR_HEADING, EXAMPLE_HEADING)
 _HEADING = f"(?:{'|'.join(map(re.escape, _HEADINGS))})"
 _LINES = rf"(?:\n- (?s:(?!\n\n{_HEADING}\n).)*\n{re.escape(_CLOSING)}|(?:\n- [^\n]*)+)"
 _PART = re.compile(_HEADING + _LINES)
-_BEHIND = re.compile(rf"\n\n(?:{REQUEST_HEADING}|{ERROR_HEADING}){_LINES}\Z")
+_BEHIND = re.compile(
+    rf"\n\n(?:(?:{REQUEST_HEADING}|{ERROR_HEADING}){_LINES}(?:\n\n{EXAMPLE_HEADING}{_LINES})?"
+    rf"|{EXAMPLE_HEADING}{_LINES})\Z"
+)
 _EDGES = re.compile(rf"\A(?:{_HEADING}{_LINES}\n\n)+|{_BEHIND.pattern}")
 
 
@@ -78,7 +80,7 @@ def _condition(guideline: Guideline) -> str:
 
 def without_dose(text: str, known: KnownCores | None = None) -> str:
     """Remove every part of a dose from a text, wherever it stands."""
-    if _HEADING_START not in text:
+    if not _may_hold_a_dose(text):
         return text
     for found in reversed(list(_PART.finditer(text))):
         end = found.start() + _length(found[0], known or KnownCores())
@@ -90,9 +92,14 @@ def without_dose(text: str, known: KnownCores | None = None) -> str:
 
 def without_turn_advice(text: str, also_front: bool) -> str:
     """Remove what a dose puts after a text and, if asked, before it. A quoted dose stays."""
-    if _HEADING_START not in text:
+    if not _may_hold_a_dose(text):
         return text
     return (_EDGES if also_front else _BEHIND).sub("", text)
+
+
+def _may_hold_a_dose(text: str) -> bool:
+    """Most texts need no closer look."""
+    return "Guidelines learned " in text or EXAMPLE_HEADING in text
 
 
 def _length(part: str, known: KnownCores) -> int:

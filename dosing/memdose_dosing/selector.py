@@ -18,6 +18,7 @@ from memdose_dosing.records import REPEATED, Guideline, Prescription, Scope, Sel
 from memdose_dosing.render import (
     CORE_HEADING,
     ERROR_HEADING,
+    EXAMPLE_HEADING,
     REQUEST_HEADING,
     render,
     render_line,
@@ -123,6 +124,8 @@ class ResolvedDose:
     project: str | None
     checked: tuple[Guideline, ...]
     """The guidelines whose checks run."""
+    examples: frozenset[str]
+    """The ids of the worked examples that may be given."""
 
     @cached_property
     def checker(self) -> "Checker":
@@ -142,6 +145,7 @@ def resolve_dose(
     prescription: Prescription | None,
     project: str | None = None,
     tools: Collection[str] | None = None,
+    examples: Sequence[Guideline] = (),
 ) -> ResolvedDose:
     """Work out which guidelines a model may get, and which of them are in its core.
 
@@ -152,18 +156,15 @@ def resolve_dose(
         prescription: The calibration behind the dose, whose scope then applies.
         project: The project that the agent works in, if that is known.
         tools: The names of the agent's tools, if they are known.
+        examples: The pack's worked examples.
     """
     scope = prescription.scope if prescription else Scope()
-    allowed = np.array(
-        [
-            in_scope(g, scope)
-            and holds_in(g, project)
-            and usable_with(g, tools)
-            and not withheld(g, model)
-            for g in guidelines
-        ],
-        bool,
-    )
+
+    def may_be_given(g: Guideline) -> bool:
+        fits = in_scope(g, scope) and holds_in(g, project) and usable_with(g, tools)
+        return fits and not withheld(g, model)
+
+    allowed = np.array(list(map(may_be_given, guidelines)), bool)
     given = () if dose.kind == "none" else map(int, allowed.nonzero()[0])
     core = [as_shown_in(guidelines[i], project) for i in given]
     warnings = caveats(prescription) if prescription else []
@@ -187,8 +188,9 @@ def resolve_dose(
         for guideline, is_allowed in zip(guidelines, allowed, strict=True)
         if guideline.check and is_allowed and dose.runs_check(guideline.from_owner)
     )
+    usable = frozenset(g.id for g in examples if dose.examples and may_be_given(g))
     return ResolvedDose(
-        dose, prescription, allowed, positions, fixed, tuple(warnings), project, checked
+        dose, prescription, allowed, positions, fixed, tuple(warnings), project, checked, usable
     )
 
 
@@ -207,9 +209,7 @@ def describe_dose(resolved: ResolvedDose, model: str | None) -> str:
     taught = ", ".join((*scope.agents, *scope.environments, *scope.models))
     settings = prescription.evidence.get("model_args") or {}
     sent = ", ".join(f"{key}={value}" for key, value in settings.items())
-    unproven = (
-        resolved.dose.kind != "none" or resolved.dose.checks
-    ) and not prescription.gain_proven
+    unproven = not resolved.dose.is_empty and not prescription.gain_proven
     return (
         f"Dose {resolved.dose.name}, calibrated for {prescription.model} on "
         f"{prescription.environment} in {prescription.episodes:,} episodes"
@@ -239,6 +239,9 @@ class Advice:
     text: str = ""
     """Empty where nothing applies."""
 
+    def __add__(self, other: "Advice") -> "Advice":
+        return Advice(self.ids + other.ids, "\n\n".join(filter(None, (self.text, other.text))))
+
 
 class Selector:
     """Retrieves for one conversation, so that nothing is said twice and the budget holds.
@@ -251,29 +254,38 @@ class Selector:
         guidelines: Sequence[Guideline],
         resolved: ResolvedDose,
         retriever: Callable[[], Retriever],
+        examples_for: Callable[[str], Sequence[Guideline]],
     ) -> None:
         self.dose, self.core = resolved.dose, resolved.fixed
         self.shown = set(resolved.fixed.core)
         self.spent = 0
         self._guidelines, self._resolved, self._retriever = guidelines, resolved, retriever
+        self._examples_for = examples_for
         self._in_view: list[str] = []
         self._answered: set[tuple[str, str, str]] = set()
 
     def for_task(self, task: str, error: str | None = None) -> Selection:
         """Select the core and the guidelines for a task, and for its latest tool error."""
-        resolved = self._resolved
-        if not (self.dose.retrieves and resolved.retrievable):
-            return self.core
         if self.dose.by_turn:
             fix = self.after_result(error, failed=True) if error else Advice()
-            request = self.for_request(task)
-            text = "\n\n".join(advice.text for advice in (request, fix) if advice.text)
-            return replace(self.core, retrieved=request.ids + fix.ids, retrieved_text=text)
+            advice = self.for_request(task) + fix
+        else:
+            advice = self._once(task, error)
+            used = estimate_tokens(f"{advice.text}\n\n") if advice.text else 0
+            advice += self._examples(task, self.dose.budget - used)
+        if not advice.ids:
+            return self.core
+        return replace(self.core, retrieved=advice.ids, retrieved_text=advice.text)
+
+    def _once(self, task: str, error: str | None) -> Advice:
+        resolved = self._resolved
+        if not (self.dose.retrieves and resolved.retrievable):
+            return Advice()
         retriever = self._retriever()
         scores = retriever.scores(own_words(task), error)
         found = retriever.retrieve(scores, self.dose, resolved.allowed, resolved.core)
         part = render((), [as_shown_in(g, resolved.project) for g in found], self.dose.name)
-        return replace(self.core, retrieved=part.retrieved, retrieved_text=part.retrieved_text)
+        return Advice(part.retrieved, part.retrieved_text)
 
     def notice(self, text: str) -> None:
         """Take note of text that the model sees, such as a rule file, so as not to repeat it."""
@@ -286,7 +298,24 @@ class Selector:
         if text.strip():  # Anthropic's results come in user messages that say nothing else
             self._answered.clear()
         reserve = int(self.dose.budget * TUNING.error_reserve) if self.spent else 0
-        words = own_words(text)
+        advice = self._guidelines_for(own_words(text), reserve)
+        reserve = int(self.dose.budget * TUNING.error_reserve) * self.dose.retrieves
+        examples = self._examples(text, self.dose.budget - self.spent - reserve)
+        if examples.ids:
+            self.shown.update(examples.ids)
+            self.spent += estimate_tokens(f"{examples.text}\n\n")
+        return advice + examples
+
+    def _examples(self, request: str, room: int) -> Advice:
+        """Choose worked examples. Each is about one request, so a later one may get it again."""
+        usable, words = self._resolved.examples, own_words(request)
+        found = self._examples_for(words) if usable and words.strip() else ()
+        chosen = [example for example in found if example.id in usable][: self.dose.examples]
+        while chosen and estimate_tokens(f"{render_part(EXAMPLE_HEADING, chosen)}\n\n") > room:
+            chosen.pop()
+        return Advice(tuple(g.id for g in chosen), render_part(EXAMPLE_HEADING, chosen))
+
+    def _guidelines_for(self, words: str, reserve: int) -> Advice:
         if not words.strip() or not self._has_room(reserve):
             return Advice()
         retriever, allowed = self._retriever(), self._resolved.allowed

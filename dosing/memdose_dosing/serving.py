@@ -155,7 +155,8 @@ def dose_request(
     resolved = pack.resolve(model, dose, project=project, warn=True)
     # An agent that sends no tools may describe them in its prompt. And a dose of format 1 was
     # measured whole, so it stays whole.
-    if request.get("tools") and (resolved.dose.by_turn or any(map(uses_format_2, pack.guidelines))):
+    is_newer = resolved.dose.by_turn or resolved.examples
+    if request.get("tools") and (is_newer or any(map(uses_format_2, pack.guidelines))):
         resolved = pack.resolve(model, dose, tools=request["tools"], project=project)
     system = [{"role": "system", "content": request[prompt]}] if request.get(prompt) else []
     if not any(slot.role == "user" for slot in message_slots(messages)):

@@ -64,8 +64,8 @@ def calibration_options(
         list[str] | None,
         Option(
             "--dose",
-            help="A dose to try; repeat it.  [default: none, curated, full; and none:checks=on "
-            "and curated:checks=on if the library has checks]",
+            help="A dose to try; repeat it.  [default: none, curated, full; and two more for "
+            "checks and two for worked examples, if the library has them]",
         ),
     ] = None,
     search: Annotated[
@@ -100,7 +100,7 @@ def calibration_options(
         grid=grid,
         seed=seed,
     )
-    return Plan(rule, try_checks=not doses)
+    return Plan(rule, try_forms=not doses)
 
 
 @app.command()

@@ -63,9 +63,14 @@ def run(
     *,
     model: Model,
     split: Annotated[str, Option("--split", help="Which tasks: train, dev or a test split.")],
-    dose: Annotated[
-        str, Option("--dose", help="none, full, curated, or curated:core=N,top=N.")
-    ] = "none",
+    doses: Annotated[
+        list[str],
+        Option(
+            "--dose",
+            help="none, full, curated, or curated:core=N,top=N. Repeat it to run "
+            "several together. control:DOSE is that dose with --control.",
+        ),
+    ] = ["none"],  # noqa: B006
     trials: Annotated[int, Option("--trials", min=1, help="Episodes for each task.")] = 1,
     control: Annotated[
         bool, Option("--control", help='Show "Try again." wherever the dose would show advice.')
@@ -84,7 +89,7 @@ def run(
     library: LibraryDir = DEFAULT_LIBRARY,
     as_json: AsJson = False,
 ) -> None:
-    """Run a model on tasks with one dose, and show its scores.
+    """Run a model on tasks with a dose, and show its scores.
 
     Each attempt at a task is an episode. Episodes are saved, so the same command resumes.
     """
@@ -103,9 +108,15 @@ def run(
     from memdose_eval.episodes.runner import raise_for_errors
     from memdose_eval.experiments.guards import mined_among
 
-    needs_guidelines = Dose.parse(dose).kind != "none" or bool(Dose.parse(dose).checks)
-    if control and not needs_guidelines:
+    arms = [
+        (Dose.parse(dose.removeprefix("control:")), control or dose.startswith("control:"))
+        for dose in doses
+    ]
+    if any(is_control and dose.is_empty for dose, is_control in arms):
         raise InputError("--control replaces the advice of a dose, so give one with --dose.")
+    if experiment and len(arms) > 1:
+        raise InputError("--experiment keeps the outputs of one dose. Give only one --dose.")
+    needs_guidelines = not all(dose.is_empty for dose, _ in arms)
     setup = replace(setup, experiment=experiment)
     tasks = sample_scenarios(load_tasks(setup, split), limit, seed)
     settings = settings_for(model)
@@ -113,36 +124,43 @@ def run(
         Store.open(library, create=not needs_guidelines) as store,
         open_runner(setup, settings, store, Budget(budget), ConsoleProgress()) as runner,
     ):
-        jobs = make_jobs(pack_library(store, scope), model, dose, tasks, trials, control)
+        pack = pack_library(store, scope)
+        by_arm = [make_jobs(pack, model, d.name, tasks, trials, hidden) for d, hidden in arms]
+        jobs = [job for own in by_arm for job in own]
         if dry_run:
             _print_estimate(runner, jobs, as_json)
             return
         if needs_guidelines and mined_among(store, setup.env, tasks):
             warn("The guidelines were mined from some of these scenarios: a gain proves nothing.")
-        resumed, stop = len(jobs) - len(runner.waiting(jobs)), None
+        saved, stop = [len(own) - len(runner.waiting(own)) for own in by_arm], None
         try:
-            episodes = runner.run(jobs)
+            runner.run(jobs)
         except JobStopped as stopped:
-            episodes, stop = list(filter(None, map(runner.recorded, jobs))), stopped
-    scores, name = score(episodes, tasks), jobs[0].selection.dose
-    if as_json:
+            stop = stopped
+        ran = [list(filter(None, map(runner.recorded, own))) for own in by_arm]
+    results = []
+    for own, episodes, resumed in zip(by_arm, ran, saved, strict=True):
+        scores, name = score(episodes, tasks), own[0].selection.dose
         head = {"model": model, "env": setup.env, "split": split, "dose": name}
-        work = {"planned": len(jobs), "resumed": resumed, "stopped": str(stop) if stop else None}
-        print_json(head | asdict(scores) | work)
-    elif scores.episodes:
-        say(f"{model} on {setup.env} {split}, with the dose {name}\n")
-        _print_scores(scores)
-        if scores.episodes < len(jobs):
-            say(f"\nThese scores cover only {scores.episodes:,} of the {len(jobs):,} episodes.")
-        elif resumed:
-            say(f"\n{resumed} episodes were saved already. For fresh ones, raise --trials.")
-    if scores.episodes and scores.incomplete_scenarios:
-        warn(f"SGC leaves out incomplete scenarios: {', '.join(scores.incomplete_scenarios)}.")
-    if scores.episodes and runner.label:
+        work = {"planned": len(own), "resumed": resumed, "stopped": str(stop) if stop else None}
+        results.append(head | asdict(scores) | work)
+        if scores.episodes and not as_json:
+            gap = "\n" * (own is not by_arm[0])
+            say(f"{gap}{model} on {setup.env} {split}, with the dose {name}\n")
+            _print_scores(scores)
+            if scores.episodes < len(own):
+                say(f"\nThese scores cover only {scores.episodes:,} of the {len(own):,} episodes.")
+            elif resumed:
+                say(f"\n{resumed} episodes were saved already. For fresh ones, raise --trials.")
+        if scores.episodes and scores.incomplete_scenarios:
+            warn(f"SGC leaves out incomplete scenarios: {', '.join(scores.incomplete_scenarios)}.")
+    if as_json:
+        print_json(results if len(results) > 1 else results[0])
+    if runner.label and any(result["episodes"] for result in results):
         warn(runner.label)
     if stop:
         raise stop
-    raise_for_errors(episodes)
+    raise_for_errors([episode for episodes in ran for episode in episodes])
 
 
 def _print_estimate(
@@ -231,7 +249,9 @@ def learn(
                 (warn if as_json else say)(
                     f"Round {last.number}: {counted(last.episodes, 'episode')}, {last.solved} of "
                     f"{len(tasks)} tasks passed so far; {counted(last.guidelines, 'guideline')}, "
-                    f"{last.learned} new or reworded.{_trial_text(last.trial, model)}"
+                    f"{last.learned} new or reworded."
+                    + _trial_text("Tried", last.trial, model)
+                    + _trial_text("Worked examples tried", last.examples, model)
                 )
         except InputError:
             raise
@@ -269,11 +289,11 @@ def _announce(guidelines: int, tasks: int, episodes: int, usage: "Usage | None")
     )
 
 
-def _trial_text(trial: "Trial", model: str) -> str:
+def _trial_text(what: str, trial: "Trial", model: str) -> str:
     if not trial.reached:
         return ""
     tasks = counted(trial.reached, "task")
-    text = f"\n  Tried on {tasks}: {trial.fixed} fixed, {trial.broken} broken."
+    text = f"\n  {what} on {tasks}: {trial.fixed} fixed, {trial.broken} broken."
     if trial.withheld:
         text += f" Withheld from {model}: {', '.join(trial.withheld)}."
     if trial.unexplained:
@@ -361,10 +381,10 @@ def ablate(
 
     if guidelines and policies:
         raise InputError("--policy and --guidelines are different experiments. Give one.")
-    if Dose.parse(dose).by_turn or Dose.parse(dose).checks:
+    if (parsed := Dose.parse(dose)).by_turn or parsed.checks or parsed.examples:
         raise InputError(
-            "An ablation varies what is shown at the start of a task, so leave out recall=turn "
-            "and checks=on. `memdose learn` tries each guideline under such a dose."
+            "An ablation varies the guidelines at the start of a task, so leave out recall=turn, "
+            "checks=on and examples. `memdose learn` tries each guideline under such a dose."
         )
     tasks = sample_scenarios(load_tasks(setup, split), limit, seed)
     head = {"model": model, "env": setup.env, "split": split}

@@ -101,6 +101,9 @@ def list_(
     with Store.open(library) as store:
         check_sources(store)
         listed = list_guidelines(store, None if at is None else version_number(at))
+    examples = sum(each.guideline.is_example and each.guideline.deliverable for each in listed)
+    unlisted = 0 if kinds else examples
+    listed = [each for each in listed if "example" in kinds or not each.guideline.is_example]
     guidelines = [each.guideline for each in listed]
     shown = [each for each in listed if wanted.allows(each.guideline)]
     if as_json:
@@ -115,6 +118,7 @@ def list_(
         (f"{len(shown):,} of " if len(shown) < len(guidelines) else "")
         + f"{counted(len(guidelines), 'guideline')}."
         + (f" --all adds those that are not in use ({hidden:,})." if hidden else "")
+        + (f" --kind example lists the worked examples ({unlisted:,})." if unlisted else "")
         + (" `memdose why ID` shows the evidence." if shown else "")
     )
 

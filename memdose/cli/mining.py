@@ -225,6 +225,7 @@ def usage_text(usage: "Usage") -> str:
 def tally_json(tally: "ChangeSummary") -> dict[str, Any]:
     return {
         "guidelines": tally.guidelines,
+        "examples": tally.examples,
         "added": tally.added,
         "changed": tally.changed,
         "to_review": tally.to_review,
@@ -241,6 +242,8 @@ def tally_lines(tally: "ChangeSummary") -> Iterator[str]:
         f"Ready to use: {counted(tally.guidelines, 'guideline')}."
         + (" See `memdose list`." if tally.guidelines else "")
     )
+    if tally.examples:
+        yield f"Worked examples: {tally.examples:,}. See `memdose list --kind example`."
     if tally.to_review:
         waiting = counted(tally.to_review, "guideline")
         yield f"Waiting for your decision: {waiting}. See `memdose review`."

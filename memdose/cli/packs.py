@@ -170,10 +170,13 @@ def select(
     else:
         if chosen.text:
             say(chosen.text)
+        examples = len(resolved.examples.intersection(chosen.retrieved))
         warn(
             f"{describe_dose(resolved, model)} Of {counted(len(pack.guidelines), 'guideline')}, "
             f"{len(chosen.core):,} in the core (those that every task gets) and "
-            f"{len(chosen.retrieved)} retrieved, about {chosen.tokens:,} tokens."
+            f"{len(chosen.retrieved) - examples} retrieved, "
+            + (f"with {counted(examples, 'worked example')}, " if examples else "")
+            + f"about {chosen.tokens:,} tokens."
         )
     for warning in warnings:
         warn(warning)

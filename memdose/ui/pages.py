@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args
 
 import flask
 from flask import abort, redirect, render_template, request, url_for
@@ -21,6 +21,7 @@ from memdose_distill.library.packing import pack_library
 from memdose_distill.library.runs import dosed_runs
 from memdose_distill.library.store import Store
 from memdose_distill.records import Run, Step
+from memdose_dosing.records import Kind
 from memdose_eval.environments.registry import saved_environment
 from memdose_eval.experiments.live import compare_live, compare_trials, live_sentence
 
@@ -131,6 +132,7 @@ def guidelines() -> str:
     wanted = browse.Filter(
         everything=show == "all",
         statuses=("retired",) if show == "retired" else (),
+        kinds=("example",) if show == "examples" else get_args(Kind) if show else (),
         words=(request.args.get("q", ""),),
     )
     found = list(filter(wanted.allows, library().store.guidelines()))

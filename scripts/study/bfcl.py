@@ -110,12 +110,11 @@ class Study:
                 "test is run only once. Use a new --output, and say that test was used before."
             )
         self.save("test-begun", frozen)
-        # Each arm's options, by the name that its episodes are saved under.
-        arms = {"none": ["--dose", "none"], dose: ["--dose", dose]}
-        control = {} if dose == "none" else {f"control:{dose}": ["--dose", dose, "--control"]}
-        for env, own in ((BY_TURN, arms | control), (WHOLE, arms)):
-            for arm in own.values():
-                self.memdose("run", "--env", env, "--split", "test", *self.model, *arm)
+        arms = list(dict.fromkeys(["none", dose]))
+        control = [f"control:{dose}"] * (dose != "none")
+        for env, own in ((BY_TURN, arms + control), (WHOLE, arms)):
+            doses = [word for arm in own for word in ("--dose", arm)]
+            self.memdose("run", "--env", env, "--split", "test", *self.model, *doses)
         self.analyse(dose)
 
     def analyse(self, dose):

@@ -19,7 +19,7 @@ from memdose_eval.environments.own_agent.environment import FunctionEnvironment
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.experiments.learn import learn
 from tests.support.checked import LOOK_FIRST, checked, library_with
-from tests.support.simulated_forms import TOKENS, right_dose, simulate_forms
+from tests.support.simulated_forms import right_dose, simulate_forms
 
 CENTS = Guideline(id="cents", text="Give a refund in cents.", pinned=True)
 TASKS = [Task(f"t{number}", instruction="Help the customer.") for number in range(40)]
@@ -68,7 +68,7 @@ def agent_that_needs(*needs, uses_check=True):
     ("needs", "dose", "words"),
     [
         ((), "none", "gets no guidelines"),
-        (("prose",), "curated", "gets prose:"),
+        (("prose",), "curated", "gets prose (guidelines in its prompt)."),
         (("checks",), "none:checks=on", "tokens of a task by +10 ("),
         (("prose", "checks"), "curated:checks=on", "counting the extra turns"),
     ],
@@ -187,12 +187,12 @@ def test_a_check_is_mined_tried_and_prescribed_for_an_agent_that_ignores_prose(t
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("effects", [(0, 0), (0, 1), (1, -1)])
-def test_five_forms_keep_the_error_rates_and_take_less_than_a_grid(effects):
+@pytest.mark.parametrize("effects", [(0, 0), (0, 1), (1, -1), (0, 0, 0), (0, 0, 1)])
+def test_more_forms_keep_the_error_rates_and_take_less_than_a_grid(effects):
     wrong = false_proofs = episodes = 0
     for seed in range(20):
         tasks, run, rates = simulate_forms(seed, *effects)
-        verdict = memdose.choose_dose(tasks, run, TOKENS, seed=seed)
+        verdict = memdose.choose_dose(tasks, run, list(rates), seed=seed)
         wrong += verdict.conclusive and verdict.dose != right_dose(rates)
         false_proofs += verdict.gain_proven and rates[verdict.dose] <= rates["none"]
         episodes += verdict.episodes / verdict.grid_episodes

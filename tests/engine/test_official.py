@@ -93,9 +93,10 @@ def test_an_experiment_keeps_what_appworld_evaluate_needs(own_root, official):
 
     assert official(*test)[1] == 3
     done, calls = official(*test, "--experiment", "mine", "--json")
-    assert calls == 3 and "appworld evaluate mine" in done.err
+    assert calls == 0 and "appworld evaluate mine" in done.err  # the saved replies are replayed
     shutil.rmtree(outputs / "tasks" / ids[0])
-    assert [official(*test, "--experiment", "mine")[1] for _ in range(2)] == [1, 0]
+    again = [official(*test, "--experiment", "mine", "--json")[0].json for _ in range(2)]
+    assert [each["resumed"] for each in again] == [2, 3]
     other, calls = official(*test, "--experiment", "mine", "--temperature", 1, code=2)
     assert "another model, dose or agent" in other.err and not calls
     assert "--trials" in official(*test, "--experiment", "two", "--trials", 2, code=2)[0].err

@@ -135,7 +135,7 @@ def test_whole_tasks_run_natively_and_only_train_keeps_its_answers(every, cli, t
         at = "--model", MODEL, "--api-base", server.url, "--split", split, "--limit", 2
         done = cli("run", "--env", "bfcl", *at, "--json")
         server.reply = lambda _: "No."
-        idle = cli("run", "--env", "bfcl-turns", *at, "--json")
+        idle = cli("run", "--env", "bfcl-turns", *at, "--library", "idle", "--json")
 
     assert (done.json["tgc"], done.json["tasks"]) == (100, 2)
     assert (idle.json["tgc"], idle.json["scenarios"]) == (0, 2) and idle.json["tasks"] > 2
@@ -206,3 +206,17 @@ def test_checks_cost_only_the_replies_after_a_warning_and_their_usage_counts_all
     assert held.usage.calls == plain.usage.calls + 1 and held.usage.tokens > plain.usage.tokens
     assert paid == plain.usage.calls + 2  # the repeated call, and the reply after it
     assert len(server.requests) == paid + again.usage.calls  # a repeat is a new sample
+
+
+def test_several_doses_run_in_one_command_and_a_later_one_reuses_their_replies(every, cli):
+    cli("add", "Look again.", "--check", json.dumps({"before": "never_called", "if": []}))
+    with ScriptedServer(scripted(every)) as server:
+        at = "run", "--env", "bfcl-turns", "--model", MODEL, "--api-base", server.url
+        at += "--split", "dev", "--limit", 1, "--json"
+        alone, paid = cli(*at).json, len(server.requests)
+        arms = cli(*at, "--dose", "none:checks=on", "--dose", "control:none:checks=on").json
+
+        assert [arm["dose"] for arm in arms] == ["none:checks=on", "control:none:checks=on"]
+        assert all(arm["tgc"] == alone["tgc"] == 100 and not arm["resumed"] for arm in arms)
+        assert len(server.requests) == paid
+        assert "--dose" in cli(*at, "--dose", "control:none", code=2).err

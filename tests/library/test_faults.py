@@ -18,7 +18,7 @@ from memdose_distill.library.mining import mine
 from memdose_distill.library.packing import pack_library
 from memdose_distill.library.store import Store
 from memdose_dosing.errors import InputError
-from tests.support.library import about, seat_record, seat_run, take_in, write_runs
+from tests.support.library import about, advice, seat_record, seat_run, take_in, write_runs
 
 ROOT = Path(__file__).parents[2]
 WRITER = """
@@ -43,7 +43,8 @@ def writer(folder, name, count):
 
 def assert_whole(store):
     book = store.snapshot()
-    supports = [e.guideline.support for e in book.entries.values() if e.rule]
+    mined = [entry.guideline for entry in book.entries.values() if entry.rule]
+    supports = [guideline.support for guideline in mined if guideline.kind != "example"]
     assert supports == ([len(book.sources)] if book.sources else [])
 
 
@@ -57,7 +58,7 @@ def test_two_writers_and_a_reader_lose_nothing(tmp_path):
                 assert_whole(store)
                 time.sleep(0.02)
             assert (left.returncode, right.returncode) == (0, 0)
-            assert (len(store.guidelines()), about(store, "book_seat").support) == (21, 20)
+            assert (len(advice(store)), about(store, "book_seat").support) == (21, 20)
 
 
 def test_threads_share_a_store(store):

@@ -14,7 +14,7 @@ from memdose_distill.library.history import rollback
 from memdose_distill.library.mining import mine
 from memdose_distill.library.store import Store
 from memdose_dosing.errors import InputError
-from tests.support.library import locker_run, seat_run, take_in
+from tests.support.library import advice, locker_run, seat_run, take_in
 
 RUNS = {
     f"{tool}{n}": make(f"{tool}{n}", run_id=f"{tool}{n}", scenario_id=f"s{n // 2}")
@@ -109,7 +109,7 @@ class Library(RuleBasedStateMachine):
         assert sorted(imported) == sorted(self.imports)
         for tool in ("book_seat", "take_parcel"):
             scenarios = {RUNS[id].scenario for id in self.runs if id.startswith(tool)}
-            support = [g.support for g in self.store.guidelines() if tool in g.tools]
+            support = [g.support for g in advice(self.store) if tool in g.tools]
             assert support == ([len(scenarios)] if scenarios else [])
 
 

@@ -17,7 +17,7 @@ from memdose_distill.replay import replay
 from memdose_dosing.checks import Check
 from memdose_eval.experiments.live import compare_live
 from tests.outcomes.logs import fill, order_run
-from tests.support.library import about, seat_run
+from tests.support.library import about, advice, seat_run
 from tests.support.teaching import loan_check, loan_run
 from tests.ui.libraries import ORIGIN, TOKEN
 
@@ -182,4 +182,4 @@ def test_a_rule_that_tool_errors_show_loses_nothing_to_estimates(store):
 
     estimate(store, {run.id: True for run in runs})
     assert mining.mine(store).estimated == 3
-    assert before and [(g.id, g.status, g.confidence) for g in store.guidelines()] == before
+    assert before and [(g.id, g.status, g.confidence) for g in advice(store)] == before

@@ -43,7 +43,8 @@ def test_the_command_reference_is_current():
     assert read(script["PAGE"]) == script["page"](), "Run `python scripts/cli_reference.py`."
 
 
-def test_the_studies_tables_come_from_their_results():
+def test_the_studies_tables_come_from_their_results(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "scripts/study")
     script = runpy.run_path(str(ROOT / "scripts/study/tables.py"))
     assert read(script["PAGE"]) == script["page"](), "Run `python scripts/study/tables.py`."
 

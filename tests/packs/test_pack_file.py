@@ -86,7 +86,7 @@ def test_packs_follow_the_schema(pack):
     for content in map(pack_bytes, (pack, example_pack(embedder=None), build_pack(()))):
         jsonschema.validate(json.loads(content), SCHEMA)
     document = json.loads(pack_bytes(pack))
-    assert set(document) == set(SCHEMA["properties"])
+    assert set(document) == set(SCHEMA["properties"]) - {"examples"}  # this pack has none
     members = {
         kind: set(SCHEMA["$defs"][kind]["properties"]) for kind in ("guideline", "prescription")
     }

@@ -144,8 +144,9 @@ def commands(command=None, name="memdose"):
     found, position = {name: {}}, 0
     for given in command.params:
         facts = {"required": given.required, "many": given.multiple or given.nargs != 1}
-        if isinstance(given.default, str | Path):  # limits and thresholds may be tuned
-            facts["default"] = str(given.default)
+        match given.default:  # not numbers, since limits and thresholds may be tuned
+            case (str() | Path() as default) | [str() as default]:
+                facts["default"] = str(default)
         if given.envvar:
             facts["variable"] = given.envvar
         if get_origin(given.type_descriptor.annotation) is Literal:

@@ -157,7 +157,8 @@ def test_mining_again_reads_only_the_new_runs_and_equals_mining_at_once():
     corpus.by_id |= {each.id: each for each in runs[208:]}
     corpus.read.clear()
     lessons = RuleMiner().mine(corpus, SILENT).lessons
-    assert lessons == mine(runs) and any(lesson.check for lesson in lessons)
+    assert lessons == RuleMiner().mine(MemoryCorpus(runs), SILENT).lessons
+    assert any(lesson.check for lesson in lessons)
     assert set(corpus.read) == {each.id for each in runs[208:]}
 
 

@@ -51,8 +51,16 @@ class MemoryCorpus:
         return ((id, json.loads(note)) for id, note in self.notes[name].items())
 
 
+def _lessons(runs):
+    return map(screen, RuleMiner().mine(MemoryCorpus(runs), SILENT).lessons)
+
+
 def mine(runs):
-    return list(map(screen, RuleMiner().mine(MemoryCorpus(runs), SILENT).lessons))
+    return [lesson for lesson in _lessons(runs) if lesson.kind != "example"]
+
+
+def examples(runs):
+    return sorted(lesson.text for lesson in _lessons(runs) if lesson.kind == "example")
 
 
 def texts(runs):

@@ -55,8 +55,13 @@ def take_in(store, *texts, file="notes.md"):
     return store.guidelines()
 
 
+def advice(store):
+    """The guidelines, without the worked examples."""
+    return [guideline for guideline in store.guidelines() if guideline.kind != "example"]
+
+
 def about(store, words):
-    (found,) = (guideline for guideline in store.guidelines() if words in guideline.text)
+    (found,) = (guideline for guideline in advice(store) if words in guideline.text)
     return found
 
 

@@ -29,6 +29,7 @@ class Filter:
     """List undeliverable ones too. Naming a status has the same effect."""
     statuses: tuple[str, ...] = ()
     kinds: tuple[str, ...] = ()
+    """Worked examples are listed only if their kind is named."""
     tools: tuple[str, ...] = ()
     scope: Scope = field(default_factory=Scope)
     min_confidence: float = 0.0
@@ -39,7 +40,7 @@ class Filter:
         text = f"{guideline.when} {guideline.text}".casefold()
         return (
             (guideline.status in self.statuses if self.statuses else self._shown(guideline))
-            and (not self.kinds or guideline.kind in self.kinds)
+            and (guideline.kind in self.kinds if self.kinds else not guideline.is_example)
             and (not self.tools or any(_is_about(guideline, tool, text) for tool in self.tools))
             and in_scope(guideline, self.scope)
             and guideline.confidence >= self.min_confidence

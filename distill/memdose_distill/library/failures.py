@@ -90,7 +90,7 @@ def failures_in(
     by_words: dict[str, Guideline] = {}
     for id, found in support_by_id(snapshot).items():
         guideline = snapshot.entries[id].guideline
-        if guideline and guideline.deliverable:
+        if guideline and guideline.deliverable and not guideline.is_example:
             texts = [guideline.text, *(lesson.text for lesson in found.lessons)]
             by_words |= {digest(text): guideline for text in texts}
             for lesson in found.lessons:

@@ -28,6 +28,8 @@ class ChangeSummary:
     version: int
     guidelines: int
     """All deliverable guidelines after the change."""
+    examples: int
+    """All deliverable worked examples. No other count includes them."""
     added: int
     changed: int
     to_review: int
@@ -54,13 +56,16 @@ class RolledBack:
 
 def summarise_change(before: LibrarySnapshot, after: LibrarySnapshot) -> ChangeSummary:
     """Count what differs between two snapshots."""
-    old = {id: entry.guideline for id, entry in before.entries.items()}
-    new = {id: entry.guideline for id, entry in after.entries.items() if entry.guideline}
-    lessons = [after.lessons[id] for id in after.placed() - before.placed()]
+    every = [entry.guideline for entry in after.entries.values() if entry.guideline]
+    old = {id: e.guideline for id, e in before.entries.items() if not before.is_example(e)}
+    new = {guideline.id: guideline for guideline in every if not guideline.is_example}
+    placed = (after.lessons[id] for id in after.placed() - before.placed())
+    lessons = [lesson for lesson in placed if lesson.kind != "example"]
     refusals = Counter(lesson.refused.partition(": ")[0] for lesson in lessons if lesson.refused)
     return ChangeSummary(
         version=after.version,
         guidelines=sum(guideline.deliverable for guideline in new.values()),
+        examples=sum(guideline.deliverable and guideline.is_example for guideline in every),
         added=len(new.keys() - old.keys()),
         changed=sum(_differ(was, new.get(id)) for id, was in old.items()),
         to_review=sum(support.awaits_review for support in support_by_id(after).values()),
@@ -111,7 +116,7 @@ def rollback(store: Store, version: int) -> RolledBack:
     private = {id for id, entry in latest.entries.items() if entry.decision.private}
     return RolledBack(
         version=number,
-        guidelines=len(delivered),
+        guidelines=sum(not restored.is_example(entry) for entry in delivered.values()),
         set_aside=set_aside,
         made_public=tuple(
             id for id, entry in delivered.items() if id in private and not entry.decision.private

@@ -249,7 +249,7 @@ def _known_guidelines(
     known = []
     for record in snapshot.entries.values():
         guideline, lessons = record.guideline, usable_lessons(snapshot, record)
-        if not guideline or not guideline.deliverable or guideline.private:
+        if not guideline or not guideline.deliverable or guideline.private or guideline.is_example:
             continue
         if record.decision.edit or (lessons and is_shared(lessons)):
             words = record.decision.edit or main_lesson(lessons)
@@ -259,6 +259,7 @@ def _known_guidelines(
         KnownGuideline(x.text, x.when, x.tools, x.check)
         for x in mined_now
         if rule_id(x) not in recorded
+        and x.kind != "example"
         and is_shared([x])
         and not (x.doubt or x.refused or x.superseded)
     ]
@@ -350,7 +351,7 @@ def _why_nothing(store: Store, snapshot: LibrarySnapshot, mined: Mined, with_tea
         return "The library has no runs to mine. Give `memdose mine` the path of some logs."
     if not mined.new_runs and not mined.usage.calls:
         return "No run is new since the last mining."
-    if snapshot.entries:
+    if not all(map(snapshot.is_example, snapshot.entries.values())):
         return "The new runs taught nothing that the guidelines do not already say."
     if with_teacher:
         return "Neither the rule miner nor the model found a lesson in these runs."

@@ -143,7 +143,8 @@ def unaided_tasks(
     sources: Iterable[Source], guidelines: Sequence[Guideline], scope: Scope = Scope()
 ) -> list[str]:
     """List tasks that passed with tools which no guideline is about. Similar ones need none."""
-    advised = {tool for g in guidelines if g.deliverable and not g.private for tool in g.tools}
+    prose = (g for g in guidelines if g.deliverable and not (g.private or g.is_example))
+    advised = {tool for guideline in prose for tool in guideline.tools}
     passed = [s for s in sources if s.passed and s.tools and s.task.strip()]
     labels = {(s.agent, s.environment, s.model) for s in passed}
     wanted = {each for each in labels if _labels_in_scope(scope, *each)}

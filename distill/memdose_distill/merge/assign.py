@@ -128,6 +128,8 @@ class _Assigner:
         lesson = self._snapshot.lessons[id]
         parsed = parse_lesson(lesson)
         neighbors = self._neighbors(parsed, bool(lesson.rule), lesson.verbatim)
+        if lesson.kind == "example":  # it is no advice, so it neither repeats nor opposes any
+            neighbors = []
         repeated = (
             record
             for record in neighbors
@@ -148,6 +150,8 @@ class _Assigner:
 
     def find_conflicts(self, id: str) -> None:
         record = self._snapshot.entries[id]
+        if self._snapshot.is_example(record):
+            return
         earlier = [self._snapshot.entries[r] for r in record.rivals if r in self._delivered]
         remove_conflicts(self._snapshot, id)
         is_rule = bool(record.rule) and not record.decision.edit
@@ -199,6 +203,8 @@ class _Assigner:
         if record.lessons and (len(record.lessons) > 1 or record.decision.edit):
             first = parse_lesson(self._snapshot.lessons[record.lessons[0]])
         self._first_lesson[record.id], self._delivered[record.id] = first, delivered
+        if self._snapshot.is_example(record):
+            return
         for check in filter(None, map(_identifying_check, self._snapshot.lessons_of(record))):
             self._by_check.setdefault(check, record.id)
         is_mined = record.rule and not _is_owners(self._snapshot, record)
@@ -276,7 +282,7 @@ def hold_lookalikes(snapshot: LibrarySnapshot, load: EmbedderLoader) -> None:
 
     Similar meaning is enough here, since a mistake costs one review and loses nothing.
     """
-    records = snapshot.entries.values()
+    records = [record for record in snapshot.entries.values() if not snapshot.is_example(record)]
     blocked = [r for r in records if (r.decision.retired or r.decision.private) and r.lessons]
     new = [r for r in records if not r.guideline and any(not _both_rules(r, b) for b in blocked)]
     if not new:

@@ -105,6 +105,7 @@ def _guideline(
     # A guideline without evidence of its own still knows whose runs its words came from.
     teachers = evidence.backers or sources_of(snapshot, (c for x in lessons for c in x.citations))
     requests = tuple(dict.fromkeys(text for x in evidence.backing for text in x.requests))
+    most_tasks = None if _kind(lessons) == "example" else settings.MAX_SOURCE_TASKS
     return Guideline(
         id=record.id,
         text=wording.text,
@@ -126,7 +127,7 @@ def _guideline(
         by_request=bool(lessons) and all(lesson.by_request for lesson in lessons),
         cues=lessons[0].cues if lessons else (),
         about_arguments=any(lesson.about_arguments for lesson in lessons),
-        source_tasks=requests[: settings.MAX_SOURCE_TASKS] or _source_tasks(evidence.backers),
+        source_tasks=requests[:most_tasks] or _source_tasks(evidence.backers),
         scope=_scope(teachers, lessons, decision.projects),
         origins=tuple(sorted({lesson.origin for lesson in lessons})),
         pinned=decision.pinned,

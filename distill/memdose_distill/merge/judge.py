@@ -142,7 +142,7 @@ def _groups(
     usable = {
         id: usable_lessons(snapshot, record)
         for id, record in snapshot.entries.items()
-        if not is_contradicted(snapshot, record)
+        if not (is_contradicted(snapshot, record) or snapshot.is_example(record))
     }
     ids = sorted(id for id, lessons in usable.items() if lessons)
     if len(ids) < 2:

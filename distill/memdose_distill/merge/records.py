@@ -148,6 +148,10 @@ class LibrarySnapshot:
         """List all of a guideline's lessons, including refused ones."""
         return [self.lessons[id] for id in record.lessons]
 
+    def is_example(self, record: GuidelineRecord) -> bool:
+        """Whether it is a worked example, which is never merged with advice or counted as such."""
+        return any(lesson.kind == "example" for lesson in self.lessons_of(record)[:1])
+
     def placed(self) -> set[str]:
         """Collect the ids of the lessons that belong to a guideline."""
         return {id for record in self.entries.values() for id in record.lessons}

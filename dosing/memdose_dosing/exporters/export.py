@@ -28,6 +28,7 @@ EXPORTERS = {
 
 _USUAL_PATHS = {"skill": ".claude/skills/learned-guidelines", "memory-bank": "memory-bank"}
 """The other formats find their own place in a project's folder."""
+_NO_EXAMPLES = "A static file cannot retrieve worked examples. Use a pack or the hooks."
 _OWN_TOKENS = 4000
 """For a person's own rules beside the core: room for a rule file, not for a whole playbook."""
 
@@ -118,6 +119,7 @@ def export(
             *draft.warnings,
             *_losses(material, draft),
             *_checks_left_out(resolved),
+            *[_NO_EXAMPLES] * bool(resolved.examples),
             *other_projects_warning(pack, resolved),
             *_licence(written),
         ],
@@ -183,7 +185,7 @@ def _export_pack(pack: Pack, output: Path, check: bool, fail_if_stale: bool) -> 
             f"This pack is not calibrated: every model gets the default dose, "
             f"{pack.default_dose}. Measure one with `memdose calibrate`."
         )
-    if not pack.guidelines:
+    if not (pack.guidelines or pack.examples):
         warnings.append("This pack has no guidelines. Add some with `memdose mine`.")
     # The same pack in an earlier format, or with other line endings, is left as it is.
     same = earlier and same_contents(earlier, pack)
@@ -193,7 +195,7 @@ def _export_pack(pack: Pack, output: Path, check: bool, fail_if_stale: bool) -> 
         guidelines=len(pack.guidelines),
         calibrated=len(pack.prescriptions) > len(stale),
         stale=stale,
-        warnings=warnings + _licence(pack.guidelines),
+        warnings=warnings + _licence([*pack.guidelines, *pack.examples]),
     )
 
 

@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,15 +52,22 @@ class Vectors:
 
 
 def embed_guidelines(
-    guidelines: Sequence[Guideline], embedder: Embedder, unaided: Sequence[str] = ()
+    guidelines: Sequence[Guideline],
+    embedder: Embedder,
+    unaided: Sequence[str] = (),
+    embed_as: Mapping[str, str] | None = None,
 ) -> Vectors:
-    """Embed guidelines, their source tasks, and the `unaided` tasks that needed no guideline."""
+    """Embed guidelines, their source tasks, and the `unaided` tasks that needed no guideline.
+
+    `embed_as` gives other words for a task. Tasks that then read alike keep a row each.
+    """
     tasks = sorted(
         {task for g in guidelines for task in g.source_tasks if task.strip()} | {*unaided}
     )
     row = {task: i for i, task in enumerate(tasks)}
     texts = [f"{g.when}\n{g.text}".strip() for g in guidelines]
-    rows = _quantise(embedder.embed(texts + [mask_values(task) for task in tasks]))
+    words = [mask_values((embed_as or {}).get(task, task)) for task in tasks]
+    rows = _quantise(embedder.embed(texts + words))
     sources = [sorted({row[task] for task in g.source_tasks if task in row}) for g in guidelines]
     return Vectors(
         embedder.name, rows[: len(texts)], rows[len(texts) :], tuple(map(tuple, sources))
@@ -123,6 +130,14 @@ class MeaningIndex:
         mean = (nearest * known).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
         like = np.maximum(mean, nearest[-1] - tuning.request_alone) * (nearest[-1] >= unaided)
         return np.where(self._mined, like, own).astype(np.float32)
+
+    def votes(self, query: str, tuning: Tuning) -> NDArray[np.intp]:
+        """Count, for each guideline, how many of the tasks nearest to the query are its sources."""
+        cosines = np.vecdot(self._tasks, self._vector(query))
+        nearest = np.argsort(-cosines, kind="stable")[: tuning.example_voters]
+        voters = nearest[cosines[nearest] >= tuning.example_floor]
+        votes: NDArray[np.intp] = np.isin(self._sources, voters).sum(axis=0)
+        return votes
 
     def _cosines(self, query: str) -> tuple[Rows, Rows, float]:
         """To each guideline, to each of its source tasks, and to the nearest unaided task."""

@@ -51,6 +51,12 @@ class Tuning:
     request_alone: float = 0.2
     """The nearest source task counts alone if its cosine, minus this, is higher than that mean."""
 
+    example_voters: int = 5
+    example_votes: int = 4
+    example_floor: float = 0.4
+    """A worked example is given if this many of the nearest past requests had its subtask, each
+    with at least this cosine."""
+
     template_words: int = 3
     """The words that an error's template needs to be recognised when the tool is unknown."""
     error_reserve: float = 1 / 3

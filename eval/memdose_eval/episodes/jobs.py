@@ -39,10 +39,11 @@ class TurnAdvice(_DoseInPack):
     """The source of advice during an episode, for a dose with `recall=turn`."""
 
     @property
-    def key(self) -> tuple[str, str, bool]:
+    def key(self) -> tuple[object, ...]:
         """A value that two jobs of a task share only if they would give the same advice."""
         prose = replace(Dose.parse(self.dose), checks=None)
-        return self.pack.content_hash, prose.name, self.control
+        examples = [self.pack.examples_hash] if prose.examples else []
+        return self.pack.content_hash, prose.name, self.control, *examples
 
     def start(self) -> Selector:
         """Make the selector for one conversation."""
@@ -164,6 +165,11 @@ def make_jobs(
         InputError: The dose needs guidelines or checks, and the pack has none.
     """
     parsed = Dose.parse(dose)
+    if parsed.kind == "none" and parsed.examples and not pack.resolve(model, dose).examples:
+        raise InputError(
+            f"There is no worked example for {model}, so the dose {dose} cannot give any. They are "
+            "mined from passing runs: `memdose list --kind example` shows them."
+        )
     if parsed.kind != "none" and not pack.guidelines:
         raise InputError(
             f"There are no guidelines for the dose {dose}. Run `memdose mine` first, or widen "

@@ -19,7 +19,7 @@ from memdose_dosing.calibration.settings import check_tasks
 from memdose_dosing.calibration.verdict import reach_verdict
 from memdose_dosing.dose import Dose
 from memdose_dosing.errors import InputError
-from memdose_dosing.pack import Pack
+from memdose_dosing.pack import Pack, examples_digest
 from memdose_dosing.records import Prescription, Task
 from memdose_eval.environments.registry import open_runner
 from memdose_eval.episodes.jobs import Job
@@ -33,7 +33,15 @@ from memdose_eval.experiments.guards import (
     is_test,
     mined_among,
 )
-from memdose_eval.experiments.plan import CHECK_DOSES, DoseJobs, Form, Plan, agent_runs_checks
+from memdose_eval.experiments.plan import (
+    CHECK_DOSES,
+    DoseJobs,
+    Form,
+    Plan,
+    agent_runs_checks,
+    with_checks,
+    with_examples,
+)
 from memdose_eval.experiments.round_runner import RoundRunner
 from memdose_eval.experiments.sentences import form_sentence, sentence
 
@@ -119,8 +127,9 @@ def calibrate_model(
     """
     plan = plan or Plan()
     version = store.version
+    plan = with_examples(plan, pack, runner.model, tasks)
     dose_jobs, overlap = _prepare(runner, store, pack, tasks, plan)
-    plan, dose_jobs, check_notes = _with_checks(runner, pack, tasks, plan, dose_jobs, run=True)
+    plan, dose_jobs, check_notes = _settle_checks(runner, pack, tasks, plan, dose_jobs, run=True)
     work = RoundRunner(runner, dose_jobs)
     rounds = work.run(tasks, plan.rule)
     grid_episodes = len(tasks) * len(plan.rule.doses) * plan.rule.trials
@@ -186,14 +195,14 @@ def _prepare(
     return dose_jobs, overlap
 
 
-def _with_checks(
+def _settle_checks(
     runner: Runner, pack: Pack, tasks: Sequence[Task], plan: Plan, dose_jobs: DoseJobs, run: bool
 ) -> tuple[Plan, DoseJobs, list[str]]:
     """Add the doses with checks if they can be measured, and otherwise a note that says why not.
 
     With `run`, one episode may be run to find out whether the agent runs checks.
     """
-    adding = plan.try_checks and bool(pack.resolve(runner.model, CHECK_DOSES[0]).checked)
+    adding = plan.try_forms and bool(pack.resolve(runner.model, CHECK_DOSES[0]).checked)
     if not adding and not any("checks" in form for form in dose_jobs.forms.values()):
         return plan, dose_jobs, []
     # The first task of the first round, so that its episode is one that the rounds need anyway.
@@ -204,8 +213,7 @@ def _with_checks(
         runs = True
     every = [*tasks, *plan.confirm_on]
     if runs or (runs is None and not run):
-        doses = tuple(dict.fromkeys([*plan.rule.doses, *CHECK_DOSES * adding]))
-        plan = replace(plan, rule=replace(plan.rule, doses=doses))
+        plan = with_checks(plan) if adding else plan
         return plan, DoseJobs(pack, runner.model, every, plan) if adding else dose_jobs, []
     why = "does not use the request's `check` before its calls and its final reply"
     if runs is None:
@@ -290,7 +298,7 @@ def _record(
     """Save the prescription, unless an unfinished result would replace a finished one."""
     evidence = result.evidence()
     earlier = next((p for p in store.prescriptions() if p.model == result.model), None)
-    if earlier and earlier.guidelines_digest == pack.fingerprint:
+    if earlier and earlier.guidelines_digest == pack.guidelines_digest:
         if result.incomplete and earlier.evidence.get("complete", True):
             return result
         if (earlier.dose, earlier.environment) == (verdict.dose, result.environment):
@@ -302,7 +310,8 @@ def _record(
         dose=verdict.dose,
         environment=result.environment,
         library_version=result.library_version,
-        guidelines_digest=pack.fingerprint,
+        guidelines_digest=pack.guidelines_digest,
+        examples_digest=examples_digest(pack.examples) if Dose.parse(verdict.dose).examples else "",
         scope=plan.scope,
         pattern=verdict.pattern,
         conclusive=verdict.conclusive,
@@ -352,8 +361,9 @@ def estimate_calibration(
     runner: Runner, store: Store, pack: Pack, tasks: Sequence[Task], plan: Plan
 ) -> Estimate:
     """Estimate the cost of `calibrate_model` with the same arguments, and run nothing."""
+    plan = with_examples(plan, pack, runner.model, tasks)
     dose_jobs, _ = _prepare(runner, store, pack, tasks, plan)
-    plan, dose_jobs, _ = _with_checks(runner, pack, tasks, plan, dose_jobs, run=False)
+    plan, dose_jobs, _ = _settle_checks(runner, pack, tasks, plan, dose_jobs, run=False)
     rounds = dose_jobs.rounds(tasks, plan.rule)
     looks = rounds.schedule.looks
     one_trial = len(rounds.schedule.rows)  # repeats end early where they come out identical

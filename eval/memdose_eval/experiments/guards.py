@@ -18,7 +18,7 @@ def is_test(task: Task) -> bool:
 
 def check_guidelines(pack: Pack, scope: Scope) -> None:
     """Raise `InputError` if the pack, which was limited to `scope`, has nothing to deliver."""
-    if pack.guidelines:
+    if pack.guidelines or pack.examples:
         return
     if scope != Scope():
         raise InputError("No deliverable guideline is in that scope. Loosen the --from-* options.")

@@ -1,7 +1,7 @@
 """Learn in rounds: run tasks, mine the runs, and run again with the new guidelines."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from memdose_distill.library.mining import mine
@@ -16,7 +16,7 @@ from memdose_dosing.records import Scope, Task
 from memdose_eval.episodes.jobs import Job, make_jobs
 from memdose_eval.episodes.runner import Runner
 from memdose_eval.experiments import thresholds
-from memdose_eval.experiments.plan import agent_runs_checks
+from memdose_eval.experiments.plan import EXAMPLE_DOSES, agent_runs_checks
 from memdose_eval.experiments.trials import Announce, Trial, Trials
 
 
@@ -32,6 +32,8 @@ class Round:
     learned: int
     """Guidelines that are new or reworded."""
     trial: Trial
+    examples: Trial = field(default_factory=Trial)
+    """The trial of the worked examples, which only the last round has."""
 
 
 def learn(
@@ -52,7 +54,8 @@ def learn(
     Args:
         runner: Runs the episodes.
         tasks: The tasks to learn from.
-        dose: The dose after the first round. Unless it says `checks=off`, checks are tried too.
+        dose: The dose after the first round. Unless it says `checks=off`, checks are tried too,
+            and unless it says `examples=0`, so are worked examples, once at the end.
         rounds: The most rounds.
         teacher: A model that mines too.
         deterministic: The same prompts always give the same episode, so none is repeated.
@@ -93,9 +96,18 @@ def learn(
             learned=learned,
             trial=trial,
         )
-        yield last
-        if ending(last, len(tasks)) != "rounds":
+        if number == rounds or ending(last, len(tasks)) != "rounds":
+            yield replace(last, examples=_try_examples(trials, pack))
             return
+        yield last
+
+
+def _try_examples(trials: Trials, pack: Pack) -> Trial:
+    """Try worked examples on top of the dose, unless it says `examples=0`."""
+    given = Dose.parse(trials.dose)
+    if given.examples is None:
+        trials.dose = replace(given, examples=Dose.parse(EXAMPLE_DOSES[0]).examples).name
+    return Trial() if given.examples == 0 else trials.screen(pack, "examples, trial", examples=True)
 
 
 def ending(last: Round, tasks: int) -> Literal["solved", "nothing_new", "rounds"]:
@@ -106,8 +118,11 @@ def ending(last: Round, tasks: int) -> Literal["solved", "nothing_new", "rounds"
 
 
 def most_trial_episodes(tasks: int, rounds: int) -> int:
-    """Count the most episodes that trials take: each task with and without, and follow-ups."""
-    return rounds * tasks * (2 + thresholds.FOLLOW_UPS_PER_TASK)
+    """Count the most episodes that trials take: each task with and without, and follow-ups.
+
+    Each round has a trial, and so have the worked examples.
+    """
+    return (rounds + 1) * tasks * (2 + thresholds.FOLLOW_UPS_PER_TASK)
 
 
 def check_minable(tasks: Sequence[Task]) -> None:

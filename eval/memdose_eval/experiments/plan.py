@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 from memdose_dosing.calibration.rounds import EpisodeRequest, Rounds
 from memdose_dosing.calibration.settings import DOSES, CalibrationSettings
@@ -25,14 +25,17 @@ CHECK_DOSES = ("none:checks=on", "curated:checks=on")
 """Checks alone, and with prose. `full` with checks is left out: each dose takes episodes and widens
 the others' intervals, and a model that heeds a long list has the least need of a warning."""
 
-Form = Literal["nothing", "prose", "checks", "prose and checks"]
-"""How guidelines reach a model: as text in its prompt, or as warnings that hold a call."""
-_FORMS: dict[tuple[bool, bool], Form] = {
-    (False, False): "nothing",
-    (True, False): "prose",
-    (False, True): "checks",
-    (True, True): "prose and checks",
-}
+EXAMPLE_DOSES = ("none:examples=2", "curated:examples=2")
+"""Worked examples alone, and with prose. Where checks run, the second has them too."""
+
+Form = str
+"""How guidelines reach a model: `nothing`, or any of `prose`, `examples` and `checks`, joined as
+in `prose and checks`."""
+
+
+def _form(**used: bool) -> Form:
+    parts = [name for name, is_used in used.items() if is_used]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]])) or "nothing"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +54,8 @@ class Plan:
     """Where two doses show the same text for a task, run it once for both."""
     model_args: Mapping[str, Any] = field(default_factory=dict)
     """Those that the model is called with, to be recorded with its prescription."""
-    try_checks: bool = False
-    """Add `CHECK_DOSES`, if the pack has checks and the agent runs them."""
+    try_forms: bool = False
+    """Add `CHECK_DOSES` and `EXAMPLE_DOSES`, where the pack and the agent allow them."""
 
 
 def dose_names(given: Iterable[str] = (), search: bool = False) -> tuple[str, ...]:
@@ -88,7 +91,13 @@ class DoseJobs:
             tokens, by_turn = sum(j.selection.tokens for j in jobs), any(j.adviser for j in jobs)
             checked = any(job.checks for job in jobs)
             self._sizes[dose] = tokens, by_turn, checked, dose != "none"
-            self.forms[dose] = _FORMS[bool(tokens or by_turn), checked]
+            shown = {id for job in jobs for id in (*job.selection.core, *job.selection.retrieved)}
+            resolved = pack.resolve(model, dose)
+            self.forms[dose] = _form(
+                prose=bool(shown - resolved.examples) or (by_turn and resolved.dose.kind != "none"),
+                examples=bool(resolved.examples if by_turn else shown & resolved.examples),
+                checks=checked,
+            )
 
     def rounds(
         self, tasks: Sequence[Task], rule: CalibrationSettings, crashing: Collection[str] = ()
@@ -108,6 +117,22 @@ class DoseJobs:
     def jobs(self, tasks: Sequence[Task], doses: Sequence[str]) -> list[Job]:
         """Return the first trial of each task, dose by dose."""
         return [self.job(EpisodeRequest(task, dose, 0)) for dose in doses for task in tasks]
+
+
+def with_examples(plan: Plan, pack: Pack, model: str, tasks: Sequence[Task]) -> Plan:
+    """Add `EXAMPLE_DOSES`, if the plan tries all forms and some task would get an example."""
+    jobs = (make_job(pack, model, EXAMPLE_DOSES[0], task) for task in tasks)
+    if not (plan.try_forms and pack.examples and any(job.selection.retrieved for job in jobs)):
+        return plan
+    doses = tuple(dict.fromkeys([*plan.rule.doses, *EXAMPLE_DOSES]))
+    return replace(plan, rule=replace(plan.rule, doses=doses))
+
+
+def with_checks(plan: Plan) -> Plan:
+    """Add `CHECK_DOSES`, and turn checks on in the dose that mixes prose and examples."""
+    mixture = {EXAMPLE_DOSES[1]: replace(Dose.parse(EXAMPLE_DOSES[1]), checks=True).name}
+    doses = dict.fromkeys([*(mixture.get(dose, dose) for dose in plan.rule.doses), *CHECK_DOSES])
+    return replace(plan, rule=replace(plan.rule, doses=tuple(doses)))
 
 
 def agent_runs_checks(

@@ -1,5 +1,6 @@
 """Put the result of a calibration into plain words, for the terminal and the report."""
 
+import re
 from collections.abc import Mapping
 
 from memdose_dosing.calibration.results import Comparison, Interval, Metric, Verdict
@@ -7,11 +8,11 @@ from memdose_dosing.calibration.thresholds import MIN_SCENARIOS
 from memdose_eval.experiments.confirm import Confirmation
 from memdose_eval.experiments.plan import Form
 
-_FORM_WORDS: dict[Form, str] = {
+_FORM_WORDS = {
+    "prose": "prose (guidelines in its prompt)",
+    "examples": "examples (the calls that did one part of a similar request)",
+    "checks": "checks (a warning just before a known mistake)",
     "nothing": "no guidelines",
-    "prose": "prose: guidelines in its prompt",
-    "checks": "checks alone: nothing in its prompt, and a warning just before a known mistake",
-    "prose and checks": "prose in its prompt, and checks: a warning just before a known mistake",
 }
 
 
@@ -27,7 +28,9 @@ def sentence(verdict: Verdict) -> str:
 def form_sentence(verdict: Verdict, forms: Mapping[str, Form]) -> str:
     """Say in which form the model gets its guidelines, why, and at what cost."""
     chosen, baseline = verdict.doses[verdict.dose], verdict.baseline
-    text = f"This model gets {_FORM_WORDS[forms[verdict.dose]]}."
+    form = forms[verdict.dose]
+    words = re.sub("|".join(_FORM_WORDS), lambda part: _FORM_WORDS[part[0]], form)
+    text = f"This model gets {'only ' * (form in ('examples', 'checks'))}{words}."
     compared = {name: r.versus for name, r in verdict.doses.items() if r.versus and not r.same_as}
     if not compared:
         return text
@@ -47,7 +50,7 @@ def form_sentence(verdict: Verdict, forms: Mapping[str, Form]) -> str:
         return f"{text} Its cost is unknown, since not every episode reported its tokens."
     unit = "tokens" if chosen.versus.cost_unit == "tokens" else "cost"
     change = with_interval(chosen.versus.cost_change, chosen.versus.cost_interval, "+.0f")
-    extra = ", counting the extra turns after a warning" * ("checks" in forms[verdict.dose])
+    extra = ", counting the extra turns after a warning" * ("checks" in form)
     return f"{text} It changes the {unit} of a task by {change} percent{extra}."
 
 

@@ -72,22 +72,23 @@ class Trials:
             self._history[job.task.id].append((job, episode))
         return [episode or ran.pop(0) for episode in same]
 
-    def screen(self, pack: Pack, label: str) -> Trial:
-        """Withhold each untried guideline that breaks more tasks than it fixes.
+    def screen(self, pack: Pack, label: str, examples: bool = False) -> Trial:
+        """Withhold each untried guideline, or example, that breaks more tasks than it fixes.
 
         Every task must have gone through `run` before. Its run shows what advice would reach it.
         """
         store, model = self.runner.store, self.runner.model
         hashes = {
             g.id: digest(g.id, render_line(g), *([g.check.source] if g.check else []))
-            for g in pack.guidelines
+            for g in (pack.examples if examples else pack.guidelines)
             if not withheld(g, model)
         }
         fingerprints = sorted(map(self.runner.environment.fingerprint, self.tasks))
         key = digest(_TRIED, model, self.dose, fingerprints)
         tried = set(store.paid(key) or ())
         new = {id for id, version in hashes.items() if version not in tried}
-        trial = self._try(pack, hashes.keys() - new, new, label) if new else Trial()
+        old = {g.id for g in (*pack.guidelines, *pack.examples)} - new
+        trial = self._try(pack, old, new, label) if new else Trial()
         if trial.withheld:
             record_credit(store, model, harmful=trial.withheld)
         if not trial.unexplained:

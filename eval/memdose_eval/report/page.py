@@ -42,7 +42,7 @@ _INVISIBLE = re.compile(
 def write_report(store: Store, path: str | Path) -> None:
     """Write the report on a library to `path`, readable only by its owner."""
     pack, episodes, guidelines = pack_library(store), store.episodes(), store.guidelines()
-    shown = [found for found in guidelines if found.deliverable and not found.private]
+    shown = [g for g in guidelines if g.deliverable and not (g.private or g.is_example)]
     shared = {episode.key for episode in shared_episodes(pack.prescriptions, episodes)}
     style, script = _asset("style.css"), _asset("search.js")
 

@@ -77,7 +77,9 @@ def embed(store: "Store") -> None:
     from memdose_distill.library.packing import pack_library
 
     if store.version:
-        pack_library(store, anonymise=False).vectors()
+        pack = pack_library(store, anonymise=False)
+        pack.vectors()
+        pack.example_vectors()
 
 
 def _read_transcripts(store: "Store", place: Place, going_on: str) -> None:

@@ -6,6 +6,7 @@
 - Shared by kinds: `evidence`; `constraints` on values; `failures`, `claims` and `contrast`, which
   explain failed calls; `examples` of right answers; and `wording`.
 - `saved_work` runs the rules' checks over the log, and keeps slow results for the next mining.
+- `subtasks` cuts right answers into worked examples.
 - `causes` says why each failed run failed.
 - `limits` has the thresholds.
 """

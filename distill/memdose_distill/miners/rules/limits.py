@@ -111,6 +111,10 @@ chance far more often than the form of a value does, so they need more.
 
 MAX_EXAMPLES = 2000
 """Right answers that procedures are proposed from. More would propose the same ones."""
+MAX_EXAMPLE_REQUESTS = 500
+"""Right answers that worked examples are taken from. Each request is a vector in the pack."""
+MAX_CALLS_IN_EXAMPLE_TURN = 50
+"""Later calls of a long turn are too far from its request to be retrieved by it."""
 MAX_PROCEDURE_STEPS = 6
 """A longer list of calls is one task's solution."""
 MIN_SCENARIOS_FOR_CUES = 5

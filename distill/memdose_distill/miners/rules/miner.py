@@ -22,6 +22,7 @@ from memdose_distill.miners.rules.kinds import KINDS
 from memdose_distill.miners.rules.notes import load_indexes
 from memdose_distill.miners.rules.rule import Key, Rule
 from memdose_distill.miners.rules.saved_work import Firings, SavedWork
+from memdose_distill.miners.rules.subtasks import worked_examples
 from memdose_distill.progress import Progress
 from memdose_distill.records import Citation, Lesson
 from memdose_dosing.checks import Check
@@ -55,6 +56,7 @@ class RuleMiner:
             for lesson in self._mine_environment(environment, index, corpus, work)
         ]
         work.save()
+        lessons += (x for name, index in indexes.items() for x in worked_examples(name, index))
         screened = list(map(hold_quoted_orders, _join_repeats(lessons)))
         return Findings(screened, causes=find_causes(indexes.values()))
 
@@ -205,6 +207,7 @@ def _join_repeats(lessons: Iterable[Lesson]) -> list[Lesson]:
             lesson = replace(
                 first,
                 citations=tuple(sorted({*first.citations, *lesson.citations})),
+                requests=_joined_requests(first, lesson),
                 against=tuple(sorted({*first.against, *lesson.against})),
                 projects=() if anywhere else tuple(sorted({*first.projects, *lesson.projects})),
                 checked=first.checked and lesson.checked and first.checked + lesson.checked,
@@ -212,3 +215,10 @@ def _join_repeats(lessons: Iterable[Lesson]) -> list[Lesson]:
             )
         by_text[key] = lesson
     return list(by_text.values())
+
+
+def _joined_requests(first: Lesson, other: Lesson) -> tuple[str, ...]:
+    """A worked example is retrieved by a vote among all of its requests."""
+    if first.kind != "example":
+        return first.requests
+    return tuple(sorted({*first.requests, *other.requests}))
