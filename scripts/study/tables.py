@@ -10,6 +10,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from bfcl import BY_TURN, NEVER_USED, WHOLE
+
 from memdose_dosing.calibration.comparison import compare_arms, summarise
 from memdose_dosing.records import Outcome, Task
 from memdose_eval.experiments.sentences import with_interval
@@ -19,6 +21,7 @@ PRACTICE = ROOT / "eval/results/practice/SmolLM2-1.7B-test.csv"
 BFCL = ROOT / "eval/results/bfcl/SmolLM3-3B"
 PAGE = ROOT / "docs/results.md"
 FORMS = "none", "prose", "checks", "both"
+BASELINES = {BY_TURN: ("none", "control"), WHOLE: ("none",)}
 
 
 def read_models(results):
@@ -84,28 +87,51 @@ def recall_table(model):
     return markdown(header + more, rows)
 
 
-def bfcl_arms():
-    """The saved rows of each arm of the dev stage, with those of the probe of examples."""
-    by_key = {}
+def bfcl_rows():
     for row in map(json.loads, (BFCL / "episodes.jsonl").read_text().splitlines()):
         episode = row["episode"]
         tokens = episode["usage"]["input"] + episode["usage"]["output"]
-        by_key[episode["key"]] = episode | {"cause": row["cause"], "tokens": tokens}
+        yield episode | {"cause": row["cause"], "tokens": tokens}
+
+
+def dev_arms():
+    """The saved rows of each arm of the dev stage, with those of the probe of examples."""
+    by_key = {row["key"]: row for row in bfcl_rows()}
     arms = json.loads((BFCL / "examples.json").read_text())["arms"]
     return {name: [by_key[key] for key in keys] for name, keys in arms.items()}
 
 
+def final_arms(environment, scenarios=None):
+    """The saved rows of each arm of the test stage, for the tasks that every arm has run."""
+    dose = json.loads((BFCL / "test-begun.json").read_text())["dose"]
+    doses = {"none": "none", "control": f"control:{dose}", "checks": dose}
+    names = *BASELINES[environment], "checks"
+    rows = [
+        row
+        for row in bfcl_rows()
+        if (row["split"], row["environment"]) == ("test", environment)
+        and (scenarios is None or row["scenario"] in scenarios)
+    ]
+    arms = {name: {r["task_id"]: r for r in rows if r["dose"] == doses[name]} for name in names}
+    shared = sorted(set.intersection(*map(set, arms.values())))
+    return {name: [arm[task] for task in shared] for name, arm in arms.items()}
+
+
+def compare_rows(baseline, other):
+    """Return the summaries of two arms, and the comparison of the second with the first."""
+    tasks = [Task(row["task_id"], row["scenario"]) for row in baseline]
+    arms = [
+        {row["task_id"]: [Outcome(row["success"], row["tokens"])] for row in rows}
+        for rows in (baseline, other)
+    ]
+    return *(summarise(tasks, arm) for arm in arms), compare_arms(tasks, *arms)
+
+
 def gain_table(rows, unit):
     """Compare each arm's rows with those of the first."""
-    baseline = next(iter(rows))
-    tasks = [Task(row["task_id"], row["scenario"]) for row in rows[baseline]]
-    arms = {
-        name: {row["task_id"]: [Outcome(row["success"], row["tokens"])] for row in own}
-        for name, own in rows.items()
-    }
-    lines, base = [], summarise(tasks, arms[baseline])
-    for name, arm in arms.items():
-        own, versus = summarise(tasks, arm), compare_arms(tasks, arms[baseline], arm)
+    baseline, lines = next(iter(rows)), []
+    for name, arm in rows.items():
+        base, own, versus = compare_rows(rows[baseline], arm)
         cells = [name, f"{own.passes:.0f} of {own.tasks}", "", "", f"{own.tokens_per_task:,.0f}"]
         if name != baseline:
             cells[2] = with_interval(versus.gain, versus.interval)
@@ -116,9 +142,27 @@ def gain_table(rows, unit):
     return markdown([*header, f"Tokens a {unit}"], lines)
 
 
+def final_table():
+    """Compare the prescribed dose with each baseline that has run."""
+    lines = []
+    for scored, environment in (("By turn", BY_TURN), ("Whole", WHOLE)):
+        for part, scenarios in (("All", None), ("Never used", NEVER_USED)):
+            arms = final_arms(environment, scenarios)
+            for baseline in filter(arms.get, BASELINES[environment]):
+                base, own, versus = compare_rows(arms[baseline], arms["checks"])
+                passed = f"{base.passes:.0f} to {own.passes:.0f} of {own.tasks}"
+                cells = [scored, f"{part} ({own.scenarios})", baseline, passed]
+                cells += with_interval(versus.gain, versus.interval), versus.fixed, versus.broken
+                lines.append([*cells, f"{own.tokens_per_task / base.tokens_per_task - 1:+z.0%}"])
+    header = ["Scored", "Tasks", "Checks against", "Passed", "Gain, in points", "Fixed", "Broken"]
+    return markdown([*header, "Tokens"], lines)
+
+
 def failure_table():
-    arms = bfcl_arms()
-    failures = {n: Counter(row["cause"] for row in arms[n] if not row["success"]) for n in FORMS}
+    failures = {
+        name: Counter(row["cause"] for row in rows if not row["success"])
+        for name, rows in final_arms(BY_TURN).items()
+    }
     causes = sorted({cause for own in failures.values() for cause in own})
     rows = [[cause, *(own[cause] for own in failures.values())] for cause in causes]
     total = ["all", *(own.total() for own in failures.values())]
@@ -139,10 +183,11 @@ def practice_table():
 
 
 def page():
-    text, arms = PAGE.read_text(), bfcl_arms()
+    text, arms = PAGE.read_text(), dev_arms()
     blocks = {
         "bfcl": gain_table({name: arms[name] for name in FORMS}, "turn"),
         "examples": gain_table({name: arms[name] for name in ("both", "request", "error")}, "turn"),
+        "test": final_table(),
         "failures": failure_table(),
         "practice": practice_table(),
     }
