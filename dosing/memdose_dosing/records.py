@@ -115,7 +115,10 @@ class Guideline:
 
     @property
     def is_example(self) -> bool:
-        """It is a worked example: the calls for one subtask, given only by a dose's `examples`."""
+        """It is a worked example: the calls for one subtask, given only by a dose's `examples`.
+
+        One with no `tools` is never given. Its source tasks are the requests that need no example.
+        """
         return self.kind == "example"
 
     @property

@@ -188,7 +188,7 @@ def resolve_dose(
         for guideline, is_allowed in zip(guidelines, allowed, strict=True)
         if guideline.check and is_allowed and dose.runs_check(guideline.from_owner)
     )
-    usable = frozenset(g.id for g in examples if dose.examples and may_be_given(g))
+    usable = frozenset(g.id for g in examples if dose.examples and g.tools and may_be_given(g))
     return ResolvedDose(
         dose, prescription, allowed, positions, fixed, tuple(warnings), project, checked, usable
     )

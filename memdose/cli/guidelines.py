@@ -31,6 +31,7 @@ from memdose_dosing.records import Guideline, Kind, Scope, Status
 from memdose_dosing.storage import to_json
 
 if TYPE_CHECKING:
+    from memdose_distill.library.browse import Filter
     from memdose_distill.library.explain import CitedRun, Explanation, ListedGuideline
     from memdose_distill.records import Checked, Lesson, Step
     from memdose_distill.replay import Replay
@@ -101,10 +102,9 @@ def list_(
     with Store.open(library) as store:
         check_sources(store)
         listed = list_guidelines(store, None if at is None else version_number(at))
-    examples = sum(each.guideline.is_example and each.guideline.deliverable for each in listed)
-    unlisted = 0 if kinds else examples
-    listed = [each for each in listed if "example" in kinds or not each.guideline.is_example]
-    guidelines = [each.guideline for each in listed]
+    examples = [each.guideline for each in listed if each.guideline.is_example]
+    prose = [each.guideline for each in listed if not each.guideline.is_example]
+    unlisted = 0 if kinds else sum(g.deliverable for g in examples if g.tools)
     shown = [each for each in listed if wanted.allows(each.guideline)]
     if as_json:
         print_json([guideline_json(each.guideline) | replay_json(each) for each in shown])
@@ -113,14 +113,22 @@ def list_(
         say(describe(each.guideline) + "\n")
     if shown:
         say(TERMS)
-    hidden = 0 if everything or status else sum(not g.deliverable for g in guidelines)
+    groups = {} if set(kinds) == {"example"} else {"guideline": prose}
+    if "example" in kinds:
+        groups["worked example"] = [g for g in examples if g.tools]
+    unused = sum(not g.deliverable for group in groups.values() for g in group)
+    hidden = 0 if everything or status else unused
     say(
-        (f"{len(shown):,} of " if len(shown) < len(guidelines) else "")
-        + f"{counted(len(guidelines), 'guideline')}."
+        " ".join(_count(group, wanted, noun) for noun, group in groups.items())
         + (f" --all adds those that are not in use ({hidden:,})." if hidden else "")
         + (f" --kind example lists the worked examples ({unlisted:,})." if unlisted else "")
         + (" `memdose why ID` shows the evidence." if shown else "")
     )
+
+
+def _count(guidelines: Sequence[Guideline], wanted: "Filter", noun: str) -> str:
+    shown = sum(map(wanted.allows, guidelines))
+    return f"{shown:,} of " * (shown < len(guidelines)) + f"{counted(len(guidelines), noun)}."
 
 
 def _among(flag: str, values: list[str], allowed: tuple[str, ...]) -> tuple[str, ...]:

@@ -28,6 +28,7 @@ WASH = "wash_bus(bus=<from the request>)"
 CITIES = "Oslo", "Lima", "Cairo", "Perth", "Quito", "Hanoi"
 ASK_BOOK, ASK_WASH = "Book me a flight to Madrid.", "Wash the bus B-77, please."
 DOSE = "none:examples=2"
+BOTH_KINDS = "--kind", "example", "--kind", "strategy"
 
 
 def booking(n, city):
@@ -126,9 +127,30 @@ def test_words_that_any_subtask_may_follow_teach_no_example():
     assert len(examples(asked(washed()))) == 1
 
 
+@pytest.mark.parametrize("answer", ["a question", "a rare call"])
+def test_a_request_like_those_that_needed_no_example_gets_none(tmp_path, cli, answer):
+    rows = [messages_of(each) for each in washed()]
+    for n in range(6):
+        request = f"Do not wash the bus B-{n} yet. When is there a free slot?"
+        if answer == "a question":
+            rows.append([said("user", request), said("assistant", "On which day?")])
+        else:
+            rows.append(messages_of(run(n, tool(f"get_slots_{'abcdef'[n]}"), task=request)))
+    runs = [{"task_id": f"t{n}", "success": True, "messages": m} for n, m in enumerate(rows)]
+    assert "Worked examples: 1." in cli("mine", write(tmp_path / "runs.jsonl", runs)).out
+    assert "\n1 worked example. " in cli("list", "--kind", "example").out
+    cli("export", "--output", "pack.json")
+
+    exported = memdose.load_pack(tmp_path / "pack.json")
+    for pack in (memdose.Library(tmp_path / ".memdose").pack(), exported):
+        assert WASH in pack.select(ASK_WASH, dose=DOSE).text
+        assert pack.select("Don't wash the bus B-77 yet. Is a slot free?", dose=DOSE).text == ""
+
+
 def test_examples_are_listed_apart_and_are_never_given_as_guidelines(library, cli):
     assert cli("list", "--json").json == [] and library.guidelines() == []
     assert "--kind example lists the worked examples (2)" in cli("list").out
+    assert "0 guidelines. 2 worked examples." in cli("list", *BOTH_KINDS).out
     assert {g["text"] for g in cli("list", "--kind", "example", "--json").json} == {BOOK, WASH}
     for dose in (None, "full", "curated:recall=turn", "curated:examples=0"):
         assert library.pack().select(ASK_BOOK, dose=dose).text == ""

@@ -60,7 +60,7 @@ def mine(runs):
 
 
 def examples(runs):
-    return sorted(lesson.text for lesson in _lessons(runs) if lesson.kind == "example")
+    return sorted(x.text for x in _lessons(runs) if x.kind == "example" and x.tools)
 
 
 def texts(runs):

@@ -65,7 +65,7 @@ def summarise_change(before: LibrarySnapshot, after: LibrarySnapshot) -> ChangeS
     return ChangeSummary(
         version=after.version,
         guidelines=sum(guideline.deliverable for guideline in new.values()),
-        examples=sum(guideline.deliverable and guideline.is_example for guideline in every),
+        examples=sum(g.deliverable and g.is_example for g in every if g.tools),
         added=len(new.keys() - old.keys()),
         changed=sum(_differ(was, new.get(id)) for id, was in old.items()),
         to_review=sum(support.awaits_review for support in support_by_id(after).values()),

@@ -80,7 +80,7 @@ class Trials:
         store, model = self.runner.store, self.runner.model
         hashes = {
             g.id: digest(g.id, render_line(g), *([g.check.source] if g.check else []))
-            for g in (pack.examples if examples else pack.guidelines)
+            for g in ([g for g in pack.examples if g.tools] if examples else pack.guidelines)
             if not withheld(g, model)
         }
         fingerprints = sorted(map(self.runner.environment.fingerprint, self.tasks))

@@ -18,15 +18,31 @@ from memdose_dosing.storage import digest
 
 Calls = Sequence[IndexedCall]
 
+NO_EXAMPLE = "Never shown. It holds the requests that needed no example, so like ones get none."
+
 
 def worked_examples(environment: str, index: RunIndex) -> Iterator[Lesson]:
-    """Yield an example of each subtask that several scenarios did in the same way."""
+    """Yield an example of each subtask that several scenarios did in the same way.
+
+    The requests that teach none go into one last lesson, which names no tool and is never shown.
+    Retrieval is a vote of the nearest past requests, and these are the votes against.
+    """
+
+    def example(text: str, tools: tuple[str, ...], at: Sequence[tuple[Turn, int]]) -> Lesson:
+        return replace(
+            lesson(text, "", tools, kind="example", by_request=True),
+            rule=f"example:{digest(environment, *tools, length=12)}",
+            citations=tuple(sorted({Citation(turn.run.id, (step,)) for turn, step in at})),
+            requests=tuple(sorted({turn.text for turn, _ in at})),
+        )
+
     answers = _right_answers(index)
-    preparations = _preparations([_tools(calls) for calls in answers])
+    preparations = _preparations([_tools(calls) for calls in answers.values()])
     ways: dict[tuple[str, ...], dict[str, list[IndexedCall]]] = defaultdict(dict)
-    for calls in answers:
+    for calls in answers.values():
         for part in filter(_can_be_shown, _subtasks(calls, preparations)):
             ways[_tools(part)].setdefault(_describe(part), []).append(part[-1])
+    taught: set[Turn] = set()
     for tools, by_text in sorted(ways.items()):
         text = max(sorted(by_text), key=lambda text: count_scenarios(by_text[text]))
         calls = [call for own in by_text.values() for call in own]
@@ -34,15 +50,14 @@ def worked_examples(environment: str, index: RunIndex) -> Iterator[Lesson]:
             count_scenarios(calls) >= limits.MIN_SCENARIOS_UNSTATED
             and count_scenarios(by_text[text]) >= limits.MIN_SCENARIOS
         ):
-            yield replace(
-                lesson(text, "", tools, kind="example", by_request=True),
-                rule=f"example:{digest(environment, *tools, length=12)}",
-                citations=tuple(sorted({Citation(call.run.id, (call.step,)) for call in calls})),
-                requests=tuple(sorted({call.turn.text for call in calls})),
-            )
+            taught.update(call.turn for call in calls)
+            yield example(text, tools, [(call.turn, call.step) for call in calls])
+    others = [(turn, turn.step) for turn in answers if turn not in taught]
+    if taught and others:
+        yield example(NO_EXAMPLE, (), others)
 
 
-def _right_answers(index: RunIndex) -> list[Calls]:
+def _right_answers(index: RunIndex) -> dict[Turn, Calls]:
     """Sample requests by their hash, so that the sample changes little as the log grows."""
     turns: dict[str, list[Turn]] = defaultdict(list)
     for run in sorted(index.runs, key=lambda run: run.id):
@@ -50,17 +65,25 @@ def _right_answers(index: RunIndex) -> list[Calls]:
             turns[turn.text].append(turn)
     requests = sorted(filter(str.strip, turns), key=digest)
     answers = filter(None, (_usual_answer(turns[request], index) for request in requests))
-    return list(islice(answers, limits.MAX_EXAMPLE_REQUESTS))
+    return dict(islice(answers, limits.MAX_EXAMPLE_REQUESTS))
 
 
-def _usual_answer(turns: Sequence[Turn], index: RunIndex) -> Calls:
-    """Return nothing if scenarios answer the same words differently, as with "Yes, go ahead"."""
-    by_scenario = {t.run.scenario: calls for t in turns if (calls := right_calls(t, index))}
-    ways = Counter(map(_tools, by_scenario.values()))
-    for calls in by_scenario.values():
+def _usual_answer(turns: Sequence[Turn], index: RunIndex) -> tuple[Turn, Calls] | None:
+    """Return one of these turns with its calls, or None if no answer is known to be right.
+
+    There are no calls if the agent rightly only replied, or if scenarios answer the same words
+    differently, as with "Yes, go ahead".
+    """
+    by_scenario = {
+        turn.run.scenario: (turn, calls)
+        for turn in turns
+        if (calls := right_calls(turn, index)) or (turn.run.success and not turn.calls)
+    }
+    ways = Counter(_tools(calls) for _, calls in by_scenario.values())
+    for turn, calls in by_scenario.values():
         if ways[_tools(calls)] >= limits.MIN_AGREEMENT * len(by_scenario):
-            return calls[: limits.MAX_CALLS_IN_EXAMPLE_TURN]
-    return ()
+            return turn, calls[: limits.MAX_CALLS_IN_EXAMPLE_TURN]
+    return next(((turn, ()) for turn, _ in by_scenario.values()), None)
 
 
 def _preparations(answers: Sequence[Sequence[str]]) -> set[tuple[str, str]]:
