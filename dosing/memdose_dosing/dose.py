@@ -12,12 +12,8 @@ DoseKind = Literal["none", "curated", "full"]
 DEFAULT_DOSE = "curated"
 """What a model with no prescription gets."""
 
-DEFAULT_CHECKS: Literal["on", "owner", "off"] = "owner"
-"""The checks that run when a dose does not say: all, the owner's own, or none.
-
-Published results have checks help one model and hurt another, so mined ones wait for a
-calibration. An owner who writes a check expects it to run.
-"""
+DEFAULT_DOSE_WITH_CHECKS = "curated:checks=on"
+"""The same, from a pack with mined checks. Of the forms that we measured, they did least harm."""
 
 _SIZES = ("core", "top", "budget")
 _OF_ANY_DOSE = ("checks", "examples")
@@ -38,7 +34,7 @@ class Dose:
     by_turn: bool = False
     """Retrieve for each user turn and after each tool error, and not once for the task."""
     checks: bool | None = None
-    """Whether checks run. None leaves that to `DEFAULT_CHECKS`."""
+    """Whether checks run. With None, only the owner's own do."""
     examples: int | None = None
     """The most worked examples for one request. None gives none, but lets `learn` try them."""
 
@@ -74,8 +70,7 @@ class Dose:
         """Say whether this dose runs a check, given whether it is the owner's own."""
         if self.checks is not None:
             return self.checks
-        by_default = DEFAULT_CHECKS == "on" or (DEFAULT_CHECKS == "owner" and from_owner)
-        return by_default and self.kind != "none"  # a baseline or a holdout gets nothing
+        return from_owner and self.kind != "none"  # a baseline or a holdout gets nothing
 
     @property
     def is_empty(self) -> bool:

@@ -9,7 +9,7 @@ from types import EllipsisType
 from typing import Any
 
 from memdose_dosing.checks import format_warning
-from memdose_dosing.dose import DEFAULT_DOSE, Dose, Prescribed, held_out
+from memdose_dosing.dose import DEFAULT_DOSE, DEFAULT_DOSE_WITH_CHECKS, Dose, Prescribed, held_out
 from memdose_dosing.errors import InputError
 from memdose_dosing.inject import inject
 from memdose_dosing.messages import tool_names
@@ -428,10 +428,12 @@ def build_pack(
         return tuple(task for task in example.source_tasks if reworded([task]))
 
     gives_examples = any(Dose.parse(p.dose).examples for p in checked)
+    mined_checks = any(g.check and not g.from_owner for g in kept)
     return Pack(
         [replace(_portable(g), source_tasks=reworded(g.source_tasks)) for g in kept],
         [map_text(without_home, prescription) for prescription in checked],
         library_version=library_version,
+        default_dose=DEFAULT_DOSE_WITH_CHECKS if mined_checks else DEFAULT_DOSE,
         fingerprint=fingerprint(kept) + examples_digest(examples) * gives_examples,
         content_hash=content_hash(kept, unaided),
         embedder=embedder,

@@ -116,7 +116,8 @@ def test_what_is_no_call_or_no_conversation_is_refused(pack, messages, call):
 @pytest.mark.parametrize(
     ("dose", "mined", "own"),
     [
-        (None, False, True),
+        (None, True, True),
+        ("curated", False, True),
         ("full", False, True),
         ("none", False, False),
         ("curated:checks=off", False, False),
@@ -138,12 +139,14 @@ def test_a_wrong_setting_is_refused(dose):
         Dose.parse(dose)
 
 
-def test_a_prescription_turns_checks_on_for_its_model_alone(tmp_path):
-    made = build_pack(CHECKED, [prescribe("helped", ON, CHECKED)], embedder=None)
+def test_mined_checks_run_for_a_model_unless_it_was_calibrated_without_them(tmp_path):
+    measured = [prescribe("helped", ON, CHECKED), prescribe("hurt", "curated", CHECKED)]
+    made = build_pack(CHECKED, measured, embedder=None)
     write_pack(made, tmp_path / "pack.json")
     pack = memdose.load_pack(tmp_path / "pack.json", follow=True)
     assert pack.check([], CANCEL.call, model="helped")
-    assert not pack.check([], CANCEL.call, model="other")
+    assert pack.check([], CANCEL.call, model="other")
+    assert not pack.check([], CANCEL.call, model="hurt")
     assert not pack.check([], CANCEL.call, "helped", pack.assign("id", "helped", holdout=1))
     assert "will not run" in str(export(made, "markdown", tmp_path, "helped").warnings)
 
