@@ -54,8 +54,13 @@ def consolidate(
 
 
 def keep_only_rules(snapshot: LibrarySnapshot, lessons: Sequence[Lesson]) -> None:
-    """Mark as withdrawn each rule that is not among `lessons`, which are all that miners found."""
+    """Mark as withdrawn each rule that is not among `lessons`, which are all that miners found.
+
+    The list of requests that need no example was never advice, so no record is kept of it.
+    """
     found = {rule_id(lesson) for lesson in lessons}
+    lists = {id: x for id, x in snapshot.lessons.items() if x.kind == "example" and not x.tools}
+    drop_lessons(snapshot, {id for id, x in lists.items() if x.rule and rule_id(x) not in found})
     for id, record in snapshot.entries.items():
         if record.rule and record.withdrawn == (record.rule in found):
             snapshot.entries[id] = replace(record, withdrawn=record.rule not in found)
