@@ -18,7 +18,10 @@ from memdose_dosing.storage import digest
 
 Calls = Sequence[IndexedCall]
 
-NO_EXAMPLE = "Never shown. It holds the requests that needed no example, so like ones get none."
+NO_EXAMPLE = (
+    "This is not an example, and no model sees it. It records the requests that needed no example, "
+    "so that similar requests get none."
+)
 
 
 def worked_examples(environment: str, index: RunIndex) -> Iterator[Lesson]:
